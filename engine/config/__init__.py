@@ -1,0 +1,1 @@
+"""The user's `config.toml`, and the choices kept in `state.toml`."""

@@ -1,0 +1,8 @@
+"""`[ui]`."""
+
+from engine.config.section import Section
+
+
+class InterfaceConfig(Section):
+    mouse: bool = True
+    notifications: bool = True

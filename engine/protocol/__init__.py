@@ -1,0 +1,1 @@
+"""Commands, events, log entries and items. Data only."""

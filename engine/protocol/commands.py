@@ -1,0 +1,223 @@
+"""Commands: what clients send to a session."""
+
+from typing import Literal
+
+from engine.protocol.base import Data
+from engine.protocol.items import Attachment, Item, QueueKind, Todo
+from engine.protocol.queries import SessionQuery
+from engine.protocol.settings import Setting
+
+EndReason = Literal["client_quit", "host_shutdown", "evicted", "idle", "error"]
+
+
+class BaseCommand(Data, tag_field="cmd"):
+    pass
+
+
+class Private(BaseCommand):
+    """Carries what the user wrote, which no trace or error may show."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(<redacted>)"
+
+
+class Submit(Private, tag="submit"):
+    """Start a turn, or steer the one that is running."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+class Steer(Private, tag="steer"):
+    """Join the running turn at its next step, or start one."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+class FollowUp(Private, tag="follow_up"):
+    """Start a turn once the running one is over."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+class SubmitPrepared(Private, tag="submit_prepared"):
+    """Append ready-made items, then start a turn."""
+
+    messages: tuple[Item, ...]
+    user_text: str | None = None
+
+
+class EditQueued(Private, tag="edit_queued"):
+    """Change a waiting message's text, kind or place in the queue."""
+
+    id: str
+    text: str | None = None
+    kind: QueueKind | None = None
+    position: int | None = None
+
+
+class DropQueued(BaseCommand, tag="drop_queued"):
+    """Remove a waiting message."""
+
+    id: str
+
+
+class SetDraft(Private, tag="set_draft"):
+    """Keep the unsent text, so that it survives a kill."""
+
+    text: str
+
+
+class Cancel(BaseCommand, tag="cancel"):
+    """Stop the turn, compaction, shell command or download."""
+
+
+class Continue(BaseCommand, tag="continue"):
+    """Go on with an interrupted turn."""
+
+
+class Retry(BaseCommand, tag="retry"):
+    """Answer the last prompt again. The old answer stays in the tree."""
+
+
+class Answer(Private, tag="answer"):
+    """Close a prompt. Null cancels it."""
+
+    prompt_id: str
+    value: str | None = None
+
+
+class RunShell(Private, tag="run_shell"):
+    """Run the user's own command. The model sees its output unless it is `private`."""
+
+    command: str
+    private: bool = False
+
+
+class Set(BaseCommand, tag="set"):
+    """Change a setting."""
+
+    id: int
+    setting: Setting
+
+
+class SetMode(BaseCommand, tag="set_mode"):
+    """Change the permission mode, from the next check on."""
+
+    mode: str
+
+
+class SetTodos(BaseCommand, tag="set_todos"):
+    """Replace the todo list."""
+
+    items: tuple[Todo, ...]
+
+
+class Rename(BaseCommand, tag="rename"):
+    """Name the session."""
+
+    name: str
+
+
+class Compact(BaseCommand, tag="compact"):
+    """Summarise the older history in the background."""
+
+    instructions: str | None = None
+
+
+class Rewind(BaseCommand, tag="rewind"):
+    """Go to just before a prompt on any branch or, with `after`, to the end of its turn."""
+
+    entry_id: str
+    after: bool = False
+    conversation: bool = True
+    files: bool = False
+    summarise: bool = False  # keep a summary of the branch that is left
+    overwrite: bool = False  # restore even the files that the user has edited
+
+
+class UndoRewind(BaseCommand, tag="undo_rewind"):
+    """Put the conversation and files back as they were before the last `rewind`."""
+
+
+class Fork(BaseCommand, tag="fork"):
+    """Continue in a copy of this session, of its first `keep_items` items if given."""
+
+    keep_items: int | None = None
+
+
+class NewSession(BaseCommand, tag="new_session"):
+    """Save, then open an empty conversation."""
+
+
+class Resume(Private, tag="resume"):
+    """Save, then open the session with this name or id prefix, or a fork of it."""
+
+    id: int
+    query: str
+    fork: bool = False
+
+
+class Save(BaseCommand, tag="save"):
+    """Flush the log."""
+
+
+class Query(BaseCommand, tag="query"):
+    """Read something. The reply is a `query_result` with this id."""
+
+    id: int
+    query: SessionQuery
+
+
+class EngineCommand(BaseCommand, tag="engine_command"):
+    """Run a named command. The reply is a `query_result` holding a CommandResult."""
+
+    id: int
+    name: str
+    arg: str = ""
+
+
+class End(BaseCommand, tag="end"):
+    """Cancel, save and close the session."""
+
+    reason: EndReason = "client_quit"
+
+
+class Resync(BaseCommand, tag="resync"):
+    """Ask for a fresh snapshot, after `lagged`."""
+
+    client: int = 0
+    since_seq: int = 0
+
+
+Command = (
+    Submit
+    | Steer
+    | FollowUp
+    | SubmitPrepared
+    | EditQueued
+    | DropQueued
+    | SetDraft
+    | Cancel
+    | Continue
+    | Retry
+    | Answer
+    | RunShell
+    | Set
+    | SetMode
+    | SetTodos
+    | Rename
+    | Compact
+    | Rewind
+    | UndoRewind
+    | Fork
+    | NewSession
+    | Resume
+    | Save
+    | Query
+    | EngineCommand
+    | End
+    | Resync
+)

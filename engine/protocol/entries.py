@@ -1,0 +1,190 @@
+"""Log entries. docs/log-format.md says what each does on replay."""
+
+from engine.protocol.base import Data, Sparse
+from engine.protocol.items import Item, Question, QueuedMessage, Todo, ToolResult, Usage
+from engine.protocol.settings import Setting
+
+FORMAT_VERSION = 1
+
+
+class Header(Data, kw_only=True):
+    format_version: int
+    session_id: str
+    parent_session_id: str | None = None
+    parent_tip_entry_id: str | None = None
+    model: str = ""
+    created_at_ms: int = 0
+    cwd: str | None = None
+
+
+class BasePayload(Sparse, tag_field="kind"):
+    pass
+
+
+class HeaderWritten(BasePayload, tag="header"):
+    header: Header
+
+
+class ItemAdded(BasePayload, tag="item"):
+    item: Item
+    queue_id: str | None = None  # delivers that queued message in the same line: exactly once
+    copy_of: str | None = None  # the entry that this repeats, on returning to another branch
+
+
+class UsageCounted(BasePayload, tag="usage"):
+    usage: Usage
+    cost: float | None = None  # US dollars; None if the price is unknown
+    aside: bool = False  # a summary or side question: says nothing of the context's size
+
+
+class Cancelled(BasePayload, tag="cancelled"):
+    reason: str
+    error: bool = False
+
+
+class Compacted(BasePayload, tag="compaction"):
+    digest: tuple[Item, ...]
+    prefix_end: int
+    kept_from: int
+    degraded: bool
+
+
+class BranchMoved(BasePayload, tag="branch_move"):
+    keep_items: int
+
+
+class Superseded(BasePayload, tag="supersede"):
+    digest: tuple[Item, ...]
+
+
+class AskRaised(BasePayload, tag="pending_ask"):
+    id: str
+    summary: str
+    protected_why: str | None = None
+    tool_use_id: str | None = None
+    tool: str | None = None
+    why: str | None = None
+    command: str | None = None
+    diff: str | None = None
+    rules: tuple[str, ...] = ()  # what "always" would save
+    basis: str | None = None  # what the tool saw when it asked, to notice later changes
+
+
+class AskResolved(BasePayload, tag="ask_resolved"):
+    id: str
+    allowed: bool
+
+
+class QuestionRaised(BasePayload, tag="pending_question"):
+    id: str
+    question: Question
+    tool_use_id: str | None = None
+    plan: str | None = None
+
+
+class QuestionResolved(BasePayload, tag="question_resolved"):
+    id: str
+    answer: str
+
+
+class Renamed(BasePayload, tag="rename"):
+    name: str
+
+
+class ModeSet(BasePayload, tag="mode_set"):
+    mode: str
+
+
+class TodosSet(BasePayload, tag="todos"):
+    items: tuple[Todo, ...]
+    by_tool: bool = False  # the model wrote the list, so needs no reminder of it
+
+
+# The kinds below never change the projection.
+
+
+class SettingSet(BasePayload, tag="setting"):
+    setting: Setting
+
+
+class SystemReplaced(BasePayload, tag="system_replaced"):
+    """Requests use `text` in place of the leading system item."""
+
+    text: str
+    recipe: str
+
+
+class MessageQueued(BasePayload, tag="queued"):
+    """Adds a message to the queue, or replaces the one with its id."""
+
+    message: QueuedMessage
+    position: int | None = None
+
+
+class MessageDropped(BasePayload, tag="unqueued"):
+    id: str
+
+
+class ToolStarted(BasePayload, tag="tool_started"):
+    tool_use_id: str
+
+
+class ToolFinished(BasePayload, tag="tool_finished"):
+    """Keeps a result safe while other calls of the same reply are still open."""
+
+    result: ToolResult
+
+
+class FilesSaved(BasePayload, tag="files"):
+    """Names a snapshot in the private file store."""
+
+    snapshot: str
+    moment: str  # "before" or "after" a change by the model, or "restore"
+
+
+class Noted(BasePayload, tag="note"):
+    """Shown in the transcript and never sent: a private shell command, a side question."""
+
+    title: str
+    text: str
+    markdown: bool = False
+
+
+class Unknown(BasePayload, tag="unknown"):
+    """Stands in for a kind from another release. Never written."""
+
+    name: str = "unknown"
+
+
+Payload = (
+    HeaderWritten
+    | ItemAdded
+    | UsageCounted
+    | Cancelled
+    | Compacted
+    | BranchMoved
+    | Superseded
+    | AskRaised
+    | AskResolved
+    | QuestionRaised
+    | QuestionResolved
+    | Renamed
+    | ModeSet
+    | TodosSet
+    | SettingSet
+    | SystemReplaced
+    | MessageQueued
+    | MessageDropped
+    | ToolStarted
+    | ToolFinished
+    | FilesSaved
+    | Noted
+    | Unknown
+)
+
+
+class Entry(Data, kw_only=True):
+    id: str
+    parent_id: str | None = None
+    ts_ms: int = 0
+    payload: Payload

@@ -1,0 +1,241 @@
+"""Events: what a session tells its clients. Clients skip those they do not know."""
+
+from typing import Any, Literal
+
+from engine.protocol.base import Data
+from engine.protocol.commands import EndReason
+from engine.protocol.stream import StreamPayload
+from engine.protocol.views import (
+    Conversation,
+    ModelChoice,
+    PromptRequest,
+    Snapshot,
+    TranscriptPage,
+    View,
+)
+
+Trigger = Literal["user", "queued_auto", "event_auto", "plugin_command", "compaction"]
+
+
+class BaseEvent(Data, tag_field="ev"):
+    pass
+
+
+class Attached(BaseEvent, tag="attached"):
+    """A client's first event, and the reply to `resync`. It replaces all that the client knew."""
+
+    client: int
+    snapshot: Snapshot
+
+
+class Lagged(BaseEvent, tag="lagged"):
+    """This client fell behind and missed events. It should send `resync`."""
+
+    dropped: int
+
+
+class TurnStarted(BaseEvent, tag="turn_started"):
+    """`turn_baseline` is the number of items that the history had before the turn."""
+
+    turn_baseline: int
+    trigger: Trigger
+    user_text: str | None = None
+
+
+class Stream(BaseEvent, tag="stream"):
+    """Progress of the turn."""
+
+    event: StreamPayload
+
+
+class Steered(BaseEvent, tag="steered"):
+    """A steer is on disk. `delivered` is false if no turn is running to take it yet."""
+
+    text: str
+    delivered: bool
+
+
+class Dequeued(BaseEvent, tag="dequeued"):
+    """This text goes back to the prompt: an undelivered message, or a rewound one."""
+
+    text: str
+
+
+class Aborted(BaseEvent, tag="aborted"):
+    """The turn was cancelled."""
+
+    context_saved: bool
+
+
+class Idle(BaseEvent, tag="idle"):
+    """No turn follows."""
+
+
+class ConversationChanged(BaseEvent, tag="conversation"):
+    """The session's state, whole."""
+
+    digest: Conversation
+
+
+class TranscriptReplaced(BaseEvent, tag="transcript"):
+    """The transcript is another one now, after a rewind or a change of session."""
+
+    tail: TranscriptPage
+    replay: tuple[StreamPayload, ...] = ()
+    draft: str = ""  # the unsent text of a session that was just opened
+
+
+class Cleared(BaseEvent, tag="cleared"):
+    """An empty conversation has begun."""
+
+    session_id: str
+
+
+class Resumed(BaseEvent, tag="resumed"):
+    """Another session is open now."""
+
+    id: int
+    old_id: str
+    new_id: str
+    via: Literal["name", "id", "fork"]
+    clamp_notice: str | None = None
+
+
+class AppliedSetting(Data):
+    id: int
+    setting: str
+    ok: bool
+    message: str
+    view: View
+    clamp: str | None = None
+
+
+class SettingChanged(BaseEvent, tag="setting_changed"):
+    """The reply to `set`."""
+
+    applied: AppliedSetting
+
+
+class QueryResult(BaseEvent, tag="query_result"):
+    """The reply to the command that `client` sent with this id."""
+
+    id: int
+    value: Any
+    client: int = 0
+
+
+class PromptRaised(BaseEvent, tag="prompt"):
+    """Something waits for an `answer`."""
+
+    request: PromptRequest
+
+
+class PromptResolved(BaseEvent, tag="prompt_resolved"):
+    """That prompt is closed, whoever closed it."""
+
+    prompt_id: str
+
+
+class CompactionStarted(BaseEvent, tag="compaction_started"):
+    """A summary is being written. `disclosure` says which model reads the history."""
+
+    source: Literal["manual", "auto", "overflow"]
+    disclosure: str
+
+
+class CompactionApplied(BaseEvent, tag="compaction_applied"):
+    """The summary has replaced the older history. The session's id stays the same."""
+
+    previous_session_id: str
+    session_id: str
+    chains_advanced: int
+    queued_restored: int
+    msg_count: int
+
+
+class CompactionFailed(BaseEvent, tag="compaction_failed"):
+    """The history is as it was."""
+
+    message: str
+    panicked: bool = False
+
+
+class CompactionCancelled(BaseEvent, tag="compaction_cancelled"):
+    """The history is as it was."""
+
+
+class Refusal(BaseEvent, tag="refused"):
+    """A command changed nothing. `text` is the message that it carried, to put back."""
+
+    client: int
+    command: str
+    reason: str
+    text: str | None = None
+
+
+class SystemNotice(BaseEvent, tag="system_notice"):
+    """A line for the user that is not part of the history."""
+
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+class Progress(Data):
+    text: str  # empty once the work is over
+    done: int | None = None  # bytes
+    total: int | None = None
+
+
+class LoaderProgress(BaseEvent, tag="loader_progress"):
+    """A model is being downloaded, converted or loaded, or other slow work goes on."""
+
+    event: Progress
+
+
+class ModelUnavailable(BaseEvent, tag="model_unavailable"):
+    """The chosen model could not be made ready. These might be."""
+
+    message: str
+    alternatives: tuple[ModelChoice, ...] = ()
+
+
+class Ended(BaseEvent, tag="ended"):
+    """The last event."""
+
+    reason: EndReason
+
+
+Event = (
+    Attached
+    | Lagged
+    | TurnStarted
+    | Stream
+    | Steered
+    | Dequeued
+    | Aborted
+    | Idle
+    | ConversationChanged
+    | TranscriptReplaced
+    | Cleared
+    | Resumed
+    | SettingChanged
+    | QueryResult
+    | PromptRaised
+    | PromptResolved
+    | CompactionStarted
+    | CompactionApplied
+    | CompactionFailed
+    | CompactionCancelled
+    | Refusal
+    | SystemNotice
+    | LoaderProgress
+    | ModelUnavailable
+    | Ended
+)
+
+
+class Envelope(Data):
+    session_id: str
+    seq: int
+    ts: int  # Unix milliseconds
+    event: Event

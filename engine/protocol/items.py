@@ -1,0 +1,179 @@
+"""Items: the messages that make up the history the model sees."""
+
+from typing import Any, Literal
+
+from engine.protocol.base import Data, Sparse
+
+Mode = Literal["ask", "edit", "plan", "dontask", "bypass"]
+MODES: tuple[Mode, ...] = ("ask", "edit", "plan", "dontask", "bypass")
+
+
+def parse_mode(name: str) -> Mode | None:
+    name = name.strip().lower()
+    return "bypass" if name == "auto" else next((mode for mode in MODES if mode == name), None)
+
+
+class Image(Sparse):
+    media_type: str
+    data: str  # base64
+
+
+class Attachment(Sparse):
+    """A file that travels with a message: `text`, or base64 `data` of a `media_type`.
+
+    A client may give `path` alone, with a range of lines if it likes. The session then reads the
+    file, under the `read` rules.
+    """
+
+    name: str = ""
+    media_type: str = "text/plain"
+    data: str = ""
+    text: str = ""
+    path: str | None = None
+    first_line: int | None = None
+    last_line: int | None = None
+
+
+class BaseBlock(Sparse, tag_field="type", kw_only=True):
+    provider: str | None = None  # who made `opaque`; nobody else is sent it
+    opaque: dict[str, Any] | None = None  # signatures and the like, replayed untouched
+
+
+class TextBlock(BaseBlock, tag="text"):
+    text: str
+
+
+class ThinkingBlock(BaseBlock, tag="thinking"):
+    thinking: str
+
+
+class ToolUseBlock(BaseBlock, tag="tool_use"):
+    id: str
+    name: str
+    input: dict[str, Any]
+    problem: str | None = None  # why the arguments were unusable; such a call is never run
+
+
+class OpaqueBlock(BaseBlock, tag="opaque"):
+    """A whole block that only its provider understands."""
+
+
+Block = TextBlock | ThinkingBlock | ToolUseBlock | OpaqueBlock
+
+
+class ToolResult(Sparse):
+    tool_use_id: str
+    content: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    # For the screen only:
+    diff: str | None = None  # unified
+    outcome: str | None = None  # "cancelled", "denied" or "unknown" if it did not run to its end
+
+
+class BaseItem(Sparse, tag_field="type"):
+    pass
+
+
+class SystemItem(BaseItem, tag="system"):
+    text: str
+
+
+class UserItem(BaseItem, tag="user"):
+    text: str
+    # Where the text came from, unless it is an ordinary prompt. The user typed those tagged
+    # "steer". "shell" holds `$ command`, a line break and the output of a `!` command.
+    synthetic: str | None = None
+    images: tuple[Image, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+
+    @property
+    def typed(self) -> bool:
+        return self.synthetic in (None, "steer")
+
+
+class AssistantItem(BaseItem, tag="assistant"):
+    blocks: tuple[Block, ...]
+    # A digest of the request that this answers. Signed reasoning is valid only after that request.
+    binding: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(block.text for block in self.blocks if isinstance(block, TextBlock))
+
+    @property
+    def calls(self) -> list[ToolUseBlock]:
+        return [block for block in self.blocks if isinstance(block, ToolUseBlock)]
+
+
+class ToolResultsItem(BaseItem, tag="tool_results"):
+    results: tuple[ToolResult, ...]
+
+
+class UnknownItem(BaseItem, tag="unknown"):
+    """Holds the place of an item from another release, so that indices stay right."""
+
+    raw: dict[str, Any] | None = None
+
+
+Item = SystemItem | UserItem | AssistantItem | ToolResultsItem | UnknownItem
+
+
+class Todo(Sparse):
+    content: str
+    status: Literal["pending", "in_progress", "completed"]
+    active_form: str | None = None
+
+
+class Option(Sparse):
+    label: str
+    description: str | None = None
+
+
+class Question(Data):
+    header: str
+    prompt: str
+    options: tuple[Option, ...] = ()
+    multi: bool = False
+
+
+class Usage(Data):
+    """`input_tokens` leaves out the cached ones, on every wire."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_input_tokens + self.cache_creation_input_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_input_tokens + other.cache_read_input_tokens,
+            self.cache_creation_input_tokens + other.cache_creation_input_tokens,
+        )
+
+
+class ToolSpec(Data):
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+
+
+QueueKind = Literal["steer", "follow_up"]
+
+
+class QueuedMessage(Data):
+    """A steer joins the running turn at its next step. A follow-up starts the next turn."""
+
+    id: str
+    kind: QueueKind
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    synthetic: str | None = None
+    survives_cancel: bool = False  # queued by a program, which has no prompt to return it to

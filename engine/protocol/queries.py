@@ -1,0 +1,74 @@
+"""What `query` can ask. Values are plain JSON data; the docstrings name their shape."""
+
+from engine.protocol.base import Data
+
+
+class BaseQuery(Data, tag_field="query"):
+    pass
+
+
+class StatusQuery(BaseQuery, tag="status"):
+    pass
+
+
+class MessagesQuery(BaseQuery, tag="messages"):
+    """The projection: a list of Item."""
+
+
+class PromptInspectionQuery(BaseQuery, tag="prompt_inspection"):
+    pass
+
+
+class ToolsSchemaQuery(BaseQuery, tag="tools_schema"):
+    """A list of ToolSpec."""
+
+
+class ViewQuery(BaseQuery, tag="view"):
+    """View."""
+
+
+class ContextAssessmentQuery(BaseQuery, tag="context_assessment"):
+    pass
+
+
+class ContextReportQuery(BaseQuery, tag="context_report"):
+    """ContextReport."""
+
+
+class DisplayTailQuery(BaseQuery, tag="display_tail"):
+    """TranscriptPage: the last `items` entries, or those that end just ahead of index `before`."""
+
+    items: int = 120
+    before: int | None = None
+
+
+class ModelsQuery(BaseQuery, tag="models"):
+    """A list of ModelChoice, with those of servers running on this machine if `detect`."""
+
+    detect: bool = False
+
+
+class TreeQuery(BaseQuery, tag="tree"):
+    """A list of Point, oldest first."""
+
+
+class RestorePreviewQuery(BaseQuery, tag="restore_preview"):
+    """A list of FileChange: what a `rewind` with these fields would do to files."""
+
+    entry_id: str
+    after: bool = False
+
+
+SessionQuery = (
+    StatusQuery
+    | MessagesQuery
+    | PromptInspectionQuery
+    | ToolsSchemaQuery
+    | ViewQuery
+    | ContextAssessmentQuery
+    | ContextReportQuery
+    | DisplayTailQuery
+    | ModelsQuery
+    | TreeQuery
+    | RestorePreviewQuery
+)

@@ -1,0 +1,158 @@
+"""What clients are told about a session."""
+
+from typing import Literal
+
+from engine.protocol.base import Data
+from engine.protocol.entries import Entry
+from engine.protocol.items import Mode, Question, QueuedMessage, Todo, Usage
+from engine.protocol.settings import Settings
+from engine.protocol.stream import StreamPayload
+
+Lifecycle = Literal["live", "parking", "parked", "ending"]
+AttachMode = Literal["mirror", "takeover", "observe"]
+Activity = Literal["idle", "streaming", "tools", "waiting", "compacting"]
+
+APPROVE_PLAN = "Approve"
+REJECT_PLAN = "Reject"
+
+
+class ClientMeta(Data):
+    kind: Literal["tui", "chat", "attach", "rpc", "server", "test"]
+    instance: str = ""
+    terminal: str | None = None
+    history: Literal["full", "digest"] = "digest"
+    tail_items: int = 120
+
+
+class View(Settings, kw_only=True):
+    """Every setting, and the mode."""
+
+    mode: Mode = "ask"
+    modes: tuple[Mode, ...] = ()  # what Shift+Tab cycles through
+
+
+class Conversation(Data, kw_only=True):
+    """Published whenever any of it changes. Replace, never merge."""
+
+    session_id: str
+    cwd: str
+    name: str | None = None
+    title: str = ""  # the name, or else the start of the first prompt
+    view: View = View()
+    activity: Activity = "idle"
+    interrupted: bool = False  # `continue` would go on with a turn
+    messages: int = 0
+    usage: Usage = Usage()
+    cost: float | None = None
+    context_tokens: int = 0
+    context_window: int = 0
+    todos: tuple[Todo, ...] = ()
+    queue: tuple[QueuedMessage, ...] = ()
+    queued_message: str | None = None  # the newest in `queue`
+
+
+class PromptRequest(Data, kw_only=True):
+    """Something that waits for an `answer`.
+
+    A `confirm` takes `y`, `yes`, `always`, `n` or `n: REASON`. A `question` takes comma-joined
+    labels or free text. One with a `plan` takes `Approve`, which an edited plan may follow on the
+    next line, or `Reject`, or feedback to plan again with. Null cancels.
+    """
+
+    id: str
+    kind: Literal["secret", "confirm", "question"]
+    title: str
+    prompt: str
+    raised_at: int = 0
+    tool: str | None = None  # set when a `confirm` is a permission ask
+    why: str | None = None
+    protected_why: str | None = None
+    command: str | None = None
+    diff: str | None = None
+    rules: tuple[str, ...] = ()  # what "always" would save; empty if it is not on offer
+    question: Question | None = None
+    plan: str | None = None
+
+
+class TranscriptPage(Data):
+    """Entries `start` onwards of the transcript, which has `total` in all."""
+
+    start: int = 0
+    total: int = 0
+    entries: tuple[Entry, ...] = ()
+
+
+class SessionMeta(Data):
+    session_id: str
+    cwd: str
+    read_only: bool = False
+
+
+class Snapshot(Data, kw_only=True):
+    meta: SessionMeta
+    view: View
+    conversation: Conversation
+    streaming: bool
+    replay: tuple[StreamPayload, ...]  # what is in flight after the last entry of `display_tail`
+    pending_prompts: tuple[PromptRequest, ...]
+    clients: dict[int, ClientMeta]
+    input_owner: int | None
+    display_tail: TranscriptPage
+    draft: str = ""
+
+
+class ModelChoice(Data):
+    """A row of the model picker. Prices are US dollars per million tokens."""
+
+    name: str
+    context_window: int | None = None
+    input_price: float | None = None
+    output_price: float | None = None
+    base_url: str | None = None
+    note: str = ""  # such as "2.7 GB download" or "needs OPENAI_API_KEY"
+    ready: bool = True  # usable now, with no key to give and nothing to download
+
+
+class SessionRow(Data, kw_only=True):
+    """A stored session, as listed."""
+
+    id: str
+    name: str | None = None
+    cwd: str | None = None
+    title: str = ""
+    model: str = ""
+    updated_at_ms: int = 0
+    messages: int = 0
+    excerpt: str = ""  # the text that matched a search, or else the last reply's start
+
+
+class Point(Data, kw_only=True):
+    """A prompt in the tree of a session's branches."""
+
+    entry_id: str
+    parent_id: str | None  # the prompt before it on its branch
+    text: str
+    reply: str = ""  # the start of the last reply to it
+    ts_ms: int = 0
+    current: bool = False  # on the branch that the session is on
+
+
+class FileChange(Data):
+    """What restoring would do to one file."""
+
+    path: str
+    action: Literal["restore", "create", "delete"]
+    diff: str = ""
+    edited_by_user: bool = False  # changed outside Tiller; kept unless `overwrite` is given
+
+
+class ContextReport(Data):
+    window: int
+    parts: dict[str, int]  # tokens of system, tools, instructions, messages, tool_results
+
+
+class CommandResult(Data):
+    """The value of the `query_result` that answers an `engine_command`, and of any failed query."""
+
+    kind: Literal["notice", "output", "error", "quit", "none", "unhandled"]
+    text: str = ""

@@ -1,0 +1,1 @@
+"""Models: three wire formats, the embedded model, request building and retries."""

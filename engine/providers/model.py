@@ -1,0 +1,92 @@
+"""What a session needs of a model, whoever serves it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from engine.errors import TillerError
+from engine.protocol.events import Progress
+from engine.protocol.items import AssistantItem, Item, ToolSpec, Usage
+from engine.protocol.stream import Delta
+from engine.protocol.views import ModelChoice
+
+DEFAULT_CONTEXT_WINDOW = 128_000
+
+
+class ModelError(TillerError):
+    """A request failed for good."""
+
+
+class ContextOverflow(ModelError):
+    """The request is larger than the model's window, which is `window` if the server said."""
+
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
+class ModelNotReady(ModelError):
+    """The model could not be fetched or started. `alternatives` might work."""
+
+    def __init__(self, message: str, alternatives: Sequence[ModelChoice] = ()) -> None:
+        super().__init__(message)
+        self.alternatives = tuple(alternatives)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """`items` may be in any state: whatever a provider would refuse is repaired on the way out."""
+
+    items: Sequence[Item]
+    tools: Sequence[ToolSpec] = ()
+    cache_key: str = ""
+    reasoning: str = "default"
+    retries: int = 3
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A whole reply. Its call ids are unique within the request's history."""
+
+    item: AssistantItem
+    usage: Usage
+    stop: Literal["end", "length", "refusal", "pause"] = "end"  # "pause": send the history again
+
+
+Emit = Callable[[Sequence[Delta]], None]
+Report = Callable[[Progress], None]
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str:
+        """PROVIDER/ID."""
+
+    @property
+    def compact(self) -> bool:
+        """Whether it needs the short system prompt and the few tools."""
+
+    @property
+    def context_window(self) -> int:
+        """The best figure so far. It may change during `prepare`."""
+
+    def pending_download(self) -> str | None:
+        """What `prepare` would download, with its size, in words. None if nothing."""
+
+    async def prepare(self, report: Report) -> None:
+        """Get ready without blocking the loop. Safe to call again, at once, or after a cancel."""
+
+    async def warm(self, request: Request) -> None:
+        """Do ahead of time what helps a request that will extend this one. Never fails."""
+
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        """Stream one reply, retrying where that helps. Cancelling closes the connection."""
+
+    def cost(self, usage: Usage) -> float | None:
+        """US dollars, or None if the price is unknown."""
+
+    def refuses(self, media_type: str) -> str | None:
+        """Why it cannot take an attachment of this type, or None if it can."""
+
+    async def aclose(self) -> None: ...

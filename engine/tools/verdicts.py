@@ -1,0 +1,50 @@
+"""What may become of a tool call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from engine.protocol.items import Question, Todo, ToolResult
+from engine.protocol.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Allow:
+    basis: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """`reason` is the call's result. `denied` tells a rule or mode from a call that is wrong."""
+
+    reason: str
+    denied: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    summary: str  # one line, such as "Run pytest -q" or "Edit src/app.py"
+    why: str
+    protected_why: str | None = None
+    command: str | None = None
+    diff: str | None = None
+    rules: tuple[str, ...] = ()  # what "always" would save
+    basis: str | None = None  # what the tool saw, handed back to `run` to notice later changes
+
+
+# A Question's answer is the call's result: nothing is run.
+Verdict = Allow | Reject | Ask | Question
+
+
+@dataclass(frozen=True, slots=True)
+class RunOptions:
+    settings: Settings
+    on_output: Callable[[str], None]  # live output, in batches, at a bounded rate
+    approved: bool = False  # a human said yes to this very call
+    basis: str | None = None
+    refuses_media: Callable[[str], str | None] = lambda _: None
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    result: ToolResult
+    todos: tuple[Todo, ...] | None = None  # the new list, if the call replaced it

@@ -1,0 +1,1 @@
+"""What the tests share: a scripted model server, a terminal driver and a session driver."""

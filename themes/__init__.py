@@ -1,0 +1,1 @@
+"""Themes as TOML, and their loader."""

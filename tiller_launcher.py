@@ -1,0 +1,17 @@
+"""The `tiller` command. It has a name of its own because projects have `tui` folders too."""
+
+import gc
+import os
+import sys
+
+
+def main() -> int:
+    gc.disable()  # Start-up only allocates. Each front end turns collection on when ready.
+    here = os.path.dirname(os.path.abspath(__file__))
+    borrowed = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    foreign = {os.path.abspath(folder) for folder in ["", *borrowed]} - {here}
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) not in foreign]
+
+    from tui.cli import main as run
+
+    return run(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""The `tiller` command and its front ends."""
