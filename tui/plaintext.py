@@ -1,0 +1,60 @@
+"""Outside text made safe to show in a terminal. Standard library only, so every front end can use it."""
+
+import json
+import re
+from collections.abc import Mapping
+
+_ESCAPE_SEQUENCE = re.compile(
+    r"""
+      (?:\x1b\[|\x9b) [0-?]* [ -/]* [@-~]                               # CSI: colours, cursor moves
+    | (?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f]) [^\x07\x1b\x90-\x9f\n]* (?:\x07|\x1b\\|\x9c)  # OSC, DCS
+    | \x1b [ -/]* [0-~]
+    """,
+    re.VERBOSE,
+)
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+# The argument that says what a call is about, most telling first.
+_SUBJECT_KEYS = ("command", "pattern", "path", "file_path", "url", "query", "description", "name")
+
+
+def printable(text: str) -> str:
+    """Drop escape sequences, controls other than newline and tab, and lone surrogates."""
+    return _UNSAFE.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def visible(text: str) -> str:
+    """Spell out what `printable` drops, for text that the user is asked to approve."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Printable text on a single line of at most `limit` characters."""
+    line = " ".join(printable(text).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def tool_title(name: str) -> str:
+    """A tool's name as a heading: `web_fetch` is "Web fetch"."""
+    words = one_line(name.replace("_", " "), 60)
+    return words[:1].upper() + words[1:]
+
+
+def call_subject(input: object) -> str:
+    """The command, path or pattern that a tool call acts on, in full and not yet made safe."""
+    if not isinstance(input, Mapping):
+        return str(input or "")
+    for key in _SUBJECT_KEYS:
+        if (value := input.get(key)) and isinstance(value, str):
+            folder = input.get("path") if key == "pattern" else None
+            return f"{value} in {folder}" if folder else value
+    if any(key in input for key in ("todos", "questions", "plan")):
+        return ""
+    return json.dumps(input, ensure_ascii=False, default=str) if input else ""
+
+
+def describe_call(name: str, input: object) -> str:
+    """A tool call on one line, such as "Bash pytest -q"."""
+    return one_line(f"{tool_title(name)} {visible(call_subject(input))}")
