@@ -1,4 +1,4 @@
-"""Outside text made safe to show in a terminal. Standard library only, so every front end can use it."""
+"""Outside text made safe to show in a terminal, by the standard library alone."""
 
 import json
 import re
