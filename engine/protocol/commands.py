@@ -42,6 +42,19 @@ class FollowUp(Private, tag="follow_up"):
     attachments: tuple[Attachment, ...] = ()
 
 
+class Prompt(Private, tag="prompt"):
+    """A program's prompt: start a turn, or wait in the queue, where a cancel leaves it."""
+
+    text: str
+    synthetic: str | None = None
+
+
+class Interject(Private, tag="interject"):
+    """A program's steer: join the running turn, or just append if there is none."""
+
+    text: str
+
+
 class SubmitPrepared(Private, tag="submit_prepared"):
     """Append ready-made items, then start a turn."""
 
@@ -196,6 +209,8 @@ Command = (
     Submit
     | Steer
     | FollowUp
+    | Prompt
+    | Interject
     | SubmitPrepared
     | EditQueued
     | DropQueued

@@ -1,5 +1,7 @@
 """Log entries. docs/log-format.md says what each does on replay."""
 
+from typing import Literal
+
 from engine.protocol.base import Data, Sparse
 from engine.protocol.items import Item, Question, QueuedMessage, Todo, ToolResult, Usage
 from engine.protocol.settings import Setting
@@ -138,8 +140,16 @@ class ToolFinished(BasePayload, tag="tool_finished"):
 class FilesSaved(BasePayload, tag="files"):
     """Names a snapshot in the private file store."""
 
+    change: str  # shared by the snapshots before and after one tool call or restore
+    moment: Literal["before", "after"]
     snapshot: str
-    moment: str  # "before" or "after" a change by the model, or "restore"
+
+
+class Rewound(BasePayload, tag="rewound"):
+    """Opens a rewind, and so marks the place that undoing it returns to."""
+
+    conversation: bool
+    files: bool
 
 
 class Noted(BasePayload, tag="note"):
@@ -178,6 +188,7 @@ Payload = (
     | ToolStarted
     | ToolFinished
     | FilesSaved
+    | Rewound
     | Noted
     | Unknown
 )

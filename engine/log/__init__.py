@@ -1,0 +1,1 @@
+"""The append-only log: writing, replay, listing and search, and file snapshots."""

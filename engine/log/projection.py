@@ -1,0 +1,73 @@
+"""The history that the model sees, and the transcript that the user sees, kept in step."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from engine.log.tokens import item_tokens
+from engine.protocol.entries import Compacted
+from engine.protocol.items import AssistantItem, Item, Todo, ToolUseBlock
+
+
+class Origin(NamedTuple):
+    id: str  # the same for an item and its copies on other branches
+    shown_before: int  # how much of the transcript stays if the history is cut here
+
+
+@dataclass
+class Projection:
+    items: list[Item] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
+    # Where each shown entry is on disk. Compaction leaves it alone, and it holds no text.
+    transcript: list[int] = field(default_factory=list)
+    # The todo list as it was at the places where the model must be reminded of it.
+    reminders: dict[int, tuple[Todo, ...]] = field(default_factory=dict)
+    estimated_tokens: int = 0
+    # What the server's latest count exceeded the estimate by; None until it has counted.
+    token_offset: int | None = None
+    epoch: int = 0  # rises whenever the history changes other than by growing
+
+    @property
+    def last(self) -> Item | None:
+        return self.items[-1] if self.items else None
+
+    @property
+    def open_calls(self) -> list[ToolUseBlock]:
+        return self.last.calls if isinstance(self.last, AssistantItem) else []
+
+    def append(self, item: Item, origin_id: str) -> None:
+        self.items.append(item)
+        self.origins.append(Origin(origin_id, len(self.transcript)))
+        self.estimated_tokens += item_tokens(item)
+
+    def remind(self, todos: tuple[Todo, ...], at: int | None = None) -> None:
+        self.reminders[len(self.items) if at is None else at] = todos
+
+    def compact(self, change: Compacted, entry_id: str, todos: tuple[Todo, ...]) -> None:
+        start = min(max(change.prefix_end, 0), len(self.items))
+        end = min(max(change.kept_from, start), len(self.items))
+        shown = self._shown_before(start)
+        self.items[start:end] = change.digest
+        self.origins[start:end] = [
+            Origin(f"{entry_id}:{number}", shown) for number in range(len(change.digest))
+        ]
+        after = start + len(change.digest)
+        self.reminders = {at - end + after: t for at, t in self.reminders.items() if at > end}
+        self.remind(todos, after)
+        self._rewritten()
+
+    def cut(self, keep: int, todos: tuple[Todo, ...]) -> None:
+        keep = min(max(keep, 0), len(self.items))
+        del self.transcript[self._shown_before(keep) :]
+        del self.items[keep:], self.origins[keep:]
+        self.reminders = {at: each for at, each in self.reminders.items() if at < keep}
+        self.remind(todos)
+        self._rewritten()
+
+    def _shown_before(self, index: int) -> int:
+        inside = index < len(self.origins)
+        return self.origins[index].shown_before if inside else len(self.transcript)
+
+    def _rewritten(self) -> None:
+        self.epoch += 1
+        self.estimated_tokens = sum(map(item_tokens, self.items))
+        self.token_offset = None

@@ -1,0 +1,177 @@
+"""A session's state is the fold of its entries, by `apply`, live and on replay alike."""
+
+from dataclasses import dataclass, field
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from engine.log.projection import Projection
+from engine.protocol import entries as e
+from engine.protocol import settings as s
+from engine.protocol.items import (
+    Mode,
+    QueuedMessage,
+    Todo,
+    ToolResult,
+    ToolResultsItem,
+    Usage,
+    UserItem,
+    parse_mode,
+)
+
+TITLE_LENGTH = 64
+SHOWN = (e.ItemAdded, e.Cancelled, e.Compacted, e.Superseded, e.Noted)
+
+
+@dataclass
+class State:
+    header: e.Header | None = None
+    leaf: str | None = None
+    history: Projection = field(default_factory=Projection)
+    name: str | None = None
+    first_prompt: str = ""
+    mode: Mode = "ask"
+    mode_before_plan: Mode = "ask"
+    settings: s.Settings = field(default_factory=s.Settings)
+    system: e.SystemReplaced | None = None
+    todos: tuple[Todo, ...] = ()
+    queue: list[QueuedMessage] = field(default_factory=list)
+    prompts: dict[str, e.Entry] = field(default_factory=dict)  # open asks and questions
+    started: set[str] = field(default_factory=set)  # of the open calls
+    finished: dict[str, ToolResult] = field(default_factory=dict)  # likewise
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or self.first_prompt
+
+
+def title_from(prompt: str) -> str:
+    words = " ".join(prompt.lstrip()[: TITLE_LENGTH * 4].split())
+    return words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1].rstrip() + "…"
+
+
+def apply(state: State, entry: e.Entry, place: int) -> None:
+    """`place` is where the entry is on disk."""
+    history, payload = state.history, entry.payload
+    match payload:
+        case e.ItemAdded():
+            _add_item(state, payload, entry.id)
+        case e.UsageCounted():
+            _count_usage(state, payload)
+        case e.HeaderWritten():
+            _begin(state, payload.header)
+        case e.Compacted():
+            history.compact(payload, entry.id, state.todos)
+        case e.BranchMoved():
+            history.cut(payload.keep_items, state.todos)
+            state.started, state.finished = set(), {}
+        case e.Superseded():
+            for number, item in enumerate(payload.digest):
+                history.append(item, f"{entry.id}:{number}")
+        case e.AskRaised() | e.QuestionRaised():
+            state.prompts[payload.id] = entry
+        case e.AskResolved() | e.QuestionResolved():
+            state.prompts.pop(payload.id, None)
+        case e.Renamed():
+            state.name = payload.name
+        case e.ModeSet():
+            if state.mode != "plan":
+                state.mode_before_plan = state.mode
+            state.mode = parse_mode(payload.mode) or "ask"
+        case e.TodosSet():
+            state.todos = payload.items
+            if not payload.by_tool:
+                history.remind(payload.items)
+        case e.SettingSet():
+            state.settings = with_setting(state.settings, payload.setting)
+        case e.SystemReplaced():
+            state.system = payload
+        case e.MessageQueued():
+            _enqueue(state, payload)
+        case e.MessageDropped():
+            _dequeue(state, payload.id)
+        case e.ToolStarted():
+            state.started.add(payload.tool_use_id)
+        case e.ToolFinished():
+            state.finished[payload.result.tool_use_id] = payload.result
+        case e.Cancelled() | e.Noted() | e.FilesSaved() | e.Rewound() | e.Unknown():
+            pass
+        case _:
+            assert_never(payload)
+    if isinstance(payload, SHOWN):
+        history.transcript.append(place)
+    state.leaf = entry.id
+
+
+def _begin(state: State, header: e.Header) -> None:
+    """A fork's header comes after its parent's entries, and ends what was the parent's alone."""
+    state.header = header
+    state.name, state.queue, state.prompts = None, [], {}
+    state.usage, state.cost = Usage(), None
+    if header.model and header.model != state.settings.model:
+        state.settings = replace(state.settings, model=header.model, base_url=None)
+
+
+def _add_item(state: State, added: e.ItemAdded, entry_id: str) -> None:
+    item = added.item
+    state.history.append(item, added.copy_of or entry_id)
+    if added.queue_id:
+        _dequeue(state, added.queue_id)
+    if isinstance(item, ToolResultsItem):
+        state.started, state.finished = set(), {}
+    elif not state.first_prompt and isinstance(item, UserItem) and item.typed:
+        state.first_prompt = title_from(item.text)
+
+
+def _count_usage(state: State, counted: e.UsageCounted) -> None:
+    usage = counted.usage
+    state.usage += usage
+    if counted.cost is not None:
+        state.cost = (state.cost or 0) + counted.cost
+    if usage.prompt_tokens and not counted.aside:
+        seen = usage.prompt_tokens + usage.output_tokens
+        state.history.token_offset = seen - state.history.estimated_tokens
+
+
+def _enqueue(state: State, queued: e.MessageQueued) -> None:
+    ids = [message.id for message in state.queue]
+    position = ids.index(queued.message.id) if queued.message.id in ids else len(ids)
+    _dequeue(state, queued.message.id)
+    state.queue.insert(position if queued.position is None else queued.position, queued.message)
+
+
+def _dequeue(state: State, message_id: str) -> None:
+    state.queue = [message for message in state.queue if message.id != message_id]
+
+
+def with_setting(now: s.Settings, setting: s.Setting) -> s.Settings:
+    match setting:
+        case s.ModelSetting():
+            return replace(now, model=setting.model, base_url=setting.base_url)
+        case s.ReasoningLevel():
+            return replace(now, reasoning_level=setting.level)
+        case s.ContextWindow():
+            return replace(now, context_window=setting.tokens)
+        case s.CompactionModel():
+            return replace(now, compaction_model=setting.model)
+        case s.ApiRetries():
+            return replace(now, api_retries=setting.n)
+        case s.SubagentTimeout():
+            return replace(now, subagent_timeout=setting.secs)
+        case s.MaxToolOutput():
+            return replace(now, max_tool_output=setting.bytes)
+        case s.BashTimeout():
+            return replace(now, bash_timeout=setting.secs)
+        case s.BashMaxTimeout():
+            return replace(now, bash_max_timeout=setting.secs)
+        case s.SystemPrompt():
+            return replace(now, system_prompt=setting.text or None)
+        case s.GrantWorkerModel():
+            granted = dict.fromkeys((*now.worker_models, setting.model))
+            return replace(now, worker_models=tuple(granted))
+        case s.ReloadPrompt():
+            return now
+        case _:
+            assert_never(setting)

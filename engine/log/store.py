@@ -1,0 +1,185 @@
+"""The one writer of a session's log."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
+from typing import Self
+
+from engine import paths
+from engine.errors import TillerError
+from engine.log import files
+from engine.log.codec import decode_entry, encode_entry
+from engine.log.replay import OFFSET_BITS, Lineage
+from engine.log.state import State, apply
+from engine.protocol.entries import Entry, Payload
+
+
+class SessionLocked(TillerError):
+    def __init__(self, session_id: str) -> None:
+        super().__init__(
+            f"Session {session_id} is open in another Tiller, and only one can write to it. "
+            f"Close that one, or continue in a fork: tiller --resume {session_id} --fork"
+        )
+        self.session_id = session_id
+
+
+class LogUnwritable(TillerError):
+    """Nothing was written, and the log is as it was."""
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class SessionLog:
+    """An entry joins `state` once written, and is durable after the next `sync`."""
+
+    def __init__(self, session_id: str) -> None:
+        self.id = session_id
+        self.path = files.log_path(session_id)
+        self.state = State()
+        self.warnings: list[str] = []
+        self.read_only: str | None = None  # the reason
+        self._lineage = [self.path]
+        self._fd: int | None = None
+        self._size = 0
+        self._held = b""  # goes ahead of the next write
+        self._unsynced = self._name_unsynced = self._created = self._appended = False
+
+    @classmethod
+    def open(cls, session_id: str) -> Self:
+        log = cls(session_id)
+        try:
+            log._lock_existing()
+            lineage = Lineage(session_id)
+            log.state = lineage.replay()
+        except OSError as error:
+            log.close()
+            raise TillerError(f"Cannot read {log.path}: {error.strerror}.") from None
+        log._lineage, log.warnings = lineage.paths, lineage.warnings
+        if lineage.header is None:
+            log.warnings.append(f"{log.path.name} has no header; its other entries were loaded.")
+        if lineage.newer_format:
+            log.read_only = "A newer Tiller wrote this session. Upgrade Tiller to continue it."
+        return log
+
+    @classmethod
+    def branch(cls, parent_id: str) -> Self:
+        """A new log that starts from the parent's state. Its header is for the caller to write."""
+        log, lineage = cls(files.new_id()), Lineage(parent_id)
+        log.state = lineage.replay()
+        log._lineage[:0], log.warnings = lineage.paths, lineage.warnings
+        return log
+
+    @property
+    def on_disk(self) -> bool:
+        return self._fd is not None
+
+    def append(self, payload: Payload, *, lazily: bool = False) -> Entry:
+        """`lazily` creates no file, so that a session which is never used leaves nothing."""
+        if self.read_only:
+            raise LogUnwritable(self.read_only)
+        entry, line = encode_entry(
+            Entry(id=files.new_id(), parent_id=self.state.leaf, ts_ms=now_ms(), payload=payload)
+        )
+        place = (len(self._lineage) - 1 << OFFSET_BITS) + self._size + len(self._held)
+        if lazily and not self.on_disk:
+            self._held += line
+        else:
+            self._write(line)
+            self._appended = True
+        apply(self.state, entry, place)
+        return entry
+
+    def materialise(self) -> None:
+        if not self.on_disk:
+            self._write(b"")
+
+    async def sync(self) -> None:
+        if self._unsynced:
+            self._unsynced = False
+            try:
+                await asyncio.to_thread(self._flush)
+            except OSError as error:
+                raise self._unwritable(error) from None
+
+    def read(self, places: Iterable[int]) -> list[Entry]:
+        entries = []
+        for number, group in groupby(places, key=lambda place: place >> OFFSET_BITS):
+            path = self._lineage[number]
+            # An ancestor may have been deleted since this session was opened.
+            with (path if path.exists() else files.ancestor_path(path.stem)).open("rb") as file:
+                for place in group:
+                    file.seek(place - (number << OFFSET_BITS))
+                    entries.append(decode_entry(file.readline()))
+        return [entry for entry in entries if entry]
+
+    def close(self) -> None:
+        if self._fd is None:
+            return
+        if self._created and not self._appended and not files.draft_path(self.id).exists():
+            self.path.unlink(missing_ok=True)  # It was only made to keep a draft.
+        os.close(self._fd)
+        self._fd = None
+
+    def _lock_existing(self) -> None:
+        try:
+            self._fd = os.open(self.path, os.O_RDWR | os.O_APPEND)
+        except OSError as error:
+            self.read_only = str(self._unwritable(error))
+            return
+        try:
+            # The kernel frees this lock when its holder dies, however it dies.
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise SessionLocked(self.id) from None
+        self._size = os.fstat(self._fd).st_size
+        if self._size and os.pread(self._fd, 1, self._size - 1) != b"\n":
+            self._held = b"\n"  # A torn line stays, but must not swallow the next entry.
+
+    def _write(self, line: bytes) -> None:
+        data = self._held + line
+        try:
+            if self._fd is None:
+                paths.make_private(self.path.parent)
+                flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL
+                self._fd = os.open(self.path, flags, 0o600)
+                self._created = self._name_unsynced = True
+                fcntl.flock(self._fd, fcntl.LOCK_EX)
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(self._fd, rest) :]
+        except OSError as error:
+            if self._fd is not None:
+                with contextlib.suppress(OSError):
+                    os.ftruncate(self._fd, self._size)
+            raise self._unwritable(error) from None
+        self._size += len(data)
+        self._held, self._unsynced = b"", True
+
+    def _flush(self) -> None:
+        assert self._fd is not None
+        os.fsync(self._fd)
+        if self._name_unsynced:
+            self._name_unsynced = False
+            _sync_folder(self.path.parent)
+
+    def _unwritable(self, error: OSError) -> LogUnwritable:
+        return LogUnwritable(
+            f"Cannot write to {self.path}: {error.strerror}. Nothing saved before is harmed. "
+            "Free some space or make that folder writable, then try again."
+        )
+
+
+def _sync_folder(folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
