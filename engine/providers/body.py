@@ -1,0 +1,91 @@
+"""Request bodies, encoded one message at a time so that Enter costs only the new message."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from hashlib import blake2b
+
+from engine.protocol.items import AssistantItem, Item, ToolSpec
+from engine.providers.model import Request
+from engine.providers.repair import Message, Rules, repair
+from engine.providers.text import encode_json
+from engine.providers.wires.base import Wire
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    data: bytes
+    binding: str  # a digest of the model, system text, tools and messages
+
+
+@dataclass(frozen=True, slots=True)
+class _Encoded:
+    message: Message
+    data: bytes
+    digest: str  # of everything up to and including this message
+
+
+def _roll(digest: str, data: bytes) -> str:
+    hasher = blake2b(digest.encode(), digest_size=12)
+    hasher.update(data)
+    return hasher.hexdigest()
+
+
+class BodyBuilder:
+    """Keeps the last request's messages, and reuses as many as the next one starts with."""
+
+    def __init__(self, wire: Wire) -> None:
+        self.wire = wire
+        self._preamble: tuple[str, tuple[ToolSpec, ...]] | None = None
+        self._head = b""
+        self._head_digest = ""
+        self._encoded: list[_Encoded] = []
+        self._refused: set[str | None] = set()  # the bindings of replies whose reasoning is void
+
+    def build(self, request: Request) -> Body:
+        wire, options = self.wire, self.wire.endpoint.options
+        rules = Rules(bool(request.tools), wire.media_in_results, options.strict_alternation)
+        system, messages = repair(request.items, rules)
+        self._set_preamble(system, tuple(request.tools))
+        self._set_messages(messages)
+        fields = {"model": wire.model_id, "stream": True} | wire.options(request)
+        # The history comes last, so that a body extends the one before it byte for byte.
+        opening = encode_json(fields | options.extra_body)[:-1]
+        history = b",".join([encoded.data for encoded in self._encoded])
+        return Body(b"".join((opening, b",", self._head, history, b"]}")), self._encoded[-1].digest)
+
+    def drop_reasoning(self, items: Iterable[Item]) -> bool:
+        """Stop replaying the reasoning in these items. False if that changes nothing."""
+        bindings = {item.binding for item in items if isinstance(item, AssistantItem)}
+        if bindings <= self._refused:
+            return False
+        self._refused |= bindings
+        self._encoded.clear()
+        return True
+
+    def _set_preamble(self, system: str, tools: tuple[ToolSpec, ...]) -> None:
+        if (system, tools) == self._preamble:
+            return
+        fields, leading = self.wire.preamble(system, tools)
+        head = encode_json(fields | {self.wire.history_field: leading})[1:-2]
+        self._head = head + b"," if leading else head
+        self._head_digest = _roll("", encode_json(self.wire.model_id) + head)
+        self._preamble = (system, tools)
+        self._encoded.clear()
+
+    def _set_messages(self, messages: list[Message]) -> None:
+        kept = 0
+        for encoded, message in zip(self._encoded, messages, strict=False):
+            if encoded.message is not message and encoded.message != message:
+                break
+            kept += 1
+        del self._encoded[kept:]
+        digest = self._encoded[-1].digest if kept else self._head_digest
+        for message in messages[kept:]:
+            data = encode_json(self.wire.messages(message, self._replays(message, digest)))[1:-1]
+            digest = _roll(digest, data)
+            self._encoded.append(_Encoded(message, data, digest))
+
+    def _replays(self, message: Message, digest: str) -> bool:
+        if not isinstance(message, AssistantItem) or message.binding in self._refused:
+            return False
+        return not self.wire.binds_reasoning or message.binding in (None, digest)

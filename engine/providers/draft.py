@@ -1,0 +1,129 @@
+"""A reply as it is being written, whatever the wire."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, Literal
+
+from engine.protocol.items import (
+    AssistantItem,
+    Block,
+    Item,
+    OpaqueBlock,
+    TextBlock,
+    ThinkingBlock,
+    ToolUseBlock,
+    Usage,
+)
+from engine.protocol.stream import Delta, Text, Thinking, ToolUseDelta, ToolUseStart
+from engine.providers.model import Reply
+from engine.providers.repair import LEGAL_ID
+from engine.providers.text import well_formed, well_formed_json
+
+Kind = Literal["text", "thinking", "call", "opaque"]
+Stop = Literal["end", "length", "refusal", "pause"]
+
+_CUT_OFF = "The arguments were cut off at the output limit. Try again in smaller steps."
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """One block in the making. A call's `pieces` are the JSON of its arguments."""
+
+    kind: Kind
+    pieces: list[str] = field(default_factory=list)
+    opaque: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    name: str = ""
+    announced: bool = False
+
+
+class Draft:
+    def __init__(self, provider: str, history: Sequence[Item] = ()) -> None:
+        self.parts: list[Part] = []
+        self.usage = Usage()
+        self.stop: Stop | None = None  # set once the server has said that the reply is whole
+        self.calls_problem: str | None = None  # why none of the calls may run
+        self._provider = provider
+        self._history = history
+        self._unsent: list[tuple[Part, str]] = []
+
+    def open(self, kind: Kind) -> Part:
+        self.parts.append(part := Part(kind))
+        return part
+
+    def current(self, kind: Kind) -> Part:
+        """The last part if it is of this kind, or else a new one."""
+        return self.parts[-1] if self.parts and self.parts[-1].kind == kind else self.open(kind)
+
+    def open_call(self, id: str, name: str) -> Part:
+        taken = {part.id for part in self.parts}
+        for item in self._history:
+            if isinstance(item, AssistantItem):
+                taken.update(call.id for call in item.calls)
+        part = self.open("call")
+        part.id = id if LEGAL_ID.fullmatch(id) and id not in taken else os.urandom(5).hex()[:9]
+        part.name = well_formed(name)
+        self._unsent.append((part, ""))
+        return part
+
+    def write(self, part: Part, piece: str | None) -> None:
+        if piece:
+            if not isinstance(piece, str):
+                raise TypeError(f"expected text, got {piece!r}")
+            part.pieces.append(piece)
+            self._unsent.append((part, piece))
+
+    def take_deltas(self) -> list[Delta]:
+        """What was written since the last call, with neighbouring pieces merged."""
+        deltas: list[Delta] = []
+        for part, run in groupby(self._unsent, itemgetter(0)):
+            text = well_formed("".join(piece for _, piece in run))
+            if part.kind == "call":
+                if not part.announced:
+                    deltas.append(ToolUseStart(part.id, part.name))
+                if text:
+                    deltas.append(ToolUseDelta(part.id, text))
+            else:
+                deltas.append(Text(text) if part.kind == "text" else Thinking(text))
+            part.announced = True
+        self._unsent.clear()
+        return deltas
+
+    def finish(self, binding: str | None = None) -> Reply:
+        blocks = tuple(self._block(p) for p in self.parts if p.pieces or p.opaque or p.id)
+        return Reply(AssistantItem(blocks, binding), self.usage, self.stop or "end")
+
+    def _block(self, part: Part) -> Block:
+        text = well_formed("".join(part.pieces))
+        origin: dict[str, Any] = {}
+        if part.opaque:
+            origin = {"provider": self._provider, "opaque": well_formed_json(part.opaque)}
+        match part.kind:
+            case "text":
+                return TextBlock(text, **origin)
+            case "thinking":
+                return ThinkingBlock(text, **origin)
+            case "opaque":
+                return OpaqueBlock(**origin)
+            case "call":
+                cut_off = self.stop == "length" and part is self.parts[-1]
+                arguments, problem = _parse_arguments(text, cut_off)
+                problem = problem or self.calls_problem
+                return ToolUseBlock(part.id, part.name, arguments, problem, **origin)
+
+
+def _parse_arguments(text: str, cut_off: bool) -> tuple[dict[str, Any], str | None]:
+    if not text.strip():
+        return {}, _CUT_OFF if cut_off else None
+    try:
+        # Not strict: small models write line breaks inside strings.
+        arguments = well_formed_json(json.loads(text, strict=False))
+    except (ValueError, RecursionError) as error:
+        return {}, _CUT_OFF if cut_off else f"The arguments are not valid JSON: {error}."
+    if not isinstance(arguments, dict):
+        return {}, "The arguments must be a JSON object."
+    return arguments, None

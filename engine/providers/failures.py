@@ -1,0 +1,116 @@
+"""Sorts what a server refuses into what can be done about it."""
+
+import json
+import random
+import re
+import time
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from engine.providers.text import well_formed
+
+Cause = Literal[
+    "passing",  # worth another attempt
+    "unreachable",
+    "key",
+    "quota",
+    "overflow",
+    "not_found",
+    "reasoning",  # the replayed reasoning was refused
+    "images",
+    "refused",
+]
+
+LONGEST_WAIT = 60.0
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
+    r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds|request_too_large"
+)
+_WINDOW = re.compile(r'"n_ctx": (\d+)|> (\d+) maximum|context length is (\d+)|allowed \((\d+)\)')
+_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit")
+_KEY = re.compile(r"authentication_error|invalid_api_key|api key not valid|valid api key")
+_REASONING = re.compile(r"invalid_encrypted_content|different conversation|invalid .?signature")
+_IMAGES = re.compile(r"image.*(not supported|only supported)|not support.*image|not.*multimodal")
+_NOT_FOUND = re.compile(r"model_not_found|not a valid model")
+
+
+class Failure(Exception):
+    """One attempt failed."""
+
+    def __init__(
+        self, cause: Cause, message: str, wait: float | None = None, window: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.wait = wait  # what the server asked for
+        self.window = window
+
+    def delay(self, attempt: int) -> float:
+        if self.wait is not None:
+            return self.wait
+        return min(8.0, 0.5 * 2.0 ** min(attempt - 1, 4)) * random.uniform(0.75, 1)
+
+
+def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+    text = body.decode("utf-8", "replace")
+    try:
+        error = json.loads(text)
+    except (ValueError, RecursionError):
+        error = "" if text.lstrip().startswith("<") else text
+    failure = from_error(error, status)
+    if failure.cause in ("passing", "refused") and "x-should-retry" in headers:
+        failure.cause = "passing" if headers["x-should-retry"] == "true" else "refused"
+    failure.wait = _retry_after(headers)
+    return failure
+
+
+def from_error(error: Any, status: int | None = None) -> Failure:
+    """From an error body. One that arrives inside a stream has no `status`."""
+    whole = json.dumps(error)[:4000].lower()
+    message = " ".join(well_formed(_message(error)).split())[:600].rstrip(".")
+    if status:
+        message = f"{message} (HTTP {status})" if message else f"HTTP {status}"
+    found = _WINDOW.search(whole)
+    window = int(found[found.lastindex or 0]) if found else None
+    return Failure(_cause(status, whole), message or "unknown error", window=window)
+
+
+def _cause(status: int | None, whole: str) -> Cause:
+    if status == 402 or _QUOTA.search(whole):
+        return "quota"
+    if status == 413 or (status != 429 and _OVERFLOW.search(whole)):
+        return "overflow"
+    if status == 401 or _KEY.search(whole):
+        return "key"
+    if _REASONING.search(whole):
+        return "reasoning"
+    if _IMAGES.search(whole):
+        return "images"
+    if status == 404 or _NOT_FOUND.search(whole):
+        return "not_found"
+    if status is None:
+        return "refused" if re.search("invalid_request|invalid_prompt", whole) else "passing"
+    return "passing" if status in (408, 409, 429) or status >= 500 else "refused"
+
+
+def _message(error: Any) -> str:
+    if isinstance(error, list) and error:
+        return _message(error[0])
+    if isinstance(error, dict):
+        for key in ("error", "message", "detail"):
+            if error.get(key):
+                return _message(error[key])
+    return error if isinstance(error, str) else json.dumps(error)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?", value := headers.get(name, "")):
+            return float(value) * unit
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None

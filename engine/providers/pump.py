@@ -1,0 +1,67 @@
+"""Moves a stream from the socket to the session in batches: its cost is per wake-up."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from engine.config.models import ProviderConfig
+from engine.providers.model import Emit
+from engine.providers.wires.base import Parser
+
+_PERIOD = 0.01
+# A chunk that took longer than this to come was waited for: the reader has caught up.
+_CAUGHT_UP = 0.0004
+# A short reply, such as most tool calls, is never held back.
+_UNPACED_CHUNKS = 64
+# How long the body may go on after its last event. Reading it out lets the connection be reused.
+_LINGER = 0.25
+
+
+class Pump:
+    """One attempt's stream. Only content moves `deadline`, so keep-alives cannot hide a stall."""
+
+    def __init__(self, parser: Parser, emit: Emit, limits: ProviderConfig) -> None:
+        self.deadline = asyncio.timeout(limits.first_token_timeout)
+        self.started = False
+        self._parser = parser
+        self._emit = emit
+        self._idle_timeout = limits.idle_timeout
+        self._loop = asyncio.get_running_loop()
+        self._late_flush: asyncio.TimerHandle | None = None
+
+    async def run(self, chunks: AsyncIterator[bytes]) -> None:
+        parser, clock = self._parser, self._loop.time
+        count, asked = 0, clock()
+        try:
+            async for chunk in chunks:
+                waited = clock() - asked
+                count += 1
+                parser.feed(chunk)
+                if parser.done:
+                    break
+                if waited > _CAUGHT_UP or not self.started:
+                    self._flush()
+                    if waited < _PERIOD and self.started and count > _UNPACED_CHUNKS:
+                        await asyncio.sleep(_PERIOD)  # the kernel collects the next batch
+                elif self._late_flush is None:
+                    self._late_flush = self._loop.call_later(_PERIOD / 2, self._flush)
+                asked = clock()
+            parser.close()
+            self._flush()
+        finally:
+            self._cancel_late_flush()
+        self.deadline.reschedule(clock() + _LINGER)
+        async for _ in chunks:
+            pass
+
+    def _flush(self) -> None:
+        self._cancel_late_flush()
+        if deltas := self._parser.draft.take_deltas():
+            self.started = True
+            if not self.deadline.expired():
+                self.deadline.reschedule(self._loop.time() + self._idle_timeout)
+            self._emit(deltas)
+
+    def _cancel_late_flush(self) -> None:
+        if self._late_flush:
+            self._late_flush.cancel()
+            self._late_flush = None

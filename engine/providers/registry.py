@@ -1,0 +1,82 @@
+"""From a name such as `anthropic/claude-sonnet-5-6` to a model."""
+
+from collections.abc import Mapping
+
+from engine.config.models import ModelConfig
+from engine.config.schema import Config
+from engine.errors import UsageError
+from engine.protocol.views import ModelChoice
+from engine.providers.model import Model
+from engine.providers.table import LOCAL, PROVIDERS, endpoint_of, provider_names
+
+
+def open_model(
+    name: str, config: Config, environ: Mapping[str, str], base_url: str | None = None
+) -> Model:
+    """Cheap: nothing is loaded or contacted until the model is prepared."""
+    provider, model_id = _split_name(name, config)
+    if provider == LOCAL:
+        from engine.providers.local.model import open_local
+
+        return open_local(model_id, config)
+    from engine.providers.http_model import HttpModel
+
+    endpoint = endpoint_of(provider, config, environ, base_url)
+    settings = config.models.get(f"{provider}/{model_id}", ModelConfig())
+    return HttpModel(endpoint, model_id, settings, environ)
+
+
+def default_model(config: Config, environ: Mapping[str, str]) -> str | None:
+    """The default model of the first provider whose key variable is set."""
+    for provider, model in key_providers(config).items():
+        configured = config.providers.get(provider)
+        variable = (configured and configured.api_key_env) or PROVIDERS[provider].key_env
+        if model and environ.get(variable or "", "").strip():
+            return model
+    return None
+
+
+def key_providers(config: Config) -> dict[str, str]:
+    """The providers that take a key, each with its default model as PROVIDER/ID.
+
+    The default of a provider from config is its first entry under `[models]`, or else empty.
+    """
+    defaults = {name: f"{name}/{row.models[0]}" for name, row in PROVIDERS.items() if row.models}
+    for name, options in config.providers.items():
+        if options.api_key_env and name not in defaults:
+            defaults[name] = next((m for m in config.models if m.startswith(f"{name}/")), "")
+    return defaults
+
+
+async def list_models(
+    config: Config, environ: Mapping[str, str], detect: bool
+) -> list[ModelChoice]:
+    """The rows of the model picker. `detect` also asks the servers running on this machine."""
+    return [
+        ModelChoice(f"{name}/{model}") for name, row in PROVIDERS.items() for model in row.models
+    ]
+
+
+def _split_name(name: str, config: Config) -> tuple[str, str]:
+    prefix, slash, model_id = (part.strip() for part in name.partition("/"))
+    providers = provider_names(config)
+    if not (prefix and model_id and model_id.isprintable()):
+        known = [f"{own}/{model}" for own, row in PROVIDERS.items() for model in row.models]
+        hint = _suggestion(prefix + slash, [*known, *config.models])
+        raise UsageError(
+            f"{name!r} is not a model name: write PROVIDER/ID, as in {known[0]}.{hint}"
+        )
+    for provider in (prefix, prefix.lower()):
+        if provider in providers:
+            return provider, model_id
+    raise UsageError(
+        f"There is no provider {prefix!r}.{_suggestion(prefix, providers)} Use one of "
+        f"{', '.join(providers)}, or add it under [providers] in config.toml."
+    )
+
+
+def _suggestion(word: str, known: list[str]) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word.lower()[:200], known, n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

@@ -1,0 +1,68 @@
+"""What a model can take, from config or else from its name."""
+
+import re
+from dataclasses import dataclass
+from typing import get_args
+
+from engine.config.models import Effort, ModelConfig
+from engine.providers.endpoint import Endpoint
+
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+PDF = "application/pdf"
+
+_COMMON: tuple[Effort, ...] = ("low", "medium", "high")
+_BUDGETED = r"claude-(3-7|(sonnet|opus|haiku)-4(-[015])?(-\d{8})?$)"
+# The first match wins.
+_EFFORTS_BY_NAME: tuple[tuple[str, tuple[Effort, ...]], ...] = (
+    (_BUDGETED, ("none", *_COMMON)),
+    (r"claude-3|(chat)?gpt-[34]", ()),
+    (r"claude-\w+-4-6", (*_COMMON, "max")),
+    (r"claude-|gpt-6.*-(astra|sol)", (*_COMMON, "xhigh", "max")),
+    (r"gpt-6", EFFORTS),
+    (r"gpt-5\.1", ("none", *_COMMON)),
+    (r"gpt-5\.", ("none", *_COMMON, "xhigh")),
+    (r"gpt-5|gemini-", ("minimal", *_COMMON)),
+    (r"o\d|gpt-oss", _COMMON),
+)
+_TEXT_ONLY = r"gpt-3|gpt-oss|o[13]-mini|deepseek-(chat|reasoner|r1)"
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    images: bool = True
+    pdfs: bool = True
+    efforts: tuple[Effort, ...] = ("none", *_COMMON)
+    reasons: bool = False  # known to reason, so summaries can be asked for at the default level
+    budgeted: bool = False  # takes a thinking budget in tokens instead of an effort
+
+    def effort(self, level: str) -> Effort | None:
+        """The nearest level that the model has. None leaves the choice to the server."""
+        if level not in EFFORTS or not self.efforts:
+            return None
+        ranks: dict[str, int] = {effort: rank for rank, effort in enumerate(EFFORTS)}
+        return min(self.efforts, key=lambda own: (abs(ranks[own] - ranks[level]), -ranks[own]))
+
+    def takes(self, media_type: str) -> bool:
+        media_type = media_type.lower()
+        return self.pdfs if media_type == PDF else self.images and media_type in IMAGE_TYPES
+
+
+def traits_of(endpoint: Endpoint, model_id: str, config: ModelConfig) -> Traits:
+    name = model_id.lower().rpartition("/")[2]
+    efforts = config.reasoning_levels
+    if efforts is None:
+        efforts = next((own for match, own in _EFFORTS_BY_NAME if re.match(match, name)), None)
+    sees = not re.match(_TEXT_ONLY, name)
+    # Few compatible servers know the `file` part of Chat Completions.
+    reads_files = endpoint.wire != "openai-chat" or endpoint.host in (
+        "api.openai.com",
+        "openrouter.ai",
+    )
+    return Traits(
+        images=sees if config.images is None else config.images,
+        pdfs=sees and reads_files if config.pdfs is None else config.pdfs,
+        efforts=("none", *_COMMON) if efforts is None else efforts,
+        reasons=bool(efforts),
+        budgeted=bool(re.match(_BUDGETED, name)),
+    )

@@ -1,0 +1,1 @@
+"""The three wire formats. Nothing here does I/O."""

@@ -1,0 +1,138 @@
+"""What a wire format provides."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from engine.protocol.items import Attachment, Block, Image, ToolResult, ToolSpec, Usage, UserItem
+from engine.providers.draft import Draft
+from engine.providers.endpoint import Endpoint
+from engine.providers.failures import Failure
+from engine.providers.model import Request
+from engine.providers.repair import Message, is_blank
+from engine.providers.traits import Traits
+
+Json = dict[str, Any]
+
+_LONGEST_EVENT = 32 * 2**20
+
+
+class Parser(ABC):
+    """Reads server-sent events into a draft. The bytes may be split anywhere."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.done = False  # the last event has arrived
+        self._partial = bytearray()
+        self._data: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> None:
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._partial:
+            lines[0] = bytes(self._partial) + lines[0]
+            self._partial.clear()
+        self._partial += rest
+        if len(self._partial) > _LONGEST_EVENT:
+            raise Failure("refused", "the stream has a line of over 32 MB")
+        for line in lines:
+            if line in (b"", b"\r"):
+                self._dispatch()
+            elif (line := line.removeprefix(b"\xef\xbb\xbf")).startswith(b"data:"):
+                self._data.append(line[5:])
+
+    def close(self) -> None:
+        """Some servers leave out the blank line after their last event."""
+        self.feed(b"\n\n")
+
+    def _dispatch(self) -> None:
+        data = b"\n".join(self._data).decode("utf-8", "replace").strip()
+        self._data.clear()
+        if not data or self.done:
+            return
+        if data == "[DONE]":
+            self.end()
+            return
+        try:
+            self.on_event(json.loads(data))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise Failure("passing", f"the stream has a malformed event: {data[:200]}") from error
+
+    def end(self) -> None:
+        self.done = True
+        self.draft.stop = self.draft.stop or "end"
+
+    @abstractmethod
+    def on_event(self, event: Json) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Wire(ABC):
+    """Builds the JSON of requests to one model."""
+
+    endpoint: Endpoint
+    model_id: str
+    traits: Traits
+
+    path: ClassVar[str]
+    parser: ClassVar[type[Parser]]
+    history_field: ClassVar[str] = "messages"
+    headers: ClassVar[dict[str, str]] = {}
+    media_in_results: ClassVar[bool] = True
+    binds_reasoning: ClassVar[bool] = False  # it is valid only after the request that it answered
+
+    @abstractmethod
+    def options(self, request: Request) -> Json:
+        """The fields that may change without spoiling the prompt cache."""
+
+    @abstractmethod
+    def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
+        """The fields, and the messages, that come before the history."""
+
+    @abstractmethod
+    def messages(self, message: Message, with_reasoning: bool) -> list[Json]: ...
+
+    def own(self, block: Block) -> Json:
+        """The block's opaque fields, if this provider made them."""
+        return (block.opaque or {}) if block.provider == self.endpoint.provider else {}
+
+    def content(self, source: UserItem | ToolResult) -> Iterator[str | Attachment]:
+        """Text, and the media that the model can take. Other media become a note."""
+        text = source.text if isinstance(source, UserItem) else source.content
+        if not is_blank(text):
+            yield text
+        for file in (*map(_as_attachment, source.images), *source.attachments):
+            name = file.name or file.path or "attachment"
+            if not file.data:
+                yield f"<file name={json.dumps(name, ensure_ascii=False)}>\n{file.text}\n</file>"
+            elif self.traits.takes(file.media_type):
+                yield Attachment(name, file.media_type.lower(), file.data)
+            else:
+                yield f"[{name} ({file.media_type}) is left out: this model cannot take it.]"
+
+
+def _as_attachment(image: Image) -> Attachment:
+    return Attachment("image", image.media_type, image.data)
+
+
+def data_url(file: Attachment) -> str:
+    return f"data:{file.media_type};base64,{file.data}"
+
+
+def only_text(parts: Sequence[str | Attachment]) -> str | None:
+    """The parts as one string, which every compatible server takes, unless there are media."""
+    texts = [part for part in parts if isinstance(part, str)]
+    return "\n\n".join(texts) if len(texts) == len(parts) else None
+
+
+def count(table: Json | None, key: str) -> int:
+    return max(0, int((table or {}).get(key) or 0))
+
+
+def openai_usage(usage: Json, sent: str, made: str) -> Usage:
+    """OpenAI counts cached tokens as part of the input."""
+    details = usage.get(f"{sent}_details")
+    read = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
+    written = count(details, "cache_write_tokens")
+    return Usage(max(0, count(usage, sent) - read - written), count(usage, made), read, written)
