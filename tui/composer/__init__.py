@@ -1,0 +1,1 @@
+"""The prompt, with its queue panel and completions."""

@@ -1,0 +1,137 @@
+"""The text being edited: caret, undo and folded pastes."""
+
+import re
+from collections import deque
+
+FOLD_LINES, FOLD_CHARACTERS = 10, 1000  # a paste past either is folded
+_FOLD_RECALLED = 10_000
+
+# A folded paste is one lone surrogate. No real text has one, and it moves and deletes as a unit.
+_TOKEN = re.compile("[\ud800-\udfff]")
+_FIRST_TOKEN, _TOKENS = 0xD800, 0x800
+
+
+class Buffer:
+    def __init__(self, text: str = "") -> None:
+        self.text = ""
+        self.caret = 0
+        self.killed = ""
+        self.labels: dict[str, str] = {}  # by token
+        self._pastes: dict[str, str] = {}
+        self._undo: deque[tuple[str, int]] = deque(maxlen=200)
+        self._redo: list[tuple[str, int]] = []
+        self._typed_to: int | None = None
+        self.reset(text)
+
+    @property
+    def expanded(self) -> str:
+        return self._expand(self.text)
+
+    @property
+    def has_folds(self) -> bool:
+        return bool(self._pastes and _TOKEN.search(self.text))
+
+    @property
+    def line_start(self) -> int:
+        return self.text.rfind("\n", 0, self.caret) + 1
+
+    @property
+    def line_end(self) -> int:
+        end = self.text.find("\n", self.caret)
+        return len(self.text) if end < 0 else end
+
+    def reset(self, text: str = "") -> None:
+        """Start over, with nothing to undo."""
+        self._pastes.clear()
+        self.labels.clear()
+        self.set(text)
+        self._undo.clear()
+
+    def set(self, text: str) -> None:
+        self.replace(0, len(self.text), self._admit(text))
+
+    def prepend(self, text: str) -> None:
+        if not self.text:
+            self.set(text)
+            return
+        caret, ahead = self.caret, self._admit(text) + "\n"
+        self.replace(0, 0, ahead)
+        self.caret = caret + len(ahead)
+
+    def replace(self, start: int, end: int, text: str) -> None:
+        """One undo step, which leaves the caret after the new text."""
+        if self.text[start:end] != text:
+            self._undo.append((self.text, self.caret))
+            self._redo.clear()
+            self.text = self.text[:start] + text + self.text[end:]
+        self.move(start + len(text))
+
+    def move(self, caret: int) -> None:
+        self.caret, self._typed_to = caret, None
+
+    def type(self, character: str) -> None:
+        """Typing is undone a word at a time."""
+        same_word = self._typed_to == self.caret and not character.isspace()
+        self.replace(self.caret, self.caret, character)
+        if same_word:
+            self._undo.pop()
+        self._typed_to = self.caret
+
+    def just_typed(self, character: str) -> bool:
+        return self._typed_to == self.caret and self.text.endswith(character, 0, self.caret)
+
+    def insert(self, text: str) -> None:
+        self.replace(self.caret, self.caret, self._admit(text))
+
+    def paste(self, text: str) -> None:
+        text = _clean(text)
+        long = len(text) > FOLD_CHARACTERS or _count_lines(text) > FOLD_LINES
+        self.replace(self.caret, self.caret, self._fold(text) if long else text)
+
+    def kill(self, start: int, end: int) -> None:
+        if start < end:
+            self.killed = self._expand(self.text[start:end])
+            self.replace(start, end, "")
+
+    def unfold(self) -> None:
+        """Open the paste nearest the caret."""
+        tokens = [match.start() for match in _TOKEN.finditer(self.text)]
+        if tokens:
+            at = min(tokens, key=lambda at: abs(at + 0.5 - self.caret))
+            self.replace(at, at + 1, self._pastes[self.text[at]])
+
+    def undo(self) -> None:
+        if self._undo:
+            self._redo.append((self.text, self.caret))
+            self.text, caret = self._undo.pop()
+            self.move(caret)
+
+    def redo(self) -> None:
+        if self._redo:
+            self._undo.append((self.text, self.caret))
+            self.text, caret = self._redo.pop()
+            self.move(caret)
+
+    def _admit(self, text: str) -> str:
+        text = _clean(text)
+        return self._fold(text) if len(text) > _FOLD_RECALLED else text
+
+    def _fold(self, text: str) -> str:
+        if len(self._pastes) == _TOKENS:
+            return text
+        token, lines = chr(_FIRST_TOKEN + len(self._pastes)), _count_lines(text)
+        size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
+        self._pastes[token] = text
+        self.labels[token] = f"[Pasted {size}]"
+        return token
+
+    def _expand(self, text: str) -> str:
+        return _TOKEN.sub(lambda token: self._pastes[token[0]], text) if self._pastes else text
+
+
+def _clean(text: str) -> str:
+    return _TOKEN.sub("\ufffd", text).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+
+
+def _count_lines(text: str) -> int:
+    return text.count("\n") + (not text.endswith("\n"))

@@ -1,0 +1,213 @@
+"""What keys do at the prompt, whichever of the draft, a search or the queue has them."""
+
+from collections.abc import Callable, Sequence
+
+from engine.protocol.commands import DropQueued, EditQueued
+from tui import mentions
+from tui.completion import Completion
+from tui.composer.editor import Editor
+from tui.composer.popup import Popup
+from tui.composer.queue import QueuePanel
+from tui.composer.readline import EDITS
+from tui.composer.recall import Recall, search
+from tui.composer.suggest import Suggestions
+from tui.history import History
+
+_STEPS = {"up": -1, "down": 1}
+
+
+class Prompt:
+    def __init__(
+        self,
+        complete_command: Callable[[str], Sequence[Completion]],
+        *,
+        submit: Callable[[str, bool], None],
+        request: Callable[[EditQueued | DropQueued], object],
+        on_change: Callable[[], None],
+    ) -> None:
+        self.busy = False
+        self.draft = Editor()
+        self.search: Editor | None = None  # the query, while the history is being searched
+        self.queue = QueuePanel(request)
+        self.suggestions = Suggestions(self.draft.buffer, complete_command, on_change)
+        self._history = History()
+        self.recall = Recall(self._history, self.draft.buffer)
+        self._found = Popup()
+        self._submit = submit
+
+    @property
+    def editor(self) -> Editor:
+        """The one that typing goes to."""
+        return self.search or self.queue.editor or self.draft
+
+    @property
+    def popup(self) -> Popup:
+        return self._found if self.search else self.suggestions.popup
+
+    def handle(self, key: str, action: str | None, character: str | None) -> bool:
+        """False if the key is not the prompt's."""
+        if self.search:
+            return self._handle_search(key, action, character)
+        if self.queue.editor:
+            return self._handle_queue_edit(self.queue.editor, key, action, character)
+        if self.queue.selected is not None and self._handle_selection(key, action):
+            return True
+        if handled := self._handle_draft(key, action, character):
+            self.suggestions.update()
+        return handled
+
+    def paste(self, text: str) -> None:
+        buffer = self.editor.buffer
+        if files := mentions.dropped_files(text):
+            self.attach(files)
+        else:
+            buffer.paste(" ".join(text.split()) if self.search else text)
+            self._after_insert()
+
+    def attach(self, paths: Sequence[str]) -> None:
+        buffer = self.editor.buffer
+        gap = " " if buffer.text[: buffer.caret][-1:].strip() else ""
+        buffer.insert(gap + "".join(f"{mentions.mention(path)} " for path in paths))
+        self._after_insert()
+
+    def set_text(self, text: str) -> None:
+        self.recall.finish()
+        self.draft.buffer.set(text)
+        self.suggestions.close()
+
+    def give_back(self, text: str) -> None:
+        if text:
+            self.recall.finish()
+            self.draft.buffer.prepend(text)
+            self.suggestions.close()
+
+    def clear(self) -> None:
+        self.dismiss()
+        self.recall.finish()
+        self._history.add(self.draft.buffer.expanded)
+        self.set_text("")
+
+    def dismiss(self) -> bool:
+        if self.search:
+            self.search = None
+        elif self.queue.editor:
+            self._history.add(self.queue.editor.buffer.expanded)
+            self.queue.editor = self.queue.selected = None
+        elif self.queue.selected is not None:
+            self.queue.selected = None
+        else:
+            shown = bool(self.popup.choices)
+            self.suggestions.close()
+            return shown
+        return True
+
+    def _after_insert(self) -> None:
+        self.suggestions.close()  # Enter after a paste sends it as it is
+        if self.search:
+            self._find(self.search)
+        elif not self.queue.editor:
+            self.queue.selected = None
+
+    def _handle_draft(self, key: str, action: str | None, character: str | None) -> bool:
+        if key == "tab" and self.suggestions.active:
+            self.suggestions.complete()
+        elif key in _STEPS and self.popup.choices:
+            self.popup.move(_STEPS[key])
+        elif key in _STEPS:
+            self._step(_STEPS[key])
+        elif action == "send":
+            if not _continue_line(self.draft) and self.suggestions.confirm():
+                self._send(follow_up=False)
+        elif action == "follow_up":
+            if self.busy:
+                self._send(follow_up=True)
+        elif action == "history_search":
+            self.suggestions.close()
+            self.queue.selected, self.search = None, Editor()
+            self._find(self.search)
+        elif _edit(self.draft, key, action, character):
+            self.queue.selected = None
+        else:
+            return False
+        return True
+
+    def _handle_selection(self, key: str, action: str | None) -> bool:
+        if key not in _STEPS:
+            return self.queue.handle(key, action)
+        self.queue.step(_STEPS[key])
+        if self.queue.selected is None and key == "up":
+            self._recall(-1)
+        return True
+
+    def _handle_queue_edit(
+        self, editor: Editor, key: str, action: str | None, character: str | None
+    ) -> bool:
+        if action == "send":
+            if not _continue_line(editor):
+                self._history.add(self.queue.save())
+        elif key in _STEPS:
+            editor.move_rows(_STEPS[key])
+        else:
+            return action in ("follow_up", "quit") or _edit(editor, key, action, character)
+        return True
+
+    def _handle_search(self, key: str, action: str | None, character: str | None) -> bool:
+        assert self.search
+        if action == "send" or key == "tab":
+            if choice := self._found.current:
+                self.clear()
+                self.set_text(choice.value)
+            self.search = None
+        elif key in _STEPS or action == "history_search":
+            self._found.move(_STEPS.get(key, 1))
+        elif action != "newline" and _edit(self.search, key, action, character):
+            self._find(self.search)
+        else:
+            return action in ("newline", "quit")
+        return True
+
+    def _find(self, query: Editor) -> None:
+        found = search(self._history, query.buffer.expanded)
+        self._found.show([Completion(text, text) for text in found])
+
+    def _step(self, step: int) -> None:
+        if not (self.recall.browsing and self._at_end()) and self.draft.move_rows(step):
+            self.suggestions.close()
+        elif step < 0 and self.queue.messages and not self.recall.browsing:
+            self.queue.step(step)
+        else:
+            self._recall(step)
+
+    def _at_end(self) -> bool:
+        return self.draft.buffer.caret == len(self.draft.buffer.text)
+
+    def _recall(self, step: int) -> None:
+        self.recall.step(step)
+        self.suggestions.close()  # or a recalled command's popup would take the next Up
+
+    def _send(self, *, follow_up: bool) -> None:
+        if (text := self.draft.buffer.expanded).strip():
+            self.clear()
+            self.draft.buffer.reset()
+            self._submit(text, follow_up)
+
+
+def _continue_line(editor: Editor) -> bool:
+    """Backslash, then Enter, is a new line in any terminal."""
+    buffer = editor.buffer
+    if continued := buffer.just_typed("\\"):
+        buffer.replace(buffer.caret - 1, buffer.caret, "\n")
+    return continued
+
+
+def _edit(editor: Editor, key: str, action: str | None, character: str | None) -> bool:
+    buffer = editor.buffer
+    if action == "newline":
+        buffer.type("\n")
+    elif key in EDITS and (action is None or (action == "quit" and buffer.text)):
+        EDITS[key](buffer)
+    elif character and action is None:
+        buffer.type(character)
+    else:
+        return False
+    return True

@@ -1,0 +1,76 @@
+"""The editing keys, as readline has them."""
+
+from collections.abc import Callable
+
+from rich.cells import split_graphemes
+
+from tui.composer.buffer import Buffer
+
+_LONGEST_CLUSTER = 32
+
+
+def _left(buffer: Buffer) -> int:
+    start = max(buffer.line_start, buffer.caret - _LONGEST_CLUSTER)
+    spans = split_graphemes(_measurable(buffer.text[start : buffer.caret]))[0]
+    return start + spans[-1][0] if spans else max(0, buffer.caret - 1)
+
+
+def _right(buffer: Buffer) -> int:
+    end = min(buffer.line_end, buffer.caret + _LONGEST_CLUSTER)
+    spans = split_graphemes(_measurable(buffer.text[buffer.caret : end]))[0]
+    return buffer.caret + spans[0][1] if spans else min(len(buffer.text), buffer.caret + 1)
+
+
+def _measurable(text: str) -> str:
+    """Tabs and folded pastes have no width of their own, and would join their neighbours."""
+    return "".join(c if c.isprintable() or c == "\u200d" else " " for c in text)
+
+
+def _in_word(character: str) -> bool:
+    return character.isalnum() or "\ud800" <= character <= "\udfff"
+
+
+def _word_left(buffer: Buffer, inside: Callable[[str], bool] = _in_word) -> int:
+    at = buffer.caret
+    for wanted in (False, True):
+        while at and inside(buffer.text[at - 1]) == wanted:
+            at -= 1
+    return at
+
+
+def _word_right(buffer: Buffer) -> int:
+    at = buffer.caret
+    for wanted in (False, True):
+        while at < len(buffer.text) and _in_word(buffer.text[at]) == wanted:
+            at += 1
+    return at
+
+
+def _kill_to_start(buffer: Buffer) -> None:
+    buffer.kill(min(buffer.line_start, _left(buffer)), buffer.caret)
+
+
+def _kill_to_end(buffer: Buffer) -> None:
+    buffer.kill(buffer.caret, max(buffer.line_end, _right(buffer)))
+
+
+_EDITS: dict[str, Callable[[Buffer], None]] = {
+    "left ctrl+b shift+left": lambda b: b.move(_left(b)),
+    "right ctrl+f shift+right": lambda b: b.move(_right(b)),
+    "alt+b alt+left ctrl+left": lambda b: b.move(_word_left(b)),
+    "alt+f alt+right ctrl+right": lambda b: b.move(_word_right(b)),
+    "home ctrl+a super+left": lambda b: b.move(b.line_start),
+    "end ctrl+e super+right": lambda b: b.move(b.line_end),
+    "backspace shift+backspace ctrl+h": lambda b: b.replace(_left(b), b.caret, ""),
+    "delete ctrl+d": lambda b: b.replace(b.caret, _right(b), ""),
+    "ctrl+w": lambda b: b.kill(_word_left(b, lambda c: not c.isspace()), b.caret),
+    "alt+backspace ctrl+backspace": lambda b: b.kill(_word_left(b), b.caret),
+    "alt+d alt+delete ctrl+delete": lambda b: b.kill(b.caret, _word_right(b)),
+    "ctrl+u super+backspace": _kill_to_start,
+    "ctrl+k": _kill_to_end,
+    "ctrl+y": lambda b: b.paste(b.killed),
+    "ctrl+x": Buffer.unfold,
+    "ctrl+underscore ctrl+minus ctrl+slash ctrl+shift+minus super+z": Buffer.undo,
+    "alt+z ctrl+shift+z shift+super+z": Buffer.redo,
+}
+EDITS = {key: edit for keys, edit in _EDITS.items() for key in keys.split()}

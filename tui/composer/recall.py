@@ -1,0 +1,51 @@
+"""Going back through earlier prompts, with Up or by searching."""
+
+from tui.composer.buffer import Buffer
+from tui.history import History
+
+
+class Recall:
+    """Up and Down. As in readline, the draft and any changes survive moving away from them."""
+
+    def __init__(self, history: History, buffer: Buffer) -> None:
+        self._history, self._buffer = history, buffer
+        self._texts: list[str] = []  # earlier prompts, then the draft
+        self._index = 0
+        self._as_recalled: str | None = None
+
+    @property
+    def browsing(self) -> bool:
+        """Whether the buffer holds an earlier prompt, untouched."""
+        return self._away and self._buffer.text == self._as_recalled
+
+    @property
+    def draft(self) -> str:
+        """What the user wrote, as opposed to what they are only looking at."""
+        return self._texts[-1] if self.browsing and self._texts[-1] else self._buffer.expanded
+
+    @property
+    def _away(self) -> bool:
+        return self._index < len(self._texts) - 1
+
+    def step(self, step: int) -> None:
+        if not self._away:
+            self._texts = [*self._history.entries(), ""] if step < 0 else [""]
+            self._index = len(self._texts) - 1
+        if 0 <= self._index + step < len(self._texts):
+            self._texts[self._index] = self._buffer.expanded
+            self._index += step
+            self._buffer.reset(self._texts[self._index])
+            self._as_recalled = self._buffer.text
+
+    def finish(self) -> None:
+        """Keep the buffer as it is. A draft that was set aside goes into the history."""
+        if self._away:
+            self._history.add(self._texts[-1])
+        self._texts, self._index = [], 0
+
+
+def search(history: History, query: str) -> list[str]:
+    """Earlier prompts that hold every word of the query, newest first."""
+    words = query.casefold().split()
+    entries = ((entry, entry.casefold()) for entry in reversed(history.entries()))
+    return [entry for entry, folded in entries if all(word in folded for word in words)]

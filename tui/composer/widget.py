@@ -1,0 +1,266 @@
+"""The composer: one widget that paints the queue, the popup and the editor row by row.
+
+Textual's TextArea would cost start-up time, and a layout pass for many keys.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from textual import events
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from engine.protocol.commands import Command, SetDraft
+from engine.protocol.items import Attachment, QueuedMessage
+from themes.schema import Theme
+from tui import mentions
+from tui.completion import Completion
+from tui.composer.files import FileIndex
+from tui.composer.inks import Inks
+from tui.composer.prompt import Prompt
+from tui.composer.view import View
+from tui.keymap import Keymap
+from tui.plaintext import printable
+from tui.terminal.driver import driver_of
+from tui.terminal.paint import paint_now
+
+DRAFT_DELAY = 0.25
+MAX_PASTE = 5_000_000
+
+
+class Composer(Widget, can_focus=True):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Composer { width: 1fr; height: auto; }"
+
+    @dataclass
+    class Submitted(Message):
+        """A message, a command or a shell line."""
+
+        text: str
+        attachments: tuple[Attachment, ...]
+        follow_up: bool
+
+    @dataclass
+    class CommandRequested(Message):
+        command: Command
+
+    @dataclass
+    class Noticed(Message):
+        text: str
+
+    def __init__(
+        self,
+        keymap: Keymap,
+        theme: Theme,
+        complete_command: Callable[[str], Sequence[Completion]],
+        id: str | None = None,
+    ) -> None:
+        super().__init__(id=id)
+        self.last_key_at = 0.0
+        self._keymap = keymap
+        self._prompt = Prompt(
+            complete_command, submit=self._submit, request=self._request, on_change=self._changed
+        )
+        self._view = View(self._prompt, keymap, Inks(theme))
+        self._picture = self._view.draw(80, 24, focused=True)
+        self._redraw_due = False
+        self._saved_draft: str | None = ""  # None if the session's copy is not known
+        self._draft_timer: asyncio.TimerHandle | None = None
+
+    @property
+    def text(self) -> str:
+        return self._prompt.draft.buffer.expanded
+
+    def set_text(self, text: str) -> None:
+        self._prompt.set_text(text)
+        self._changed()
+
+    def give_back(self, text: str) -> None:
+        """Put text ahead of the draft."""
+        self._prompt.give_back(text)
+        self._changed()
+
+    def insert(self, text: str) -> None:
+        self._prompt.draft.buffer.insert(text)
+        self._prompt.suggestions.update()
+        self._changed()
+
+    def clear(self) -> None:
+        """Empty the prompt. Up brings the text back."""
+        self._prompt.clear()
+        self._changed()
+
+    def dismiss(self) -> bool:
+        """Close a popup, a search or the queue's selection. False if none was open."""
+        dismissed = self._prompt.dismiss()
+        self._changed()
+        return dismissed
+
+    def focus_editor(self) -> None:
+        self.screen.set_focus(self, scroll_visible=False)
+
+    def set_folder(self, cwd: Path) -> None:
+        if cwd != self._prompt.suggestions.files.root:
+            self._prompt.suggestions.files = FileIndex(cwd)
+
+    def set_busy(self, busy: bool) -> None:
+        if busy != self._prompt.busy:
+            self._prompt.busy = busy
+            self._redraw_soon()
+
+    def set_queue(self, messages: Sequence[QueuedMessage]) -> None:
+        if list(messages) == self._prompt.queue.messages:
+            return
+        if orphan := self._prompt.queue.update(messages):
+            self.give_back(orphan)
+            self._notice("That message has left the queue. Your edit is in the prompt.")
+        self._redraw_soon()
+
+    def set_theme(self, theme: Theme) -> None:
+        self._view.inks = Inks(theme)
+        self._redraw_soon()
+
+    def save_draft(self) -> None:
+        """Send the draft now, if it has changed."""
+        if self._draft_timer:
+            self._draft_timer.cancel()
+            self._draft_timer = None
+        if (draft := self._prompt.recall.draft) != self._saved_draft:
+            self._saved_draft = draft
+            self._request(SetDraft(draft))
+
+    def handle_key(self, event: events.Key) -> bool:
+        """Apply a key at once. False if it is not the composer's."""
+        action = self._keymap.action(event.key)
+        if action == "suspend":
+            if driver := driver_of(self.app):
+                driver.suspend_process()
+        elif action == "external_editor":
+            self.run_worker(self._edit_outside())
+        elif action == "paste_image":
+            self.run_worker(self._attach_clipboard_image())
+        elif not self._prompt.handle(event.key, action, _typed(event)):
+            return False
+        self.last_key_at = time.monotonic()
+        self._changed()
+        return True
+
+    def handle_paste(self, text: str) -> None:
+        self.last_key_at = time.monotonic()
+        if len(text) > MAX_PASTE:
+            self._notice(
+                f"That paste is over {MAX_PASTE:,} characters. Save it to a file, and name the file."
+            )
+            return
+        self._prompt.paste(text)
+        self._changed()
+
+    def on_key(self, event: events.Key) -> None:
+        if self.handle_key(event):
+            event.stop().prevent_default()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        self.handle_paste(event.text)
+
+    def on_click(self, event: events.Click) -> None:
+        if offset := event.get_content_offset(self):
+            column, row = offset - self._picture.origin
+            self._prompt.editor.click(row, column)
+            self._prompt.suggestions.close()
+            self._redraw_soon()
+
+    def on_resize(self) -> None:
+        self._redraw_soon()
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        self._redraw_soon()  # in place of Textual's restyling, which nothing here depends on
+
+    def on_unmount(self) -> None:
+        if self._draft_timer:
+            self._draft_timer.cancel()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        self._picture = self._view.draw(width, viewport.height, focused=self.has_focus)
+        return len(self._picture.rows)
+
+    def render_line(self, y: int) -> Strip:
+        rows = self._picture.rows
+        strip = Strip(rows[y] if y < len(rows) else [])
+        return strip.adjust_cell_length(self.size.width, self._view.inks.text)
+
+    def _submit(self, text: str, follow_up: bool) -> None:
+        folder = self._prompt.suggestions.files.root
+        files = () if text.startswith("!") else mentions.attachments(text, folder)
+        self.post_message(self.Submitted(text, files, follow_up))
+        # The session drops its draft when it logs a message, but it never sees a command.
+        self._saved_draft = None if text.lstrip().startswith(("/", "!")) else ""
+
+    def _request(self, command: Command) -> None:
+        self.post_message(self.CommandRequested(command))
+
+    def _notice(self, text: str) -> None:
+        self.post_message(self.Noticed(text))
+
+    def _changed(self) -> None:
+        if not self._draft_timer:
+            self._draft_timer = asyncio.get_running_loop().call_later(DRAFT_DELAY, self.save_draft)
+        self._redraw_soon()
+
+    def _redraw_soon(self) -> None:
+        """Keys that arrive together are drawn together."""
+        if self.is_mounted and not self._redraw_due:
+            self._redraw_due = True
+            asyncio.get_running_loop().call_soon(self._redraw)
+
+    def _redraw(self) -> None:
+        self._redraw_due = False
+        if not self.is_attached or not self.is_running or not (width := self.size.width):
+            return
+        before = self._picture.rows
+        self._picture = self._view.draw(width, self.app.size.height, focused=self.has_focus)
+        rows = self._picture.rows
+        if self.has_focus:  # input methods open their window at the terminal's cursor
+            self.app.cursor_position = self.content_region.offset + self._picture.caret
+        if len(rows) != self.size.height or len(rows) != len(before):
+            self.refresh(layout=len(rows) != len(before))
+        elif changed := [y for y, row in enumerate(rows) if row != before[y]]:
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
+            paint_now(self)
+
+    async def _edit_outside(self) -> None:
+        from tui.composer.outside import OutsideError, edit_in_editor
+
+        editor = self._prompt.editor
+        before = editor.buffer.expanded
+        try:
+            text = await edit_in_editor(self.app, before)
+        except OutsideError as error:
+            self._notice(str(error))
+            return
+        if editor is self._prompt.editor and editor.buffer.expanded == before:
+            editor.buffer.set(text)
+            self._prompt.suggestions.close()
+        else:  # the session gave text back meanwhile
+            self._prompt.give_back(text)
+        self._changed()
+
+    async def _attach_clipboard_image(self) -> None:
+        from tui.composer.outside import OutsideError, save_clipboard_image
+
+        try:
+            self._prompt.attach([str(await save_clipboard_image())])
+        except OutsideError as error:
+            self._notice(str(error))
+        self._changed()
+
+
+def _typed(event: events.Key) -> str | None:
+    """Not `Key.is_printable`, which leaves out joiners and the ideographic space."""
+    character = event.character
+    return printable(character).strip("\t\n") if character else None
