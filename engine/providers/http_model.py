@@ -1,9 +1,12 @@
 """A model behind an HTTP API."""
 
 import asyncio
+import contextlib
+import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from engine.config.models import ModelConfig, WireName
 from engine.protocol.items import Usage
@@ -11,10 +14,10 @@ from engine.protocol.stream import Retrying
 from engine.providers.body import BodyBuilder
 from engine.providers.draft import Draft
 from engine.providers.endpoint import Endpoint
+from engine.providers.facts import Facts
 from engine.providers.failures import LONGEST_WAIT, Failure
 from engine.providers.keys import KeySource
 from engine.providers.model import (
-    DEFAULT_CONTEXT_WINDOW,
     ContextOverflow,
     Emit,
     ModelError,
@@ -25,11 +28,20 @@ from engine.providers.model import (
 from engine.providers.traits import IMAGE_TYPES, PDF, traits_of
 from engine.providers.wires.base import Wire
 from engine.providers.wires.chat import Chat
+from engine.providers.wires.messages import Messages
+from engine.providers.wires.responses import Responses
 
 if TYPE_CHECKING:
     from engine.providers.connection import Connection
 
-WIRES: dict[WireName, type[Wire]] = {"openai-chat": Chat}
+WIRES: dict[WireName, type[Wire]] = {
+    "anthropic": Messages,
+    "openai": Responses,
+    "openai-chat": Chat,
+}
+
+_METADATA_TIMEOUT = 5
+_STAYS_OPEN = 30  # seconds for which a used connection is taken to be open still
 
 
 class HttpModel:
@@ -48,11 +60,13 @@ class HttpModel:
         self._keys = KeySource(endpoint, environ or {})
         traits = traits_of(endpoint, model_id, config)
         self._bodies = BodyBuilder(WIRES[endpoint.wire](endpoint, model_id, traits))
+        self._facts = Facts(endpoint, model_id, config)
         self._connection: Connection | None = None
+        self._open_until = 0.0
 
     @property
     def context_window(self) -> int:
-        return self._config.context_window or DEFAULT_CONTEXT_WINDOW
+        return self._facts.context_window
 
     def pending_download(self) -> str | None:
         return None
@@ -60,11 +74,62 @@ class HttpModel:
     async def prepare(self, report: Report) -> None:
         await self._keys.get()
         await self._connect()
+        await self._facts.gather(self._get)
 
     async def warm(self, request: Request) -> None:
         self._bodies.build(request)
+        if await self._facts.server_answered() or not self._endpoint.options.keep_alive:
+            return
+        if time.monotonic() > self._open_until:
+            # Any small request will do: httpx2 cannot open a connection without one.
+            await self._get(f"{self._endpoint.base_url}/models/{quote(self._bodies.wire.model_id)}")
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
+        if limit := self._config.max_output_tokens:
+            request = replace(request, max_tokens=min(limit, request.max_tokens or limit))
+        reply = await self._retry(request, emit)
+        await self._facts.after_reply(self._get)
+        return reply
+
+    def cost(self, usage: Usage) -> float | None:
+        return self._facts.cost(usage)
+
+    def refuses(self, media_type: str) -> str | None:
+        media_type = media_type.lower()
+        if media_type.startswith("text/") or self._bodies.wire.traits.takes(media_type):
+            return None
+        if media_type != PDF and media_type not in IMAGE_TYPES:
+            return f"Models cannot take {media_type}. Attach text, PNG, JPEG, GIF, WebP or PDF."
+        what, setting = ("PDFs", "pdfs") if media_type == PDF else ("images", "images")
+        return (
+            f"{self.name} cannot take {what}. Choose another model with /model, or if it can, "
+            f'set {setting} = true under [models."{self.name}"] in config.toml.'
+        )
+
+    async def aclose(self) -> None:
+        await self._facts.aclose()
+        if connection := self._connection:
+            self._connection = None
+            await connection.aclose()
+
+    async def _connect(self) -> "Connection":
+        if self._connection is None:
+            connection = await asyncio.to_thread(open_connection, self._endpoint)
+            # A loser of this race has opened no socket, so it needs no closing.
+            self._connection = self._connection or connection
+        return self._connection
+
+    def _headers(self, key: str | None) -> dict[str, str]:
+        return self._bodies.wire.headers | ({"authorization": f"Bearer {key}"} if key else {})
+
+    async def _get(self, url: str) -> Any:
+        self._open_until = time.monotonic() + _STAYS_OPEN
+        with contextlib.suppress(ModelError):
+            headers = self._headers(await self._keys.get())
+            return await (await self._connect()).get(url, headers, _METADATA_TIMEOUT)
+        return None
+
+    async def _retry(self, request: Request, emit: Emit) -> Reply:
         attempt = 0
         while True:
             key = await self._keys.get()
@@ -83,54 +148,27 @@ class HttpModel:
                 emit([Retrying(attempt, request.retries, delay, reason)])
                 await asyncio.sleep(delay)
 
-    def cost(self, usage: Usage) -> float | None:
-        return None
-
-    def refuses(self, media_type: str) -> str | None:
-        media_type = media_type.lower()
-        if media_type.startswith("text/") or self._bodies.wire.traits.takes(media_type):
-            return None
-        if media_type != PDF and media_type not in IMAGE_TYPES:
-            return f"Models cannot take {media_type}. Attach text, PNG, JPEG, GIF, WebP or PDF."
-        what, setting = ("PDFs", "pdfs") if media_type == PDF else ("images", "images")
-        return (
-            f"{self.name} cannot take {what}. Choose another model with /model, or if it can, "
-            f'set {setting} = true under [models."{self.name}"] in config.toml.'
-        )
-
-    async def aclose(self) -> None:
-        if connection := self._connection:
-            self._connection = None
-            await connection.aclose()
-
-    async def _connect(self) -> "Connection":
-        if self._connection is None:
-            connection = await asyncio.to_thread(_open_connection, self._endpoint)
-            # A loser of this race has opened no socket, so it needs no closing.
-            self._connection = self._connection or connection
-        return self._connection
-
-    def _headers(self, key: str | None) -> dict[str, str]:
-        return self._bodies.wire.headers | ({"authorization": f"Bearer {key}"} if key else {})
-
     async def _attempt(self, request: Request, key: str | None, emit: Emit) -> Reply:
         connection = await self._connect()
         wire, body = self._bodies.wire, self._bodies.build(request)
         draft = Draft(self._endpoint.provider, request.items)
         await connection.stream(wire.path, self._headers(key), body.data, wire.parser(draft), emit)
+        self._open_until = time.monotonic() + _STAYS_OPEN
         reply = draft.finish(body.binding)
         if reply.stop == "end" and not reply.item.calls and not reply.item.text.strip():
             raise Failure("passing", "the reply was empty")
         return reply
 
     async def _adapt(self, failure: Failure, request: Request, key: str | None) -> bool:
-        """Remove the cause of a refusal, where that can be done. Each remedy works once."""
+        """Learn from a refusal. True if that removed its cause, which each remedy does once."""
         wire = self._bodies.wire
         match failure.cause:
             case "key":
                 return await self._keys.has_another(key)
             case "reasoning":
                 return self._bodies.drop_reasoning(request.items)
+            case "overflow" if failure.window:
+                self._facts.served_window = failure.window
             case "images" if wire.traits.images:
                 # Otherwise one picture in the history would end the session.
                 self._bodies = BodyBuilder(replace(wire, traits=replace(wire.traits, images=False)))
@@ -163,7 +201,8 @@ class HttpModel:
         return ModelError(f"{name} refused the request: {reason}. Fix that, or {switch}.")
 
 
-def _open_connection(endpoint: Endpoint) -> "Connection":
+def open_connection(endpoint: Endpoint) -> "Connection":
+    """Blocks, mostly to import httpx2."""
     from engine.providers.connection import Connection
 
     return Connection(endpoint)

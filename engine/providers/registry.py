@@ -1,5 +1,6 @@
 """From a name such as `anthropic/claude-sonnet-5-6` to a model."""
 
+import asyncio
 from collections.abc import Mapping
 
 from engine.config.models import ModelConfig
@@ -7,7 +8,7 @@ from engine.config.schema import Config
 from engine.errors import UsageError
 from engine.protocol.views import ModelChoice
 from engine.providers.model import Model
-from engine.providers.table import LOCAL, PROVIDERS, endpoint_of, provider_names
+from engine.providers.table import LOCAL, PROVIDERS, endpoint_of, provider_names, well_known_models
 
 
 def open_model(
@@ -52,16 +53,21 @@ async def list_models(
     config: Config, environ: Mapping[str, str], detect: bool
 ) -> list[ModelChoice]:
     """The rows of the model picker. `detect` also asks the servers running on this machine."""
-    return [
-        ModelChoice(f"{name}/{model}") for name, row in PROVIDERS.items() for model in row.models
-    ]
+    from engine.providers.choices import hosted_choices, running_choices
+    from engine.providers.local.catalog import local_choices
+
+    sources = [hosted_choices(config, environ), asyncio.to_thread(local_choices)]
+    if detect:
+        sources.append(running_choices(config, environ))
+    found = await asyncio.gather(*sources)
+    return list({choice.name: choice for choices in found for choice in choices}.values())
 
 
 def _split_name(name: str, config: Config) -> tuple[str, str]:
     prefix, slash, model_id = (part.strip() for part in name.partition("/"))
     providers = provider_names(config)
     if not (prefix and model_id and model_id.isprintable()):
-        known = [f"{own}/{model}" for own, row in PROVIDERS.items() for model in row.models]
+        known = well_known_models()
         hint = _suggestion(prefix + slash, [*known, *config.models])
         raise UsageError(
             f"{name!r} is not a model name: write PROVIDER/ID, as in {known[0]}.{hint}"

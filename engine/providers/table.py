@@ -58,6 +58,10 @@ def provider_names(config: Config) -> list[str]:
     return list(dict.fromkeys((*PROVIDERS, LOCAL, *config.providers)))
 
 
+def well_known_models() -> list[str]:
+    return [f"{name}/{model}" for name, row in PROVIDERS.items() for model in row.models]
+
+
 def endpoint_of(
     name: str, config: Config, environ: Mapping[str, str], base_url: str | None = None
 ) -> Endpoint:

@@ -1,0 +1,52 @@
+"""What a server says about its own models."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+
+from engine.protocol.base import Data
+from engine.providers.endpoint import Endpoint
+
+Get = Callable[[str], Awaitable[Any]]  # the JSON at a URL, or None
+
+
+class ServedModel(Data):
+    id: str = ""
+    owned_by: str | None = None
+    max_input_tokens: int | None = None  # Anthropic
+    max_model_len: int | None = None  # vLLM
+    context_length: int | None = None  # OpenRouter, Ollama
+    context_window: int | None = None
+    name: str | None = None  # Ollama's id
+
+    @property
+    def window(self) -> int | None:
+        sizes = self.max_input_tokens, self.max_model_len, self.context_length, self.context_window
+        return next((size for size in sizes if size and size > 0), None)
+
+
+async def served_models(endpoint: Endpoint, get: Get) -> list[ServedModel]:
+    paging = "?limit=1000" if endpoint.wire == "anthropic" else ""
+    return _rows(await get(f"{endpoint.base_url}/models{paging}"), "data")
+
+
+async def served_window(endpoint: Endpoint, model_id: str, get: Get) -> int | None:
+    root = endpoint.base_url.removesuffix("/v1")
+    if endpoint.provider == "ollama":
+        # Only a loaded model has a window, usually far below what it was trained for.
+        loaded = _rows(await get(f"{root}/api/ps"), "models")
+        return next((m.window for m in loaded if m.name in (model_id, f"{model_id}:latest")), None)
+    models = await served_models(endpoint, get)
+    if any(model.owned_by == "llamacpp" for model in models):
+        match await get(f"{root}/props"):
+            case {"default_generation_settings": {"n_ctx": int(size)}} if size > 0:
+                return size
+    return next((model.window for model in models if model.id == model_id), None)
+
+
+def _rows(document: Any, key: str) -> list[ServedModel]:
+    try:
+        return msgspec.convert(document[key], list[ServedModel])
+    except (LookupError, TypeError, ValueError, msgspec.ValidationError):
+        return []

@@ -1,0 +1,165 @@
+"""Anthropic Messages."""
+
+import json
+from collections.abc import Sequence
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from engine.protocol.items import (
+    AssistantItem,
+    Attachment,
+    Block,
+    TextBlock,
+    ThinkingBlock,
+    ToolResult,
+    ToolResultsItem,
+    ToolSpec,
+    ToolUseBlock,
+    Usage,
+    UserItem,
+)
+from engine.providers.draft import Draft, Part, Stop
+from engine.providers.failures import from_error
+from engine.providers.model import Request
+from engine.providers.repair import Message
+from engine.providers.traits import PDF
+from engine.providers.wires.base import Json, Parser, Wire, count, only_text
+
+_STOPS: dict[str, Stop] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+    "pause_turn": "pause",
+}
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_MAX_TOKENS = 32_000
+_BUDGETS = {"low": 2_048, "medium": 8_192, "high": 16_384}
+_SMALLEST_BUDGET = 1_024
+
+
+class MessagesParser(Parser):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._parts: dict[int, Part] = {}
+
+    def on_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._on_delta(self._parts[event["index"]], event["delta"])
+            case "content_block_start":
+                self._parts[event["index"]] = self._open(event["content_block"])
+            case "message_start":
+                self._count(event["message"].get("usage"))
+            case "message_delta":
+                self._count(event.get("usage"))
+                if reason := event["delta"].get("stop_reason"):
+                    self.draft.stop = _STOPS.get(reason, "end")
+                if reason == "schema_enforcement_failed":
+                    self.draft.calls_problem = "The arguments did not match the tool's schema."
+            case "message_stop":
+                self.end()
+            case _ if event.get("error"):
+                raise from_error(event)
+
+    def _open(self, block: Json) -> Part:
+        draft, kind = self.draft, block["type"]
+        if kind == "tool_use":
+            part = draft.open_call(block.get("id") or "", block["name"])
+            if block.get("input"):
+                draft.write(part, json.dumps(block["input"]))
+        elif kind in ("text", "thinking"):
+            part = draft.open(kind)
+            draft.write(part, block.get(kind))
+            if block.get("signature"):
+                part.opaque["signature"] = block["signature"]
+        else:
+            part = draft.open("opaque")
+            part.opaque.update(block)
+        return part
+
+    def _on_delta(self, part: Part, delta: Json) -> None:
+        if signature := delta.get("signature"):
+            part.opaque["signature"] = part.opaque.get("signature", "") + signature
+        elif part.kind != "opaque":
+            self.draft.write(part, delta.get("partial_json" if part.kind == "call" else part.kind))
+
+    def _count(self, usage: Json | None) -> None:
+        """Each count is a running total, and may be left out of later events."""
+        counts = {name: n for name in Usage.__struct_fields__ if (n := count(usage, name))}
+        self.draft.usage = replace(self.draft.usage, **counts)
+
+
+class Messages(Wire):
+    path = "/messages"
+    parser = MessagesParser
+    headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+    binds_reasoning = True
+
+    def options(self, request: Request) -> Json:
+        limit = request.max_tokens or _MAX_TOKENS
+        # This marker follows the end of the history by itself, so no message ever changes.
+        fields: Json = {"max_tokens": limit, **_CACHED}
+        effort = self.traits.effort(request.reasoning)
+        if effort == "none":
+            fields["thinking"] = {"type": "disabled"}
+        elif self.traits.budgeted:
+            if (budget := min(_BUDGETS.get(effort or "", 0), limit // 2)) >= _SMALLEST_BUDGET:
+                fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        elif effort or self.traits.reasons:
+            fields["thinking"] = {"type": "adaptive", "display": "summarized"}
+            if effort:
+                fields["output_config"] = {"effort": "low" if effort == "minimal" else effort}
+        return fields
+
+    def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
+        fields: Json = {"tools": tools} if tools else {}
+        if system:
+            # Marked too, so that it stays cached across compactions and sessions.
+            fields["system"] = [{"type": "text", "text": system, **_CACHED}]
+        return fields, []
+
+    def messages(self, message: Message, with_reasoning: bool) -> list[Json]:
+        match message:
+            case UserItem():
+                return [{"role": "user", "content": list(map(_part, self.content(message)))}]
+            case ToolResultsItem():
+                return [{"role": "user", "content": list(map(self._result, message.results))}]
+            case AssistantItem():
+                blocks = (self._block(block, with_reasoning) for block in message.blocks)
+                return [{"role": "assistant", "content": [block for block in blocks if block]}]
+
+    def _result(self, result: ToolResult) -> Json:
+        parts = list(self.content(result))
+        content = only_text(parts) or list(map(_part, parts))
+        block: Json = {"type": "tool_result", "tool_use_id": result.tool_use_id, "content": content}
+        return block | {"is_error": True} if result.is_error else block
+
+    def _block(self, block: Block, with_reasoning: bool) -> Json | None:
+        own = self.own(block) if with_reasoning else {}
+        match block:
+            case TextBlock():
+                return {"type": "text", "text": block.text}
+            case ToolUseBlock():
+                return {
+                    "type": "tool_use",
+                    "id": block.id,
+                    "name": block.name,
+                    "input": block.input,
+                }
+            case ThinkingBlock() if "signature" in own:
+                return {
+                    "type": "thinking",
+                    "thinking": block.thinking,
+                    "signature": own["signature"],
+                }
+        return own if own.get("type") == "redacted_thinking" else None
+
+
+def _part(part: str | Attachment) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part.media_type, "data": part.data}
+    if part.media_type == PDF:
+        return {"type": "document", "source": source, "title": part.name}
+    return {"type": "image", "source": source}

@@ -1,0 +1,157 @@
+"""OpenAI Responses. Nothing is stored on the server: reasoning travels encrypted."""
+
+from collections.abc import Sequence
+
+from engine.protocol.items import (
+    AssistantItem,
+    Attachment,
+    Block,
+    TextBlock,
+    ToolResult,
+    ToolResultsItem,
+    ToolSpec,
+    ToolUseBlock,
+    UserItem,
+)
+from engine.providers.draft import Draft, Part
+from engine.providers.failures import from_error
+from engine.providers.model import Request
+from engine.providers.repair import Message
+from engine.providers.text import encode_json
+from engine.providers.traits import PDF
+from engine.providers.wires.base import Json, Parser, Wire, data_url, only_text, openai_usage
+
+_REPLAYED = ("type", "id", "summary", "encrypted_content")
+
+
+class ResponsesParser(Parser):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._parts: dict[str | int, Part] = {}
+
+    def on_event(self, event: Json) -> None:
+        draft = self.draft
+        match event.get("type", "").removeprefix("response."):
+            case "output_text.delta" | "refusal.delta":
+                draft.write(self._find(event) or draft.current("text"), event["delta"])
+            case "reasoning_summary_text.delta" | "reasoning_text.delta":
+                draft.write(self._find(event) or draft.current("thinking"), event["delta"])
+            case "function_call_arguments.delta":
+                draft.write(self._find(event) or draft.parts[-1], event["delta"])
+            case "reasoning_summary_part.added":
+                if (part := self._find(event)) and part.pieces:
+                    draft.write(part, "\n\n")
+            case "output_item.added":
+                self._open(event)
+            case "output_item.done":
+                if part := self._find(event) or self._open(event):
+                    self._close(part, event["item"])
+            case "completed" | "incomplete":
+                self._finish(event["response"])
+            case "failed":
+                raise from_error(event["response"].get("error") or "the response failed")
+            case kind if kind == "error" or event.get("error"):
+                raise from_error(event)
+
+    @staticmethod
+    def _key(event: Json) -> str | int:
+        """llama.cpp sends no `output_index`."""
+        item = event.get("item") or {}
+        key: str | int = event.get("output_index", event.get("item_id") or item.get("id", ""))
+        return key
+
+    def _find(self, event: Json) -> Part | None:
+        return self._parts.get(self._key(event))
+
+    def _open(self, event: Json) -> Part | None:
+        item = event["item"]
+        match item["type"]:
+            case "function_call":
+                part = self.draft.open_call(item.get("call_id") or "", item["name"])
+            case "reasoning":
+                part = self.draft.open("thinking")
+            case "message":
+                part = self.draft.open("text")
+            case _:
+                return None
+        self._parts[self._key(event)] = part
+        return part
+
+    def _close(self, part: Part, item: Json) -> None:
+        if not part.pieces:  # it came whole, with no deltas
+            pieces = item.get("summary") or item.get("content") or ()
+            text = "\n\n".join(piece.get("text", "") for piece in pieces)
+            self.draft.write(part, item.get("arguments") or text)
+        if item.get("encrypted_content"):
+            part.opaque.update({key: item[key] for key in _REPLAYED if key in item})
+        if item.get("phase"):
+            part.opaque["phase"] = item["phase"]
+
+    def _finish(self, response: Json) -> None:
+        if usage := response.get("usage"):
+            self.draft.usage = openai_usage(usage, "input_tokens", "output_tokens")
+        if details := response.get("incomplete_details"):
+            self.draft.stop = "refusal" if details.get("reason") == "content_filter" else "length"
+        self.end()
+
+
+class Responses(Wire):
+    path = "/responses"
+    parser = ResponsesParser
+    history_field = "input"
+
+    def options(self, request: Request) -> Json:
+        fields: Json = {"store": False}
+        effort = self.traits.effort(request.reasoning)
+        if effort or self.traits.reasons:
+            fields["reasoning"] = {"summary": "auto"} | ({"effort": effort} if effort else {})
+            fields["include"] = ["reasoning.encrypted_content"]
+        if request.max_tokens:
+            fields["max_output_tokens"] = request.max_tokens
+        if request.cache_key:
+            fields["prompt_cache_key"] = request.cache_key[:64]
+        return fields
+
+    def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
+        fields: Json = {"tools": [_tool(tool) for tool in tools]} if tools else {}
+        return fields | ({"instructions": system} if system else {}), []
+
+    def messages(self, message: Message, with_reasoning: bool) -> list[Json]:
+        match message:
+            case UserItem():
+                return [{"role": "user", "content": list(map(_part, self.content(message)))}]
+            case ToolResultsItem():
+                return [self._output(result) for result in message.results]
+            case AssistantItem():
+                items = (self._item(block, with_reasoning) for block in message.blocks)
+                return [item for item in items if item]
+
+    def _output(self, result: ToolResult) -> Json:
+        parts = list(self.content(result))
+        output = only_text(parts) or list(map(_part, parts))
+        return {"type": "function_call_output", "call_id": result.tool_use_id, "output": output}
+
+    def _item(self, block: Block, with_reasoning: bool) -> Json | None:
+        own = self.own(block)
+        match block:
+            case TextBlock():
+                phase = {"phase": own["phase"]} if "phase" in own else {}
+                return {"type": "message", "role": "assistant", "content": block.text, **phase}
+            case ToolUseBlock():
+                call = {"name": block.name, "arguments": encode_json(block.input).decode()}
+                return {"type": "function_call", "call_id": block.id, **call}
+        return own if with_reasoning and "encrypted_content" in own else None
+
+
+def _tool(tool: ToolSpec) -> Json:
+    # Strict mode, the default here, would make every optional argument required.
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+    return {"type": "function", **function, "strict": False}
+
+
+def _part(part: str | Attachment) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.media_type == PDF:
+        return {"type": "input_file", "filename": part.name, "file_data": data_url(part)}
+    return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
