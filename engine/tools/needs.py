@@ -1,0 +1,48 @@
+"""What a call would do, in the terms that permissions judge."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Reads:
+    path: Path
+    recursive: bool = False  # shows what the files below it hold, whatever the rules say
+
+
+@dataclass(frozen=True, slots=True)
+class Writes:
+    path: Path
+    by_command: bool = False  # read off a command's arguments; the command is judged as well
+
+
+@dataclass(frozen=True, slots=True)
+class Runs:
+    """One command of a shell line. A word that is only known once it runs is None."""
+
+    words: tuple[str | None, ...]
+    text: str
+    read_only: bool = False
+    wrapper: bool = False  # only runs another command, which is judged by itself
+    assigns: tuple[str, ...] = ()  # NAME=value words before it that may change what it does
+
+
+@dataclass(frozen=True, slots=True)
+class Unclear:
+    """A part of a shell line whose effect cannot be told beforehand."""
+
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Uses:
+    """A tool with effects that Tiller cannot see. Rules match `subject`, such as a domain."""
+
+    subject: str = ""
+
+
+Need = Reads | Writes | Runs | Unclear | Uses
+
+
+def only_reads(need: Need) -> bool:
+    return isinstance(need, Reads) or (isinstance(need, Runs) and (need.read_only or need.wrapper))

@@ -1,0 +1,1 @@
+"""Decides whether a call runs, asks or is denied."""

@@ -1,0 +1,160 @@
+"""Judges what a call needs: deny rules first, then protected paths, then allow rules and mode."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import assert_never
+
+from engine.protocol.items import Mode
+from engine.tools.needs import Need, Reads, Runs, Unclear, Uses, Writes, only_reads
+from engine.tools.output import spill_dir
+from engine.tools.permissions.protected import protected_why, runs_later
+from engine.tools.permissions.rulebook import Rulebook
+from engine.tools.permissions.rules import Rule
+from engine.tools.permissions.suggestions import command_rule, path_rule
+from engine.tools.verdicts import Reject
+from engine.tools.workspace import Workspace, real
+
+_SEARCHED_FILES = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """A reason to ask. `rule` would settle it for good."""
+
+    why: str
+    rule: str | None = None
+    protected: bool = False
+
+
+def read_denial(rules: Rulebook, path: Path) -> Rule | None:
+    return _path_denial(rules, "read", path)
+
+
+def _path_denial(rules: Rulebook, access: str, path: Path) -> Rule | None:
+    names = {Path(os.path.normpath(path)), real(path.parent) / path.name, real(path)}
+    covering = (rule for rule in rules.deny for name in names if rule.covers_path(access, name))
+    return next(covering, None)
+
+
+def _spellings(run: Runs) -> list[tuple[str | None, ...]]:
+    """A denied program stays denied by any path, and with options before its subcommand."""
+    program, *rest = run.words
+    tails = [rest]
+    while rest and (rest[0] or "").startswith("-") and len(tails) < 20:
+        has_value = rest[0] in ("-C", "-c", "--git-dir", "--work-tree")
+        tails.append(rest := rest[1 + (has_value and program == "git") :])
+    names = {program, program and program.rpartition("/")[2].lower()}
+    return [(name, *tail) for name in names for tail in tails]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    workspace: Workspace
+    rules: Rulebook
+    mode: Mode
+    tool: str
+
+    def judge(self, needs: Sequence[Need]) -> Reject | list[Concern]:
+        """No concerns means that the call may run. Blocking."""
+        whole_tool = (r for r in self.rules.deny if r.pattern is None and r.names(self.tool))
+        if rule := next(whole_tool, None) or next(filter(None, map(self._denial, needs)), None):
+            return Reject(f"Denied by the rule {rule.text}. Do not try to get around it.")
+        if self.mode == "plan" and not all(map(only_reads, needs)):
+            return Reject("Denied: plan mode only allows reading. Finish by presenting a plan.")
+        concerns = list(dict.fromkeys(filter(None, map(self._concern, needs))))
+        if concerns and self.mode == "dontask":
+            return Reject(f"Denied: dontask mode asks for no approval. {concerns[0].why}")
+        return concerns
+
+    def _denial(self, need: Need) -> Rule | None:
+        match need:
+            case Reads(path):
+                return _path_denial(self.rules, "read", path)
+            case Writes(path):
+                return _path_denial(self.rules, "edit", path)
+            case Runs():
+                spellings = [*_spellings(need), (*need.assigns, *need.words)]
+                return next(
+                    (r for r in self.rules.deny if any(map(r.surely_covers, spellings))), None
+                )
+            case Uses(subject):
+                return next(
+                    (r for r in self.rules.deny if r.covers_subject(self.tool, subject)), None
+                )
+        return None
+
+    def _concern(self, need: Need) -> Concern | None:
+        match need:
+            case Reads():
+                return self._about_reading(need)
+            case Writes():
+                return self._about_writing(need)
+            case Runs():
+                return self._about_running(need)
+            case Unclear(why):
+                if self._unrestricted() and not any(r.words or r.paths for r in self.rules.deny):
+                    return None
+                return Concern(f"The command cannot be checked against the rules: {why}.")
+            case Uses(subject):
+                allowed = any(rule.covers_subject(self.tool, subject) for rule in self.rules.allow)
+                if allowed or self.mode == "bypass":
+                    return None
+                rule = f"{self.tool}({subject})" if subject else self.tool
+                return Concern(f"No rule allows {rule}.", rule)
+        assert_never(need)
+
+    def _unrestricted(self) -> bool:
+        """Whether the mode or a bare rule lets this tool do anything that is not forbidden."""
+        bare = (rule for rule in self.rules.allow if rule.pattern is None)
+        return self.mode == "bypass" or any(rule.names(self.tool) for rule in bare)
+
+    def _allows(self, access: str, path: Path) -> bool:
+        target = real(path)
+        return self._unrestricted() or any(r.covers_path(access, target) for r in self.rules.allow)
+
+    def _about_reading(self, need: Reads) -> Concern | None:
+        target = real(need.path)
+        name = self.workspace.show(target)
+        if need.recursive and self._may_hold_denied(target):
+            return Concern(f"A search of {name} may show files that a deny rule covers.")
+        if self.workspace.holds(target) or target.is_relative_to(real(spill_dir())):
+            return None
+        if self._allows("read", target):
+            return None
+        rule = path_rule("read", target, self.workspace)
+        return Concern(f"{name} is outside the workspace.", rule)
+
+    def _may_hold_denied(self, folder: Path) -> bool:
+        rules = [rule for rule in self.rules.deny if rule.paths and rule.tool == "read"]
+        seen = 0
+        for parent, _, names in os.walk(folder) if rules else ():
+            seen += len(names) + 1
+            files = (Path(parent, name) for name in names)
+            if seen > _SEARCHED_FILES or any(
+                r.covers_path("read", f) for f in files for r in rules
+            ):
+                return True
+        return False
+
+    def _about_writing(self, need: Writes) -> Concern | None:
+        name = self.workspace.show(real(need.path))
+        if why := protected_why(need.path, self.workspace):
+            return Concern(why, protected=True)
+        if self.mode != "bypass" and runs_later(need.path, self.workspace):
+            return Concern(f"Other tools run what {name} holds.")
+        if need.by_command or self.mode == "edit" or self._allows("edit", need.path):
+            return None
+        rule = path_rule("edit", need.path, self.workspace)
+        return Concern(f"No rule allows changing {name}.", rule)
+
+    def _about_running(self, need: Runs) -> Concern | None:
+        for rule in self.rules.deny:
+            if any(map(rule.may_cover, _spellings(need))):
+                return Concern(f"`{need.text}` may turn out to match the deny rule {rule.text}.")
+        if only_reads(need) or self._unrestricted():
+            return None
+        if any(rule.surely_covers((*need.assigns, *need.words)) for rule in self.rules.allow):
+            return None
+        return Concern(f"No rule allows `{need.text}`.", command_rule(need))

@@ -1,0 +1,57 @@
+"""The rules in force: those of the config, and those that the user saved with "always"."""
+
+from engine.config.choices import choices_path, load_choices, save_choice
+from engine.config.permissions import PermissionsConfig
+from engine.errors import UsageError
+from engine.tools.permissions.rules import Rule, parse_rule
+from engine.tools.workspace import Workspace
+
+
+class Rulebook:
+    def __init__(self, workspace: Workspace, config: PermissionsConfig) -> None:
+        self._workspace = workspace
+        self._configured = [parse_rule(text, workspace, deny=False) for text in config.allow]
+        self.deny = [parse_rule(text, workspace, deny=True) for text in config.deny]
+        self._saved = self._load()
+
+    @property
+    def allow(self) -> list[Rule]:
+        return self._configured + self._saved
+
+    def remember(self, texts: list[str]) -> None:
+        self._save([rule.text for rule in self._load()] + texts)
+
+    def forget(self, text: str) -> bool:
+        saved = [rule.text for rule in self._load()]
+        if text in saved:
+            self._save([other for other in saved if other != text])
+        return text in saved
+
+    def describe(self) -> str:
+        groups = {
+            "Denied": self.deny,
+            "Allowed": self._configured,
+            "Always allowed in this project": self._saved,
+        }
+        blocks = [
+            "\n".join([f"{title}:", *(f"  {rule.text}" for rule in rules)])
+            for title, rules in groups.items()
+            if rules
+        ]
+        return "\n\n".join(blocks) or "No permission rules are set."
+
+    def _load(self) -> list[Rule]:
+        try:
+            texts = load_choices().get("always_allow", {}).get(str(self._workspace.cwd), [])
+            return [parse_rule(text, self._workspace, deny=False) for text in texts]
+        except (AttributeError, TypeError):
+            raise UsageError(
+                f"[always_allow] in {choices_path()} must map folders to lists of rules. "
+                "Fix or delete that table."
+            ) from None
+
+    def _save(self, texts: list[str]) -> None:
+        texts = list(dict.fromkeys(texts))
+        rules = [parse_rule(text, self._workspace, deny=False) for text in texts]
+        save_choice("always_allow", str(self._workspace.cwd), value=texts or None)
+        self._saved = rules

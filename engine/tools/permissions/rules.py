@@ -1,0 +1,122 @@
+"""Allow and deny rules: `tool` or `tool(pattern)`."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from engine.errors import UsageError
+from engine.tools.globs import translate
+from engine.tools.workspace import Workspace, real
+
+_RULE = re.compile(r"\s*([\w*.:-]+)\s*(?:\((.*\S.*)\))?\s*", re.S)
+_PATH_TOOLS = {"read": "read", "glob": "read", "grep": "read", "edit": "edit", "write": "edit"}
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    text: str
+    tool: str  # lower case; `*` is a wildcard
+    pattern: str | None = None
+    words: tuple[str, ...] = ()  # of a `bash` pattern
+    paths: re.Pattern[str] | None = None  # of a path pattern
+
+    def names(self, tool: str) -> bool:
+        tool = tool.lower()
+        whole_server = self.tool.startswith("mcp__") and tool.startswith(f"{self.tool}__")
+        return whole_server or fnmatchcase(tool, self.tool)
+
+    def covers_path(self, access: str, path: Path) -> bool:
+        """`access` is "read" or "edit"."""
+        if self.paths is None:
+            return self.pattern is None and self.names(access)
+        return _PATH_TOOLS[self.tool] == access and bool(self.paths.fullmatch(str(path)))
+
+    def covers_subject(self, tool: str, subject: str) -> bool:
+        return self.names(tool) and (self.pattern is None or _like(subject, self.pattern))
+
+    def surely_covers(self, words: tuple[str | None, ...]) -> bool:
+        """Whether the command matches, whatever its unknown words turn out to be."""
+        return bool(self.words) and _match(self.words, words, hopeful=False)
+
+    def may_cover(self, words: tuple[str | None, ...]) -> bool:
+        pattern = tuple(word for word in self.words if not _ASSIGNMENT.match(word))
+        return bool(pattern) and _match(pattern, words, hopeful=True)
+
+
+def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
+    try:
+        if not (parts := _RULE.fullmatch(text)):
+            raise ValueError("it is neither TOOL nor TOOL(PATTERN)")
+        tool, pattern = parts[1].lower(), parts[2] and parts[2].strip()
+        if pattern is None or (tool, pattern) == ("bash", "*"):
+            return Rule(text, tool)
+        if tool == "bash":
+            return Rule(text, tool, pattern, words=_command_words(pattern))
+        if tool in _PATH_TOOLS:
+            return Rule(text, tool, pattern, paths=_path_pattern(pattern, workspace, deny))
+        return Rule(text, tool, pattern)
+    except (ValueError, re.error) as error:
+        raise UsageError(
+            f"The permission rule {text!r} is malformed: {error}. "
+            "Rules look like bash(pytest *), edit(src/**), read(.env) or mcp__server__*."
+        ) from None
+
+
+def _command_words(pattern: str) -> tuple[str, ...]:
+    pattern = re.sub(r"(?<=\S):\*$", " *", pattern)  # other agents write `npm test:*`
+    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", pattern)
+    if re.search(r"[;&|<>]", unquoted):
+        raise ValueError("a rule names one command, without ; & | < or >")
+    return tuple(shlex.split(pattern))
+
+
+def _path_pattern(pattern: str, workspace: Workspace, deny: bool) -> re.Pattern[str]:
+    """As in .gitignore, a bare name counts at any depth and a folder includes what is in it."""
+    pattern = pattern.rstrip("/") or "/"
+    if "/" not in pattern and pattern not in ("~", ".", ".."):
+        pattern = f"**/{pattern}"
+    if deny and pattern.startswith("**/"):
+        pattern = f"/{pattern}"
+    fixed = re.match(r"(?:[^*?\[{]*(?:/|$))?", pattern)
+    assert fixed
+    start, rest = workspace.locate(fixed[0]), pattern[fixed.end() :]
+    starts = {os.path.normpath(start)}
+    # An allow rule must not reach further because the project has turned its folder into a link.
+    if deny or not start.is_relative_to(workspace.cwd):
+        starts.add(str(real(start)))
+    either = "|".join(re.escape(start.rstrip("/")) for start in starts)
+    below = translate(f"/{rest}") if rest else ""
+    # Some file systems ignore letter case.
+    return re.compile(f"(?:{either}){below}(?:/.*)?", re.S | (re.I if deny else 0))
+
+
+def _like(word: str, pattern: str) -> bool:
+    return fnmatchcase(word, re.sub(r"[\[?]", r"[\g<0>]", pattern))
+
+
+def _match(pattern: tuple[str, ...], words: tuple[str | None, ...], hopeful: bool) -> bool:
+    """A lone `*` is any number of words. So is an unknown word, if `hopeful`."""
+    if pattern[-1].endswith("*") and pattern[-1] != "*":
+        pattern += ("*",)
+
+    def skipping_stars(places: set[int]) -> set[int]:
+        for place, part in enumerate(pattern):
+            if place in places and part == "*":
+                places.add(place + 1)
+        return places
+
+    places = skipping_stars({0})
+    for word in words:
+        if word is None and hopeful and places:
+            places = set(range(min(places), len(pattern) + 1))
+            continue
+        open_places = places - {len(pattern)}
+        places = skipping_stars(
+            {place for place in open_places if pattern[place] == "*"}
+            | {p + 1 for p in open_places if word is not None and _like(word, pattern[p])}
+        )
+    return len(pattern) in places

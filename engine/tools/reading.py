@@ -1,0 +1,83 @@
+"""Reads files and folders, within bounds."""
+
+import base64
+import io
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from engine.protocol.items import Attachment
+from engine.tools.tool import Context, ToolError
+from engine.tools.workspace import real
+
+LINE_CHARS = 2000
+_PIECE_CHARS = 1 << 16
+_SCAN_CHARS = 500_000_000
+_FOLDER_ENTRIES = 1000
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    "application/pdf": rb"%PDF-\d",
+}
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """Opening a FIFO or a device can hang, or have effects of its own."""
+    mode = path.stat().st_mode
+    if not stat.S_ISREG(mode):
+        raise ToolError(f"{path} is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}.")
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
+def read_media(path: Path, refuses: Callable[[str], str | None]) -> Attachment | None:
+    """The file if it is an image or a PDF, or None if it is text."""
+    with open_regular(path) as file:
+        start = file.read(8192) or b""
+        kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start)), None)
+        if kind is None:
+            if b"\0" in start:
+                raise ToolError(f"{path.name} is a binary file: not UTF-8 text, an image or a PDF.")
+            return None
+        if reason := refuses(kind):
+            raise ToolError(f"Cannot show {path.name}: {reason}")
+        # In base64 these stay within what providers take.
+        megabytes = 3.75 if kind.startswith("image/") else 20
+        if os.fstat(file.fileno()).st_size > megabytes * 1e6:
+            raise ToolError(f"{path.name} is over the limit of {megabytes} MB. Use a smaller copy.")
+        data = base64.b64encode(start + file.read()).decode()
+    return Attachment(name=path.name, media_type=kind, data=data)
+
+
+def read_lines(path: Path, first: int, width: int = _PIECE_CHARS) -> Iterator[tuple[int, str]]:
+    """Numbered lines from `first` on, each cut at `width`. Only LF ends a line, as in grep."""
+    with io.TextIOWrapper(open_regular(path), "utf-8-sig", "replace", newline="\n") as file:
+        number = scanned = 0
+        at_start = True
+        while piece := file.readline(width):
+            number += at_start
+            if at_start and number >= first:
+                yield number, piece
+            at_start = piece.endswith("\n")
+            if (scanned := scanned + len(piece)) > _SCAN_CHARS:
+                raise ToolError(f"Only the first 500 MB of {path.name} can be read. Use `tail`.")
+    if first > max(number, 1):
+        raise ToolError(f"{path.name} has only {number} lines.")
+
+
+def shorten(line: str, context: Context, width: int = LINE_CHARS) -> str:
+    line = context.masker.mask(line.rstrip("\r\n"))  # first, or the cut could split a secret
+    return line if len(line) <= width else f"{line[:width]} [... line cut]"
+
+
+def list_folder(path: Path, context: Context) -> str:
+    folder = real(path)
+    names = sorted(name for name in os.listdir(folder) if not context.hidden(folder / name))
+    shown = [name + "/" * os.path.isdir(folder / name) for name in names[:_FOLDER_ENTRIES]]
+    if len(names) > len(shown):
+        shown.append(f"[... and {len(names) - len(shown):,} more]")
+    return "\n".join(shown) or "(empty folder)"

@@ -1,0 +1,177 @@
+"""A session's tools: what the model is offered, whether a call may run, and running it."""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from engine.config.permissions import PermissionsConfig
+from engine.errors import TillerError
+from engine.masking import Masker
+from engine.protocol.items import Attachment, Mode, Question, ToolResult, ToolSpec, ToolUseBlock
+from engine.tools.attachments import load_attachment
+from engine.tools.builtin import BUILT_IN
+from engine.tools.needs import only_reads
+from engine.tools.output import bounded
+from engine.tools.permissions.policy import Concern, Policy, read_denial
+from engine.tools.permissions.rulebook import Rulebook
+from engine.tools.processes import Processes
+from engine.tools.tool import Context, Output, Preview, Tool, ToolError
+from engine.tools.verdicts import Allow, Ask, Finished, Reject, RunOptions, Verdict
+from engine.tools.workspace import Workspace
+
+_DIFF_BYTES = 500_000
+_SUMMARY_CHARS = 120
+
+
+class Toolbox:
+    def __init__(
+        self,
+        cwd: Path,
+        environ: Mapping[str, str],
+        permissions: PermissionsConfig,
+        add_dirs: Sequence[Path] = (),
+    ) -> None:
+        self._workspace = workspace = Workspace(cwd, environ, add_dirs)
+        self._rules = Rulebook(workspace, permissions)
+        self._context = Context(workspace, Masker(environ), Processes(workspace), self._hidden)
+        self._tools = {tool.name: tool for tool in BUILT_IN}
+        self._reading: ToolUseBlock | None = None  # the last call reviewed, if it only reads
+
+    def set_permissions(self, permissions: PermissionsConfig) -> None:
+        self._rules = Rulebook(self._workspace, permissions)
+
+    def remember(self, rules: Sequence[str]) -> None:
+        """Allow these in this project from now on. Blocking."""
+        self._rules.remember(list(rules))
+
+    def forget(self, rule: str) -> bool:
+        """Drop a remembered rule, if there is one. Blocking."""
+        return self._rules.forget(rule.strip())
+
+    def describe_rules(self) -> str:
+        return self._rules.describe()
+
+    def add(self, tool: Tool[Any]) -> None:
+        self._tools[tool.name] = tool
+
+    def remove(self, name: str) -> None:
+        self._tools.pop(name, None)
+
+    def specs(self, compact: bool = False) -> Sequence[ToolSpec]:
+        return [tool.spec(compact) for tool in self._tools.values() if tool.brief or not compact]
+
+    def concurrent(self, call: ToolUseBlock) -> bool:
+        """Whether the call may run beside its neighbours."""
+        return call.name in self._tools and self._tools[call.name].concurrent
+
+    def mutates(self, call: ToolUseBlock) -> bool:
+        """Whether the call may change files. Of a shell line, only its review can rule that out."""
+        return call != self._reading and not self.concurrent(call)
+
+    def targets(self, call: ToolUseBlock) -> list[Path]:
+        try:
+            tool, args = self._parse(call)
+            return tool.targets(args, self._context)
+        except (ToolError, ValueError):
+            return []
+
+    async def review(self, call: ToolUseBlock, mode: Mode) -> Verdict:
+        try:
+            return await asyncio.to_thread(self._review, call, mode)
+        except Exception as error:
+            return Reject(self._explain(error), denied=False)
+
+    async def run(self, call: ToolUseBlock, options: RunOptions) -> Finished:
+        try:
+            tool, args = self._parse(call)
+            output = await tool.run(args, self._context, options)
+        except Exception as error:  # whatever goes wrong, the call must get its result
+            output = Output(self._explain(error), is_error=True)
+        result = ToolResult(
+            call.id,
+            self._presentable(output.content, options.settings.max_tool_output),
+            output.is_error,
+            output.images,
+            output.attachments,
+            output.diff and self._presentable(output.diff, _DIFF_BYTES),
+        )
+        return Finished(result, output.todos)
+
+    async def run_user_command(self, command: str, options: RunOptions) -> ToolResult:
+        arguments = {"command": command, "timeout": options.settings.bash_max_timeout}
+        return (await self.run(ToolUseBlock("shell", "bash", arguments), options)).result
+
+    async def attach(
+        self, attachment: Attachment, refuses_media: Callable[[str], str | None]
+    ) -> Attachment:
+        """Fill in an attachment that only has a path."""
+        if attachment.path is None:
+            return attachment
+        path = self._workspace.locate(attachment.path)
+        try:
+            if rule := read_denial(self._rules, path):
+                raise ToolError(f"the rule {rule.text} denies reading it.")
+            return await asyncio.to_thread(
+                load_attachment, attachment, path, self._context, refuses_media
+            )
+        except (ToolError, OSError, ValueError) as error:
+            raise TillerError(f"Cannot attach {attachment.path}: {self._explain(error)}") from None
+
+    async def aclose(self) -> None:
+        await self._context.processes.aclose()
+
+    def _parse(self, call: ToolUseBlock) -> tuple[Tool[Any], Any]:
+        if call.problem:
+            raise ToolError(f"The call was not run: {call.problem}")
+        if tool := self._tools.get(call.name):
+            return tool, tool.parse(call.input)
+        from difflib import get_close_matches
+
+        near = get_close_matches(call.name.lower(), self._tools, n=1, cutoff=0.5)
+        hint = f"Did you mean {near[0]}?" if near else f"The tools are: {', '.join(self._tools)}."
+        raise ToolError(f"There is no tool named {call.name!r}. {hint}")
+
+    def _review(self, call: ToolUseBlock, mode: Mode) -> Verdict:
+        tool, args = self._parse(call)
+        needs = tool.needs(args, self._context)
+        self._reading = call if all(map(only_reads, needs)) else None
+        # A denial comes before the preview, which would look into a forbidden file.
+        concerns = Policy(self._workspace, self._rules, mode, tool.name).judge(needs)
+        if isinstance(concerns, Reject):
+            return concerns
+        preview = tool.preview(args, self._context)
+        if isinstance(preview, Question):
+            return preview
+        return self._ask(preview, concerns) if concerns else Allow(preview.basis)
+
+    def _ask(self, preview: Preview, concerns: list[Concern]) -> Ask:
+        summary = re.sub(r"\s+", " ", preview.summary).strip()
+        rules = [concern.rule for concern in concerns if concern.rule]
+        protected = [concern.why for concern in concerns if concern.protected]
+        return Ask(
+            summary if len(summary) <= _SUMMARY_CHARS else summary[: _SUMMARY_CHARS - 1] + "…",
+            why=" ".join(concern.why for concern in concerns[:3]),
+            protected_why=" ".join(protected[:3]) or None,
+            command=preview.command,
+            diff=preview.diff and self._presentable(preview.diff, _DIFF_BYTES),
+            # "Always" is only offered if it would stop this very ask from coming back.
+            rules=tuple(dict.fromkeys(rules)) if len(rules) == len(concerns) else (),
+            basis=preview.basis,
+        )
+
+    def _hidden(self, path: Path) -> bool:
+        return any(rule.covers_path("read", path) for rule in self._rules.deny)
+
+    def _presentable(self, text: str, limit: int) -> str:
+        return bounded(self._context.masker.mask(text), limit)
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, TillerError):
+            text = str(error)
+        elif isinstance(error, OSError) and error.filename:
+            text = f"{error.strerror}: {self._workspace.show(Path(error.filename))}"
+        else:
+            text = f"The call failed: {str(error) or type(error).__name__}"
+        return self._presentable(text, 4000)

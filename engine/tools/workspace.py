@@ -1,0 +1,31 @@
+"""The folders that a session works in."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+
+def real(path: Path) -> Path:
+    """Where a path leads, whether or not anything is there."""
+    return Path(os.path.realpath(path))
+
+
+class Workspace:
+    def __init__(self, cwd: Path, environ: Mapping[str, str], add_dirs: Sequence[Path]) -> None:
+        self.cwd = real(cwd)
+        self.environ = environ
+        self.home = real(Path(environ.get("HOME") or Path.home()))
+        self.roots = (self.cwd, *(real(self.locate(str(folder))) for folder in add_dirs))
+
+    def locate(self, name: str) -> Path:
+        """An absolute path, with its links still in it."""
+        if name == "~" or name.startswith("~/"):
+            return self.home / name[2:]
+        return self.cwd / name
+
+    def holds(self, path: Path) -> bool:
+        target = real(path)
+        return any(target.is_relative_to(root) for root in self.roots)
+
+    def show(self, path: Path) -> str:
+        return str(path.relative_to(self.cwd) if path.is_relative_to(self.cwd) else path)
