@@ -1,0 +1,106 @@
+"""Markdown that may still be growing."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from tui.plaintext import printable
+from tui.render.lines import PLAIN, AnyLine, Ink
+from tui.render.markdown.blocks import chunk_lines, table_rows
+from tui.render.markdown.chunks import GLUE, Chunk, Cut, find_cut
+from tui.render.markdown.parser import Reference, parse_blocks
+from tui.render.wrap import width_of
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+_LONGEST_LINE = 4000  # characters; a longer one is broken, and glued together again when copied
+_FIRST_LOOK = 800
+_INDENT = re.compile(r"[ >]{0,40}")
+
+
+class Document:
+    """A run of frozen chunks and one open chunk.
+
+    Where it cuts depends on the text alone and never on how the text arrived, so a streamed reply
+    looks the same as one read from the log.
+    """
+
+    def __init__(self, text: str = "", ink: Ink = PLAIN) -> None:
+        self._ink = ink
+        self._frozen: list[Chunk] = []
+        self._open = Chunk()
+        self._partial = ""  # the line being written, not cleaned yet
+        self._glue = ""  # what it starts with, if it carries on an overlong line
+        self._next_look = _FIRST_LOOK
+        self._references: tuple[Reference, ...] = ()
+        self._open_references: tuple[Reference, ...] = ()
+        # The column widths of a table that is cut after a chunk, shared by all of its chunks.
+        self._tables: dict[int, list[int]] = {}
+        self.append(text)
+
+    def __len__(self) -> int:
+        return len(self._frozen) + 1
+
+    def append(self, text: str) -> None:
+        *whole, partial = (self._partial + text).split("\n")
+        for line in whole:
+            self._add_line(self._shortened(line))
+            self._glue = ""
+        self._partial = self._shortened(partial)
+        found: dict[str, Any] = {}
+        if "]:" in (source := self._tail().source):
+            parse_blocks(source, found)
+        self._open_references = tuple(Reference(name, to["href"]) for name, to in found.items())
+
+    def lines(self, part: int) -> tuple[AnyLine, ...]:
+        chunk = self._frozen[part] if part < len(self._frozen) else self._tail()
+        references = self._references + self._open_references if "[" in chunk.source else ()
+        before, after = (tuple(self._tables.get(cut, ())) for cut in (part - 1, part))
+        return chunk_lines(chunk, references, (before, after), self._ink)
+
+    def _tail(self) -> Chunk:
+        partial = self._glue + printable(self._partial) if self._partial else ""
+        return self._open._replace(source=self._open.source + partial)
+
+    def _shortened(self, line: str) -> str:
+        """Add as much of a line as is over the limit, and return the rest."""
+        start = 0
+        while len(line) - start > _LONGEST_LINE:
+            limit = start + _LONGEST_LINE
+            # The space goes with the next piece, since Markdown drops one at the end of a line.
+            space = line.rfind(" ", limit - 200, limit)
+            end = limit if space < 0 else space
+            self._add_line(line[start:end])
+            indent = _INDENT.match(line)
+            self._glue = self._glue or (indent[0] if indent else "") + GLUE
+            start = end
+        return line[start:]
+
+    def _add_line(self, line: str) -> None:
+        source = f"{self._open.source}{self._glue}{printable(line)}\n"
+        self._open = self._open._replace(source=source)
+        if len(source) < self._next_look:
+            return
+        found: dict[str, Any] = {}
+        tokens = parse_blocks(source, found)
+        if cut := find_cut(self._open, tokens):
+            self._references += tuple(
+                Reference(name, to["href"]) for name, to in found.items() if to["map"][0] < cut.line
+            )
+            self._freeze(cut, tokens)
+        # Doubling keeps the cost linear even in a block that can't be cut.
+        self._next_look = max(len(self._open.source) * 2, _FIRST_LOOK)
+
+    def _freeze(self, cut: Cut, tokens: "list[Token]") -> None:
+        chunk, part = self._open, len(self._frozen)
+        if cut.in_table:
+            start = max(index for index, token in enumerate(tokens) if token.type == "table_open")
+            rows = table_rows(tokens, start)
+            widths = self._tables.get(part - 1, []) if rows[0][0] < chunk.lead else []
+            columns = zip(*(cells for _, cells in rows), strict=True)
+            needed = [max(map(width_of, column)) for column in columns]
+            widths[:] = map(max, needed, widths or needed)
+            self._tables[part] = widths
+        source = "".join(f"{line}\n" for line in chunk.source.split("\n")[: cut.line])
+        self._frozen.append(chunk._replace(source=source))
+        self._open = cut.rest

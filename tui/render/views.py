@@ -1,0 +1,134 @@
+"""Scrollable views for dialogs. They wrap and spell out controls, so that nothing is hidden."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.geometry import Size
+
+from themes.schema import Theme
+from tui.plaintext import visible
+from tui.render.block import PART_LINES, Block, Look, Place, estimate_rows, parts_for
+from tui.render.code import highlight
+from tui.render.diff import Diff
+from tui.render.lines import AnyLine, Line
+from tui.render.markdown import Document, code_blocks
+from tui.render.pane import MARGINS, Pane
+from tui.render.viewport import Viewport
+
+__all__ = ["CodeView", "DiffView", "MarkdownView", "StripView", "code_blocks"]
+
+
+class StripView(Pane, can_focus=True):
+    """As tall as its content, up to its `max-height`."""
+
+    DEFAULT_CSS = "StripView { height: auto; max-height: 60vh; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "rows(-1)", show=False),
+        Binding("down", "rows(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("home", "top", show=False),
+        Binding("end", "bottom", show=False),
+    ]
+
+    def __init__(self, block: Block, theme: Theme, id: str | None, classes: str | None) -> None:
+        super().__init__([block], theme, id=id, classes=classes)
+        self._block = block
+        self._viewport.to_top()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        trial = Viewport([self._block])
+        trial.width = max(width - MARGINS, 1)
+        return max(len(list(islice(trial.rows_from(Place(self._block)), viewport.height))), 1)
+
+    def action_rows(self, rows: int) -> None:
+        self.scroll_rows(rows)
+
+    def action_page(self, direction: int) -> None:
+        self.page(direction)
+
+    def action_top(self) -> None:
+        self.to_top()
+
+    def action_bottom(self) -> None:
+        self.to_bottom()
+
+    def _compose_frame(self) -> None:
+        super()._compose_frame()
+        # Nothing grows here, so following the end would only lose the top when the view shrinks.
+        if self._frame:
+            self._viewport.top = self._frame[0].place
+
+
+class DiffView(StripView):
+    def __init__(
+        self, unified_diff: str, theme: Theme, *, id: str | None = None, classes: str | None = None
+    ) -> None:
+        super().__init__(_DiffBlock(unified_diff), theme, id, classes)
+
+
+class MarkdownView(StripView):
+    def __init__(
+        self, text: str, theme: Theme, *, id: str | None = None, classes: str | None = None
+    ) -> None:
+        super().__init__(_MarkdownBlock(text), theme, id, classes)
+
+
+class CodeView(StripView):
+    def __init__(
+        self,
+        code: str,
+        language: str,
+        theme: Theme,
+        *,
+        id: str | None = None,
+        classes: str | None = None,
+    ) -> None:
+        super().__init__(_CodeBlock(code, language), theme, id, classes)
+
+
+class _DiffBlock(Block):
+    def __init__(self, unified: str) -> None:
+        self._diff = Diff(unified, visible, name_files=True)
+
+    def parts(self, look: Look) -> int:
+        return parts_for(self._diff.length(look.wide))
+
+    def lines(self, part: int, look: Look) -> Sequence[AnyLine]:
+        return self._diff.lines(part * PART_LINES, (part + 1) * PART_LINES, look.wide)
+
+    def estimate(self, look: Look) -> int:
+        return self._diff.length(look.wide)
+
+
+class _MarkdownBlock(Block):
+    def __init__(self, text: str) -> None:
+        self._document = Document(visible(text.replace("\r\n", "\n")))
+        self._estimate = estimate_rows(text)
+
+    def parts(self, look: Look) -> int:
+        return len(self._document)
+
+    def lines(self, part: int, look: Look) -> Sequence[AnyLine]:
+        return self._document.lines(part)
+
+    def estimate(self, look: Look) -> int:
+        return self._estimate
+
+
+class _CodeBlock(Block):
+    def __init__(self, code: str, language: str) -> None:
+        self._lines = visible(code).removesuffix("\n").split("\n")
+        self._language = language
+
+    def parts(self, look: Look) -> int:
+        return parts_for(len(self._lines))
+
+    def lines(self, part: int, look: Look) -> Sequence[AnyLine]:
+        code = "\n".join(self._lines[part * PART_LINES : (part + 1) * PART_LINES])
+        return [Line(spans, fit="cells") for spans in highlight(code, self._language)]
+
+    def estimate(self, look: Look) -> int:
+        return len(self._lines)

@@ -1,0 +1,1 @@
+"""The conversation on screen: one widget, however long the session."""

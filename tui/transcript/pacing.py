@@ -1,0 +1,47 @@
+"""Decides when streamed text is painted."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+_FRAME = 1 / 30
+# Text that arrives this fast scrolls past unread, and each frame redraws the whole screen.
+_FLOOD = 4000  # characters a second
+_FLOOD_FRAME = 1 / 10
+
+
+class Pacer:
+    """Holds a timer only while a frame is owed."""
+
+    def __init__(self, paint: Callable[[], None]) -> None:
+        self._paint = paint
+        self._timer: asyncio.TimerHandle | None = None
+        self._painted_at = 0.0
+        self._interval = _FRAME
+        self._characters = 0
+
+    def soon(self, characters: int = 0) -> None:
+        """Paint at the next frame, which after a quiet spell is now."""
+        self._characters += characters
+        if self._timer is None:
+            self._arm(self._painted_at + self._interval - time.monotonic())
+
+    def now(self) -> None:
+        """Paint as soon as the events that are already waiting have been taken in."""
+        self.stop()
+        self._arm(0)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _arm(self, delay: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(max(delay, 0), self._fire)
+
+    def _fire(self) -> None:
+        now = time.monotonic()
+        flooding = self._characters > _FLOOD * max(now - self._painted_at, _FRAME)
+        self._interval = _FLOOD_FRAME if flooding else _FRAME
+        self._timer, self._painted_at, self._characters = None, now, 0
+        self._paint()
