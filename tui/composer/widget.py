@@ -134,7 +134,7 @@ class Composer(Widget, can_focus=True):
             self._saved_draft = draft
             self._request(SetDraft(draft))
 
-    def handle_key(self, event: events.Key) -> bool:
+    def handle_key(self, event: events.Key) -> bool:  # type: ignore[override]
         """Apply a key at once. False if it is not the composer's."""
         action = self._keymap.action(event.key)
         if action == "suspend":
@@ -154,15 +154,16 @@ class Composer(Widget, can_focus=True):
         self.last_key_at = time.monotonic()
         if len(text) > MAX_PASTE:
             self._notice(
-                f"That paste is over {MAX_PASTE:,} characters. Save it to a file, and name the file."
+                f"That paste is over {MAX_PASTE:,} characters. Save it to a file and name that."
             )
             return
         self._prompt.paste(text)
         self._changed()
 
     def on_key(self, event: events.Key) -> None:
+        event.prevent_default()  # Textual's own handler would await `handle_key`
         if self.handle_key(event):
-            event.stop().prevent_default()
+            event.stop()
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()

@@ -70,7 +70,7 @@ def shell_modes() -> Modes | None:
 
 
 def raw(modes: Modes, *, signals: bool) -> Modes:
-    changed = [*modes[:_CC], list(modes[_CC])]
+    changed: Modes = [*modes[:_CC], list(modes[_CC])]
     changed[_IFLAG] &= ~(termios.ICRNL | termios.INLCR | termios.IGNCR | termios.IXON)
     changed[_LFLAG] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN)
     if not signals:
