@@ -1,0 +1,135 @@
+"""The app: it lays out the widgets and hands each job to a controller."""
+
+from collections.abc import Coroutine
+from typing import Any
+
+from textual import events, on
+from textual.app import App, ComposeResult
+from textual.screen import Screen
+
+from engine.config.schema import Config
+from engine.protocol.link import Link
+from tui.app import opening, theming
+from tui.app.activity import ActivityLine
+from tui.app.attention import Attention
+from tui.app.connection import Connection
+from tui.app.dialogs.queue import DialogQueue
+from tui.app.faults import Faults
+from tui.app.frontend import AppFrontend
+from tui.app.keys import KeyRouter
+from tui.app.outbox import Outbox
+from tui.app.prompts import Prompts
+from tui.app.scrollback import Scrollback
+from tui.app.status import StatusLine
+from tui.app.todos import TodoPanel
+from tui.commands.client import SessionClient
+from tui.completion import Completion
+from tui.composer.widget import Composer
+from tui.keymap import Keymap
+from tui.terminal.driver import TillerDriver
+from tui.transcript.widget import Transcript
+
+
+class ChatScreen(Screen[None], inherit_bindings=False):
+    DEFAULT_CSS = "ChatScreen { overflow: hidden hidden; }"
+
+
+class ChatApp(App[Any], inherit_bindings=False):
+    TITLE = "Tiller"
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+
+    def __init__(self, link: Link, config: Config, start: opening.Opening | None = None) -> None:
+        super().__init__(driver_class=TillerDriver)
+        self._disable_notifications = self._disable_tooltips = True  # two widgets less to mount
+        self.keymap = Keymap(config.keys)
+        self.session = SessionClient(link)
+        self.palette = theming.starting_theme(config)
+        theming.apply(self, self.palette)
+
+        self.transcript = Transcript(self.palette)
+        self.activity = ActivityLine(self.keymap)
+        self.todos = TodoPanel()
+        self.composer = Composer(self.keymap, self.palette, _complete_command)
+        self.status = StatusLine(self.keymap)
+
+        self.faults = Faults(self)
+        self.frontend = AppFrontend(self, mouse=config.ui.mouse)
+        self.attention = Attention(self, notifications=config.ui.notifications)
+        self.dialogs = DialogQueue(self)
+        self.prompts = Prompts(self)
+        self.scrollback = Scrollback(self)
+        self.outbox = Outbox(self)
+        self.keys = KeyRouter(self)
+        self.connection = Connection(self, link, start or opening.Opening())
+
+    def get_default_screen(self) -> Screen[None]:
+        return ChatScreen()
+
+    def compose(self) -> ComposeResult:
+        yield from (self.transcript, self.activity, self.todos, self.composer, self.status)
+
+    def on_mount(self) -> None:
+        self.composer.focus_editor()
+        self.connection.open()
+
+    def on_ready(self) -> None:
+        self.faults.contain()
+        self.spawn(opening.warm())
+
+    def spawn(self, job: Coroutine[Any, Any, object]) -> None:
+        """Run a job in the background, and report its failure."""
+        self.run_worker(self.faults.guard(lambda: job))
+
+    def exit(self, result: Any = None, return_code: int = 0, message: Any = None) -> None:
+        """However the app is asked to exit, the session ends first."""
+        leave = super().exit
+        self.connection.close(lambda: leave(result, return_code, message))
+
+    async def on_event(self, event: events.Event) -> None:
+        # Keys skip Textual's queues and bindings, so they act in the order they were typed.
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self.keys.route(event)
+        elif isinstance(event, events.AppFocus | events.AppBlur):
+            self.attention.focused = isinstance(event, events.AppFocus)
+        else:
+            await super().on_event(event)
+
+    def _handle_exception(self, error: Exception) -> None:
+        if self.faults.containing:
+            self.faults.report(error)
+        else:
+            super()._handle_exception(error)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.dialogs.arrange)
+
+    @on(Composer.Submitted)
+    def _submit(self, message: Composer.Submitted) -> None:
+        self.outbox.submit(message.text, message.attachments, follow_up=message.follow_up)
+
+    @on(Composer.CommandRequested)
+    def _send(self, message: Composer.CommandRequested) -> None:
+        self.session.send(message.command)
+
+    @on(Composer.Noticed)
+    def _notice(self, message: Composer.Noticed) -> None:
+        self.frontend.say(message.text, "warning")
+
+    @on(Transcript.EarlierWanted)
+    def _load_earlier(self) -> None:
+        self.spawn(self.scrollback.load_page())
+
+    @on(Transcript.Selected)
+    def _copy(self, message: Transcript.Selected) -> None:
+        self.spawn(self.frontend.copy(message.text))
+
+    @on(Transcript.LinkClicked)
+    def _open_link(self, message: Transcript.LinkClicked) -> None:
+        self.spawn(self.frontend.open_link(message.url))
+
+
+def _complete_command(text: str) -> list[Completion]:
+    from tui.commands.dispatch import complete
+
+    return complete(text)

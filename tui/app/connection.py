@@ -1,0 +1,132 @@
+"""Runs the session and puts its events on the screen."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.errors import TillerError
+from engine.protocol import events as ev
+from engine.protocol import stream
+from engine.protocol.commands import End, SetDraft
+from engine.protocol.link import Link
+from engine.protocol.views import Conversation, Snapshot
+from tui.app import opening
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+
+_END_LIMIT = 12  # seconds; longer than saving and the session's end hooks may take
+
+
+class Connection:
+    def __init__(self, app: "ChatApp", link: Link, start: opening.Opening) -> None:
+        self.failure = ""  # why the session stopped by itself
+        self._app = app
+        self._link = link
+        self._start: opening.Opening | None = start
+        self._running = False
+        self._leave: Callable[[], None] | None = None
+
+    def open(self) -> None:
+        self._running = True
+        self._app.run_worker(self._run())
+
+    def close(self, leave: Callable[[], None]) -> None:
+        """End the session, then call `leave`."""
+        if not self._running:
+            leave()
+        elif not self._leave:
+            self._leave = leave
+            self._link.send(SetDraft(self._app.composer.text))
+            self._link.send(End())
+            self._app.set_timer(_END_LIMIT, leave)
+
+    async def _run(self) -> None:
+        try:
+            await asyncio.gather(self._link.run(), self._listen())
+        except TillerError as error:
+            self.failure = str(error)
+        except Exception as error:
+            self.failure = self._app.faults.record(error)
+        self._running = False
+        (self._leave or self._app.exit)()
+
+    async def _listen(self) -> None:
+        async for envelope in self._link:
+            try:
+                if not self._app.session.observe(envelope.event):
+                    self._show(envelope.event)
+            except Exception as error:
+                self._app.faults.report(error)
+
+    def _show(self, event: ev.Event) -> None:
+        app, say = self._app, self._app.frontend.say
+        match event:
+            case ev.Stream(payload):
+                app.transcript.feed(payload)
+                app.activity.feed(payload)
+                if isinstance(payload, stream.Failed):
+                    app.attention.turn_failed()
+            case ev.ConversationChanged(digest):
+                self._show_state(digest)
+            case ev.Attached(_, snapshot):
+                self._attach(snapshot)
+            case ev.TranscriptReplaced(tail, replay, draft):
+                app.transcript.show(tail, replay)
+                self._restore_draft(draft)
+            case ev.Aborted():
+                app.transcript.end_turn()
+            case ev.Idle():
+                app.transcript.end_turn()
+                app.attention.turn_ended()
+            case ev.Dequeued(text):
+                app.composer.give_back(text)
+            case ev.Refusal(_, _, reason, text):
+                say(reason, "warning")
+                if text:
+                    app.composer.give_back(text)
+            case ev.PromptRaised(request):
+                app.prompts.raise_(request)
+            case ev.PromptResolved(prompt_id):
+                app.prompts.resolve(prompt_id)
+            case ev.SystemNotice(text, level):
+                say(text, level)
+            case ev.LoaderProgress(progress):
+                app.activity.show_progress(progress)
+            case ev.ModelUnavailable():
+                app.outbox.offer_alternatives(event)
+            case ev.CompactionStarted(_, disclosure):
+                say(disclosure)
+            case ev.CompactionFailed(message):
+                say(message, "error")
+            case ev.CompactionCancelled():
+                say("Compaction was stopped. The history is as it was.")
+            case ev.Ended("error"):
+                self.failure = "The session ended after an error."
+
+    def _attach(self, snapshot: Snapshot) -> None:
+        app = self._app
+        self._show_state(snapshot.conversation)
+        app.transcript.show(snapshot.display_tail, snapshot.replay)
+        app.prompts.replace(snapshot.pending_prompts)
+        if start := self._start:
+            self._start = None
+            self._restore_draft(snapshot.draft)
+            app.spawn(opening.begin(app, start))
+
+    def _restore_draft(self, draft: str) -> None:
+        if draft and draft != self._app.composer.text:
+            self._app.composer.give_back(draft)
+
+    def _show_state(self, conversation: Conversation) -> None:
+        app = self._app
+        if conversation.cwd != app.status.conversation.cwd:
+            app.composer.set_folder(Path(conversation.cwd))
+            app.transcript.set_welcome(opening.welcome(app))
+        app.composer.set_busy(app.session.busy)
+        app.composer.set_queue(conversation.queue)
+        app.activity.show(conversation)
+        app.todos.show(conversation.todos)
+        app.status.show(conversation)
+        app.attention.show(conversation)

@@ -1,0 +1,1 @@
+"""Modals: sheets that open above the prompt and take the keys."""

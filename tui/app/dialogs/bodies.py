@@ -1,0 +1,41 @@
+"""The part of a dialog that scrolls."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from themes.schema import Theme
+from tui.commands.menus import Preview
+from tui.plaintext import visible
+from tui.render.block import PART_LINES, Block, Look, parts_for
+from tui.render.lines import PLAIN, AnyLine, Line
+from tui.render.views import CodeView, DiffView, MarkdownView, StripView
+
+
+def view_of(content: Preview, theme: Theme) -> StripView:
+    """Code sits in a well of the screen's colour, and prose on the dialog itself."""
+    on_surface = replace(theme, colours=replace(theme.colours, background=theme.colours.surface))
+    match content.kind:
+        case "diff":
+            return DiffView(content.text, theme, classes="-well")
+        case "code":
+            return CodeView(content.text, content.language, theme, classes="-well")
+        case "markdown":
+            return MarkdownView(content.text, on_surface)
+        case "text":
+            return StripView(_Text(content.text), on_surface, None, None)
+
+
+class _Text(Block):
+    def __init__(self, text: str) -> None:
+        self._lines = visible(text).split("\n")
+
+    def parts(self, look: Look) -> int:
+        return parts_for(len(self._lines))
+
+    def lines(self, part: int, look: Look) -> Sequence[AnyLine]:
+        lines = self._lines[part * PART_LINES : (part + 1) * PART_LINES]
+        return [Line(((text, PLAIN),)) for text in lines]
+
+    def estimate(self, look: Look) -> int:
+        return len(self._lines)

@@ -1,0 +1,65 @@
+"""Asks before a tool runs, or before anything else that takes a yes or a no."""
+
+from typing import TYPE_CHECKING
+
+from textual import events
+from textual.content import Content
+
+from engine.protocol.views import PromptRequest
+from tui.app.dialogs import rows
+from tui.app.dialogs.options import Option, OptionDialog
+from tui.commands.menus import Preview
+from tui.plaintext import printable, tool_title, visible
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+
+_QUESTIONS = {"bash": "Allow this command?", "edit": "Allow this edit?", "read": "Allow this read?"}
+
+
+class PermissionDialog(OptionDialog):
+    def __init__(self, chat: "ChatApp", request: PromptRequest) -> None:
+        if request.command:
+            body = Preview(request.command, "code", "bash")
+        else:
+            body = Preview(request.diff, "diff") if request.diff else Preview(request.prompt)
+        super().__init__(chat, body)
+        self._request = request
+
+    def above(self) -> rows.Rows:
+        request = self._request
+        if request.tool is None:
+            return [rows.title(request.title), *self.gap]
+        heading = _QUESTIONS.get(request.tool, f"Allow this {tool_title(request.tool)} call?")
+        why, style = request.why or "", "$muted"
+        if request.protected_why:
+            why, style = f"Protected: {request.protected_why}", "$warning"
+        reasons = rows.paragraph(printable(why), self.columns, style)[: max(self.room // 5, 1)]
+        return [rows.title(heading), *reasons, *self.gap]
+
+    def options(self) -> list[Option]:
+        yes, no = ("Allow once", "Deny") if self._request.tool else ("Yes", "No")
+        options = [
+            Option("y", Content(yes), lambda: self.close("y")),
+            Option("n", Content(no), lambda: self.close("n")),
+        ]
+        if rules := ", ".join(self._request.rules):
+            label = Content.assemble("Always allow ", (visible(rules), "$secondary"))
+            options.insert(1, Option("a", label, lambda: self.close("always")))
+        return options
+
+    def hints(self) -> list[str]:
+        if self.field:
+            return ["Enter to deny", "Esc goes back"]
+        if self._request.tool is None:
+            return ["Esc cancels"]
+        return ["Tab adds a reason", f"{self.chat.keymap.label('cancel')} stops the turn"]
+
+    def press(self, event: events.Key) -> bool:
+        if event.key == "tab" and self._request.tool and not self.field:
+            self.field = rows.Field("Tell the model why not, or what to do instead")
+            return True
+        return super().press(event)
+
+    def submit_text(self, text: str) -> None:
+        self.close(f"n: {text}" if text else "n")

@@ -1,0 +1,213 @@
+"""Shows any Menu: a short numbered list, or a long one that narrows as the user types."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+from textual import events
+from textual.content import Content
+
+from engine.errors import TillerError
+from tui.app.dialogs import rows
+from tui.app.dialogs.base import Dialog
+from tui.commands.menus import Choice, Menu, Preview, matching
+from tui.plaintext import one_line, printable
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+
+_LIST_ROWS = 10
+_PREVIEW_ROWS = 10
+_SETTLE = 0.05  # seconds; a held arrow key or fast typing starts no work for each step
+
+
+class Picker(Dialog):
+    def __init__(self, chat: "ChatApp", menu: Menu) -> None:
+        super().__init__(chat, Preview("") if menu.preview else None)
+        self.unprompted = menu.unprompted
+        self._menu = menu
+        self._field = rows.Field("Type to search")
+        self._cursor = rows.Cursor()
+        self._choices: Sequence[Choice] = ()
+        self._shown: list[Choice] = []
+        self._loading = menu.load is not None
+        self._enter_waits = False
+        self._deleting: Choice | None = None
+        self._previewed: Choice | None = None
+        self._problem = ""
+        self._jobs: dict[str, asyncio.Task[None]] = {}
+        self._set_choices(menu.choices)
+
+    def on_mount(self) -> None:
+        if load := self._menu.load:
+            self._start("load", lambda: self._load(load), delay=0)
+        self._refresh_preview()
+
+    def on_unmount(self) -> None:
+        for job in self._jobs.values():
+            job.cancel()
+
+    @property
+    def _chosen(self) -> Choice | None:
+        return self._shown[self._cursor.index] if self._shown else None
+
+    def body_height(self, needed: int, free: int) -> int:
+        """The same for every preview, so that the list stays put. A short screen has none."""
+        return max(min(free, _PREVIEW_ROWS), 1) if self.gap else 0
+
+    def above(self) -> rows.Rows:
+        menu, count = self._menu, len(self._shown)
+        place = f"{self._cursor.index + 1} of {count:,}" if menu.searchable and count else ""
+        head = [rows.title(menu.title, place)]
+        if self.gap or not menu.searchable:
+            head += rows.paragraph(menu.intro, self.columns)[: max(self.room // 2 - 1, 1)]
+        head += self.gap
+        if menu.searchable:
+            head.append(self._field.row(self.columns))
+        free = self.room - len(head) - 1 - 3 * len(self.gap)
+        if self.body and self.gap:
+            rule = Content.styled("─" * self.columns, "$border")
+            return [*head, *self._list(max(free // 2, 1)), rule]
+        return head + self._list(max(free, 1))
+
+    def _list(self, room: int) -> rows.Rows:
+        height = min(room, _LIST_ROWS, max(len(self._choices), len(self._shown), 1))
+        window = self._cursor.window(len(self._shown), height)
+        labels = {index: self._label(index) for index in window}
+        details = {index: one_line(self._shown[index].detail) for index in window}
+        widest = max((label.cell_length for label in labels.values()), default=0)
+        spare = self.columns - 4 - max(map(cell_len, details.values()), default=0)
+        column = min(widest, max(spare, self.columns * 2 // 3))
+        lines = []
+        for index, label in labels.items():
+            if details[index] and self.columns - column > 12:
+                label = label.truncate(column, ellipsis=True, pad=True)
+                label += Content.styled(f"  {details[index]}", "$muted")
+            lines.append(self._cursor.row(index, label, self.columns, lit=self.armed))
+        if not lines:
+            lines = [
+                Content.styled(f"  {'Loading…' if self._loading else self._menu.empty}", "$muted")
+            ]
+        return lines + [Content()] * (height - len(lines))
+
+    def _label(self, index: int) -> Content:
+        choice = self._shown[index]
+        return Content.assemble(
+            ("" if self._menu.searchable else f"{index + 1} ", "$accent"),
+            printable(choice.label[:300]).replace("\n", " "),
+            (" ✓" if choice.current else "", "$success"),
+        )
+
+    def below(self) -> rows.Rows:
+        if self._deleting:
+            question = f"Delete “{one_line(self._deleting.label, 40)}” for good?"
+            return rows.paragraph(question, self.columns, "bold $warning")
+        return rows.paragraph(self._problem, self.columns, "$error")
+
+    def hints(self) -> list[str]:
+        if self._deleting:
+            return ["y deletes", "any other key keeps it"]
+        return ["Enter chooses", "Esc closes", *(["Ctrl+D deletes"] if self._menu.delete else [])]
+
+    def press(self, event: events.Key) -> bool:
+        key, menu, count = event.key, self._menu, len(self._shown)
+        self._problem = ""
+        if (doomed := self._deleting) and (delete := menu.delete):
+            self._deleting = None
+            if key == "y":
+                self._start(f"delete {doomed.value}", lambda: self._delete(delete, doomed), delay=0)
+        elif key == "enter":
+            self._enter_waits = self._loading and not self._shown
+            self.choose(self._cursor.index)
+        elif key == "ctrl+d" and menu.delete:
+            self._deleting = self._chosen
+        elif key in ("pageup", "pagedown"):
+            step = _LIST_ROWS if key == "pagedown" else -_LIST_ROWS
+            self._cursor.index = max(0, min(self._cursor.index + step, count - 1))
+        elif not menu.searchable and key.isdecimal() and 0 < int(key) <= count:
+            self.choose(int(key) - 1)
+        elif not (self._cursor.move(key, count) or self._edit(lambda: self._field.press(event))):
+            return False
+        self._refresh_preview()
+        return True
+
+    def paste(self, text: str) -> bool:
+        return self._edit(lambda: self._field.insert(text))
+
+    def choose(self, index: int) -> None:
+        if self._shown:
+            self.close(self._shown[index].value)
+
+    def _edit(self, change: Callable[[], bool]) -> bool:
+        before = self._field.text
+        if not (self._menu.searchable and change()):
+            return False
+        if self._field.text != before:
+            self._narrow()
+        return True
+
+    def _set_choices(self, choices: Sequence[Choice]) -> None:
+        self._choices = choices
+        self._narrow()
+        for index, choice in enumerate(() if self._field.text else choices):
+            if choice.value == self._menu.start or (choice.current and not self._menu.start):
+                self._cursor.index = index
+
+    def _narrow(self) -> None:
+        query, menu = self._field.text.strip(), self._menu
+        self._shown = matching(self._choices, query) if query else list(self._choices)
+        self._cursor.index = 0
+        if menu.free_text and (typed := menu.free_text(query)):
+            self._extend([typed])
+        if query and (search := menu.search):
+            self._start("search", lambda: self._search(search, query))
+
+    def _extend(self, choices: Sequence[Choice]) -> None:
+        known = {choice.value for choice in self._shown}
+        self._shown += [choice for choice in choices if choice.value not in known]
+
+    def _refresh_preview(self) -> None:
+        if self._menu.preview and self.is_attached and self._chosen != self._previewed:
+            self._previewed = self._chosen
+            self._start("preview", self._preview)
+
+    def _start(self, name: str, job: Callable[[], Awaitable[None]], delay: float = _SETTLE) -> None:
+        """Run a job in place of the last one with its name."""
+
+        async def run() -> None:
+            await asyncio.sleep(delay)
+            try:
+                await job()
+            except TillerError as error:
+                self._problem = str(error)
+            self._refresh_preview()
+            self.draw()
+
+        if name in self._jobs:
+            self._jobs[name].cancel()
+        self._jobs[name] = asyncio.create_task(self.chat.faults.guard(run))
+
+    async def _load(self, load: Callable[[], Awaitable[Sequence[Choice]]]) -> None:
+        try:
+            self._set_choices(await load())
+        finally:
+            self._loading = False
+        if self._enter_waits:
+            self.choose(self._cursor.index)
+
+    async def _search(
+        self, search: Callable[[str], Awaitable[Sequence[Choice]]], query: str
+    ) -> None:
+        found = await search(query)
+        if query == self._field.text.strip():
+            self._extend(found)
+
+    async def _delete(self, delete: Callable[[str], Awaitable[None]], choice: Choice) -> None:
+        await delete(choice.value)
+        self._set_choices([each for each in self._choices if each.value != choice.value])
+
+    async def _preview(self) -> None:
+        if self.display and (preview := self._menu.preview):
+            shown = await preview(self._chosen.value) if self._chosen else Preview("")
+            self.replace_body(shown)

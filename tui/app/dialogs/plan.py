@@ -1,0 +1,56 @@
+"""The plan that ends plan mode: approve, edit or reject it."""
+
+from typing import TYPE_CHECKING
+
+from textual import events
+from textual.content import Content
+
+from engine.errors import TillerError
+from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN
+from tui.app.dialogs import rows
+from tui.app.dialogs.options import Option, OptionDialog
+from tui.commands.menus import Preview
+from tui.composer.outside import OutsideError, edit_in_editor
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+
+
+class PlanDialog(OptionDialog):
+    def __init__(self, chat: "ChatApp", plan: str) -> None:
+        super().__init__(chat, Preview(plan, "markdown"))
+        self._proposed = self._plan = plan
+
+    def above(self) -> rows.Rows:
+        note = "" if self._plan == self._proposed else "with your edits"
+        return [rows.title("Go ahead with this plan?", note), *self.gap]
+
+    def options(self) -> list[Option]:
+        approval = APPROVE_PLAN if self._plan == self._proposed else f"{APPROVE_PLAN}\n{self._plan}"
+        return [
+            Option("y", Content("Approve and start"), lambda: self.close(approval)),
+            Option("e", Content("Edit it in $EDITOR"), lambda: self.chat.spawn(self._edit())),
+            Option("n", Content("Reject"), lambda: self.close(REJECT_PLAN)),
+        ]
+
+    def hints(self) -> list[str]:
+        if self.field:
+            return ["Enter plans again", "Esc goes back"]
+        return ["Tab asks for changes", f"{self.chat.keymap.label('cancel')} stops the turn"]
+
+    def press(self, event: events.Key) -> bool:
+        if event.key == "tab" and not self.field:
+            self.field = rows.Field("What should change?")
+            return True
+        return super().press(event)
+
+    def submit_text(self, text: str) -> None:
+        if text:
+            self.close(text)
+
+    async def _edit(self) -> None:
+        try:
+            self._plan = await edit_in_editor(self.chat, self._plan)
+        except OutsideError as error:
+            raise TillerError(str(error)) from None
+        self.replace_body(Preview(self._plan, "markdown"))

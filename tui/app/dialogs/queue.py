@@ -1,0 +1,120 @@
+"""Shows one dialog at a time, and keeps it from taking keys meant for the draft."""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from textual import events
+from textual.timer import Timer
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+    from tui.app.dialogs.base import Dialog
+
+PAUSE = 0.5  # seconds without typing before a dialog that came unasked takes keys
+_ROOMY = 20  # rows; on a shorter screen a dialog takes the prompt's place
+
+
+class DialogQueue:
+    def __init__(self, app: "ChatApp") -> None:
+        self._app = app
+        self._waiting: dict[Dialog, Callable[[str | None], None]] = {}
+        self._typed_at = -PAUSE
+        self._arming: Timer | None = None
+
+    @property
+    def current(self) -> "Dialog | None":
+        return next(iter(self._waiting), None)
+
+    def add(self, dialog: "Dialog", answered: Callable[[str | None], None]) -> None:
+        self._waiting[dialog] = answered
+        if dialog is self.current:
+            self._show_next()
+
+    async def ask(self, dialog: "Dialog") -> str | None:
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self.add(dialog, answer.set_result)
+        return await answer
+
+    def answer(self, dialog: "Dialog", value: str | None) -> None:
+        if answered := self._waiting.get(dialog):
+            answered(value)
+            self.withdraw(dialog)
+
+    def withdraw(self, dialog: "Dialog") -> None:
+        was_shown = dialog is self.current
+        del self._waiting[dialog]
+        if was_shown:
+            dialog.display = False
+            dialog.remove()
+            self._show_next()
+
+    def offer(self, event: events.Key | events.Paste) -> bool:
+        """Whether the open dialog took this."""
+        if not (dialog := self.current):
+            return False
+        if not dialog.armed and monotonic() - self._typed_at >= PAUSE:
+            self._arm(dialog)  # the key beat the timer
+        if not (dialog.armed and dialog.take(event)):
+            return False
+        if not dialog.unprompted:
+            self._typed_at = monotonic()
+        return True
+
+    def yield_to_typing(self) -> bool:
+        """Whether a key may go to the draft. If so, dialogs wait for the next pause."""
+        if (dialog := self.current) and not dialog.unprompted:
+            return False
+        self._typed_at = monotonic()
+        if dialog:
+            self._arm_after_pause(dialog)
+        return True
+
+    def arrange(self) -> None:
+        """Share out the screen between the dialog and the prompt."""
+        app, dialog = self._app, self.current
+        in_charge = dialog is not None and dialog.armed
+        roomy = app.size.height >= _ROOMY
+        keeps_draft = dialog is not None and dialog.unprompted and roomy
+        app.composer.display = not in_charge or keeps_draft
+        app.todos.make_way(dialog is not None)
+        if in_charge:
+            app.screen.set_focus(None)
+        else:
+            app.composer.focus_editor()
+        if dialog:
+            prompt_rows = max(app.composer.outer_size.height, 3) if app.composer.display else 0
+            dialog.fit(app.size.width, app.size.height - prompt_rows - (5 if roomy else 2))
+
+    def _show_next(self) -> None:
+        self._stop_arming()
+        if not (dialog := self.current):
+            return self.arrange()
+        self._app.screen.mount(dialog, before=self._app.composer)
+        if dialog.unprompted and monotonic() - self._typed_at < PAUSE:
+            self._arm_after_pause(dialog)
+        else:
+            self._arm(dialog)
+
+    def _arm_after_pause(self, dialog: "Dialog") -> None:
+        self._stop_arming()
+        left = max(self._typed_at + PAUSE - monotonic(), 0.01)
+        self._arming = self._app.set_timer(left, lambda: self._arm_if_paused(dialog))
+        dialog.armed = False
+        self.arrange()
+
+    def _arm_if_paused(self, dialog: "Dialog") -> None:
+        # A timer's callback waits in the app's queue, and a key may have got in ahead of it.
+        if dialog is self.current and not dialog.armed:
+            (self._arm if monotonic() - self._typed_at >= PAUSE else self._arm_after_pause)(dialog)
+
+    def _arm(self, dialog: "Dialog") -> None:
+        self._stop_arming()
+        dialog.armed = True
+        self.arrange()
+
+    def _stop_arming(self) -> None:
+        if self._arming:
+            self._arming.stop()
+            self._arming = None

@@ -1,0 +1,62 @@
+"""A fault in the interface is reported, and the session goes on."""
+
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from textual.message import Message
+from textual.message_pump import MessagePump
+
+from engine import paths
+from engine.errors import TillerError
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+
+_dispatch = MessagePump._dispatch_message
+
+
+async def _dispatch_and_survive(self: MessagePump, message: Message) -> None:
+    # Textual stops a widget's message loop at its first exception, and has no hook against that.
+    try:
+        await _dispatch(self, message)
+    except Exception as error:
+        self.app._handle_exception(error)
+
+
+class Faults:
+    def __init__(self, app: "ChatApp") -> None:
+        self.containing = False
+        self.seen: dict[str, Exception] = {}  # by where they were raised
+        self._app = app
+
+    def contain(self) -> None:
+        """Until this is called a fault is fatal, as there is no screen to report it on."""
+        self.containing = True
+        MessagePump._dispatch_message = _dispatch_and_survive  # type: ignore[method-assign]
+
+    async def guard(self, job: Callable[[], Awaitable[object]]) -> None:
+        try:
+            await job()
+        except Exception as error:
+            self.report(error)
+
+    def report(self, error: Exception) -> None:
+        if isinstance(error, TillerError):
+            return self._app.frontend.say(str(error), "error")
+        # Once each: showing a fault in drawing may well raise it again.
+        place = "".join(traceback.format_tb(error.__traceback__)[-1:])
+        if place not in self.seen:
+            self.seen[place] = error
+            self._app.frontend.say(f"{self.record(error)} The session goes on.", "error")
+
+    def record(self, error: Exception) -> str:
+        """Write the traceback to a file, and return a sentence that names it."""
+        summary = f"Tiller hit a bug ({type(error).__name__}: {error})."
+        with suppress(OSError):
+            path = paths.make_private(paths.cache_dir()) / "errors.log"
+            with path.open("a", encoding="utf-8", errors="replace") as file:
+                traceback.print_exception(error, file=file)
+            return f"{summary} The details are in {path}."
+        return summary

@@ -1,0 +1,105 @@
+"""The full-screen app as commands see it."""
+
+import asyncio
+import os
+import shlex
+import subprocess
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.errors import TillerError
+from engine.protocol.views import ContextReport
+from tui.app import theming
+from tui.terminal.driver import driver_of
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+    from tui.commands.frontend import Level
+    from tui.commands.menus import Menu
+
+
+class AppFrontend:
+    def __init__(self, app: "ChatApp", *, mouse: bool) -> None:
+        self.session = app.session
+        self.keymap = app.keymap
+        self._app = app
+        self._mouse = mouse
+
+    def say(self, text: str, level: "Level" = "info", *, markdown: bool = False) -> None:
+        self._app.transcript.add_note(text, level, markdown=markdown)
+
+    def give_back(self, text: str) -> None:
+        self._app.composer.give_back(text)
+
+    async def pick(self, menu: "Menu") -> str | None:
+        from tui.app.dialogs.picker import Picker
+
+        return await self._app.dialogs.ask(Picker(self._app, menu))
+
+    async def show_diff(self, diff: str) -> None:
+        from tui.app.dialogs.viewers import DiffViewer
+
+        await self._app.dialogs.ask(DiffViewer(self._app, diff))
+
+    async def show_context(self, report: ContextReport) -> None:
+        from tui.app.dialogs.viewers import ContextViewer
+
+        await self._app.dialogs.ask(ContextViewer(self._app, report))
+
+    async def copy(self, text: str) -> None:
+        from tui.terminal import clipboard
+
+        if driver := self._app._driver:
+            self._app.activity.flash(await clipboard.copy(text, driver.write))
+
+    async def open_link(self, url: str) -> None:
+        """Open a web link in a desktop's browser. Any other link is copied."""
+        import webbrowser
+
+        # Without a desktop, `webbrowser` would start a text browser on top of the app.
+        desktop = os.uname().sysname == "Darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
+        local = desktop and "SSH_CONNECTION" not in os.environ
+        web = url.lower().startswith(("http://", "https://"))
+        if not (web and local and await asyncio.to_thread(webbrowser.open, url)):
+            await self.copy(url)
+
+    async def edit_file(self, path: Path) -> None:
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        problem = None
+        with self._app.suspend():
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                await asyncio.to_thread(subprocess.check_call, [*shlex.split(editor), str(path)])
+            except (OSError, ValueError, subprocess.CalledProcessError) as error:
+                problem = error
+        if problem:
+            raise TillerError(f"The editor failed: {problem}. Set $EDITOR to one that works.")
+
+    def last_reply(self) -> str:
+        return self._app.transcript.last_reply()
+
+    def theme_name(self) -> str:
+        return self._app.palette.name
+
+    def use_theme(self, name: str) -> None:
+        app = self._app
+        if name != app.palette.name:
+            app.palette = theming.named(name)
+            theming.apply(app, app.palette)
+            app.transcript.set_theme(app.palette)
+            app.composer.set_theme(app.palette)
+
+    def toggle_todos(self) -> None:
+        if self.session.conversation.todos:
+            self._app.todos.toggle()
+        else:
+            self._app.activity.flash("There are no todos yet.")
+
+    def toggle_mouse(self) -> bool:
+        self._mouse = not self._mouse
+        if driver := driver_of(self._app):
+            driver.set_mouse(self._mouse)
+        return self._mouse
+
+    def quit(self) -> None:
+        self._app.exit()

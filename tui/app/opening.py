@@ -1,0 +1,63 @@
+"""What happens once, after the first frame."""
+
+import asyncio
+import gc
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from engine.version import __version__
+from tui.commands import wording
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+
+_DEFERRED = ("tui.commands.dispatch", "tui.app.dialogs.requests", "tui.app.dialogs.picker")
+
+
+class Opening(NamedTuple):
+    prompt: str | None = None
+    pick_session: bool = False
+    fork: bool = False
+
+
+async def begin(app: "ChatApp", opening: Opening) -> None:
+    """Do what the command line asked for, and see that there is a model."""
+    try:
+        if opening.pick_session:
+            from tui.commands.sessions import resume
+
+            await resume(app.frontend, "", fork=opening.fork)
+    finally:
+        if opening.prompt:
+            app.outbox.send_message(opening.prompt)
+        elif not app.session.conversation.view.model:
+            app.outbox.choose_model()
+
+
+async def warm() -> None:
+    """Import what the first frame did without. Collections would stall typing meanwhile."""
+    try:
+        await asyncio.to_thread(_import_deferred)
+    finally:
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
+
+
+def _import_deferred() -> None:
+    from tui.render.warm import warm_up
+
+    warm_up()
+    for module in _DEFERRED:
+        import_module(module)
+
+
+def welcome(app: "ChatApp") -> list[str]:
+    label = app.keymap.label
+    return [
+        f"Tiller {__version__}",
+        wording.folder(app.session.conversation.cwd),
+        "",
+        f"{label('send')} steers a reply, {label('cancel')} stops it.",
+        "/ commands   @ files   ! shell",
+    ]

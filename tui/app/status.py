@@ -1,0 +1,69 @@
+"""The bottom row: mode, model, context use and cost."""
+
+from textual.content import Content
+from textual.widget import Widget
+
+from engine.protocol.views import Conversation
+from tui.commands import wording
+from tui.keymap import Keymap
+from tui.plaintext import one_line
+
+_MODE_STYLES = {"edit": "$success", "plan": "$secondary", "dontask": "$warning", "bypass": "$error"}
+_GAUGE = 8
+_FULL = 0.8  # of the context window; from here on the gauge warns
+
+
+class StatusLine(Widget):
+    DEFAULT_CSS = "StatusLine { height: 1; padding: 0 2; color: $muted; }"
+
+    def __init__(self, keymap: Keymap) -> None:
+        super().__init__()
+        self.conversation = Conversation(session_id="", cwd="")
+        self._cycle_key = keymap.label("cycle_mode")
+
+    def show(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.refresh()
+
+    def render(self) -> Content:
+        if not self.conversation.session_id:
+            return Content()
+        width = self.size.width
+        for detail in (2, 1, 0):
+            left, right = self._left(detail), self._right(detail)
+            if (gap := width - left.cell_length - right.cell_length) >= 2:
+                return left + " " * gap + right
+        return left.truncate(width - right.cell_length - 1, ellipsis=True, pad=True) + " " + right
+
+    def _left(self, detail: int) -> Content:
+        view = self.conversation.view
+        model = one_line(view.model if detail else view.model.rpartition("/")[2]) or "no model"
+        return Content.assemble(
+            (
+                f"{view.mode} mode" if detail else view.mode,
+                f"bold {_MODE_STYLES.get(view.mode, '$accent')}",
+            ),
+            f" ({self._cycle_key})" if detail == 2 and self._cycle_key else "",
+            " · ",
+            (model, "$foreground"),
+            f" · {view.reasoning_level}" if detail and view.reasoning_level != "default" else "",
+        )
+
+    def _right(self, detail: int) -> Content:
+        state = self.conversation
+        parts = []
+        if state.context_window:
+            used = min(state.context_tokens / state.context_window, 1)
+            filled = round(used * _GAUGE)
+            colour = "$warning" if used >= _FULL else "$accent"
+            gauge = [("━" * filled, colour), ("─" * (_GAUGE - filled) + " ", "$border")]
+            parts.append(
+                Content.assemble(
+                    *(gauge if detail == 2 else ()),
+                    (f"{used:.0%}", colour if used >= _FULL else ""),
+                    f" of {wording.tokens(state.context_window)}" if detail else "",
+                )
+            )
+        if state.cost:
+            parts.append(Content(f"${state.cost:.2f}" if state.cost >= 0.005 else "<$0.01"))
+        return Content(" · ").join(parts)

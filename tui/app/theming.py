@@ -1,0 +1,56 @@
+"""Tiller's themes as Textual's."""
+
+from typing import Any
+
+from textual.app import App
+from textual.theme import Theme as TextualTheme
+
+from engine import paths
+from engine.config.choices import load_choices
+from engine.config.schema import Config
+from engine.errors import UsageError
+from themes.loader import DEFAULT_THEME, ThemeError, load_theme
+from themes.schema import Theme
+
+
+def named(name: str) -> Theme:
+    return load_theme(name, paths.config_dir() / "themes")
+
+
+def starting_theme(config: Config) -> Theme:
+    chosen = load_choices().get("theme")
+    try:
+        return named(str(chosen or config.theme or DEFAULT_THEME))
+    except ThemeError as error:
+        if chosen:  # a choice whose file has gone must not lock the user out of /theme
+            return named(DEFAULT_THEME)
+        raise UsageError(str(error)) from None
+
+
+def apply(app: App[Any], theme: Theme) -> None:
+    colours = theme.colours
+    app.register_theme(
+        TextualTheme(
+            name=theme.name,
+            dark=theme.dark,
+            ansi=colours.background.startswith("ansi_"),
+            primary=colours.accent,
+            accent=colours.accent,
+            secondary=colours.link,
+            success=colours.success,
+            warning=colours.warning,
+            error=colours.error,
+            foreground=colours.text,
+            background=colours.background,
+            surface=colours.surface,
+            panel=colours.surface,
+            variables={
+                "muted": colours.muted,
+                "border": colours.border,
+                "selection": colours.selection,
+                "ansi-background": "ansi_black" if theme.dark else "ansi_white",
+                "ansi-foreground": "ansi_white" if theme.dark else "ansi_black",
+            },
+        )
+    )
+    app.theme = theme.name

@@ -1,0 +1,94 @@
+"""From what the user typed to a command of the table."""
+
+import os
+import re
+
+from engine.errors import TillerError
+from tui.commands.frontend import Frontend
+from tui.commands.menus import Choice, Menu
+from tui.commands.table import BY_NAME, COMMANDS, SlashCommand
+from tui.completion import Completion
+
+_COMMAND = re.compile(r"/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
+
+
+def parse(text: str) -> tuple[str, str] | None:
+    """A command's name and argument, or None for a message, such as "/etc/hosts is wrong"."""
+    if not (match := _COMMAND.fullmatch(text.rstrip())):
+        return None
+    name = match[1].lower() or "help"
+    if name not in BY_NAME and os.path.exists(f"/{match[1]}"):
+        return None
+    return name, match[2] or ""
+
+
+async def run(ui: Frontend, name: str, argument: str = "") -> None:
+    """Raises TillerError if the command cannot run, with its argument back in the prompt."""
+    line = f"/{name} {argument}".strip()
+    try:
+        command = _admit(ui, name, argument)
+    except TillerError:
+        if argument:
+            ui.give_back(line)
+        raise
+    if command.mid_turn == "waits" and ui.session.busy:
+        ui.say(f"/{name} will run when this turn ends.")
+        if not await ui.session.turn_finished():
+            return ui.give_back(line)
+    await command.run(ui, argument)
+
+
+def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
+    if not (command := BY_NAME.get(name)):
+        guess = _nearest(name)
+        advice = f"Did you mean /{guess}?" if guess else "/help lists them."
+        raise TillerError(f"There is no command /{name}. {advice}")
+    if command.mid_turn == "refused" and ui.session.busy:
+        stop = ui.keymap.label("cancel")
+        raise TillerError(f"/{name} cannot run during a turn. Wait, or stop it with {stop}.")
+    if command.needs_argument and not argument:
+        raise TillerError(f"That needs more: /{command.usage}")
+    if argument and not command.argument:
+        raise TillerError(f"/{name} takes nothing after it.")
+    return command
+
+
+def _nearest(name: str) -> str | None:
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    best = process.extractOne(
+        name, list(BY_NAME), scorer=OSA.normalized_similarity, score_cutoff=0.5
+    )
+    return best[0] if best else None
+
+
+def complete(text: str) -> list[Completion]:
+    """Ways to finish a prompt that begins with a slash. Each value is the whole prompt."""
+    typed, space, argument = text[1:].lower().partition(" ")
+    if space:
+        values = BY_NAME[typed].values() if typed in BY_NAME else ()
+        return [
+            Completion(f"/{typed} {value}", value, "", True)
+            for value in sorted(values, key=lambda value: value != argument)
+            if argument in value
+        ]
+    found: dict[str, Completion] = {}
+    names = [name for name in BY_NAME if typed in name]
+    for name in sorted(names, key=lambda name: (name != typed, not name.startswith(typed))):
+        command = BY_NAME[name]
+        value = f"/{name} " if command.needs_argument else f"/{name}"
+        label = f"/{name} {command.argument}".strip()
+        completion = Completion(value, label, command.summary, not command.needs_argument)
+        found.setdefault(command.name, completion)
+    return list(found.values())
+
+
+async def palette(ui: Frontend) -> None:
+    rows = [Choice(command.name, f"/{command.name}", command.summary) for command in COMMANDS]
+    if not (name := await ui.pick(Menu("Commands", rows, searchable=True))):
+        return
+    if BY_NAME[name].needs_argument:
+        ui.give_back(f"/{name} ")
+    else:
+        await run(ui, name)

@@ -1,0 +1,58 @@
+"""What commands need of a front end."""
+
+from pathlib import Path
+from typing import Literal, Protocol
+
+from engine.protocol.views import CommandResult, ContextReport
+from tui.commands.client import SessionClient
+from tui.commands.menus import Choice, Menu
+from tui.keymap import Keymap
+
+Level = Literal["info", "warning", "error"]
+
+
+class Frontend(Protocol):
+    session: SessionClient
+    keymap: Keymap
+
+    def say(self, text: str, level: Level = "info", *, markdown: bool = False) -> None:
+        """Add a note to the transcript. The model never sees it."""
+
+    def give_back(self, text: str) -> None:
+        """Put text in the prompt, keeping what is there."""
+
+    async def pick(self, menu: Menu) -> str | None:
+        """The chosen value, or None if the user backs out."""
+
+    async def show_diff(self, diff: str) -> None: ...
+
+    async def show_context(self, report: ContextReport) -> None: ...
+
+    async def copy(self, text: str) -> None: ...
+
+    async def edit_file(self, path: Path) -> None:
+        """Open the user's editor and wait until it closes."""
+
+    def last_reply(self) -> str: ...
+
+    def theme_name(self) -> str: ...
+
+    def use_theme(self, name: str) -> None: ...
+
+    def toggle_todos(self) -> None: ...
+
+    def toggle_mouse(self) -> bool:
+        """Whether the mouse is captured afterwards."""
+
+    def quit(self) -> None: ...
+
+
+async def confirm(ui: Frontend, title: str, intro: str, *, yes: str, no: str = "Cancel") -> bool:
+    return await ui.pick(Menu(title, [Choice("yes", yes), Choice("no", no)], intro)) == "yes"
+
+
+def report(ui: Frontend, result: CommandResult) -> None:
+    if result.kind == "unhandled":
+        ui.say(result.text or "This session does not know that command.", "warning")
+    elif result.text:
+        ui.say(result.text, markdown=result.kind == "output")

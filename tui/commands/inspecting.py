@@ -1,0 +1,40 @@
+"""Commands that the session answers itself."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from engine.protocol.queries import ContextReportQuery
+from engine.protocol.settings import ReloadPrompt
+from engine.protocol.views import ContextReport
+from tui.commands import wording
+from tui.commands.frontend import Frontend, report
+from tui.commands.menus import Choice, Menu
+
+
+def in_engine(name: str) -> Callable[[Frontend, str], Awaitable[None]]:
+    async def run(ui: Frontend, arg: str) -> None:
+        report(ui, await ui.session.run(name, arg))
+
+    return run
+
+
+async def context(ui: Frontend, _: str) -> None:
+    await ui.show_context(await ui.session.query(ContextReportQuery(), ContextReport))
+
+
+async def diff(ui: Frontend, arg: str) -> None:
+    result = await ui.session.run("diff", arg)
+    if result.kind == "output" and result.text.strip():
+        await ui.show_diff(result.text)
+    else:
+        ui.say(result.text.strip() or "Nothing has changed.")
+
+
+async def memory(ui: Frontend, _: str) -> None:
+    paths = (await ui.session.run("memory", "paths")).text.splitlines()
+    rows = [Choice(path, wording.folder(path)) for path in paths]
+    menu = Menu("Edit which instructions?", rows, intro="The model reads them in every session.")
+    if picked := await ui.pick(menu):
+        await ui.edit_file(Path(picked))
+        await ui.session.set(ReloadPrompt())
+        report(ui, await ui.session.run("memory"))

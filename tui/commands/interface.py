@@ -1,0 +1,84 @@
+"""Commands about the front end itself."""
+
+import asyncio
+from pathlib import Path
+
+from engine import paths
+from engine.config.choices import save_choice
+from engine.errors import TillerError
+from themes.loader import ThemeError, theme_names
+from tui.commands import wording
+from tui.commands.frontend import Frontend
+from tui.commands.menus import Choice, Menu, Preview
+from tui.plaintext import one_line
+
+_THEME_SAMPLE = """\
+--- a/course.py
++++ b/course.py
+@@ -1,3 +1,3 @@
+ def steer(heading: int) -> str:  # degrees
+-    return f"hold {heading}"
++    return f"turn to {heading % 360}"
+ print(steer(450))
+"""
+
+
+def theme_folder() -> Path:
+    return paths.config_dir() / "themes"
+
+
+async def theme(ui: Frontend, name: str) -> None:
+    before = ui.theme_name()
+    if not (name := name or await _pick_theme(ui) or ""):
+        return ui.use_theme(before)
+    try:
+        ui.use_theme(name)
+    except ThemeError as error:
+        ui.use_theme(before)
+        raise TillerError(str(error)) from None
+    await asyncio.to_thread(save_choice, "theme", value=ui.theme_name())
+    ui.say(f"The theme is now {ui.theme_name()}.")
+
+
+async def _pick_theme(ui: Frontend) -> str | None:
+    async def preview(name: str) -> Preview:
+        try:
+            ui.use_theme(name)
+        except ThemeError as error:
+            return Preview(str(error))
+        return Preview(_THEME_SAMPLE, "diff")
+
+    now = ui.theme_name()
+    rows = [Choice(name, name, current=name == now) for name in theme_names(theme_folder())]
+    return await ui.pick(Menu("Theme", rows, searchable=True, preview=preview))
+
+
+async def copy(ui: Frontend, _: str) -> None:
+    from tui.render.views import code_blocks
+
+    if not (reply := ui.last_reply()):
+        return ui.say("There is no reply to copy yet.")
+    parts = [Preview(reply, "markdown")]
+    rows = [Choice("0", "The whole reply")]
+    for code in code_blocks(reply):
+        size = wording.plural(len(code.splitlines()), "line")
+        rows.append(Choice(str(len(parts)), one_line(code, 50), size))
+        parts.append(Preview(code, "code"))
+
+    async def preview(index: str) -> Preview:
+        return parts[int(index)]
+
+    picked = "0" if len(parts) == 1 else await ui.pick(Menu("Copy what?", rows, preview=preview))
+    if picked:
+        await ui.copy(parts[int(picked)].text)
+
+
+async def todos(ui: Frontend, _: str) -> None:
+    ui.toggle_todos()
+
+
+async def mouse(ui: Frontend, _: str) -> None:
+    if ui.toggle_mouse():
+        ui.say("Tiller has the mouse: scroll, click to unfold, drag to copy.")
+    else:
+        ui.say("Your terminal has the mouse, for its own selection. /mouse takes it back.")

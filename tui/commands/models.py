@@ -1,0 +1,130 @@
+"""Choosing the model, its key and how hard it thinks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from engine.errors import TillerError
+from engine.protocol.events import ModelUnavailable
+from engine.protocol.queries import ModelsQuery
+from engine.protocol.settings import REASONING_LEVELS, ModelSetting
+from engine.protocol.views import ModelChoice
+from tui.commands import wording
+from tui.commands.frontend import Frontend, report
+from tui.commands.menus import Choice, Menu
+
+
+async def model(ui: Frontend, name: str) -> None:
+    if name:
+        return await _use(ui, ModelChoice(name))
+    known: list[ModelChoice] = []
+
+    async def load() -> list[Choice]:
+        known.extend(await ui.session.query(ModelsQuery(detect=True), list[ModelChoice]))
+        return _rows(ui, sorted(known, key=lambda choice: not choice.ready))
+
+    menu = Menu(
+        "Model",
+        intro="Prices are per million tokens, in and out. Type PROVIDER/ID for any other model.",
+        searchable=True,
+        load=load,
+        free_text=_typed_model,
+    )
+    if picked := await ui.pick(menu):
+        await _use(ui, next((each for each in known if each.name == picked), ModelChoice(picked)))
+
+
+async def login(ui: Frontend, provider: str) -> None:
+    if not provider:
+        names = (await ui.session.run("login", "list")).text.split()
+        menu = Menu("Whose API key is it?", [Choice(name, name) for name in names])
+        provider = await ui.pick(menu) or ""
+    if provider:
+        report(ui, await ui.session.run("login", provider))
+
+
+async def thinking(ui: Frontend, level: str) -> None:
+    if not level:
+        now = ui.session.conversation.view.reasoning_level
+        levels = [Choice(each, each, current=each == now) for each in REASONING_LEVELS]
+        level = await ui.pick(Menu("How hard should the model think?", levels)) or ""
+    if level:
+        report(ui, await ui.session.run("thinking", level))
+
+
+async def first_run(ui: Frontend) -> None:
+    """Ask until there is a model, or the user backs out."""
+    menu = Menu(
+        "Choose a model to begin",
+        [
+            Choice("local", "Run a model on this machine", "free and private; one download"),
+            Choice("key", "Paste an API key", "Anthropic, OpenAI, Gemini, OpenRouter"),
+            Choice("server", "Use a running server", "Ollama or llama.cpp"),
+        ],
+        intro="/model changes it at any time.",
+        unprompted=True,
+    )
+    while not ui.session.conversation.view.model and (way := await ui.pick(menu)):
+        menu = replace(menu, unprompted=False, start=way)
+        try:
+            if way == "key":
+                await login(ui, "")
+            elif await (_local_model if way == "local" else _server_model)(ui):
+                return
+        except TillerError as error:
+            ui.say(str(error), "error")
+
+
+async def offer_alternatives(ui: Frontend, event: ModelUnavailable) -> bool:
+    rows = _rows(ui, event.alternatives)
+    menu = Menu("Use another model?", rows, intro=event.message, unprompted=True)
+    return await _pick_and_use(ui, menu, event.alternatives)
+
+
+async def _local_model(ui: Frontend) -> bool:
+    known = await ui.session.query(ModelsQuery(), list[ModelChoice])
+    local = [choice for choice in known if choice.name.startswith("local/")]
+    if not local:
+        raise TillerError("No local model runs on this machine. Use a key or a server.")
+    return await _pick_and_use(ui, Menu("Which local model?", _rows(ui, local)), local)
+
+
+async def _server_model(ui: Frontend) -> bool:
+    listed = await ui.session.query(ModelsQuery(), list[ModelChoice])
+    detected = await ui.session.query(ModelsQuery(detect=True), list[ModelChoice])
+    served = [choice for choice in detected if choice not in listed]
+    if not served:
+        raise TillerError(
+            "No Ollama or llama.cpp server answered. Start one and try again, or run "
+            "tiller -m openai-chat/MODEL --base-url URL for a server elsewhere."
+        )
+    return await _pick_and_use(ui, Menu("Which model?", _rows(ui, served)), served)
+
+
+async def _pick_and_use(ui: Frontend, menu: Menu, choices: Sequence[ModelChoice]) -> bool:
+    if picked := await ui.pick(menu):
+        await _use(ui, next(choice for choice in choices if choice.name == picked))
+    return picked is not None
+
+
+async def _use(ui: Frontend, choice: ModelChoice) -> None:
+    applied = await ui.session.set(ModelSetting(choice.name, choice.base_url))
+    ui.say(applied.message or f"The model is now {applied.view.model}.")
+    if applied.clamp:
+        ui.say(applied.clamp, "warning")
+
+
+def _typed_model(text: str) -> Choice | None:
+    provider, _, id = text.partition("/")
+    return Choice(text, text, "as typed") if provider and id else None
+
+
+def _rows(ui: Frontend, choices: Sequence[ModelChoice]) -> list[Choice]:
+    now = ui.session.conversation.view.model
+    return [Choice(each.name, each.name, _describe(each), each.name == now) for each in choices]
+
+
+def _describe(choice: ModelChoice) -> str:
+    window = f"{wording.tokens(choice.context_window)} context" if choice.context_window else ""
+    priced = choice.input_price and choice.output_price
+    price = f"${choice.input_price:.3g} / ${choice.output_price:.3g}" if priced else ""
+    return " · ".join(filter(None, (window, price, choice.note)))

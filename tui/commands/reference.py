@@ -1,0 +1,54 @@
+"""The command and key tables as Markdown, for /help, /keys and the manual."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from tui.keymap import ACTIONS, Keymap
+
+if TYPE_CHECKING:
+    from tui.commands.table import SlashCommand
+
+_MID_TURN_MARKS = {"works": "", "waits": " ¹", "refused": " ²"}
+
+
+def help_text(commands: Iterable["SlashCommand"], keymap: Keymap) -> str:
+    rows = (
+        f"- `/{each.usage}` {each.summary}{_MID_TURN_MARKS[each.mid_turn]}" for each in commands
+    )
+    return (
+        "\n".join(rows) + "\n\nDuring a turn, ¹ waits for its end and ² is refused. "
+        f"{keymap.label('send')} steers and {keymap.label('cancel')} stops. "
+        "`@` attaches a file, `!` runs a shell command and `/keys` lists the keys."
+    )
+
+
+def command_table(commands: Iterable["SlashCommand"]) -> str:
+    return _table(
+        ("Command", "Does", "During a turn", "Also"),
+        (
+            (
+                f"`/{each.usage}`",
+                each.summary,
+                each.mid_turn,
+                ", ".join(f"`/{alias}`" for alias in each.aliases),
+            )
+            for each in commands
+        ),
+    )
+
+
+def key_table(keymap: Keymap) -> str:
+    return _table(
+        ("Key", "Does", "Name in `[keys]`"),
+        (
+            (", ".join(keymap.labels(name)), action.description, f"`{name}`")
+            for name, action in ACTIONS.items()
+        ),
+    )
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |"
+        for row in (head, ["---"] * len(head), *rows)
+    )

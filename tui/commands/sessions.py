@@ -1,0 +1,90 @@
+"""Starting, naming, finding and leaving sessions."""
+
+import asyncio
+
+from engine.errors import TillerError
+from engine.protocol.commands import Fork, NewSession, Rename
+from engine.protocol.views import SessionRow
+from tui.commands import wording
+from tui.commands.frontend import Frontend, confirm
+from tui.commands.menus import Choice, Menu, Preview
+from tui.plaintext import one_line
+
+
+async def new(ui: Frontend, _: str) -> None:
+    ui.session.send(NewSession())
+
+
+async def fork(ui: Frontend, _: str) -> None:
+    ui.session.send(Fork())
+
+
+async def rename(ui: Frontend, name: str) -> None:
+    ui.session.send(Rename(name))
+
+
+async def quit(ui: Frontend, _: str) -> None:
+    ui.quit()
+
+
+async def resume(ui: Frontend, query: str, *, fork: bool = False) -> None:
+    if not (query := query or await _pick_session(ui) or ""):
+        return
+    if query == ui.session.conversation.session_id and not fork:
+        return
+    try:
+        resumed = await ui.session.resume(query, fork=fork)
+    except TillerError as error:
+        if fork or "fork" not in str(error):
+            raise
+        if not await confirm(ui, "That session is in use", str(error), yes="Continue in a fork"):
+            return
+        resumed = await ui.session.resume(query, fork=True)
+    if resumed.clamp_notice:
+        ui.say(resumed.clamp_notice, "warning")
+
+
+async def _pick_session(ui: Frontend) -> str | None:
+    from engine.log import listing
+
+    here = ui.session.conversation
+
+    def rows(sessions: list[SessionRow]) -> list[Choice]:
+        others = [row for row in sessions if row.id != here.session_id]
+        others.sort(key=lambda row: row.cwd != here.cwd)
+        return [_row(row, here.cwd) for row in others]
+
+    async def load() -> list[Choice]:
+        return await asyncio.to_thread(lambda: rows(listing.list_sessions()))
+
+    async def search(text: str) -> list[Choice]:
+        return await asyncio.to_thread(lambda: rows(listing.search_sessions(text)))
+
+    async def preview(id: str) -> Preview:
+        messages = await asyncio.to_thread(listing.session_preview, id)
+        lines = (
+            f"{'❯' if role == 'user' else ' '} {one_line(text, 300)}" for role, text in messages
+        )
+        return Preview("\n".join(lines))
+
+    async def delete(id: str) -> None:
+        await asyncio.to_thread(listing.delete_session, id)
+
+    return await ui.pick(
+        Menu(
+            "Resume a session",
+            searchable=True,
+            empty="No other session found.",
+            load=load,
+            search=search,
+            preview=preview,
+            delete=delete,
+        )
+    )
+
+
+def _row(row: SessionRow, cwd: str) -> Choice:
+    facts = [wording.age(row.updated_at_ms), wording.plural(row.messages, "message")]
+    if row.cwd and row.cwd != cwd:
+        facts.append(wording.folder(row.cwd))
+    return Choice(row.id, row.name or row.title or row.id, " · ".join(facts))

@@ -1,0 +1,115 @@
+"""The slash commands. Completion, help, the palette and the manual all read this table."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.protocol.items import MODES
+from engine.protocol.settings import REASONING_LEVELS
+from themes.loader import theme_names
+from tui.commands import inspecting, interface, models, reference, rewinding, sessions, turns
+from tui.commands.frontend import Frontend
+from tui.commands.inspecting import in_engine
+
+
+@dataclass(frozen=True)
+class SlashCommand:
+    usage: str  # the name, then its argument; brackets if that can be left out
+    summary: str
+    run: Callable[[Frontend, str], Awaitable[None]]
+    mid_turn: Literal["works", "waits", "refused"] = "works"
+    aliases: tuple[str, ...] = ()
+    values: Callable[[], Iterable[str]] = tuple  # what the argument completes to
+
+    @property
+    def name(self) -> str:
+        return self.usage.partition(" ")[0]
+
+    @property
+    def argument(self) -> str:
+        return self.usage.partition(" ")[2]
+
+    @property
+    def needs_argument(self) -> bool:
+        return self.argument[:1] not in ("", "[")
+
+
+async def _help(ui: Frontend, _: str) -> None:
+    ui.say(reference.help_text(COMMANDS, ui.keymap), markdown=True)
+
+
+async def _keys(ui: Frontend, _: str) -> None:
+    ui.say(reference.key_table(ui.keymap), markdown=True)
+
+
+_C = SlashCommand
+COMMANDS = (
+    _C("help", "List the commands", _help),
+    _C("new", "Start an empty session", sessions.new, aliases=("clear",)),
+    _C("resume [NAME]", "Open another session", sessions.resume, "refused", ("sessions",)),
+    _C("model [PROVIDER/ID]", "Choose the model", models.model, aliases=("models",)),
+    _C("mode [MODE]", "Choose what runs without asking", turns.mode, values=lambda: MODES),
+    _C("plan [TASK]", "Plan first, changing nothing", turns.plan),
+    _C(
+        "thinking [LEVEL]",
+        "Set how hard the model thinks",
+        models.thinking,
+        aliases=("effort",),
+        values=lambda: REASONING_LEVELS,
+    ),
+    _C(
+        "rewind [undo]",
+        "Go back to an earlier message, files too",
+        rewinding.rewind,
+        "refused",
+        aliases=("undo",),
+        values=lambda: ["undo"],
+    ),
+    _C("tree", "Continue from any branch of this session", rewinding.tree, "refused"),
+    _C("fork", "Continue in a copy of this session", sessions.fork, "waits", ("branch",)),
+    _C("retry", "Answer the last prompt again", turns.retry, "refused"),
+    _C("continue", "Go on with an interrupted turn", turns.go_on, "refused"),
+    _C("compact [FOCUS]", "Summarise the history to free context", turns.compact, "waits"),
+    _C("context", "Show what fills the context window", inspecting.context),
+    _C("btw QUESTION", "Ask aside, outside the history", in_engine("btw")),
+    _C("diff", "Show the uncommitted changes", inspecting.diff),
+    _C("review [WHAT]", "Have the model review the changes", turns.review, "waits"),
+    _C("init [WISHES]", "Have the model write AGENTS.md", turns.init, "waits"),
+    _C("memory", "Edit the standing instructions", inspecting.memory),
+    _C("todos", "Show or hide the todo list", interface.todos),
+    _C("copy", "Copy the last reply or its code", interface.copy),
+    _C("rename NAME", "Name this session", sessions.rename),
+    _C(
+        "export [FORMAT] [PATH]",
+        "Save this session as md, html or jsonl",
+        in_engine("export"),
+        values=lambda: ["md", "html", "jsonl"],
+    ),
+    _C("status", "Show the session, model and folder", in_engine("status")),
+    _C("cost", "Show tokens used and their cost", in_engine("cost"), aliases=("usage",)),
+    _C("config", "Show the settings and their files", in_engine("config"), aliases=("settings",)),
+    _C(
+        "permissions [forget RULE]",
+        "List the permission rules, or drop one",
+        in_engine("permissions"),
+        values=lambda: ["forget"],
+    ),
+    _C("login [PROVIDER]", "Store an API key", models.login),
+    _C(
+        "theme [NAME]",
+        "Choose the colours",
+        interface.theme,
+        values=lambda: theme_names(interface.theme_folder()),
+    ),
+    _C("mouse", "Give the mouse to the terminal, or take it", interface.mouse),
+    _C("keys", "List the keys", _keys),
+    _C(
+        "trace [on|off]",
+        "Record timings for a bug report",
+        in_engine("trace"),
+        values=lambda: ["on", "off"],
+    ),
+    _C("quit", "Leave Tiller", sessions.quit, aliases=("exit",)),
+)
+
+BY_NAME = {name: command for command in COMMANDS for name in (command.name, *command.aliases)}
