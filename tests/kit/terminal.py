@@ -19,6 +19,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+import psutil
+
 from kit.processes import ProcessTree
 from kit.screen import Screen
 
@@ -28,6 +30,7 @@ KEYS = {"enter": "\r", "esc": "\x1b", "backspace": "\x7f", "tab": "\t", "ctrl+d"
 # The shell outlives the program, to report its exit status and to adopt its daemons.
 _SUPERVISOR = r"""
     exec 3>&2 2>/dev/null
+    trap : INT
     (exec "$@" 2>&3 3>&-)
     printf '\033]exit;%d\007' $?
     exec sleep 86400
@@ -64,6 +67,7 @@ def _become_supervisor() -> None:
 class Terminal:
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
         self.bytes_written = 0
+        self.raw_output = bytearray()
         self.exit_status: int | None = None
         self.exited_at = 0.0
         self._screen = Screen(COLUMNS, ROWS)
@@ -77,6 +81,7 @@ class Terminal:
         modes = termios.tcgetattr(child)
         modes[3] &= ~termios.ECHO  # or the kernel's echo would pass for the program's
         termios.tcsetattr(child, termios.TCSANOW, modes)
+        self.initial_modes = termios.tcgetattr(self._fd)
         self._supervisor = subprocess.Popen(
             ["/bin/sh", "-c", _SUPERVISOR, "sh", *argv],
             stdin=child,
@@ -110,9 +115,9 @@ class Terminal:
         self._reader.join(5)
         os.close(self._fd)
 
-    def type(self, text: str) -> float:
+    def type(self, text: str | bytes) -> float:
         """Send text in one write and return the time."""
-        data, now = text.encode(), time.monotonic()
+        data, now = text.encode() if isinstance(text, str) else text, time.monotonic()
         while data:
             data = data[os.write(self._fd, data) :]
         return now
@@ -127,6 +132,24 @@ class Terminal:
     def raw_mode(self) -> bool:
         """Whether the program has started to read single keys."""
         return not termios.tcgetattr(self._fd)[3] & termios.ICANON
+
+    @property
+    def modes(self) -> list:
+        return termios.tcgetattr(self._fd)
+
+    @property
+    def cursor(self) -> tuple[int, int]:
+        """Row and column on the screen as replayed, counted from 1."""
+        return self._screen.cursor
+
+    @property
+    def pid(self) -> int:
+        """The program's own process."""
+        return psutil.Process(self._supervisor.pid).children()[0].pid
+
+    def resize(self, columns: int, rows: int) -> None:
+        """Tell the program of a size no larger than the emulated screen."""
+        termios.tcsetwinsize(self._fd, (rows, columns))
 
     def text(self) -> str:
         """The screen now. Earlier screens are skipped, and lost to `wait_for`."""
@@ -186,6 +209,7 @@ class Terminal:
             while data := os.read(self._fd, 65536):
                 now, queued = time.monotonic(), 0
                 self.bytes_written += len(data)
+                self.raw_output += data
                 for query in _QUERY.finditer(tail + data):
                     if (end := query.end() - len(tail)) > 0:
                         self._backlog.append((now, data[queued:end]))

@@ -29,7 +29,7 @@ class FileIndex:
     def read(self) -> None:
         from engine.tools.walk import project_files
 
-        found = {str(path) for path in islice(project_files(self.root), MAX_FILES)}
+        found = set(islice(project_files(self.root), MAX_FILES))
         folders = {path.rpartition("/")[0] for path in found}
         while folders := folders - {""}:
             found.update(f"{folder}/" for folder in folders)

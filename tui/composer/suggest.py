@@ -32,6 +32,13 @@ class Suggestions:
     def active(self) -> bool:
         return bool(self.popup.choices) or self._mention != self._listed
 
+    def set_folder(self, folder: Path) -> None:
+        if folder != self.files.root:
+            self.files = FileIndex(folder)
+            if self._reading:
+                self._reading.cancel()
+            self._reading = asyncio.create_task(self._read_files()) if self._mention else None
+
     def update(self) -> None:
         text, caret = self._buffer.text, self._buffer.caret
         if (text, caret) == self._offered_for:

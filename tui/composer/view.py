@@ -44,7 +44,7 @@ class View:
         main.width = max(1, width - _INDENT - 1)
         has_caret = focused and prompt.queue.selected is None
         lines, caret = main.draw(2 if editor else text_rows, inks, caret=has_caret)
-        if not main.buffer.text:
+        if not main.buffer.text and prompt.queue.selected is None:
             lines[0] = self._placeholder(main.width, caret=has_caret)
         above, below = main.out_of_view
         shell = main.buffer.text.startswith("!") and not prompt.search

@@ -20,7 +20,6 @@ from engine.protocol.items import Attachment, QueuedMessage
 from themes.schema import Theme
 from tui import mentions
 from tui.completion import Completion
-from tui.composer.files import FileIndex
 from tui.composer.inks import Inks
 from tui.composer.prompt import Prompt
 from tui.composer.view import View
@@ -59,10 +58,13 @@ class Composer(Widget, can_focus=True):
         theme: Theme,
         complete_command: Callable[[str], Sequence[Completion]],
         id: str | None = None,
+        deliver: Callable[[Message], object] | None = None,
     ) -> None:
+        """`deliver` gets each message at once. A posted one can be overtaken by the next key."""
         super().__init__(id=id)
         self.last_key_at = 0.0
         self._keymap = keymap
+        self._deliver = deliver or self.post_message
         self._prompt = Prompt(
             complete_command, submit=self._submit, request=self._request, on_change=self._changed
         )
@@ -74,7 +76,8 @@ class Composer(Widget, can_focus=True):
 
     @property
     def text(self) -> str:
-        return self._prompt.draft.buffer.expanded
+        """What is being typed: the draft, unless a search or a queued message has text."""
+        return self._prompt.editor.buffer.expanded or self._prompt.draft.buffer.expanded
 
     def set_text(self, text: str) -> None:
         self._prompt.set_text(text)
@@ -91,8 +94,11 @@ class Composer(Widget, can_focus=True):
         self._changed()
 
     def clear(self) -> None:
-        """Empty the prompt. Up brings the text back."""
-        self._prompt.clear()
+        """Leave a search or an edit, or else empty the prompt. Up brings the text back."""
+        if self._prompt.editor is self._prompt.draft:
+            self._prompt.clear()
+        else:
+            self._prompt.dismiss()
         self._changed()
 
     def dismiss(self) -> bool:
@@ -105,8 +111,7 @@ class Composer(Widget, can_focus=True):
         self.screen.set_focus(self, scroll_visible=False)
 
     def set_folder(self, cwd: Path) -> None:
-        if cwd != self._prompt.suggestions.files.root:
-            self._prompt.suggestions.files = FileIndex(cwd)
+        self._prompt.suggestions.set_folder(cwd)
 
     def set_busy(self, busy: bool) -> None:
         if busy != self._prompt.busy:
@@ -198,15 +203,15 @@ class Composer(Widget, can_focus=True):
     def _submit(self, text: str, follow_up: bool) -> None:
         folder = self._prompt.suggestions.files.root
         files = () if text.startswith("!") else mentions.attachments(text, folder)
-        self.post_message(self.Submitted(text, files, follow_up))
+        self._deliver(self.Submitted(text, files, follow_up))
         # The session drops its draft when it logs a message, but it never sees a command.
         self._saved_draft = None if text.lstrip().startswith(("/", "!")) else ""
 
     def _request(self, command: Command) -> None:
-        self.post_message(self.CommandRequested(command))
+        self._deliver(self.CommandRequested(command))
 
     def _notice(self, text: str) -> None:
-        self.post_message(self.Noticed(text))
+        self._deliver(self.Noticed(text))
 
     def _changed(self) -> None:
         if not self._draft_timer:

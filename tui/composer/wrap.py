@@ -80,9 +80,9 @@ class Wrapped:
         head = line[start : start + self._width + 1]
         if head.isascii() and head.isprintable():
             return min(len(line), start + self._width)
-        used = last = 0
-        for first, last, cells in self.clusters(line[start : start + 12 * self._width]):  # noqa: B007
+        used, head = 0, line[start : start + 12 * self._width]  # a cluster has many characters
+        for first, _, cells in self.clusters(head):
             used += cells
             if used > self._width and first:
                 return start + first
-        return start + last
+        return start + len(head)

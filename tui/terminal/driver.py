@@ -121,6 +121,7 @@ class TillerDriver(Driver):
         self._shell_modes = modes.shell_modes()
         if self._shell_modes:
             modes.set_modes(modes.raw(self._shell_modes, signals=False))
+        os.set_blocking(self._output, True)  # a program that crashed may have left it otherwise
         self._on_screen = True
         self.write(_ENTER if constants.DISABLE_KITTY_KEY else _ENTER + _KEYS_ON)
         self.set_mouse(self._mouse)

@@ -1,0 +1,101 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+from textual import events
+from textual.app import App
+
+from engine.protocol.commands import SetDraft
+from themes.loader import load_theme
+from tui.completion import Completion
+from tui.composer.widget import Composer
+from tui.keymap import Keymap
+
+COMMANDS = [
+    Completion("/model", "/model", "Choose the model"),
+    Completion("/mode", "/mode", "Choose the permission mode"),
+    Completion("/btw", "/btw QUESTION", "Ask on the side", runs=False),
+    Completion("/help", "/help", "List the commands"),
+]
+
+
+class Host(App):
+    """A composer alone on a screen, with a record of what it sent."""
+
+    CSS = "Composer { dock: bottom; }"
+
+    def __init__(self, folder, theme="tiller-dark", keys=None, deliver=None):
+        super().__init__()
+        self.colours = load_theme(theme)
+        self.composer = Composer(Keymap(keys), self.colours, self.complete, deliver=deliver)
+        self.composer.set_folder(folder)
+        self.submitted, self.commands, self.drafts, self.notices, self.bubbled = [], [], [], [], []
+
+    def complete(self, text):
+        return [command for command in COMMANDS if command.value.startswith(text)]
+
+    def compose(self):
+        yield self.composer
+
+    def on_mount(self):
+        self.screen.styles.background = self.colours.colours.background
+        self.composer.focus_editor()
+
+    def on_key(self, event):
+        self.bubbled.append(event.key)
+        if event.key == "escape":
+            self.composer.dismiss()
+
+    def on_composer_submitted(self, message):
+        self.submitted.append(message)
+
+    def on_composer_noticed(self, message):
+        self.notices.append(message.text)
+
+    def on_composer_command_requested(self, message):
+        if isinstance(message.command, SetDraft):
+            self.drafts.append(message.command.text)
+        else:
+            self.commands.append(message.command)
+
+    @property
+    def sent(self):
+        return [message.text for message in self.submitted]
+
+    @property
+    def shown(self):
+        rows = range(self.composer.size.height)
+        return "\n".join(self.composer.render_line(y).text for y in rows)
+
+    async def keys(self, *keys):
+        """Quicker than Pilot, which waits for an idle processor after each key."""
+        for key in keys:
+            self.post_message(events.Key(key, key if len(key) == 1 else None))
+        await self.pilot.pause(0)
+        await self.pilot.pause(0)
+
+    async def paste(self, text):
+        self.post_message(events.Paste(text))
+        await self.keys()
+
+    async def until(self, condition):
+        async with asyncio.timeout(20):
+            while not (condition in self.shown if isinstance(condition, str) else condition()):
+                await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+def host(project):
+    return lambda **options: Host(project, **options)
+
+
+@pytest.fixture
+def opened(host):
+    @asynccontextmanager
+    async def run(size=(80, 24), **options):
+        app = host(**options)
+        async with app.run_test(size=size) as app.pilot:
+            await app.until("Ask anything")
+            yield app
+
+    return run

@@ -1,0 +1,101 @@
+import pytest
+
+from engine.protocol.items import Attachment
+from tui.composer.files import FileIndex
+from tui.mentions import attachments, dropped_files
+
+FILES = ["src/parser.py", "src/deep/sparse.py", "my notes.md", "a#1", "shot one.PNG", "out/x.py"]
+
+
+@pytest.fixture(autouse=True)
+def files(project):
+    for name in FILES:
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).touch()
+    (project / ".gitignore").write_text("out/\n")
+
+
+@pytest.mark.parametrize(
+    ("keys", "sent", "left"),
+    [
+        ([*"/mode", "enter"], ["/mode"], ""),  # though /model is listed first
+        ([*"/he", "enter"], ["/help"], ""),
+        ([*"/mo", "down", "enter"], ["/mode"], ""),
+        ([*"/he", "tab"], [], "/help"),
+        ([*"/bt", "enter"], [], "/btw "),
+        ([*"/etc/hosts is odd", "enter"], ["/etc/hosts is odd"], ""),
+    ],
+)
+async def test_commands(opened, keys, sent, left):
+    async with opened() as app:
+        await app.keys(*keys)
+        assert (app.sent, app.composer.text) == (sent, left)
+
+
+async def test_a_file_is_completed_and_attached(opened):
+    async with opened() as app:
+        await app.keys(*"see @notes")
+        await app.until("▸ my notes.md")
+        await app.keys("enter")
+        await app.until(lambda: app.composer.text == 'see @"my notes.md" ')
+        await app.keys(*"@src/parser.py")
+        await app.until("▸ src/parser.py")
+        await app.keys("enter")
+        assert [file.path for file in app.submitted[0].attachments] == [FILES[2], FILES[0]]
+
+
+async def test_tab_ahead_of_the_list_completes_and_does_not_queue(opened):
+    async with opened() as app:
+        app.composer.set_busy(True)
+        await app.keys(*"@prsr", "tab")
+        await app.until(lambda: app.composer.text == "@src/parser.py ")
+        assert app.sent == []
+
+
+async def test_a_dropped_image_becomes_a_mention(opened, project):
+    async with opened() as app:
+        await app.paste(f"{project}/shot\\ one.PNG ")
+        await app.keys("enter")
+        assert app.sent == [f'@"{project}/shot one.PNG" ']
+        assert app.submitted[0].attachments == (Attachment(path=f"{project}/shot one.PNG"),)
+
+
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        ("pars", ["src/parser.py", "src/deep/sparse.py"]),
+        ("SRC/", ["src/", "src/deep/"]),
+        ("sdsp", ["src/deep/sparse.py"]),
+        ("praser", ["src/parser.py"]),
+        ("./o", ["./out/"]),
+    ],
+)
+def test_ranking(project, query, best):
+    index = FileIndex(project)
+    index.read()
+    assert index.search(query)[: len(best)] == best
+    assert "out/x.py" not in index.search("x.py")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("(@src/parser.py), @src/parser.py.", [("src/parser.py", None, None)]),
+        ("@src/parser.py#20-45?", [("src/parser.py", 20, 45)]),
+        ('@"my notes.md"#L9-L3', [("my notes.md", 3, 9)]),
+        ("@my\\ notes.md#7", [("my notes.md", 7, 7)]),
+        ("@a#1", [("a#1", None, None)]),
+        ("me@src/parser.py @missing @src @\0 @" + "x" * 9000, []),
+    ],
+)
+def test_mentions(project, text, expected):
+    found = attachments(text, project)
+    assert [(file.path, file.first_line, file.last_line) for file in found] == expected
+
+
+@pytest.mark.parametrize("form", ["'{}/shot one.PNG'", "file://{}/shot%20one.PNG"])
+def test_dropped_paths(project, form):
+    written, path = form.format(project), f"{project}/shot one.PNG"
+    assert dropped_files(written) == [path]
+    assert dropped_files(f"look at {written}") == []
+    assert attachments(f"look at {written}", project) == (Attachment(path=path),)
