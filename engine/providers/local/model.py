@@ -98,6 +98,7 @@ class LocalModel:
         self._server: _Server | None = None
         self._preparing = asyncio.Lock()
         self._told_of_no_tools = False
+        self._closed = False
 
     @property
     def context_window(self) -> int:
@@ -161,6 +162,10 @@ class LocalModel:
         return f"{self.name} reads only text. Choose another model with /model."
 
     async def aclose(self) -> None:
+        self._closed = True
+        await self._stop_server()
+
+    async def _stop_server(self) -> None:
         if server := self._server:
             self._server = None
             await server.child.stop()
@@ -202,8 +207,8 @@ class LocalModel:
 
     async def _running_server(self) -> _Server:
         async with self._preparing:
-            if not (self._server and self._server.child.alive):
-                await self.aclose()
+            if not self._closed and not (self._server and self._server.child.alive):
+                await self._stop_server()
                 job = ServeJob(str(self._path), os.urandom(24).hex(), self._tuning)
                 child, facts = await self._start("serve", job, lambda progress: None, "start")
                 url = f"{facts.address}/v1"
@@ -212,6 +217,10 @@ class LocalModel:
                 )
                 client = HttpModel(endpoint, self.name.removeprefix("local/"), _TEXT_ONLY)
                 self._server = _Server(child, facts, client)
+            # Closing can come during a start, and gigabytes must not stay loaded after it.
+            if self._closed or self._server is None:
+                await self._stop_server()
+                raise ModelNotReady(f"{self.name} was closed. Choose a model with /model.")
             return self._server
 
     async def _start(
