@@ -86,8 +86,8 @@ class Suggestions:
             return False
         typed = self._buffer.text.strip().lower()
         in_full = any(other.value.strip().lower() == typed for other in self.popup.choices)
-        if not self.popup.moved and (in_full or " " in self._buffer.text):
-            return True  # an argument can be free text, so only a choice replaces it
+        if not self.popup.moved and (in_full or self._buffer.text.endswith(" ")):
+            return True
         self.complete()
         return choice.runs
 

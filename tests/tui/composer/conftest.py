@@ -32,6 +32,9 @@ class Host(App):
         self.submitted, self.commands, self.drafts, self.notices, self.bubbled = [], [], [], [], []
 
     def complete(self, text):
+        if text.startswith("/mode "):
+            modes = [Completion(f"/mode {mode}", mode) for mode in ("ask", "plan")]
+            return [mode for mode in modes if mode.value.startswith(text)]
         return [command for command in COMMANDS if command.value.startswith(text)]
 
     def compose(self):

@@ -21,6 +21,8 @@ def files(project):
         ([*"/mode", "enter"], ["/mode"], ""),  # though /model is listed first
         ([*"/he", "enter"], ["/help"], ""),
         ([*"/mo", "down", "enter"], ["/mode"], ""),
+        ([*"/mode p", "enter"], ["/mode plan"], ""),
+        ([*"/mode ", "enter"], ["/mode "], ""),
         ([*"/he", "tab"], [], "/help"),
         ([*"/bt", "enter"], [], "/btw "),
         ([*"/etc/hosts is odd", "enter"], ["/etc/hosts is odd"], ""),
