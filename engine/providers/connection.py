@@ -68,7 +68,7 @@ class Connection:
             failure = Failure("unreachable", str(error) or "no answer")
         except (httpx2.InvalidURL, UnicodeError) as error:
             failure = Failure("not_found", str(error))
-        except (httpx2.HTTPError, OSError):
+        except (httpx2.HTTPError, ssl.SSLError):
             failure = Failure("passing", "the connection broke before the reply ended")
         if parser.draft.stop is None:
             raise failure

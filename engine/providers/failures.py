@@ -30,7 +30,10 @@ _OVERFLOW = re.compile(
 _WINDOW = re.compile(r'"n_ctx": (\d+)|> (\d+) maximum|context length is (\d+)|allowed \((\d+)\)')
 _QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit")
 _KEY = re.compile(r"authentication_error|invalid_api_key|api key not valid|valid api key")
-_REASONING = re.compile(r"invalid_encrypted_content|different conversation|invalid .?signature")
+_REASONING = re.compile(
+    r"invalid_encrypted_content|different conversation|invalid .?signature"
+    r"|without its required|reasoning_content.{0,80}(unsupported|not permitted)"
+)
 _IMAGES = re.compile(r"image.*(not supported|only supported)|not support.*image|not.*multimodal")
 _NOT_FOUND = re.compile(r"model_not_found|not a valid model")
 

@@ -39,11 +39,13 @@ def store_key(provider: str, key: str) -> str:
     return f"No keyring is available, so the {provider} key is in {path}, readable only by you."
 
 
-def stored_keys(provider: str) -> Iterator[str]:
+def _stored_keys(provider: str, ask_keyring: bool) -> Iterator[str]:
     """Blocks. The file exists only while it is newer than any key in the keyring."""
     with contextlib.suppress(OSError, ValueError):
         if key := _key_file(provider).read_text("utf-8-sig").strip():
             yield key
+    if not ask_keyring:
+        return
     import keyring
 
     with contextlib.suppress(Exception):  # each backend has errors of its own
@@ -64,18 +66,19 @@ class KeySource:
 
     def __init__(self, endpoint: Endpoint, environ: Mapping[str, str]) -> None:
         self._endpoint = endpoint
-        self._variable = environ.get(endpoint.key_env or "", "").strip() or None
+        self._key = environ.get(endpoint.key_env or "", "").strip() or None
         self._refused: set[str | None] = set()
-        self._key = self._variable
+        self._looked = self._key is not None
 
     async def get(self) -> str | None:
         endpoint = self._endpoint
         if endpoint.key:
             return endpoint.key
-        # A server that may need no key is tried without one first: the keyring is slow to load.
-        if self._key in self._refused or (self._key is None and endpoint.key_required):
+        if not self._looked or self._key in self._refused:
             self._key = await asyncio.to_thread(self._look_up)
+            self._looked = True
         if self._key is None and endpoint.key_required:
+            self._refused.add(None)
             raise ModelError(f"There is no API key for {endpoint.provider}. {self.advice}")
         if self._key and not _LEGAL_KEY.fullmatch(self._key):
             self._refused.add(self._key)
@@ -96,5 +99,8 @@ class KeySource:
         return f"Give a key with /login, or set api_key_env under {where} in config.toml."
 
     def _look_up(self) -> str | None:
-        stored = stored_keys(self._endpoint.provider)
+        endpoint = self._endpoint
+        # The keyring is slow to load, and a server on this machine seldom wants a key.
+        ask_keyring = endpoint.key_required or not endpoint.loopback or bool(self._refused)
+        stored = _stored_keys(endpoint.provider, ask_keyring)
         return next((key for key in stored if key not in self._refused), self._key)

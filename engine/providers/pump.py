@@ -14,6 +14,8 @@ _CAUGHT_UP = 0.0004
 _UNPACED_CHUNKS = 64
 # How long the body may go on after its last event. Reading it out lets the connection be reused.
 _LINGER = 0.25
+# How long to wait for the token counts once the reply is whole.
+_AWAIT_USAGE = 5.0
 
 
 class Pump:
@@ -55,10 +57,14 @@ class Pump:
 
     def _flush(self) -> None:
         self._cancel_late_flush()
-        if deltas := self._parser.draft.take_deltas():
+        draft = self._parser.draft
+        deltas = draft.take_deltas()
+        if (deltas or draft.stop) and not self.deadline.expired():
+            limit = min(self._idle_timeout, _AWAIT_USAGE) if draft.stop else self._idle_timeout
+            if deltas or self._loop.time() + limit < (self.deadline.when() or 0):
+                self.deadline.reschedule(self._loop.time() + limit)
+        if deltas:
             self.started = True
-            if not self.deadline.expired():
-                self.deadline.reschedule(self._loop.time() + self._idle_timeout)
             self._emit(deltas)
 
     def _cancel_late_flush(self) -> None:

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from kit import strict
-from kit.steps import Content, Cut, HttpError, Reply, Stall, Step, Text, ToolCall, Usage, split
+from kit.steps import Content, Cut, HttpError, Raw, Reply, Stall, Step, Text, ToolCall, Usage, split
 from kit.wires import Chat, Json, Messages, Responses, Wire
 
 MODEL = "fake-model"
@@ -59,6 +59,8 @@ class FakeModel:
 
     def __init__(self, script: Callable[[Request], Reply] | Iterable[Reply], port: int = 0) -> None:
         self.requests: list[Request] = []
+        self.pages: dict[str, Json] = {}  # what a GET of each path answers
+        self.connections = 0
         if callable(script):
             self.script = script
         else:
@@ -102,11 +104,15 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self) -> None:
+        self.server.model.connections += 1
         with contextlib.suppress(ConnectionError):
             super().handle()
 
     def do_GET(self) -> None:
-        if self.path.partition("?")[0] != "/v1/models":
+        path = self.path.partition("?")[0]
+        if path in self.server.model.pages:
+            return self._send_json(200, self.server.model.pages[path])
+        if path != "/v1/models":
             return self._send_json(404, Wire.error(404, "no such route"))
         openai = {"id": MODEL, "object": "model", "created": 0, "owned_by": "tests"}
         anthropic = {"type": "model", "display_name": MODEL, "created_at": "2025-01-01T00:00:00Z"}
@@ -151,7 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._wait_until(time.monotonic() + first.seconds)
             del steps[0]
         if steps and isinstance(first := steps[0], HttpError):
-            error_body = wire.error(first.status, first.message)
+            error_body = dict(first.body or {}) or wire.error(first.status, first.message)
             return self._send_json(first.status, error_body, first.headers)
         self._play(request, wire(body, _usage(request, steps)), steps, bool(body.get("stream")))
 
@@ -162,10 +168,13 @@ class _Handler(BaseHTTPRequestHandler):
 
         if stream:
             self._send_head(200, "text/event-stream", {"Transfer-Encoding": "chunked"})
-        send(wire.start())
+        raw = bool(steps) and isinstance(steps[0], Raw)
+        send("" if raw else wire.start())
         for step in steps:
             if isinstance(step, Stall):
                 self._wait_until(time.monotonic() + step.seconds)
+            elif isinstance(step, Raw):
+                send(step.text)
             elif isinstance(step, Cut):
                 self.close_connection = True
                 return
@@ -180,7 +189,7 @@ class _Handler(BaseHTTPRequestHandler):
                     send(wire.delta(step, piece))
                     request.chunks.append(time.monotonic())
                 send(wire.close(step, whole))
-        send(wire.end(), tail=b"0\r\n\r\n")
+        send("\n" if raw else wire.end(), tail=b"0\r\n\r\n")
         if not stream:
             self._send_json(200, wire.result())
 

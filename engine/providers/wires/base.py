@@ -17,6 +17,7 @@ from engine.providers.traits import Traits
 Json = dict[str, Any]
 
 _LONGEST_EVENT = 32 * 2**20
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Parser(ABC):
@@ -56,7 +57,7 @@ class Parser(ABC):
             return
         try:
             self.on_event(json.loads(data))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except _MALFORMED as error:
             raise Failure("passing", f"the stream has a malformed event: {data[:200]}") from error
 
     def end(self) -> None:

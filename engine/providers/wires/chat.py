@@ -16,13 +16,15 @@ from engine.providers.draft import Draft, Part, Stop
 from engine.providers.failures import Failure, from_error
 from engine.providers.model import Request
 from engine.providers.repair import Message
-from engine.providers.text import encode_json
+from engine.providers.text import encode_json, well_formed
 from engine.providers.traits import PDF
 from engine.providers.wires.base import Json, Parser, Wire, data_url, only_text, openai_usage
 
 _STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _CALL_FIELDS = ("index", "id", "type", "function")
+# Gemini refuses a call that it did not sign, such as one from another model, without this.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 class ChatParser(Parser):
@@ -86,7 +88,7 @@ class ChatParser(Parser):
         if part is None or (name and _starts_another(part, name, arguments)):
             part = self.draft.open_call(id, name)
         self._by_index[index] = self._by_index[None] = self._by_id[id] = part
-        part.name = part.name or name
+        part.name = part.name or well_formed(name)
         part.opaque.update({k: v for k, v in call.items() if v and k not in _CALL_FIELDS})
         self.draft.write(part, arguments)
 
@@ -141,6 +143,8 @@ class Chat(Wire):
                 reply: Json = {"role": "assistant", "content": message.text or None}
                 if calls := message.calls:
                     reply["tool_calls"] = [self._call(call) for call in calls]
+                    if self.endpoint.provider == "gemini":
+                        reply["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
                 return [reply | self._reasoning(message) if with_reasoning else reply]
 
     def _call(self, call: ToolUseBlock) -> Json:

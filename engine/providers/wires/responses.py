@@ -27,7 +27,7 @@ _REPLAYED = ("type", "id", "summary", "encrypted_content")
 class ResponsesParser(Parser):
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
-        self._parts: dict[str | int, Part] = {}
+        self._parts: dict[str, Part] = {}
 
     def on_event(self, event: Json) -> None:
         draft = self.draft
@@ -54,11 +54,10 @@ class ResponsesParser(Parser):
                 raise from_error(event)
 
     @staticmethod
-    def _key(event: Json) -> str | int:
+    def _key(event: Json) -> str:
         """llama.cpp sends no `output_index`."""
         item = event.get("item") or {}
-        key: str | int = event.get("output_index", event.get("item_id") or item.get("id", ""))
-        return key
+        return str(event.get("output_index", event.get("item_id") or item.get("id")))
 
     def _find(self, event: Json) -> Part | None:
         return self._parts.get(self._key(event))
@@ -84,8 +83,8 @@ class ResponsesParser(Parser):
             self.draft.write(part, item.get("arguments") or text)
         if item.get("encrypted_content"):
             part.opaque.update({key: item[key] for key in _REPLAYED if key in item})
-        if item.get("phase"):
-            part.opaque["phase"] = item["phase"]
+        elif part.kind != "thinking":
+            part.opaque.update({key: item[key] for key in ("id", "phase") if item.get(key)})
 
     def _finish(self, response: Json) -> None:
         if usage := response.get("usage"):
@@ -123,7 +122,8 @@ class Responses(Wire):
             case ToolResultsItem():
                 return [self._output(result) for result in message.results]
             case AssistantItem():
-                items = (self._item(block, with_reasoning) for block in message.blocks)
+                sealed = any("encrypted_content" in self.own(block) for block in message.blocks)
+                items = (self._item(block, with_reasoning and sealed) for block in message.blocks)
                 return [item for item in items if item]
 
     def _output(self, result: ToolResult) -> Json:
@@ -133,13 +133,18 @@ class Responses(Wire):
 
     def _item(self, block: Block, with_reasoning: bool) -> Json | None:
         own = self.own(block)
+        # Ids tie reasoning to the output that it led to: either is refused without the other.
+        tie = {"id": own["id"]} if with_reasoning and "id" in own else {}
         match block:
             case TextBlock():
-                phase = {"phase": own["phase"]} if "phase" in own else {}
-                return {"type": "message", "role": "assistant", "content": block.text, **phase}
+                item: Json = {"type": "message", "role": "assistant", "content": block.text}
+                if tie:
+                    text = {"type": "output_text", "text": block.text, "annotations": []}
+                    item |= {"content": [text], "status": "completed", **tie}
+                return item | {"phase": own["phase"]} if "phase" in own else item
             case ToolUseBlock():
                 call = {"name": block.name, "arguments": encode_json(block.input).decode()}
-                return {"type": "function_call", "call_id": block.id, **call}
+                return {"type": "function_call", "call_id": block.id, **call, **tie}
         return own if with_reasoning and "encrypted_content" in own else None
 
 
