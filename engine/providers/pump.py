@@ -8,7 +8,7 @@ from engine.providers.model import Emit
 from engine.providers.wires.base import Parser
 
 _PERIOD = 0.01
-# A chunk that took longer than this to come was waited for: the reader has caught up.
+# A read that takes longer than this was waiting for the server: the reader has caught up.
 _CAUGHT_UP = 0.0004
 # A short reply, such as most tool calls, is never held back.
 _UNPACED_CHUNKS = 64
@@ -29,10 +29,11 @@ class Pump:
         self._idle_timeout = limits.idle_timeout
         self._loop = asyncio.get_running_loop()
         self._late_flush: asyncio.TimerHandle | None = None
+        self._suspended = True  # the reader has gone back to the socket since the last chunk
 
     async def run(self, chunks: AsyncIterator[bytes]) -> None:
         parser, clock = self._parser, self._loop.time
-        count, asked = 0, clock()
+        count, asked, slept = 0, clock(), False
         try:
             async for chunk in chunks:
                 waited = clock() - asked
@@ -40,12 +41,19 @@ class Pump:
                 parser.feed(chunk)
                 if parser.done:
                     break
-                if waited > _CAUGHT_UP or not self.started:
+                # The first read after a sleep fetches the batch. Later ones wait for the server.
+                caught_up = self._suspended and not slept and waited > _CAUGHT_UP
+                if caught_up or not self.started:
                     self._flush()
-                    if waited < _PERIOD and self.started and count > _UNPACED_CHUNKS:
-                        await asyncio.sleep(_PERIOD)  # the kernel collects the next batch
                 elif self._late_flush is None:
                     self._late_flush = self._loop.call_later(_PERIOD / 2, self._flush)
+                if self._suspended:
+                    fast = self.started and count > _UNPACED_CHUNKS and waited < _PERIOD
+                    slept = caught_up and fast
+                    if slept:
+                        await asyncio.sleep(_PERIOD)  # the kernel collects the next batch
+                    self._suspended = False
+                    self._loop.call_soon(self._note_suspension)
                 asked = clock()
             parser.close()
             self._flush()
@@ -54,6 +62,9 @@ class Pump:
         self.deadline.reschedule(clock() + _LINGER)
         async for _ in chunks:
             pass
+
+    def _note_suspension(self) -> None:
+        self._suspended = True
 
     def _flush(self) -> None:
         self._cancel_late_flush()
