@@ -12,8 +12,10 @@ SIDE_BY_SIDE_FROM = 140  # columns
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _WORD = re.compile(r"\w+|\s+|.")
+_NAME = re.compile(r"\w+")
 _GIT_HEADERS = ("diff --git ", "index ")
-_LONGEST_COMPARED = 400
+_LONGEST_COMPARED = 400  # characters
+_MOST_COMPARISONS = 200
 _FILLS = {"+": "added", "-": "removed", " ": ""}
 _SIGNS = {"+": "success", "-": "error", " ": "muted"}
 
@@ -117,12 +119,26 @@ def _pair(rows: Sequence[_Row]) -> list[_Pair]:
         if not changed:
             pairs += [(row, row) for row in run]
             continue
-        sides = ([row for row in run if row.sign == sign] for sign in "-+")
-        for old, new in zip_longest(*sides):
+        for old, new in _matched(*([row for row in run if row.sign == sign] for sign in "-+")):
             if old and new:
                 old.partner, new.partner = new.text, old.text
             pairs.append((old, new))
     return pairs
+
+
+def _matched(old: list[_Row], new: list[_Row]) -> list[_Pair]:
+    """Line up the two most alike lines, then those above them and those below."""
+    if 1 < len(old) * len(new) <= _MOST_COMPARISONS:
+        before, after = ([set(_NAME.findall(row.text)) for row in side] for side in (old, new))
+        likeness, left, right = max(
+            (len(one & other) / max(len(one | other), 1), left, right)
+            for left, one in enumerate(before)
+            for right, other in enumerate(after)
+        )
+        if likeness >= 0.5:
+            above = _matched(old[:left], new[:right])
+            return [*above, (old[left], new[right]), *_matched(old[left + 1 :], new[right + 1 :])]
+    return list(zip_longest(old, new))
 
 
 def _highlighted(rows: Sequence[_Row]) -> dict[_Row, Spans]:

@@ -57,7 +57,12 @@ class Palette:
 
 def _same_gaps(one: Ink, other: Ink) -> bool:
     """Whether a space looks the same in both."""
-    return one.on == other.on and one[4:] == other[4:]
+    return (one.on, one.underline, one.strike, one.link) == (
+        other.on,
+        other.underline,
+        other.strike,
+        other.link,
+    )
 
 
 class _LeanStrip(Strip):
@@ -79,8 +84,14 @@ class _LeanStrip(Strip):
         return self._render_cache
 
 
-_SWITCHES = (("bold", 1, 22), ("italic", 3, 23), ("underline", 4, 24), ("reverse", 7, 27))
-_STRIKE = ("strike", 9, 29)
+# Each attribute, and the code that turns it on and off.
+_SWITCHES = (
+    ("bold", 1, 22),
+    ("italic", 3, 23),
+    ("underline", 4, 24),
+    ("reverse", 7, 27),
+    ("strike", 9, 29),
+)
 
 
 @lru_cache(maxsize=1024)
@@ -88,7 +99,7 @@ def _transition(old: Style | None, new: Style, system: ColorSystem) -> str:
     old = old or Style.null()
     codes = [
         str(on if getattr(new, name) else off)
-        for name, on, off in (*_SWITCHES, _STRIKE)
+        for name, on, off in _SWITCHES
         if getattr(new, name) != getattr(old, name)
     ]
     if new.color and new.color != old.color:

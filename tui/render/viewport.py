@@ -35,6 +35,7 @@ class Viewport:
     def frame(self) -> list[Shown]:
         """The rows on screen. Once the end is among them, it is followed again."""
         if self.top is not None:
+            self.top = self._clamped(self.top) if self.blocks else self.top
             rows = list(islice(self.rows_from(self.top), self.height + 1))
             if len(rows) > self.height:
                 return rows[:-1]

@@ -33,7 +33,9 @@ class StripView(Pane, can_focus=True):
         Binding("end", "bottom", show=False),
     ]
 
-    def __init__(self, block: Block, theme: Theme, id: str | None, classes: str | None) -> None:
+    def __init__(
+        self, block: Block, theme: Theme, id: str | None = None, classes: str | None = None
+    ) -> None:
         super().__init__([block], theme, id=id, classes=classes)
         self._block = block
         self._viewport.to_top()

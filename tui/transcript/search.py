@@ -18,7 +18,7 @@ class Search:
         self._hit: tuple[Block, int] | None = None  # a block, and which of its hits
 
     def step(self, backwards: bool) -> tuple[int, int]:
-        """Go to the next hit, wrapping round. Returns its number, from 1, and how many there are."""
+        """Go to the next hit, wrapping round. Returns its number, from 1, and the total."""
         blocks, needle = self._viewport.blocks, self.query.lower()
         before = [0, *accumulate(block.count(needle) for block in blocks)]
         total = before[-1]

@@ -113,9 +113,8 @@ class Timeline:
                 self._commit_reply(item)
             case ToolResultsItem(results):
                 for result in results:
-                    self._finish(
-                        self._calls.pop(result.tool_use_id, None) or self._orphan(result), result
-                    )
+                    answered = self._calls.pop(result.tool_use_id, None)
+                    self._finish(answered or self._orphan(result), result)
 
     def _commit_reply(self, item: AssistantItem) -> None:
         """Streamed blocks are kept where they match, and with them the reader's place."""
@@ -147,7 +146,7 @@ class Timeline:
         if isinstance(last, kind):
             last.append(text)
             self._changed_from(last.index)
-        elif text.strip():
+        elif text:
             self._extend_reply(Reply(text) if kind is Reply else Reasoning(text, live=True))
 
     def _extend_reply(self, block: Block) -> None:

@@ -167,7 +167,7 @@ class Transcript(Pane, can_focus=False):
         if self._pressed is None or (event.offset == self._pressed[0] and not self._dragged):
             return
         self._dragged = True
-        if event.y <= 0 or event.y >= self.size.height:
+        if event.y <= 0 < self._pressed[0].y or event.y >= self.size.height:
             self.scroll_rows(-1 if event.y <= 0 else 1)
         if self._frame:
             self._selection = Selection.between(self._pressed[1], self._character_at(event.offset))
@@ -224,7 +224,8 @@ class Transcript(Pane, can_focus=False):
         super()._compose_frame()
         if self.earlier and self._asked_before != self.earlier and self._near_top():
             self._asked_before = self.earlier
-            self.post_message(self.EarlierWanted(self.earlier))
+            # The screen may be drawing us, and a message never bubbles past its sender.
+            self.post_message(self.EarlierWanted(self.earlier).set_sender(self))
 
     def _near_top(self) -> bool:
         if len(self._frame) < self._viewport.height:

@@ -11,7 +11,7 @@ from tui.render.code import highlight
 from tui.render.lines import ACCENT, BOLD, BORDER, MUTED, PLAIN, AnyLine, Columns, Ink, Line, Span
 from tui.render.markdown.chunks import GLUE, Chunk, is_blank, list_starts
 from tui.render.markdown.inline import inline_spans
-from tui.render.markdown.parser import Reference, parse_blocks
+from tui.render.markdown.parser import DEEPEST, Reference, parse_blocks
 from tui.render.wrap import width_of
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _MINOR_HEADING = Ink(bold=True, italic=True)
 _BULLETS = "•◦▪"
 _TASK = re.compile(r"\[([ xX])\] +")
 _CODE_EDGE = ((" ", Ink(on="surface")),)
+_WRAPPED_CODE_EDGE = (("↳", Ink("muted", "surface")),)
 
 # The column widths of a table that began before the chunk, and of one that goes on after it.
 SharedWidths = tuple[tuple[int, ...], tuple[int, ...]]
@@ -89,8 +90,8 @@ class _Writer:
                 case "blockquote_open":
                     containers.append(_Container(("▎ ", MUTED), ("▎ ", MUTED), "> ", quote=True))
                 case "list_item_close" | "blockquote_close":
-                    if tokens[index - 1].nesting == 1:  # empty
-                        self._add((tokens[index - 1].map or [0])[0], Line())
+                    if tokens[index - 1].nesting == 1:
+                        self._empty(tokens[index - 1])
                     containers.pop()
                 case "paragraph_open":
                     quoted = any(container.quote for container in containers)
@@ -115,7 +116,7 @@ class _Writer:
         if at == self._chunk.lead and at > 0:
             wanted = is_blank(self._source[at - 1])
         elif token.level == 0:
-            wanted = bool(self._lines) or not self._chunk.opens
+            wanted = bool(self._lines) or self._chunk.spaced
         else:
             wanted = is_blank(self._source[at - 1])
         if wanted:
@@ -157,6 +158,14 @@ class _Writer:
                 marker, ink = f"{marker}[{task[1]}] ", Ink("success") if done else MUTED
         return _Container((shown, ink), (" " * len(shown), PLAIN), marker)
 
+    def _empty(self, container: "Token") -> None:
+        start, end = container.map or (0, 0)
+        if container.level < DEEPEST - 1:
+            self._add(start, Line())
+            return
+        for at in range(start, end):  # too deep for the parser, which would drop the text
+            self._add(at, Line(((self._source[at].replace(GLUE, "").lstrip("> "), self._ink),)))
+
     def _prose(self, at: int, content: str, ink: Ink) -> None:
         if (hidden := self._chunk.lead - at) > 0:
             self._add(at, Line())
@@ -170,7 +179,7 @@ class _Writer:
 
     def _code(self, at: int, token: "Token") -> None:
         language = next(iter(token.info.replace(GLUE, "").split()), "")
-        base = Line((), _CODE_EDGE, _CODE_EDGE, "surface", "cells")
+        base = Line((), _CODE_EDGE, _WRAPPED_CODE_EDGE, "surface", "cells")
         if token.type == "fence":
             if language:
                 label = ((language, Ink("muted", italic=True)),)

@@ -27,7 +27,7 @@ class Chunk(NamedTuple):
     source: str = ""
     lead: int = 0  # lines
     numbers: tuple[int, ...] = ()  # where the numbered lists that it starts inside have got to
-    opens: bool = True  # nothing comes before it
+    spaced: bool = False  # it starts a new block, below another
 
 
 class Cut(NamedTuple):
@@ -45,9 +45,9 @@ def find_cut(chunk: Chunk, tokens: "Sequence[Token]") -> Cut | None:
     lines = chunk.source.split("\n")[:-1]
     starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
     if len(starts) > 1 and starts[-1] > chunk.lead:
-        return Cut(starts[-1], Chunk(_joined(lines[starts[-1] :]), opens=False))
+        return Cut(starts[-1], Chunk(_joined(lines[starts[-1] :]), spaced=True))
     if not starts:  # only blank lines and link definitions
-        return Cut(len(lines), Chunk(opens=chunk.opens))
+        return Cut(len(lines), Chunk(spaced=chunk.spaced))
     if len(chunk.source) - len(_joined(lines[: chunk.lead])) < _SPLIT_BLOCKS_FROM:
         return None
     return _cut_inside(chunk, lines, tokens)
@@ -59,14 +59,15 @@ def _cut_inside(chunk: Chunk, lines: list[str], tokens: "Sequence[Token]") -> Cu
     if last <= chunk.lead:
         return None
     if not around:
-        return Cut(last, Chunk(_joined(lines[last:]), opens=False))
+        return Cut(last, Chunk(_joined(lines[last:]), spaced=True))
     leaf = around[-1]
-    if (
-        leaf.type == "fence"
-        and _in_string(leaf.content)
-        and len(leaf.content) < _SPLIT_STRINGS_FROM
-    ):
-        return None
+    if leaf.type == "fence" and len(leaf.content) < _SPLIT_STRINGS_FROM:
+        # A lexer that started inside a string would take code for text, and text for code.
+        first = max(_start(leaf) + 1, chunk.lead)
+        while _in_string(_joined(lines[first:last])):
+            last -= 1
+        if last <= first:
+            return None
     openers = {_start(token) for token in around if token.type not in _LISTS}
     in_table = leaf.type == "table_open"
     if in_table:
@@ -75,7 +76,7 @@ def _cut_inside(chunk: Chunk, lines: list[str], tokens: "Sequence[Token]") -> Cu
         openers.add(last - 1)
     lead = [lines[number] for number in sorted(openers) if number < last]
     numbers = _numbers(chunk, tokens, around)
-    rest = Chunk(_joined([*lead, lines[last]]), len(lead), numbers, opens=False)
+    rest = Chunk(_joined([*lead, *lines[last:]]), len(lead), numbers)
     again = _around(parse_blocks(rest.source), len(lead))
     if _shape(again, len(lead)) != _shape(around, last) or (in_table and last < _start(leaf) + 2):
         return None
@@ -119,7 +120,6 @@ def _shape(around: "list[Token]", line: int) -> list[tuple[str, bool]]:
 
 
 def _in_string(code: str) -> bool:
-    """A lexer that started here would take code for a string, and strings for code."""
     return bool(code.count('"""') % 2) or code.rfind("/*") > code.rfind("*/")
 
 

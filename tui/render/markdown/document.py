@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 _LONGEST_LINE = 4000  # characters; a longer one is broken, and glued together again when copied
-_FIRST_LOOK = 800
+_LOOK_EVERY = 900  # characters between searches for a cut
 _INDENT = re.compile(r"[ >]{0,40}")
 
 
@@ -31,7 +31,7 @@ class Document:
         self._open = Chunk()
         self._partial = ""  # the line being written, not cleaned yet
         self._glue = ""  # what it starts with, if it carries on an overlong line
-        self._next_look = _FIRST_LOOK
+        self._next_look = _LOOK_EVERY
         self._references: tuple[Reference, ...] = ()
         self._open_references: tuple[Reference, ...] = ()
         # The column widths of a table that is cut after a chunk, shared by all of its chunks.
@@ -88,8 +88,9 @@ class Document:
                 Reference(name, to["href"]) for name, to in found.items() if to["map"][0] < cut.line
             )
             self._freeze(cut, tokens)
-        # Doubling keeps the cost linear even in a block that can't be cut.
-        self._next_look = max(len(self._open.source) * 2, _FIRST_LOOK)
+        # Growing by a share keeps the cost linear even in a block that can't be cut.
+        size = len(self._open.source)
+        self._next_look = size + max(size // 4, _LOOK_EVERY)
 
     def _freeze(self, cut: Cut, tokens: "list[Token]") -> None:
         chunk, part = self._open, len(self._frozen)

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from tui.plaintext import printable
 from tui.render.lines import MUTED, Ink, Span, Spans
 from tui.render.markdown.parser import Reference, parse_inline
 
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
 _BARE_URL = re.compile(r"(https?://(?:[!#-&*-;=?-Z^_a-z~]|\([!-'*-~]*\))+(?<![.,:;!?*_]))")
 _BREAK_TAG = re.compile(r"<br ?/?>", re.IGNORECASE)
 _LONGEST_URL = 2000
+_WRAPPED_FROM = 60  # characters
 
 
 def inline_spans(source: str, base: Ink, references: tuple[Reference, ...]) -> list[Spans]:
@@ -18,12 +23,15 @@ def inline_spans(source: str, base: Ink, references: tuple[Reference, ...]) -> l
     lines: list[list[Span]] = [[]]
     inks = [base]
     url, label = "", ""
-    for token in parse_inline(source, references):
+    tokens = parse_inline(source, references)
+    for index, token in enumerate(tokens):
         ink, spans = inks[-1], lines[-1]
         # Entities can spell characters that the source was cleaned of.
         text = printable(token.content).replace("\n", " ")
         label += text
         match token.type:
+            case "softbreak" if _mid_sentence(spans, tokens[index + 1 : index + 4]):
+                spans.append((" ", ink))
             case "softbreak" | "hardbreak":
                 lines.append([])
             case "strong_open":
@@ -54,6 +62,12 @@ def inline_spans(source: str, base: Ink, references: tuple[Reference, ...]) -> l
             case _:
                 spans += linked(_BREAK_TAG.sub(" ", text), ink)
     return [tuple(spans) for spans in lines]
+
+
+def _mid_sentence(line: list[Span], following: "list[Token]") -> bool:
+    """Prose that was wrapped for another width flows again, or it would leave ragged stubs."""
+    next_words = "".join([token.content for token in following])
+    return next_words[:1].islower() and sum(len(text) for text, _ in line) >= _WRAPPED_FROM
 
 
 def linked(text: str, ink: Ink) -> Iterator[Span]:

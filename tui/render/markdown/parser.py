@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
+DEEPEST = 40  # levels of nesting; a list takes two
+
 
 class Reference(NamedTuple):
     """A link definition."""
@@ -20,7 +22,7 @@ def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     # HTML stays text: a terminal can't show it, and models write `Vec<T>` in prose.
-    return MarkdownIt("commonmark", {"html": False, "maxNesting": 60}).enable(
+    return MarkdownIt("commonmark", {"html": False, "maxNesting": DEEPEST}).enable(
         ["table", "strikethrough"]
     )
 
