@@ -29,7 +29,8 @@ class State:
     leaf: str | None = None
     history: Projection = field(default_factory=Projection)
     name: str | None = None
-    first_prompt: str = ""
+    first_request: str = ""
+    latest_request: str = ""
     mode: Mode = "ask"
     mode_before_plan: Mode = "ask"
     settings: s.Settings = field(default_factory=s.Settings)
@@ -44,7 +45,7 @@ class State:
 
     @property
     def title(self) -> str:
-        return self.name or self.first_prompt
+        return self.name or title_from(self.first_request)
 
 
 def title_from(prompt: str) -> str:
@@ -65,8 +66,7 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
         case e.Compacted():
             history.compact(payload, entry.id, state.todos)
         case e.BranchMoved():
-            history.cut(payload.keep_items, state.todos)
-            state.started, state.finished = set(), {}
+            _move_branch(state, payload.keep_items)
         case e.Superseded():
             for number, item in enumerate(payload.digest):
                 history.append(item, f"{entry.id}:{number}")
@@ -121,8 +121,19 @@ def _add_item(state: State, added: e.ItemAdded, entry_id: str) -> None:
         _dequeue(state, added.queue_id)
     if isinstance(item, ToolResultsItem):
         state.started, state.finished = set(), {}
-    elif not state.first_prompt and isinstance(item, UserItem) and item.typed:
-        state.first_prompt = title_from(item.text)
+    elif isinstance(item, UserItem) and item.typed:
+        state.first_request = state.first_request or item.text
+        state.latest_request = item.text
+
+
+def _move_branch(state: State, keep: int) -> None:
+    state.history.cut(keep, state.todos)
+    state.started, state.finished = set(), {}
+    said = [item for item in state.history.items if isinstance(item, UserItem)]
+    typed = [item.text for item in said if item.typed]
+    if not typed and not any(item.synthetic == "compaction_summary" for item in said):
+        state.first_request = ""
+    state.latest_request = typed[-1] if typed else state.first_request
 
 
 def _count_usage(state: State, counted: e.UsageCounted) -> None:

@@ -16,7 +16,7 @@ from engine.log import files
 from engine.log.codec import decode_entry, encode_entry
 from engine.log.replay import OFFSET_BITS, Lineage
 from engine.log.state import State, apply
-from engine.protocol.entries import Entry, Payload
+from engine.protocol.entries import Entry, HeaderWritten, Payload
 
 
 class SessionLocked(TillerError):
@@ -42,6 +42,7 @@ class SessionLog:
     def __init__(self, session_id: str) -> None:
         self.id = session_id
         self.path = files.log_path(session_id)
+        self.parent_id: str | None = None  # of a fork whose header is yet to be written
         self.state = State()
         self.warnings: list[str] = []
         self.read_only: str | None = None  # the reason
@@ -72,7 +73,7 @@ class SessionLog:
     def branch(cls, parent_id: str) -> Self:
         """A new log that starts from the parent's state. Its header is for the caller to write."""
         log, lineage = cls(files.new_id()), Lineage(parent_id)
-        log.state = lineage.replay()
+        log.parent_id, log.state = parent_id, lineage.replay()
         log._lineage[:0], log.warnings = lineage.paths, lineage.warnings
         return log
 
@@ -84,8 +85,9 @@ class SessionLog:
         """`lazily` creates no file, so that a session which is never used leaves nothing."""
         if self.read_only:
             raise LogUnwritable(self.read_only)
+        parent = None if isinstance(payload, HeaderWritten) else self.state.leaf
         entry, line = encode_entry(
-            Entry(id=files.new_id(), parent_id=self.state.leaf, ts_ms=now_ms(), payload=payload)
+            Entry(id=files.new_id(), parent_id=parent, ts_ms=now_ms(), payload=payload)
         )
         place = (len(self._lineage) - 1 << OFFSET_BITS) + self._size + len(self._held)
         if lazily and not self.on_disk:
@@ -97,11 +99,11 @@ class SessionLog:
         return entry
 
     def materialise(self) -> None:
-        if not self.on_disk:
+        if not self.on_disk and not self.read_only:
             self._write(b"")
 
     async def sync(self) -> None:
-        if self._unsynced:
+        if self._unsynced and self.on_disk:
             self._unsynced = False
             try:
                 await asyncio.to_thread(self._flush)
@@ -125,7 +127,7 @@ class SessionLog:
         if self._created and not self._appended and not files.draft_path(self.id).exists():
             self.path.unlink(missing_ok=True)  # It was only made to keep a draft.
         os.close(self._fd)
-        self._fd = None
+        self._fd, self.read_only = None, "This session is closed."
 
     def _lock_existing(self) -> None:
         try:

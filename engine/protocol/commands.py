@@ -196,6 +196,7 @@ class End(BaseCommand, tag="end"):
     """Cancel, save and close the session."""
 
     reason: EndReason = "client_quit"
+    grace: float = 5  # seconds that `session_end` hooks may take
 
 
 class Resync(BaseCommand, tag="resync"):

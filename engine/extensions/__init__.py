@@ -1,0 +1,1 @@
+"""What users bring along: instructions and hooks."""

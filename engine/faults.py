@@ -1,0 +1,25 @@
+"""Turning any exception into words for the user."""
+
+import contextlib
+import time
+
+from engine import paths
+from engine.errors import TillerError
+
+MAX_LOG_BYTES = 1_000_000
+
+
+def explain(error: BaseException) -> str:
+    """An unexpected error's traceback goes to a file, which the words name."""
+    if isinstance(error, TillerError):
+        return str(error)
+    import traceback
+
+    summary = f"Tiller hit an unexpected error: {type(error).__name__}: {error}."
+    with contextlib.suppress(OSError):
+        path = paths.make_private(paths.data_dir()) / "errors.log"
+        full = path.exists() and path.stat().st_size > MAX_LOG_BYTES
+        with path.open("w" if full else "a", errors="replace") as file:
+            file.write(f"{time.ctime()}\n{''.join(traceback.format_exception(error))}\n")
+        return f"{summary} Details for a bug report are in {path}."
+    return summary

@@ -1,0 +1,1 @@
+"""One actor per session, and the handlers that decide what it does."""

@@ -1,0 +1,1 @@
+"""What `engine_command` can run."""

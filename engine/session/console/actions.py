@@ -1,0 +1,88 @@
+"""Commands that change something."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Literal
+
+from engine.errors import TillerError
+from engine.protocol.commands import Compact
+from engine.protocol.settings import REASONING_LEVELS, ModelSetting, ReasoningLevel
+from engine.protocol.views import CommandResult
+from engine.session import compaction, models, settings
+from engine.session.session import Refused, Session
+
+_FORMATS: tuple[Literal["md", "html", "jsonl"], ...] = ("md", "html", "jsonl")
+
+
+def compact(session: Session, focus: str) -> CommandResult:
+    compaction.compact(session, Compact(focus or None))
+    return CommandResult("none")
+
+
+def model(session: Session, name: str) -> CommandResult:
+    if name:
+        models.select_model(session, ModelSetting(name), lambda _: None)
+    return CommandResult("notice", f"The model is {session.state.settings.model or 'not chosen'}.")
+
+
+def thinking(session: Session, level: str) -> CommandResult:
+    if level:
+        return CommandResult("notice", settings.apply_setting(session, ReasoningLevel(level)))
+    now, known = session.state.settings.reasoning_level, ", ".join(REASONING_LEVELS)
+    return CommandResult("notice", f"The reasoning level is {now}. The levels are: {known}.")
+
+
+def permissions(session: Session, arg: str) -> CommandResult:
+    session.refresh_config()
+    tools = session.workspace.tools
+    verb, _, rule = arg.partition(" ")
+    if not arg:
+        return CommandResult(
+            "output", f"The mode is **{session.state.mode}**.\n\n{tools.describe_rules()}"
+        )
+    if verb.lower() != "forget":
+        raise Refused("Use /permissions to list the rules, or /permissions forget RULE.")
+    if not tools.forget(rule.strip()):
+        raise Refused(f"{rule} is not a rule that you saved here. Edit config.toml for the others.")
+    return CommandResult("notice", f"{rule} is forgotten.")
+
+
+def trace(session: Session, arg: str) -> CommandResult:
+    tracer = session.desk.trace
+    if arg.lower() not in ("", "on", "off"):
+        raise Refused("Use /trace on or /trace off.")
+    if arg.lower() == "on":
+        tracer.start(session.log.id)
+    path = tracer.path
+    if arg.lower() == "off" and path:
+        tracer.path = None
+        return CommandResult("notice", f"Tracing is off. The trace is in {path}.")
+    return CommandResult("notice", f"Tracing to {path}." if path else "Tracing is off.")
+
+
+def export(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]:
+    from engine.log.export import export_session
+
+    if not session.state.history.items:
+        raise Refused("There is nothing to export yet.")
+    word, _, rest = arg.partition(" ")
+    word = "md" if word.lower() == "markdown" else word.lower()
+    target = rest.strip() if word in _FORMATS else arg
+    wanted = word if word in _FORMATS else Path(target).suffix.lower().removeprefix(".")
+    form = next((each for each in _FORMATS if each == wanted), _FORMATS[0])
+    path = session.workspace.cwd / Path(target or f"tiller-{session.log.id}.{form}").expanduser()
+
+    def write() -> CommandResult:
+        text = export_session(session.log.id, form, session.launch.environ)
+        try:
+            # The default name is ours to replace. A file that the user named may be their work.
+            with path.open("x" if target else "w", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise TillerError(
+                f"Cannot write {path}: {error.strerror}. Give another path."
+            ) from None
+        return CommandResult("notice", f"Exported to {path}.")
+
+    return lambda: asyncio.to_thread(write)

@@ -1,0 +1,98 @@
+"""Commands that only tell. Their output is Markdown."""
+
+from collections.abc import Mapping
+
+from engine import paths
+from engine.config.choices import choices_path
+from engine.config.load import config_path
+from engine.extensions.instructions import instruction_file
+from engine.protocol.views import CommandResult
+from engine.session import context as session_context
+from engine.session.queries import prompt_parts
+from engine.session.session import Session
+from engine.version import __version__
+
+
+def literal(value: object) -> str:
+    """Outside text, escaped so that Markdown shows it as it is."""
+    text = " ".join(str(value).split())
+    return "".join(f"\\{char}" if char in "\\`*_[]<>|&~" else char for char in text)
+
+
+def _facts(facts: Mapping[str, object]) -> CommandResult:
+    lines = (f"- **{name}** {literal(value)}" for name, value in facts.items() if value is not None)
+    return CommandResult("output", "\n".join(lines))
+
+
+def _dollars(session: Session) -> str:
+    spent = session.state.cost
+    return "unknown for this model" if spent is None else f"${spent:.4f}"
+
+
+def status(session: Session, _: str) -> CommandResult:
+    state = session.state
+    used, window = session_context.tokens_used(session), session_context.window(session)
+    return _facts(
+        {
+            "Session": f"{session.log.id} ({state.name})" if state.name else session.log.id,
+            "Folder": session.workspace.cwd,
+            "Model": state.settings.model or "none chosen",
+            "Server": state.settings.base_url,
+            "Reasoning": state.settings.reasoning_level,
+            "Mode": state.mode,
+            "Context": f"{used:,} of {window:,} tokens",
+            "Cost": _dollars(session),
+            "Version": __version__,
+        }
+    )
+
+
+def cost(session: Session, _: str) -> CommandResult:
+    usage = session.state.usage
+    return _facts(
+        {
+            "Cost": _dollars(session),
+            "Input": f"{usage.input_tokens:,} tokens",
+            "Read from cache": f"{usage.cache_read_input_tokens:,} tokens",
+            "Written to cache": f"{usage.cache_creation_input_tokens:,} tokens",
+            "Output": f"{usage.output_tokens:,} tokens",
+        }
+    )
+
+
+def context(session: Session, _: str) -> CommandResult:
+    report = session_context.report(session)
+    parts = {**report.parts, "free": max(report.window - sum(report.parts.values()), 0)}
+    return _facts(
+        {
+            name.replace("_", " ").capitalize(): f"{tokens:,} tokens ({tokens / report.window:.0%})"
+            for name, tokens in parts.items()
+        }
+    )
+
+
+def config(session: Session, _: str) -> CommandResult:
+    session.refresh_config()
+    settings, path = session.state.settings, config_path()
+    return _facts(
+        {
+            "Config": path if path.exists() else f"{path} (not created yet)",
+            "Saved choices": choices_path(),
+            "Sessions": paths.sessions_dir(),
+            "Providers in config": ", ".join(session.workspace.config.providers) or None,
+            "Hooks": len(session.workspace.config.hooks) or None,
+            "Retries": settings.api_retries,
+            "Shell timeout": f"{settings.bash_timeout} s, {settings.bash_max_timeout} s at most",
+            "Tool output": f"{settings.max_tool_output:,} bytes at most",
+        }
+    )
+
+
+def memory(session: Session, arg: str) -> CommandResult:
+    cwd = session.workspace.cwd
+    if arg == "paths":
+        return CommandResult("output", str(instruction_file(cwd) or cwd / "AGENTS.md"))
+    parts = prompt_parts(session)[1:]
+    if not parts:
+        return CommandResult("notice", "The model has no instructions. /init writes an AGENTS.md.")
+    return _facts({literal(part["source"]): f"{part['tokens']} tokens" for part in parts})

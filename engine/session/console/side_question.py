@@ -1,0 +1,42 @@
+"""`/btw`: a question about the conversation that stays out of it."""
+
+from dataclasses import replace
+
+from engine.faults import explain
+from engine.protocol.entries import Noted, UsageCounted
+from engine.protocol.events import LoaderProgress, Progress
+from engine.protocol.items import UserItem
+from engine.protocol.views import CommandResult
+from engine.providers.model import Reply
+from engine.session import context, models
+from engine.session.session import Refused, Session
+
+_FRAME = "A side question. Answer it briefly from what you know already, with no tool calls:"
+
+
+def ask(session: Session, question: str) -> CommandResult:
+    if not question:
+        raise Refused("Put a question after /btw.")
+    model = models.require_model(session)
+    # The same tools and history as the turn's own request, so that it reads from the same cache.
+    usual = context.build_request(session, model, session.state.settings)
+    settled = usual.items[:-1] if session.state.history.open_calls else usual.items
+    request = replace(usual, items=[*settled, UserItem(f"{_FRAME}\n\n{question}")])
+
+    async def complete() -> Reply:
+        await model.prepare(models.progress_reporter(session))
+        return await model.complete(request, lambda _: None)
+
+    def answered(reply: Reply) -> None:
+        session.emit(LoaderProgress(Progress("")))
+        session.record(UsageCounted(reply.usage, model.cost(reply.usage), aside=True))
+        text = reply.item.text or "The model needs tools for that. Ask it as a message."
+        session.record(Noted(f"btw: {question}", text, markdown=True))
+
+    def failed(error: Exception) -> None:
+        session.emit(LoaderProgress(Progress("")))
+        session.notice(explain(error), "error")
+
+    session.emit(LoaderProgress(Progress("Asking on the side")))
+    session.jobs.start(complete, answered, failed)
+    return CommandResult("none")

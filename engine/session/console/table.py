@@ -1,0 +1,42 @@
+"""One row per command. A handler returns its result, or a function that works it out."""
+
+from collections.abc import Awaitable, Callable
+
+from engine.errors import TillerError
+from engine.protocol.commands import EngineCommand
+from engine.protocol.views import CommandResult
+from engine.session.console import actions, diff, login, reports, side_question
+from engine.session.queries import reply, reply_later
+from engine.session.session import Session
+
+Handler = Callable[[Session, str], CommandResult | Callable[[], Awaitable[CommandResult]]]
+
+COMMANDS: dict[str, Handler] = {
+    "btw": side_question.ask,
+    "compact": actions.compact,
+    "config": reports.config,
+    "context": reports.context,
+    "cost": reports.cost,
+    "diff": diff.working_tree,
+    "export": actions.export,
+    "login": login.login,
+    "memory": reports.memory,
+    "model": actions.model,
+    "permissions": actions.permissions,
+    "quit": lambda *_: CommandResult("quit"),
+    "status": reports.status,
+    "thinking": actions.thinking,
+    "trace": actions.trace,
+}
+
+
+def run_engine_command(session: Session, command: EngineCommand, client: int) -> None:
+    handler = COMMANDS.get(command.name.strip().lower().removeprefix("/"))
+    try:
+        result = handler(session, command.arg.strip()) if handler else CommandResult("unhandled")
+    except TillerError as error:
+        result = CommandResult("error", str(error))
+    if isinstance(result, CommandResult):
+        reply(session, client, command.id, result)
+    else:
+        reply_later(session, client, command.id, result)

@@ -1,0 +1,143 @@
+"""From the state to a request, and how much of the window that fills."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import msgspec
+
+from engine.extensions.instructions import load_instructions
+from engine.log.tokens import item_tokens, text_tokens, tool_tokens
+from engine.protocol.entries import ItemAdded, SystemReplaced
+from engine.protocol.items import Item, SystemItem, Todo, ToolResultsItem, ToolSpec, UserItem
+from engine.protocol.settings import Settings
+from engine.protocol.views import ContextReport
+from engine.providers.model import DEFAULT_CONTEXT_WINDOW, Model, Request
+from engine.session import system_prompt
+from engine.session.session import Session
+
+INSTRUCTION_TAGS = ("project_instructions", "subdir_instructions", "memory", "environment")
+_TODO_MARKS = {"pending": "[ ]", "in_progress": "[~]", "completed": "[x]"}
+_PLAN_ON = (
+    "Plan mode is on. Explore with read-only tools and change nothing. Settle open choices with "
+    "ask_user. Your final reply is the plan, which the user will approve, edit or reject."
+)
+_PLAN_OFF = "Plan mode is off. You may change files and run commands again."
+
+
+def reminder(text: str, synthetic: str = "system_reminder") -> ItemAdded:
+    return ItemAdded(UserItem(text, synthetic=synthetic))
+
+
+def todo_lines(todos: Sequence[Todo]) -> str:
+    return "\n".join(f"{_TODO_MARKS[todo.status]} {todo.content}" for todo in todos)
+
+
+def _compact(session: Session) -> bool:
+    return bool(session.model and session.model.compact)
+
+
+def _fresh_system(session: Session) -> str:
+    instructions, warnings = load_instructions(session.workspace.cwd)
+    for warning in warnings:
+        session.warn_once(warning)
+    return system_prompt.compose(
+        session.workspace.cwd,
+        instructions,
+        compact=_compact(session),
+        custom=session.state.settings.system_prompt or "",
+        appended=session.launch.append_system_prompt or "",
+    )
+
+
+def fix_system_prompt(session: Session, *, reload: bool = False) -> None:
+    """Log the system prompt when a conversation begins, or when what it is made from changes."""
+    state = session.state
+    inputs = (_compact(session), state.settings.system_prompt, session.launch.append_system_prompt)
+    recipe = msgspec.json.encode(inputs).decode() if any(inputs) else ""
+    outdated = recipe != (state.system.recipe if state.system else "")
+    if state.history.items and not outdated and not reload:
+        return
+    text = _fresh_system(session)
+    if outdated or state.history.items or state.system:
+        session.record(SystemReplaced(text, recipe))
+    if not state.history.items:
+        session.record(ItemAdded(SystemItem(text)))
+
+
+def tell_mode(session: Session) -> None:
+    """Append a reminder if plan mode has been switched since the model last heard."""
+    reminders = (
+        item.text
+        for item in reversed(session.state.history.items)
+        if isinstance(item, UserItem) and item.synthetic == "system_reminder"
+    )
+    told = next((text for text in reminders if text in (_PLAN_ON, _PLAN_OFF)), _PLAN_OFF)
+    if told != (now := _PLAN_ON if session.state.mode == "plan" else _PLAN_OFF):
+        session.record(reminder(now))
+
+
+# Providers keep each item's bytes by its identity, so derived items must be the same objects.
+@lru_cache(maxsize=256)
+def _todo_reminder(todos: tuple[Todo, ...]) -> UserItem:
+    return UserItem(f"<todos>\n{todo_lines(todos)}\n</todos>", synthetic="todos")
+
+
+_system_item = lru_cache(maxsize=16)(SystemItem)
+
+
+def request_items(session: Session) -> list[Item]:
+    state = session.state
+    items = list(state.history.items)
+    if not items:
+        return [_system_item(_fresh_system(session))]
+    for at, todos in sorted(state.history.reminders.items(), reverse=True):
+        if todos:
+            items.insert(max(at, isinstance(items[0], SystemItem)), _todo_reminder(todos))
+    if state.system:
+        items[: isinstance(items[0], SystemItem)] = [_system_item(state.system.text)]
+    return items
+
+
+def tool_specs(session: Session) -> Sequence[ToolSpec]:
+    return session.workspace.tools.specs(_compact(session))
+
+
+def build_request(session: Session, model: Model, settings: Settings) -> Request:
+    return Request(
+        request_items(session),
+        session.workspace.tools.specs(model.compact),
+        cache_key=session.log.id,
+        reasoning=settings.reasoning_level,
+        retries=settings.api_retries,
+    )
+
+
+def window(session: Session) -> int:
+    model = session.turn.model if session.turn else session.model
+    known = model.context_window if model else DEFAULT_CONTEXT_WINDOW
+    return session.state.settings.context_window or known
+
+
+def tokens_used(session: Session) -> int:
+    history = session.state.history
+    if history.token_offset is not None:
+        return history.estimated_tokens + history.token_offset
+    return history.estimated_tokens + tool_tokens(tool_specs(session)) if history.items else 0
+
+
+def report(session: Session) -> ContextReport:
+    parts = dict.fromkeys(("system", "tools", "instructions", "messages", "tool_results"), 0)
+    parts["tools"] = tool_tokens(tool_specs(session))
+    for item in request_items(session):
+        if isinstance(item, SystemItem):
+            for source, text in system_prompt.parts_of(item.text):
+                parts["system" if source == "system" else "instructions"] += text_tokens(text)
+        elif isinstance(item, UserItem) and item.synthetic in INSTRUCTION_TAGS:
+            parts["instructions"] += item_tokens(item)
+        else:
+            part = "tool_results" if isinstance(item, ToolResultsItem) else "messages"
+            parts[part] += item_tokens(item)
+    if session.state.history.token_offset is not None:
+        scale = tokens_used(session) / sum(parts.values())
+        parts = {name: round(tokens * scale) for name, tokens in parts.items()}
+    return ContextReport(window(session), parts)

@@ -1,0 +1,174 @@
+"""SessionHandle: a session for Python programs. docs/python-api.md is its manual."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from engine.errors import TillerError
+from engine.protocol import commands as c
+from engine.protocol.events import Envelope
+from engine.protocol.items import Item, Mode, Todo
+from engine.protocol.views import ClientMeta
+from engine.session.launch import Launch
+from engine.session.opening import open_session
+from engine.session.starting import NothingToContinue
+
+DEFAULT_GRACE = 2.0
+
+
+@dataclass(frozen=True)
+class Head:
+    """The session as far as it is on disk."""
+
+    items: tuple[Item, ...]
+    todos: tuple[Todo, ...]
+    leaf: str | None  # the id of the last entry
+    epoch: int  # rises when the history is compacted or rewound
+    _next: "asyncio.Future[Head]" = field(
+        default_factory=asyncio.Future, repr=False, compare=False, init=False
+    )
+
+    async def changed(self) -> "Head":
+        """Wait for the head that follows this one."""
+        return await asyncio.shield(self._next)
+
+
+class SessionHandle:
+    """Coroutines return once what they did is on disk, and raise TillerError if it is refused."""
+
+    def __init__(self, launch: Launch, keep_items: int | None = None) -> None:
+        """Use `open`."""
+        self._launch = launch
+        self._actor = open_session(launch, keep_items)
+        self._client = self._actor.link(ClientMeta("server", tail_items=0)).client
+        self._head = self._read_head()
+        self._actor.on_commit = self._advance_head
+        self._running = asyncio.create_task(self._actor.run())
+
+    @classmethod
+    async def open(
+        cls,
+        *,
+        model: str | None = None,
+        base_url: str | None = None,
+        cwd: str | os.PathLike[str] = ".",
+        mode: Mode | None = None,
+        resume: str | None = None,
+        fork: bool = False,
+        allow: Sequence[str] = (),
+        deny: Sequence[str] = (),
+        add_dirs: Sequence[str | os.PathLike[str]] = (),
+        append_system_prompt: str | None = None,
+        interactive: bool = False,
+    ) -> Self:
+        """Start a session, or resume one. The arguments mean what the command's flags do."""
+        launch = Launch(
+            model=model,
+            base_url=base_url,
+            cwd=Path(cwd).resolve(),
+            mode=mode,
+            resume=resume,
+            fork=fork,
+            allow=allow,
+            deny=deny,
+            add_dirs=[Path(folder).resolve() for folder in add_dirs],
+            append_system_prompt=append_system_prompt,
+            interactive=interactive,
+        )
+        return await cls(launch)._saved()
+
+    @property
+    def id(self) -> str:
+        return self._actor.session.log.id
+
+    @property
+    def events(self) -> AsyncIterator[Envelope]:
+        """One stream for the session's life: a new loop goes on where the last one stopped."""
+        return self._client
+
+    def head(self) -> Head:
+        return self._head
+
+    async def prompt(self, text: str) -> None:
+        """Start a turn, or queue one if the session is busy."""
+        await self._request(c.Prompt(text))
+
+    async def prompt_tagged(self, text: str, synthetic: str) -> None:
+        """As `prompt`, recording that a program wrote the text, and why."""
+        await self._request(c.Prompt(text, synthetic))
+
+    async def steer(self, text: str) -> None:
+        """Join the running turn after its current step. When idle, append and start nothing."""
+        await self._request(c.Interject(text))
+
+    async def answer(self, prompt_id: str, value: str | None) -> None:
+        """Answer a `prompt` event. Only an `interactive` session raises them."""
+        await self._request(c.Answer(prompt_id, value))
+
+    async def rename(self, name: str) -> None:
+        await self._request(c.Rename(name))
+
+    async def set_mode(self, mode: str) -> None:
+        await self._request(c.SetMode(mode))
+
+    async def set_todos(self, items: Iterable[Todo]) -> None:
+        await self._request(c.SetTodos(tuple(items)))
+
+    async def continue_turn(self) -> bool:
+        """Run a turn without a new prompt. False if the history does not wait for a reply."""
+        try:
+            await self._request(c.Continue())
+        except NothingToContinue:
+            return False
+        return True
+
+    def interrupt(self) -> None:
+        """Cancel the turn or its compaction at once. Queued prompts still run."""
+        self._actor.send(c.Cancel(), self._client.id)
+
+    async def fork(self, keep_items: int | None = None) -> Self:
+        """A new session that starts from the head, or from its first `keep_items` items."""
+        await self._request(c.Save())
+        launch = replace(self._launch, resume=self.id, fork=True, mode=None)
+        return await type(self)(launch, keep_items)._saved()
+
+    async def drain_notifications(self, grace: float = DEFAULT_GRACE) -> None:
+        """Wait at most `grace` seconds for notification hooks."""
+        await self._actor.session.hooks.drain(grace)
+
+    async def finish(self, grace: float = DEFAULT_GRACE) -> None:
+        """Cancel what runs and close the session. Hooks delay this by twice `grace` at most."""
+        await self.drain_notifications(grace)
+        self._actor.send(c.End(grace=grace), self._client.id)
+        await self._running
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.finish()
+
+    async def _saved(self) -> Self:
+        """Wait for the first step, which syncs whatever opening the session wrote."""
+        await self._request(c.SetDraft(self._actor.session.draft))
+        return self
+
+    async def _request(self, command: c.Command) -> None:
+        done = asyncio.Future[None]()
+        self._actor.send(command, self._client.id, done)
+        await asyncio.wait([done, self._running], return_when=asyncio.FIRST_COMPLETED)
+        if not done.done():
+            raise TillerError("This session has ended. Open it again with `resume`.")
+        done.result()
+
+    def _read_head(self) -> Head:
+        state = self._actor.session.state
+        return Head(tuple(state.history.items), state.todos, state.leaf, state.history.epoch)
+
+    def _advance_head(self) -> None:
+        if self._actor.session.state.leaf != self._head.leaf:
+            earlier, self._head = self._head, self._read_head()
+            earlier._next.set_result(self._head)

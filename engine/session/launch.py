@@ -1,0 +1,24 @@
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.protocol.items import Mode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How to open a session. Whatever is given here overrides what a resumed one stored."""
+
+    cwd: Path = field(default_factory=Path.cwd)
+    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    model: str | None = None
+    base_url: str | None = None
+    mode: Mode | None = None
+    resume: str | None = None  # a name, or the start of an id
+    fork: bool = False
+    allow: Sequence[str] = ()
+    deny: Sequence[str] = ()
+    add_dirs: Sequence[Path] = ()
+    append_system_prompt: str | None = None
+    interactive: bool = True  # somebody is there to answer asks and questions

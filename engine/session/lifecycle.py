@@ -1,0 +1,121 @@
+"""Leaving one session for another, and ending."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+from typing import Literal
+
+from engine.errors import TillerError
+from engine.log.lookup import find_session
+from engine.log.store import LogUnwritable, SessionLog
+from engine.protocol import commands as c
+from engine.protocol.entries import SettingSet
+from engine.protocol.events import (
+    Cleared,
+    Ended,
+    Event,
+    PromptRaised,
+    Resumed,
+    Stream,
+    TranscriptReplaced,
+)
+from engine.protocol.settings import ReasoningLevel
+from engine.protocol.views import CommandResult
+from engine.session import cancelling, loading, models, views
+from engine.session.dialogs import retract_prompts
+from engine.session.launch import Launch
+from engine.session.queries import reply
+from engine.session.session import Session
+from engine.session.snapshots import settle_snapshots
+
+SAVE_TIME = 2
+END_HOOK_TIME = 5
+_CAUSES = {"host_shutdown": "host stop", "error": "crash"}
+
+
+async def close(session: Session, cause: str | None, grace: float) -> None:
+    """Cancel, save and release everything but the models, which the next session may want."""
+    with contextlib.suppress(LogUnwritable):
+        cancelling.stop_work(session, cause)
+        models.stop_loading(session)
+        await asyncio.sleep(0)  # lets cancelled tools ask for their snapshots
+        await settle_snapshots(session, SAVE_TIME)
+        await session.log.sync()
+    session.winding_down = False
+    session.jobs.close()
+    if not session.live.blocks():
+        session.journal.remove()
+    session.journal.close()
+    session.log.close()
+    await session.workspace.tools.aclose()
+    await session.hooks.end_session(grace)
+
+
+async def end(session: Session, command: c.End) -> None:
+    try:
+        await close(session, _CAUSES.get(command.reason), command.grace)
+        await asyncio.gather(*(model.aclose() for model in session.open_models.values()))
+    finally:
+        session.emit(Ended(command.reason))
+
+
+async def _switch(
+    session: Session, launch: Launch, log: SessionLog, event: Event, keep_items: int | None = None
+) -> Session:
+    """The old session stays open unless the new one loads."""
+    desk, mark = session.desk, len(session.desk.events)
+    following = loading.make_session(desk, launch, log, session.open_models, keep_items)
+    following.may_download |= session.may_download
+    # What loading said is told after the old session's last words. Its entries are in the tail.
+    said = [each for each in desk.events[mark:] if not isinstance(each, Stream | PromptRaised)]
+    del desk.events[mark:]
+    await close(session, None, END_HOOK_TIME)
+    retract_prompts(session)
+    following.emit(event)
+    tail, replay = views.page(following), views.in_flight(following)
+    following.emit(TranscriptReplaced(tail, replay, following.draft))
+    desk.events += [*said, *map(PromptRaised, views.pending_prompts(following))]
+    return following
+
+
+def _stored_settings_win(session: Session) -> Launch:
+    return replace(session.launch, model=None, base_url=None, mode=None, cwd=session.workspace.cwd)
+
+
+async def new_session(session: Session) -> Session:
+    state, log = session.state, loading.open_log(None)
+    launch = replace(
+        _stored_settings_win(session),
+        model=state.settings.model if session.model else None,
+        base_url=state.settings.base_url,
+        mode=state.mode,
+    )
+    following = await _switch(session, launch, log, Cleared(log.id))
+    if state.settings.reasoning_level != "default":
+        log.append(SettingSet(ReasoningLevel(state.settings.reasoning_level)), lazily=True)
+    return following
+
+
+async def resume(session: Session, command: c.Resume, client: int) -> Session | None:
+    try:
+        session.require_idle("resume another session")
+        found = await asyncio.to_thread(find_session, command.query)
+        if found == session.log.id and not command.fork:
+            raise TillerError("That is the session you are in.")
+        log = await asyncio.to_thread(loading.open_log, found, fork=command.fork)
+        by_id = found.lower().startswith(command.query.strip().lower())
+        via: Literal["name", "id", "fork"] = "fork" if command.fork else "id" if by_id else "name"
+        resumed = Resumed(command.id, session.log.id, log.id, via)
+        return await _switch(session, _stored_settings_win(session), log, resumed)
+    except TillerError as error:
+        reply(session, client, command.id, CommandResult("error", str(error)))
+        return None
+
+
+async def fork(session: Session, command: c.Fork) -> Session:
+    session.require_idle("fork")
+    if not session.state.history.items:
+        raise TillerError("There is nothing to fork yet.")
+    log = await asyncio.to_thread(loading.open_log, session.log.id, fork=True)
+    resumed = Resumed(0, session.log.id, log.id, "fork")
+    return await _switch(session, _stored_settings_win(session), log, resumed, command.keep_items)

@@ -1,0 +1,91 @@
+"""Commands that carry a message for the model."""
+
+from engine.protocol import commands as c
+from engine.protocol.entries import ItemAdded
+from engine.protocol.events import Steered
+from engine.protocol.items import Attachment, UserItem
+from engine.session import models, queue, starting
+from engine.session.drafts import save_draft
+from engine.session.session import Refused, Session
+
+MAX_MESSAGE_CHARS = 10_000_000
+
+
+def _check(text: str, attachments: tuple[Attachment, ...] = ()) -> None:
+    if not text.strip() and not attachments:
+        raise Refused("The message is empty.")
+    if len(text) > MAX_MESSAGE_CHARS:
+        raise Refused(
+            f"The message is over {MAX_MESSAGE_CHARS:,} characters. "
+            "Save it as a file and ask the model to read that."
+        )
+
+
+async def _read(session: Session, attachment: Attachment) -> Attachment:
+    model = models.require_model(session)
+    if attachment.path is not None:
+        return await session.workspace.tools.attach(attachment, model.refuses)
+    if attachment.data and (reason := model.refuses(attachment.media_type)):
+        raise Refused(reason)
+    return attachment
+
+
+async def send(session: Session, command: c.Submit | c.Steer | c.FollowUp) -> None:
+    text = command.text
+    _check(text, command.attachments)
+    if session.turn and isinstance(command, c.Submit) and command.attachments:
+        raise Refused("A turn is running. Send attachments with `steer` or `follow_up`.")
+    if command.attachments:
+        session.refresh_config()
+    attachments = tuple([await _read(session, each) for each in command.attachments])
+    if not session.busy:
+        starting.begin_turn(session, "user", [queue.user_item(text, None, attachments)], text)
+    elif isinstance(command, c.FollowUp):
+        queue.enqueue(session, "follow_up", text, attachments)
+    else:
+        queue.enqueue(session, "steer", text, attachments)
+        session.emit(Steered(text, delivered=not session.compaction))
+    save_draft(session, "")
+
+
+def prompt(session: Session, command: c.Prompt) -> None:
+    text, tag = command.text, command.synthetic
+    _check(text)
+    if session.busy:
+        queue.enqueue(session, "follow_up", text, synthetic=tag, survives_cancel=True)
+    else:
+        starting.begin_turn(session, "user", [UserItem(text, tag)], text)
+
+
+def interject(session: Session, command: c.Interject) -> None:
+    _check(command.text)
+    if session.turn:
+        queue.enqueue(session, "steer", command.text)
+        session.emit(Steered(command.text, delivered=not session.compaction))
+    else:
+        append_aside(session, UserItem(command.text, "steer"))
+
+
+def append_aside(session: Session, item: UserItem) -> None:
+    """Add to the history as soon as that splits nothing, and start no turn for it."""
+    if session.turn:
+        queue.enqueue(session, "steer", item.text, synthetic=item.synthetic)
+    else:
+        starting.make_ready(session)
+        session.record(ItemAdded(item))
+
+
+def submit_prepared(session: Session, command: c.SubmitPrepared) -> None:
+    if session.busy:
+        session.notice("Tiller is busy. Try that again when the turn is over.", "warning")
+        return
+    typed = [UserItem(command.user_text)] if command.user_text else []
+    if not (items := [*command.messages, *typed]):
+        raise Refused("The message is empty.")
+    starting.begin_turn(session, "plugin_command", items, command.user_text)
+
+
+def set_draft(session: Session, command: c.SetDraft) -> None:
+    if command.text and not session.draft:
+        models.warm(session)
+    save_draft(session, command.text)

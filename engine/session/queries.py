@@ -1,0 +1,101 @@
+"""Answers to `query`. Those that take time are jobs."""
+
+from collections.abc import Awaitable, Callable
+from typing import assert_never
+
+import msgspec
+
+from engine.faults import explain
+from engine.log.tokens import text_tokens
+from engine.protocol import queries as q
+from engine.protocol.commands import Query
+from engine.protocol.events import QueryResult
+from engine.protocol.items import SystemItem
+from engine.protocol.views import CommandResult, Point
+from engine.providers.registry import list_models
+from engine.session import compaction, context, system_prompt, views
+from engine.session.session import Session
+
+
+def reply(session: Session, client: int, query_id: int, value: object) -> None:
+    session.emit(QueryResult(query_id, msgspec.to_builtins(value), client))
+
+
+def reply_later(
+    session: Session, client: int, query_id: int, work: Callable[[], Awaitable[object]]
+) -> None:
+    session.jobs.start(
+        work,
+        lambda value: reply(session, client, query_id, value),
+        lambda error: reply(session, client, query_id, CommandResult("error", explain(error))),
+    )
+
+
+def answer_query(session: Session, command: Query, client: int) -> None:
+    if callable(value := _value(session, command.query)):
+        reply_later(session, client, command.id, value)
+    else:
+        reply(session, client, command.id, value)
+
+
+def _value(session: Session, query: q.SessionQuery) -> object:
+    """The answer, or a function that works it out."""
+    match query:
+        case q.StatusQuery():
+            return _status(session)
+        case q.MessagesQuery():
+            return session.state.history.items
+        case q.PromptInspectionQuery():
+            return prompt_parts(session)
+        case q.ToolsSchemaQuery():
+            return list(context.tool_specs(session))
+        case q.ViewQuery():
+            return views.view(session)
+        case q.ContextAssessmentQuery():
+            used, window = context.tokens_used(session), context.window(session)
+            return {"tokens": used, "window": window, "compaction_due": compaction.is_due(session)}
+        case q.ContextReportQuery():
+            return context.report(session)
+        case q.DisplayTailQuery():
+            return views.page(session, query.items, query.before)
+        case q.ModelsQuery():
+            config, environ = session.workspace.config, session.launch.environ
+            return lambda: list_models(config, environ, query.detect)
+        case q.TreeQuery():
+            return lambda: _points(session)
+        case q.RestorePreviewQuery():
+            from engine.session.time_travel import preview
+
+            return lambda: preview(session, query.entry_id, after=query.after)
+        case _:
+            assert_never(query)
+
+
+async def _points(session: Session) -> list[Point]:
+    from engine.session.time_travel import read_tree
+
+    return [node.point for node in (await read_tree(session)).nodes.values()]
+
+
+def prompt_parts(session: Session) -> list[dict[str, object]]:
+    first = context.request_items(session)[0]
+    parts = system_prompt.parts_of(first.text) if isinstance(first, SystemItem) else []
+    return [
+        {"source": source, "bytes": len(text.encode()), "tokens": text_tokens(text), "text": text}
+        for source, text in parts
+    ]
+
+
+def _status(session: Session) -> dict[str, object]:
+    state = session.state
+    return {
+        "session": session.log.id,
+        "model": state.settings.model,
+        "lifecycle": "live",
+        "tokens": {"input": state.usage.prompt_tokens, "output": state.usage.output_tokens},
+        "cost": state.cost or 0.0,
+        "messages": len(state.history.items),
+        "streaming": session.turn is not None,
+        "attached": len(session.desk.clients),
+        "pending_prompts": len(views.pending_prompts(session)),
+    }

@@ -1,0 +1,96 @@
+"""Messages that wait: steers for the turn's next step, follow-ups for the next turn."""
+
+from msgspec.structs import replace
+
+from engine.log.files import new_id
+from engine.protocol.commands import DropQueued, EditQueued
+from engine.protocol.entries import ItemAdded, MessageDropped, MessageQueued
+from engine.protocol.items import Attachment, Image, QueuedMessage, QueueKind, UserItem
+from engine.protocol.stream import SteeringDelivered
+from engine.session.drafts import give_back
+from engine.session.session import Refused, Session
+
+MAX_QUEUED = 64
+MAX_MERGED_BYTES = 64 * 1024
+_CUT = "\n[Queued text was truncated at 64 KiB.]"
+
+
+def user_item(text: str, synthetic: str | None, attachments: tuple[Attachment, ...]) -> UserItem:
+    images = [each for each in attachments if each.media_type.startswith("image/")]
+    return UserItem(
+        text,
+        synthetic,
+        tuple(Image(each.media_type, each.data) for each in images),
+        tuple(each for each in attachments if each not in images),
+    )
+
+
+def enqueue(
+    session: Session,
+    kind: QueueKind,
+    text: str,
+    attachments: tuple[Attachment, ...] = (),
+    *,
+    synthetic: str | None = None,
+    survives_cancel: bool = False,
+) -> None:
+    message = QueuedMessage(new_id(), kind, text, attachments, synthetic, survives_cancel)
+    prompts = [each for each in session.state.queue if each.survives_cancel]
+    if survives_cancel and len(prompts) >= MAX_QUEUED:
+        message = _merged(session, prompts[-1], text)
+    session.record(MessageQueued(message))
+
+
+def _merged(session: Session, last: QueuedMessage, text: str) -> QueuedMessage:
+    data = f"{last.text.removesuffix(_CUT)}\n\n{text}".encode(errors="replace")
+    if len(data) <= MAX_MERGED_BYTES:
+        return replace(last, text=data.decode())
+    session.notice(f"Over {MAX_QUEUED} prompts are queued, and the last was truncated.", "warning")
+    kept = data[: MAX_MERGED_BYTES - len(_CUT)].decode(errors="ignore")
+    return replace(last, text=kept + _CUT)
+
+
+def deliver(session: Session, message: QueuedMessage, *, as_steer: bool) -> None:
+    tag = message.synthetic or ("steer" if as_steer else None)
+    session.record(ItemAdded(user_item(message.text, tag, message.attachments), message.id))
+    if tag == "steer":
+        session.stream(SteeringDelivered(message.text))
+
+
+def deliver_steers(session: Session) -> None:
+    for message in [each for each in session.state.queue if each.kind == "steer"]:
+        deliver(session, message, as_steer=True)
+
+
+def return_undelivered(session: Session) -> None:
+    """What the user typed goes back to the prompt. What Tiller itself held back is appended."""
+    waiting = [each for each in session.state.queue if not each.survives_cancel]
+    if typed := [each for each in waiting if not each.synthetic]:
+        give_back(session, "\n".join(each.text for each in typed))
+    for message in waiting:
+        if message.synthetic:
+            deliver(session, message, as_steer=False)
+        else:
+            session.record(MessageDropped(message.id))
+
+
+def _find(session: Session, message_id: str) -> QueuedMessage:
+    for message in session.state.queue:
+        if message.id == message_id:
+            return message
+    raise Refused("That message has been sent already.")
+
+
+def edit_queued(session: Session, command: EditQueued) -> None:
+    message = _find(session, command.id)
+    text = message.text if command.text is None else command.text
+    if not text.strip() and not message.attachments:
+        session.record(MessageDropped(message.id))
+        return
+    position = None if command.position is None else max(command.position, 0)
+    edited = replace(message, text=text, kind=command.kind or message.kind)
+    session.record(MessageQueued(edited, position))
+
+
+def drop_queued(session: Session, command: DropQueued) -> None:
+    session.record(MessageDropped(_find(session, command.id).id))

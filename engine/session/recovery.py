@@ -1,0 +1,38 @@
+"""Opening a session that was killed. Nothing is run again."""
+
+from engine.protocol.entries import QuestionRaised, ToolFinished
+from engine.session import interruptions, starting
+from engine.session.prompts import call_behind, request_for
+from engine.session.session import Session
+
+
+def recover(session: Session) -> None:
+    if session.log.read_only:
+        session.notice(f"This session is read-only. {session.log.read_only}", "warning")
+        return
+    streamed = session.journal.recover(session.last_item_id)
+    session.live = streamed or session.live
+    state, calls = session.state, session.state.history.open_calls
+    unanswered = {call.id for call in calls} - state.finished.keys() - state.started
+    waiting = [entry for entry in state.prompts.values() if call_behind(entry) in unanswered]
+    if waiting:
+        for call in calls:
+            if call.id in state.started and call.id not in state.finished:
+                unknown = interruptions.unfinished_result(session, call, crashed=True)
+                session.record(ToolFinished(unknown))
+        starting.open_turn(session)
+        return
+
+    for entry in state.prompts.values():
+        if isinstance(entry.payload, QuestionRaised) and entry.payload.plan and not calls:
+            session.journal.remove()
+            return
+        text = request_for(entry).prompt
+        session.notice(f"An earlier prompt was never answered: {text}", "warning")
+    last = state.history.last
+    unreplied = interruptions.awaits_reply(session) and not interruptions.is_marker(last)
+    cut_short = bool(calls or session.live.blocks() or (streamed and unreplied))
+    interruptions.keep_unfinished(session, crashed=True)
+    if cut_short:
+        reason = "Tiller stopped during this turn. /continue goes on with it."
+        interruptions.mark(session, "crash", reason)

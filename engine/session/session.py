@@ -1,0 +1,166 @@
+"""What handlers work on: the log, what is running, and the way to tell clients."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from engine.errors import TillerError, UsageError
+from engine.extensions.hooks import Hooks
+from engine.faults import explain
+from engine.log import files
+from engine.log.state import SHOWN, State
+from engine.log.store import SessionLog
+from engine.protocol import entries as e
+from engine.protocol.events import Event, PromptRaised, PromptResolved, Stream, SystemNotice
+from engine.protocol.settings import Settings
+from engine.protocol.stream import MessageHistory, StreamPayload
+from engine.protocol.views import PromptRequest
+from engine.providers.model import Model
+from engine.session.jobs import Desk, Jobs
+from engine.session.launch import Launch
+from engine.session.live import Journal, Live, Piece
+from engine.session.prompts import request_for
+from engine.session.workspace import Workspace
+
+
+class Refused(TillerError):
+    """A command cannot be carried out, and has changed nothing."""
+
+
+@dataclass
+class Turn:
+    """From a prompt to the final reply. It keeps the model and settings that it began with."""
+
+    jobs: Jobs
+    model: Model | None
+    settings: Settings
+    requesting: bool = False
+    calls: set[str] = field(default_factory=set)  # under review or running
+    paused: bool = False  # the provider asked to be sent the history again
+    extensions: int = 0
+    compactions: int = 0  # since the last reply
+
+
+@dataclass
+class UserCommand:
+    """A `!command` that is running."""
+
+    id: str
+    command: str
+    private: bool
+    jobs: Jobs
+    output: Live = field(default_factory=Live)
+
+
+@dataclass
+class Dialog:
+    """A prompt that leaves no entries, such as for a secret."""
+
+    request: PromptRequest
+    then: Callable[[str | None], None]
+
+
+class Session:
+    def __init__(self, desk: Desk, launch: Launch, log: SessionLog, workspace: Workspace) -> None:
+        self.desk, self.launch, self.log, self.workspace = desk, launch, log, workspace
+        self.jobs = self.new_jobs()
+        self.hooks = Hooks(log.id, workspace.cwd, launch.environ, self.warn_later)
+        self.hooks.configured = workspace.config.hooks
+        self.journal = Journal(files.journal_path(log.id))
+        self.live = Live()
+        self.draft = ""
+
+        self.model: Model | None = None
+        self.open_models: dict[tuple[str, str | None], Model] = {}
+        self.may_download = {launch.model}  # naming a model is a yes to fetching it
+
+        self.turn: Turn | None = None
+        self.compaction: Jobs | None = None
+        self.loading: Jobs | None = None
+        self.user_command: UserCommand | None = None
+        self.dialogs: dict[str, Dialog] = {}
+        self.snapshots_due: dict[str, asyncio.Future[str | None]] = {}
+        self.winding_down = False  # something has ended: the queue or `idle` is next
+        self.todos_seen = self.state.todos  # as of the last turn's end
+        self.warned: set[str] = set()
+
+    @property
+    def state(self) -> State:
+        return self.log.state
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.turn or self.compaction)
+
+    def require_idle(self, action: str) -> None:
+        if self.busy:
+            what = "turn" if self.turn else "summary"
+            raise Refused(f"Cannot {action} during a {what}. Wait for it, or cancel it first.")
+
+    def new_jobs(self, on_error: Callable[[Exception], None] | None = None) -> Jobs:
+        return Jobs(self.desk, on_error or (lambda error: self.notice(explain(error), "error")))
+
+    def record(self, payload: e.Payload) -> None:
+        """Append an entry. Clients hear of it once it is durable."""
+        entry = self.log.append(payload)
+        if isinstance(payload, SHOWN):
+            self.stream(MessageHistory((entry,)))
+        elif isinstance(payload, e.AskRaised | e.QuestionRaised):
+            self.emit(PromptRaised(request := request_for(entry)))
+            self.notify("blocked", request.prompt)
+        elif isinstance(payload, e.AskResolved | e.QuestionResolved):
+            self.emit(PromptResolved(payload.id))
+
+    def emit(self, event: Event) -> None:
+        self.desk.events.append(event)
+
+    def stream(self, payload: StreamPayload) -> None:
+        self.emit(Stream(payload))
+
+    def stream_live(self, pieces: Sequence[Piece]) -> None:
+        self.live.add(pieces)
+        self.journal.add(pieces)
+        for piece in pieces:
+            self.stream(piece)
+
+    def reset_live(self) -> None:
+        """What was streaming is in the log now."""
+        self.live = Live()
+        self.journal.restart(self.last_item_id)
+
+    def clear_live(self) -> None:
+        """Nothing is streaming, and nothing will."""
+        self.live = Live()
+        self.desk.effects.append(self._drop_journal)
+
+    def _drop_journal(self) -> None:
+        if not self.turn:
+            self.journal.remove()
+
+    @property
+    def last_item_id(self) -> str:
+        origins = self.state.history.origins
+        return origins[-1].id if origins else ""
+
+    def notice(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
+        self.emit(SystemNotice(text, level))
+
+    def warn_once(self, text: str, topic: str | None = None) -> None:
+        if (topic or text) not in self.warned:
+            self.warned.add(topic or text)
+            self.notice(text, "warning")
+
+    def warn_later(self, text: str) -> None:
+        """For code that runs outside the actor."""
+        self.jobs.report(self.warn_once, text)
+
+    def notify(self, kind: str, detail: str) -> None:
+        self.desk.effects.append(lambda: self.hooks.notify(kind, detail))
+
+    def refresh_config(self) -> None:
+        try:
+            self.workspace.reload_config()
+        except UsageError as error:
+            self.notice(f"{error} The last good config stays in force.", "error")
+        self.hooks.configured = self.workspace.config.hooks

@@ -1,0 +1,162 @@
+"""Going to another point of the conversation, of the files, or of both."""
+
+import asyncio
+from functools import partial
+
+from engine.faults import explain
+from engine.log.replay import Lineage
+from engine.log.state import State
+from engine.log.tree import Node, Tree
+from engine.protocol import entries as e
+from engine.protocol import events as ev
+from engine.protocol.commands import Retry, Rewind, UndoRewind
+from engine.protocol.items import Item, UserItem
+from engine.protocol.views import FileChange
+from engine.session import context, interruptions, models, starting, views
+from engine.session.drafts import give_back
+from engine.session.session import Refused, Session
+from engine.session.snapshots import FileChangeWatch, settle_snapshots
+from engine.session.summaries import summarise
+
+SNAPSHOT_WAIT = 30
+
+
+async def read_tree(session: Session) -> Tree:
+    return await asyncio.to_thread(Tree.read, session.log.id) if session.log.on_disk else Tree()
+
+
+def _node(tree: Tree, entry_id: str) -> Node:
+    if entry_id not in tree.nodes:
+        raise Refused("This session has no such message. /tree shows those it has.")
+    return tree.nodes[entry_id]
+
+
+async def preview(session: Session, entry_id: str, *, after: bool) -> list[FileChange]:
+    tree = await read_tree(session)
+    node = _node(tree, entry_id)
+    changes = tree.changes_since(node.after if after else node.before)
+    return await session.workspace.files.plan(changes) if changes else []
+
+
+async def _settled_tree(session: Session, action: str) -> Tree:
+    session.require_idle(action)
+    await settle_snapshots(session, SNAPSHOT_WAIT)
+    interruptions.keep_unfinished(session, crashed=True)
+    return await read_tree(session)
+
+
+async def _state_at(session: Session, entry_id: str | None) -> State:
+    if entry_id is None:
+        return State()
+    return await asyncio.to_thread(lambda: Lineage(session.log.id).replay(entry_id))
+
+
+async def go(session: Session, command: Rewind | UndoRewind | Retry) -> None:
+    if isinstance(command, Rewind):
+        await _rewind(session, command)
+    elif isinstance(command, UndoRewind):
+        await _undo_rewind(session)
+    else:
+        _retry(session)
+
+
+async def _rewind(session: Session, command: Rewind) -> None:
+    tree = await _settled_tree(session, "rewind")
+    node = _node(tree, command.entry_id)
+    if command.summarise:
+        models.require_model(session)
+    step = e.Rewound(command.conversation, command.files)
+    target = node.after if command.after else node.before
+    left = await _travel(session, tree, target, step, overwrite=command.overwrite)
+    if not command.conversation:
+        return
+    prompt = None if command.after else (await _state_at(session, command.entry_id)).history.last
+    if isinstance(prompt, UserItem):
+        give_back(session, prompt.text)
+    if command.summarise and left:
+        _summarise_branch(session, left)
+
+
+async def _undo_rewind(session: Session) -> None:
+    tree = await _settled_tree(session, "undo a rewind")
+    if not tree.last_rewind:
+        raise Refused("There is no rewind to undo.")
+    await _travel(session, tree, *tree.last_rewind, overwrite=False)
+
+
+def _retry(session: Session) -> None:
+    session.require_idle("retry")
+    models.require_model(session)
+    interruptions.keep_unfinished(session, crashed=True)
+    for index, item in reversed(list(enumerate(session.state.history.items))):
+        if isinstance(item, UserItem) and item.typed:
+            session.record(e.BranchMoved(index))
+            session.emit(ev.TranscriptReplaced(views.page(session)))
+            starting.begin_turn(session, "user", [item], item.text)
+            return
+    raise Refused("There is no prompt to answer again.")
+
+
+async def _travel(
+    session: Session, tree: Tree, entry_id: str | None, step: e.Rewound, *, overwrite: bool
+) -> list[Item]:
+    """Returns the items that were left behind."""
+    changes = tree.changes_since(entry_id) if step.files else []
+    plan = await session.workspace.files.plan(changes) if changes else []
+    target = await _state_at(session, entry_id) if step.conversation else None
+    session.record(step)
+    kept = [each.path for each in plan if each.edited_by_user and not overwrite]
+    if restored := [each for each in plan if each.path not in kept]:
+        store = session.workspace.files
+        watch = FileChangeWatch(session, [store.resolve(each) for each in restored])
+        if (before := await watch.take()) is None:
+            raise Refused("Nothing was restored: the files as they are now could not be saved.")
+        restore = watch.around(before, partial(store.restore, changes, [f.path for f in restored]))
+        await session.log.sync()
+        await restore()
+        await settle_snapshots(session, SNAPSHOT_WAIT)
+    left = _move_to(session, target) if target else []
+    if step.files:
+        session.notice(f"Restored {len(restored)} file{'s' * (len(restored) != 1)}.")
+    if kept:
+        session.notice(f"Left alone, since you have edited them: {', '.join(kept)}.", "warning")
+    if restored and not target:
+        names = ", ".join(each.path for each in restored[:50])
+        session.record(context.reminder(f"{interruptions.RESTORED} {names}"))
+    return left
+
+
+def _move_to(session: Session, target: State) -> list[Item]:
+    """Cut back to what both branches share, then append the target's other items again."""
+    here, there = session.state.history, target.history
+    pairs = zip(here.origins, there.origins, strict=False)
+    shared = next(
+        (n for n, (ours, theirs) in enumerate(pairs) if ours.id != theirs.id),
+        min(len(here.items), len(there.items)),
+    )
+    left = here.items[shared:]
+    session.log.append(e.BranchMoved(shared))
+    for item, origin in zip(there.items[shared:], there.origins[shared:], strict=True):
+        session.log.append(e.ItemAdded(item, copy_of=origin.id))
+    if target.todos != session.state.todos or (target.todos and shared < len(there.items)):
+        session.record(e.TodosSet(target.todos))
+    session.todos_seen = session.state.todos
+    session.emit(ev.TranscriptReplaced(views.page(session)))
+    interruptions.keep_unfinished(session, crashed=True)
+    return left
+
+
+def _summarise_branch(session: Session, left: list[Item]) -> None:
+    def done(summary: str) -> None:
+        session.compaction, session.winding_down = None, True
+        text = f"The user went back from an attempt that is summarised here:\n\n{summary}"
+        session.record(e.Superseded((UserItem(text, "compaction_summary"),)))
+
+    def failed(error: Exception) -> None:
+        session.compaction, session.winding_down = None, True
+        session.notice(f"The branch was left without a summary. {explain(error)}", "warning")
+
+    model = models.summary_model(session)
+    jobs = session.compaction = session.new_jobs(failed)
+    spent, window = partial(jobs.report, session.record), model.context_window
+    jobs.start(partial(summarise, model, left, window=window, focus=None, spent=spent), done)

@@ -1,0 +1,81 @@
+"""What clients are told of the state."""
+
+from msgspec.structs import asdict
+
+from engine.protocol.items import Mode
+from engine.protocol.stream import StreamPayload, ToolResultDelta, ToolResultReady, ToolUse
+from engine.protocol.views import Activity, Conversation, PromptRequest, TranscriptPage, View
+from engine.session import context
+from engine.session.interruptions import awaits_reply
+from engine.session.prompts import request_for
+from engine.session.session import Session
+
+TAIL_ITEMS = 120
+
+
+def view(session: Session) -> View:
+    modes: tuple[Mode, ...] = ("ask", "edit", "plan")
+    launched = session.launch.mode or session.workspace.config.mode
+    if launched not in modes:
+        modes = (*modes, launched)
+    return View(**asdict(session.state.settings), mode=session.state.mode, modes=modes)
+
+
+def activity(session: Session) -> Activity:
+    if session.state.prompts:
+        return "waiting"
+    if session.compaction:
+        return "compacting"
+    if session.turn:
+        return "tools" if session.state.history.open_calls else "streaming"
+    return "tools" if session.user_command else "idle"
+
+
+def conversation(session: Session) -> Conversation:
+    state = session.state
+    queue = tuple(each for each in state.queue if not each.synthetic)
+    return Conversation(
+        session_id=session.log.id,
+        cwd=str(session.workspace.cwd),
+        name=state.name,
+        title=state.title,
+        view=view(session),
+        activity=activity(session),
+        interrupted=not session.busy and awaits_reply(session),
+        messages=len(state.history.items),
+        usage=state.usage,
+        cost=state.cost,
+        context_tokens=context.tokens_used(session),
+        context_window=context.window(session),
+        todos=state.todos,
+        queue=queue,
+        queued_message=queue[-1].text if queue else None,
+    )
+
+
+def pending_prompts(session: Session) -> tuple[PromptRequest, ...]:
+    logged = map(request_for, session.state.prompts.values())
+    return (*logged, *(dialog.request for dialog in session.dialogs.values()))
+
+
+def page(session: Session, items: int = TAIL_ITEMS, before: int | None = None) -> TranscriptPage:
+    places = session.state.history.transcript
+    end = len(places) if before is None else min(max(before, 0), len(places))
+    start = max(end - max(items, 0), 0)
+    return TranscriptPage(start, len(places), tuple(session.log.read(places[start:end])))
+
+
+def in_flight(session: Session) -> tuple[StreamPayload, ...]:
+    """What a new client must be told to see what the others see, beyond the transcript."""
+    state = session.state
+    payloads: list[StreamPayload] = [*session.live.deltas()]
+    for call in state.history.open_calls:
+        if call.id in state.finished:
+            payloads.append(ToolResultReady(state.finished[call.id]))
+        elif call.id in state.started:
+            payloads.append(ToolUse(call.id, call.name, call.input))
+            payloads.append(ToolResultDelta(call.id, session.live.outputs.get(call.id, "")))
+    if running := session.user_command:
+        payloads.append(ToolUse(running.id, "bash", {"command": running.command}))
+        payloads.append(ToolResultDelta(running.id, running.output.outputs.get(running.id, "")))
+    return tuple(payloads)

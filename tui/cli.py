@@ -1,0 +1,68 @@
+"""The `tiller` command. Each front end is imported only once it is chosen."""
+
+import gc
+import os
+import sys
+from argparse import Namespace
+from importlib import import_module
+
+from engine.errors import UsageError
+from tui.options import SUBCOMMANDS, chat_parser
+
+FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: list[str]) -> int:
+    try:
+        status = _run(argv)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Keep the exit from trying to flush again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except Exception as error:
+        from engine.faults import explain
+        from tui.plaintext import printable
+
+        print(f"tiller: {printable(explain(error))}", file=sys.stderr)
+        return BAD_USAGE if isinstance(error, UsageError) else FAILED
+    return status
+
+
+def _run(argv: list[str]) -> int:
+    if argv and argv[0] in SUBCOMMANDS:
+        gc.enable()
+        status: int = import_module(f"tui.subcommands.{argv[0]}").main(argv[1:])
+        return status
+    flags = chat_parser().parse_args(argv)
+    if flags.one_shot is not None:
+        from tui.one_shot import run_one_shot
+
+        return run_one_shot(flags)
+    if flags.output_format:
+        raise UsageError("--output-format is for -p. Add -p TEXT, or leave it out.")
+    return _chat(flags)
+
+
+def _chat(flags: Namespace) -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("The chat needs a terminal. For pipes and scripts, use: tiller -p TEXT")
+    from tui.terminal.modes import early_raw_mode
+
+    with early_raw_mode():
+        from engine.protocol.views import ClientMeta
+        from engine.session.opening import open_session
+        from tui.launching import launch_from
+
+        actor = open_session(launch_from(flags, interactive=True))
+        from tui.app.main import run_chat
+
+        return run_chat(
+            actor.link(ClientMeta("tui")),
+            actor.session.workspace.config,
+            prompt=" ".join(flags.prompt) or None,
+            pick_session=flags.resume == "",
+            fork=flags.fork,
+        )

@@ -1,0 +1,90 @@
+"""The command line's flags."""
+
+import argparse
+from pathlib import Path
+
+from engine.version import __version__
+
+SUBCOMMANDS = {
+    "sessions": "list stored sessions, or search their text",
+    "export": "write a session as Markdown, HTML or JSONL",
+}
+_MODES = ("ask", "edit", "plan", "dontask", "bypass")
+
+
+def _mode(text: str) -> str:
+    return "bypass" if text.lower() == "auto" else text.lower()
+
+
+def _folder(text: str) -> Path:
+    if not (path := Path(text).expanduser().resolve()).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return path
+
+
+def add_session_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("-c", "--continue", dest="latest", action="store_true", help="this folder's last session")
+    which(
+        "-r",
+        "--resume",
+        nargs="?",
+        const="",
+        metavar="QUERY",
+        help="a session by name or id prefix; a picker without QUERY",
+    )
+    add("--fork", action="store_true", help="with -c or -r: continue in a copy")
+    add(
+        "-m",
+        "--model",
+        metavar="PROVIDER/ID",
+        help="anthropic/, openai/, openai-chat/, local/, ollama/, openrouter/, gemini/, "
+        "or a provider from config",
+    )
+    add("--base-url", metavar="URL", help="the model's server; ends in /v1")
+    add("--mode", type=_mode, choices=_MODES, help="what may run without asking")
+    add("--allow", action="append", default=[], metavar="RULE", help="such as 'bash(pytest *)'")
+    add("--deny", action="append", default=[], metavar="RULE", help="such as 'read(.env)'")
+    add(
+        "--add-dir",
+        action="append",
+        default=[],
+        type=_folder,
+        metavar="DIR",
+        help="treat another folder as part of the workspace",
+    )
+    add("--append-system-prompt", metavar="TEXT", help="add this to the system prompt")
+
+
+def chat_parser() -> argparse.ArgumentParser:
+    others = "\n".join(f"  tiller {name:10} {job}" for name, job in SUBCOMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="tiller",
+        usage="tiller [PROMPT] [options]",
+        description="Chat with a model that can read, edit and run things in this folder.",
+        epilog=f"other commands:\n{others}\n\n"
+        "exit status: 0 done, 1 failed, 2 bad usage, bad config or a limit, 130 interrupted",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("prompt", nargs="*", metavar="PROMPT", help="the first message")
+    add_session_flags(parser)
+    add(
+        "-p",
+        "--print",
+        dest="one_shot",
+        nargs="?",
+        const="",
+        metavar="TEXT",
+        help="run one turn with no interface; piped input is appended",
+    )
+    add(
+        "--output-format",
+        type=str.lower,
+        choices=("text", "json", "stream-json"),
+        help="what -p writes to stdout",
+    )
+    add("--version", action="version", version=f"tiller {__version__}")
+    return parser

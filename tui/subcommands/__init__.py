@@ -1,0 +1,1 @@
+"""`tiller NAME ...`. Each module has a `main(argv)`."""
