@@ -1,0 +1,159 @@
+"""The SQLite FTS5 index of every session's text."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from engine import paths
+from engine.errors import TillerError
+from engine.log.index import text
+from engine.log.index.progress import Progress, open_log, stored_logs
+
+T = TypeVar("T")
+
+# A passage's rowid is its log's number, then its own. A log's passages are therefore one range.
+_PASSAGE_BITS = 32
+_SCHEMA = """
+    PRAGMA synchronous = OFF;
+    PRAGMA secure_delete = ON;
+    CREATE TABLE IF NOT EXISTS logs (
+        number INTEGER PRIMARY KEY, name TEXT UNIQUE, progress BLOB, passages INTEGER
+    );
+    CREATE VIRTUAL TABLE IF NOT EXISTS passages USING fts5(
+        body, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0
+    );
+"""
+_progress = msgspec.msgpack.Decoder(Progress)
+
+
+def search(query: str) -> dict[str, str]:
+    """An excerpt for each log, by file name, that holds the start of every word of the query."""
+    if not (terms := text.terms(query)):
+        return {}
+
+    def find(db: sqlite3.Connection) -> dict[str, str]:
+        _catch_up(db, stored_logs(".jsonl"))
+        return _matches(db, terms)
+
+    try:
+        return _on_disk(find)
+    except (OSError, sqlite3.Error):
+        pass  # The cache folder is read-only or full, which only makes the search slower.
+    try:
+        return _transact(":memory:", find)
+    except sqlite3.Error as error:
+        raise TillerError(
+            f"Cannot search sessions: {error}. It needs a Python whose SQLite has FTS5."
+        ) from None
+
+
+def forget(name: str) -> None:
+    """Leave nothing of a log's text in the index file."""
+
+    def purge(db: sqlite3.Connection) -> None:
+        for (number,) in db.execute("SELECT number FROM logs WHERE name = ?", (name,)).fetchall():
+            _drop(db, number)
+            # Until its segments are merged, FTS5 only marks words as deleted.
+            db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
+
+    if _index_path().exists():
+        with contextlib.suppress(OSError, sqlite3.Error):
+            _on_disk(purge)
+
+
+def _index_path() -> Path:
+    return paths.cache_dir() / "search-1.sqlite"
+
+
+@contextlib.contextmanager
+def _locked() -> Iterator[None]:
+    """SQLite's own locks would not cover replacing a damaged file."""
+    lock = paths.make_private(paths.cache_dir()) / "search.lock"
+    with open(os.open(lock, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _on_disk(work: Callable[[sqlite3.Connection], T]) -> T:
+    path = _index_path()
+    with _locked():
+        os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+        try:
+            return _transact(path, work)
+        except (sqlite3.Error, ValueError):
+            Path(f"{path}-journal").unlink(missing_ok=True)
+            paths.write_private(path, b"")
+            return _transact(path, work)
+
+
+def _transact(database: Path | str, work: Callable[[sqlite3.Connection], T]) -> T:
+    with contextlib.closing(sqlite3.connect(database)) as db, db:
+        db.executescript(_SCHEMA)
+        return work(db)
+
+
+def _catch_up(db: sqlite3.Connection, logs: Mapping[str, os.stat_result]) -> None:
+    unseen = dict(logs)
+    for number, name, saved, count in db.execute("SELECT * FROM logs").fetchall():
+        progress = _progress.decode(saved)
+        if (stat := unseen.pop(name, None)) is None:
+            _drop(db, number)
+        elif not progress.is_current(stat):
+            _index(db, number, name, progress, count)
+    (highest,) = db.execute("SELECT coalesce(max(number), 0) FROM logs").fetchone()
+    for number, name in enumerate(unseen, highest + 1):
+        _index(db, number, name, Progress(), 0)
+
+
+def _index(db: sqlite3.Connection, number: int, name: str, progress: Progress, count: int) -> None:
+    try:
+        file = open_log(name)
+    except OSError:
+        return
+    with file:
+        if progress.offset and not progress.only_grew(file):
+            _drop(db, number)
+            progress, count = Progress(), 0
+        rows = enumerate(
+            text.passages(progress.unread_lines(file)), (number << _PASSAGE_BITS) + count
+        )
+        count += db.executemany("INSERT INTO passages (rowid, body) VALUES (?, ?)", rows).rowcount
+    saved = msgspec.msgpack.encode(progress)
+    db.execute("REPLACE INTO logs VALUES (?, ?, ?, ?)", (number, name, saved, count))
+
+
+def _drop(db: sqlite3.Connection, number: int) -> None:
+    span = (number << _PASSAGE_BITS, number + 1 << _PASSAGE_BITS)
+    db.execute("DELETE FROM passages WHERE rowid >= ? AND rowid < ?", span)
+    db.execute("DELETE FROM logs WHERE number = ?", (number,))
+
+
+def _matches(db: sqlite3.Connection, terms: list[str]) -> dict[str, str]:
+    """The words may be anywhere in a session, but a passage that has them all is shown first."""
+    hits = [_first_passages(db, term) for term in terms]
+    chosen = {log: row for log, row in hits[0].items() if all(log in each for each in hits)}
+    if chosen and len(terms) > 1:
+        chosen |= _first_passages(db, " AND ".join(terms))
+    names = dict(db.execute("SELECT number, name FROM logs"))
+    # With the plus sign SQLite runs the match once, instead of once for each rowid.
+    snippets = db.execute(
+        "SELECT rowid, snippet(passages, 0, '', '', '…', 16) FROM passages "
+        f"WHERE passages MATCH ? AND +rowid IN ({','.join(map(str, chosen.values()))})",
+        (" OR ".join(terms),),
+    )
+    return {names[row >> _PASSAGE_BITS]: text.readable(snippet) for row, snippet in snippets}
+
+
+def _first_passages(db: sqlite3.Connection, match: str) -> dict[int, int]:
+    found = db.execute(
+        f"SELECT rowid >> {_PASSAGE_BITS}, min(rowid) FROM passages "
+        "WHERE passages MATCH ? GROUP BY 1",
+        (match,),
+    )
+    return dict(found)
