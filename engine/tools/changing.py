@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import stat
+import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from engine.tools.workspace import real
 FILE_BYTES = 20_000_000
 BOM = "\ufeff"
 _DIFFED_LINES = 4000  # past this, difflib can take minutes
+_ONE_AT_A_TIME = threading.Lock()  # sessions share files, and a cancelled call's thread runs on
 
 
 class FileArguments(Arguments):
@@ -56,12 +58,14 @@ class FileChanger(Tool[F]):
 
     def _apply(self, args: F, context: Context, basis: str | None) -> Output:
         (path,) = self.targets(args, context)
-        name, old = context.workspace.show(path), _load(path)
-        stale = basis not in (None, _digest(old))
-        if stale and not self.survives_changes(args):
-            raise ToolError(f"{name} changed after this call was reviewed. Read it and try again.")
-        new = self.change(args, old)
-        _replace(path, new.encode(errors="surrogateescape"))
+        name = context.workspace.show(path)
+        with _ONE_AT_A_TIME:
+            old = _load(path)
+            stale = basis not in (None, _digest(old))
+            if stale and not self.survives_changes(args):
+                raise ToolError(f"{name} changed after this call was reviewed. Read it again.")
+            new = self.change(args, old)
+            _replace(path, new.encode(errors="surrogateescape"))
         note = " It had changed since this call was reviewed; those changes were kept." * stale
         done = "Created" if old is None else "Updated"
         return Output(f"{done} {name}.{note}", diff=_diff(name, old, new))
@@ -121,8 +125,8 @@ def _diff(name: str, old: str | None, new: str) -> str:
 
     before, after = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old or "", new))
     # Only the part that differs is compared, so that a small edit to a huge file is quick.
-    start = max(0, _shared(before, after) - 3)
-    end = max(0, _shared(before[start + 3 :][::-1], after[start + 3 :][::-1]) - 3)
+    start = max(0, shared_start(before, after) - 3)
+    end = max(0, shared_start(before[start + 3 :][::-1], after[start + 3 :][::-1]) - 3)
     before, after = before[start : len(before) - end], after[start : len(after) - end]
     if max(len(before), len(after)) > _DIFFED_LINES:
         body = [f"@@ -1,{len(before)} +1,{len(after)} @@\n"]
@@ -138,6 +142,6 @@ def _diff(name: str, old: str | None, new: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def _shared(ours: list[str], theirs: list[str]) -> int:
+def shared_start(ours: Sequence[str], theirs: Sequence[str]) -> int:
     pairs = enumerate(zip(ours, theirs, strict=False))
     return next((i for i, (a, b) in pairs if a != b), min(len(ours), len(theirs)))

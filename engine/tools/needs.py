@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+# How much of a folder's text a command shows: none, that of files not ignored, or all.
+Depth = Literal["itself", "project", "all"]
 
 
 @dataclass(frozen=True, slots=True)
 class Reads:
     path: Path
-    recursive: bool = False  # shows what the files below it hold, whatever the rules say
+    depth: Depth = "itself"
+    by_command: bool = False  # by a command that needs approval anyway: only deny rules apply
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,7 @@ class Unclear:
     """A part of a shell line whose effect cannot be told beforehand."""
 
     why: str
+    files_only: bool = False  # the commands are known, but not the files
 
 
 @dataclass(frozen=True, slots=True)

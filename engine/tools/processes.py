@@ -4,6 +4,7 @@ import asyncio
 import os
 import subprocess
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -117,8 +118,12 @@ class Processes:
         )
 
     async def _wait(self, process: subprocess.Popen[bytes], timeout: float) -> int | None:
+        # A thread of its own: long commands must not use up the pool that the log writes through.
+        waiter = ThreadPoolExecutor(1)
+        exited = asyncio.wrap_future(waiter.submit(process.wait))
+        waiter.shutdown(wait=False)
         try:
-            return await asyncio.wait_for(asyncio.to_thread(process.wait), timeout)
+            return await asyncio.wait_for(exited, timeout)
         except TimeoutError:
             await self._stop(process)
             return None

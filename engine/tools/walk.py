@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-RG_FLAGS = ("--no-config", "--hidden", "--no-require-git", "--glob=!.git", "--null")
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")  # the later one wins
 
 # An ignore file's patterns, with the length of its folder's path.
@@ -28,9 +27,16 @@ def project_files(root: Path) -> Iterator[str]:
         yield from _walk(root.absolute())
 
 
+def rg_flags(root: Path) -> list[str]:
+    # Within a repository, --no-require-git would also apply the ignore files above it.
+    in_repository = any(os.path.exists(folder / ".git") for folder in (root, *root.parents))
+    flags = ["--no-config", "--hidden", "--glob=!.git", "--null"]
+    return flags if in_repository else [*flags, "--no-require-git"]
+
+
 def _ask_ripgrep(rg: str, root: Path) -> Iterator[str]:
     with subprocess.Popen(
-        [rg, "--files", *RG_FLAGS],
+        [rg, "--files", *rg_flags(root.absolute())],
         cwd=root,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -49,12 +55,12 @@ def _ask_ripgrep(rg: str, root: Path) -> Iterator[str]:
 def _walk(root: Path) -> Iterator[str]:
     inherited: _Ignores = ()
     for folder in [root, *root.parents][:0:-1]:
-        inherited += _ignores_in(os.path.join(folder, ""))
+        inherited = _ignores_in(os.path.join(folder, ""), inherited)
     top = os.path.join(root, "")
     pending = [(top, inherited)]
     while pending:
         prefix, ignores = pending.pop()
-        ignores += _ignores_in(prefix)
+        ignores = _ignores_in(prefix, ignores)
         with suppress(OSError), os.scandir(prefix) as entries:
             for entry in entries:
                 if entry.name == ".git":
@@ -66,17 +72,19 @@ def _walk(root: Path) -> Iterator[str]:
                     yield entry.path[len(top) :]
 
 
-def _ignores_in(prefix: str) -> _Ignores:
+def _ignores_in(prefix: str, inherited: _Ignores) -> _Ignores:
     from pathspec import GitIgnoreSpec
 
-    patterns = []
+    spec = GitIgnoreSpec([])
     for name in _IGNORE_FILES:
         if os.path.isfile(prefix + name):
             with suppress(OSError):
                 for line in Path(prefix + name).read_text("utf-8-sig", "replace").splitlines():
                     with suppress(ValueError):  # git skips a malformed line too
-                        patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return ((len(prefix), GitIgnoreSpec(patterns)),) if patterns else ()
+                        spec += GitIgnoreSpec.from_lines([line])
+    if os.path.exists(prefix + ".git"):
+        inherited = ()
+    return (*inherited, (len(prefix), spec)) if len(spec) else inherited
 
 
 def _ignored(path: str, ignores: _Ignores) -> bool:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from engine.tools.needs import Need, Unclear
+from engine.tools.needs import Need
 from engine.tools.output import Capture
 from engine.tools.processes import Exit
 from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
@@ -36,7 +36,9 @@ class Bash(Tool[BashArguments]):
         return args
 
     def needs(self, args: BashArguments, context: Context) -> Sequence[Need]:
-        return [Unclear("it is a shell command")]
+        from engine.tools.shell.analysis import analyse
+
+        return analyse(args.command, context.workspace)
 
     def preview(self, args: BashArguments, context: Context) -> Preview:
         return Preview(f"Run {args.command}", command=args.command)

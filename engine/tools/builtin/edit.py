@@ -1,9 +1,14 @@
 import re
 from collections.abc import Sequence
-from os.path import commonprefix
 
 from engine.masking import find_mask
-from engine.tools.changing import FileArguments, FileChanger, refuse_masks, with_ending
+from engine.tools.changing import (
+    FileArguments,
+    FileChanger,
+    refuse_masks,
+    shared_start,
+    with_ending,
+)
 from engine.tools.needs import Need, Reads
 from engine.tools.tool import Context, ToolError
 
@@ -62,8 +67,8 @@ def _pattern(character: str) -> str:
 def _replacement(found: re.Match[str], wanted: str, new: str) -> str:
     """What both strings start and end with keeps its bytes. New lines end as the local one does."""
     units = re.findall(r"\r\n|.", found[0], re.S)  # one for each character of `wanted`
-    start = len(commonprefix([wanted, new]))
-    end = len(commonprefix([wanted[start:][::-1], new[start:][::-1]]))
+    start = shared_start(wanted, new)
+    end = shared_start(wanted[start:][::-1], new[start:][::-1])
     head, middle = "".join(units[:start]), new[start : len(new) - end]
     if _UNDECODABLE in middle and re.search("[\udc80-\udcff]", found.string):
         raise ToolError(

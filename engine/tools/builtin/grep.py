@@ -9,7 +9,7 @@ from engine.tools.needs import Need, Reads
 from engine.tools.reading import shorten
 from engine.tools.tool import Arguments, Context, Output, PathName, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
-from engine.tools.walk import RG_FLAGS
+from engine.tools.walk import rg_flags
 from engine.tools.workspace import real
 
 _SHOWN = 300
@@ -43,7 +43,7 @@ class Grep(Tool[GrepArguments]):
         if not (root.is_dir() or root.is_file()):
             raise ToolError(f"There is no regular file or folder at {args.path}.")
         if rg := shutil.which("rg", path=context.workspace.environ.get("PATH")):
-            program = [rg, *RG_FLAGS, *_RG_FORMAT, "--"]
+            program = [rg, *rg_flags(root), *_RG_FORMAT, "--"]
         else:
             program = [*paths.PYTHON, "-m", "engine.tools.search"]
         found = bytearray()

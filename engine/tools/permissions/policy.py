@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import assert_never
 
 from engine.protocol.items import Mode
-from engine.tools.needs import Need, Reads, Runs, Unclear, Uses, Writes, only_reads
+from engine.tools.needs import Depth, Need, Reads, Runs, Unclear, Uses, Writes, only_reads
 from engine.tools.output import spill_dir
 from engine.tools.permissions.protected import protected_why, runs_later
 from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.permissions.rules import Rule
 from engine.tools.permissions.suggestions import command_rule, path_rule
 from engine.tools.verdicts import Reject
+from engine.tools.walk import project_files
 from engine.tools.workspace import Workspace, real
 
 _SEARCHED_FILES = 50_000
@@ -93,8 +94,12 @@ class Policy:
                 return self._about_writing(need)
             case Runs():
                 return self._about_running(need)
-            case Unclear(why):
-                if self._unrestricted() and not any(r.words or r.paths for r in self.rules.deny):
+            case Unclear(why, files_only):
+                at_stake = (
+                    r.restricts("read") or r.restricts("edit") or (r.words and not files_only)
+                    for r in self.rules.deny
+                )
+                if self._unrestricted() and not any(at_stake):
                     return None
                 return Concern(f"The command cannot be checked against the rules: {why}.")
             case Uses(subject):
@@ -117,26 +122,27 @@ class Policy:
     def _about_reading(self, need: Reads) -> Concern | None:
         target = real(need.path)
         name = self.workspace.show(target)
-        if need.recursive and self._may_hold_denied(target):
+        if need.depth != "itself" and self._may_hold_denied(target, need.depth):
             return Concern(f"A search of {name} may show files that a deny rule covers.")
         if self.workspace.holds(target) or target.is_relative_to(real(spill_dir())):
             return None
-        if self._allows("read", target):
+        if need.by_command or self._allows("read", target):
             return None
         rule = path_rule("read", target, self.workspace)
         return Concern(f"{name} is outside the workspace.", rule)
 
-    def _may_hold_denied(self, folder: Path) -> bool:
-        rules = [rule for rule in self.rules.deny if rule.paths and rule.tool == "read"]
-        seen = 0
-        for parent, _, names in os.walk(folder) if rules else ():
-            seen += len(names) + 1
-            files = (Path(parent, name) for name in names)
-            if seen > _SEARCHED_FILES or any(
-                r.covers_path("read", f) for f in files for r in rules
-            ):
-                return True
-        return False
+    def _may_hold_denied(self, folder: Path, depth: Depth) -> bool:
+        rules = [rule for rule in self.rules.deny if rule.restricts("read")]
+        if not rules:
+            return False
+        if depth == "project":
+            files = (folder / name for name in project_files(folder))
+        else:
+            files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+        return any(
+            count > _SEARCHED_FILES or any(rule.covers_path("read", file) for rule in rules)
+            for count, file in enumerate(files)
+        )
 
     def _about_writing(self, need: Writes) -> Concern | None:
         name = self.workspace.show(real(need.path))

@@ -57,7 +57,9 @@ def protected_why(path: Path, workspace: Workspace) -> str | None:
     target = real(path)
     name = workspace.show(target)
     for folder in map(real, (paths.config_dir(), paths.data_dir(), paths.cache_dir())):
-        if target.is_relative_to(folder):
+        # A project may be kept inside $TILLER_HOME.
+        in_project = folder in workspace.cwd.parents and target.is_relative_to(workspace.cwd)
+        if target.is_relative_to(folder) and not in_project:
             return f"{name} is protected: it is one of Tiller's own files."
     for why, patterns in _PROTECTED.items():
         if _matches(patterns, path, workspace):

@@ -29,11 +29,12 @@ class Rule:
         whole_server = self.tool.startswith("mcp__") and tool.startswith(f"{self.tool}__")
         return whole_server or fnmatchcase(tool, self.tool)
 
+    def restricts(self, access: str) -> bool:
+        """Whether it is about this access to files, "read" or "edit"."""
+        return _PATH_TOOLS[self.tool] == access if self.paths else self.tool == access
+
     def covers_path(self, access: str, path: Path) -> bool:
-        """`access` is "read" or "edit"."""
-        if self.paths is None:
-            return self.pattern is None and self.names(access)
-        return _PATH_TOOLS[self.tool] == access and bool(self.paths.fullmatch(str(path)))
+        return self.restricts(access) and (not self.paths or bool(self.paths.fullmatch(str(path))))
 
     def covers_subject(self, tool: str, subject: str) -> bool:
         return self.names(tool) and (self.pattern is None or _like(subject, self.pattern))

@@ -35,7 +35,7 @@ def _prefix(program: str, words: tuple[str | None, ...]) -> int | None:
     """How many words name what the command does. None means all of them."""
     if program.startswith("python") and len(words) > 2 and words[1] == "-m":
         return 3
-    if _EXACT.fullmatch(program):
+    if _EXACT.fullmatch(program) or "=" in (words[0] or ""):
         return None
     if not _HAS_SUBCOMMANDS.fullmatch(program):
         return 1

@@ -1,0 +1,1 @@
+"""Tells what a shell line would do, without running it."""

@@ -1,0 +1,272 @@
+"""Walks a shell line's syntax tree and collects what it needs.
+
+tree-sitter and bash disagree on some lines. So the walk accepts only the shapes that it knows,
+checks the text between and inside the tokens, and calls everything else unclear.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from engine.tools.needs import Need, Reads, Runs, Unclear, Writes
+from engine.tools.shell.commands import assignment_needs, command_needs, destinations
+from engine.tools.shell.programs import STREAMS, unknown_file
+from engine.tools.shell.words import Word, parse_word
+from engine.tools.workspace import Workspace
+
+_BASH = Language(tree_sitter_bash.language())
+_GROUPS = re.compile(
+    r"program|list|pipeline|subshell|do_group|negated_command|(command|process)_substitution|"
+    r"(compound|if|while|for|case)_statement|(elif|else)_clause|case_item|variable_assignments"
+)
+_WORDS = re.compile(
+    r"word|number|(raw_|ansi_c_|translated_)?string|concatenation|(simple_|arithmetic_)?expansion|"
+    r"brace_expression|extglob_pattern|regex|array|variable_name|test_operator"
+)
+_BLANK = re.compile(r"(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
+_UNPARSED_CODE = re.compile(r"`|\$[({\[]|[<>]\(")
+_PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+(\[[@*\d]\])?|[@*#?])(\}|(:?[-+?]|[#%/^,])[^'\\]*\})")
+_MOST_FOLDERS = 32
+
+
+def analyse(line: str, workspace: Workspace) -> list[Need]:
+    walk = _Walk(workspace.home, {workspace.cwd}, ())
+    try:
+        walk.script(line)
+    except RecursionError:
+        walk.unclear("it is nested too deeply")
+    return list(dict.fromkeys(walk.needs))
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode()
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"(?s)\\.", "_", text)
+
+
+class _Walk:
+    def __init__(self, home: Path, folders: set[Path], assigns: tuple[str, ...]) -> None:
+        self.needs: list[Need] = []
+        self._home = home
+        self._assigns = assigns
+        self._source = b""
+        self._here = folders  # where the shell may be, if the last command succeeded
+        self._moves: list[Path] = []  # where any `cd` so far may have led
+
+    def unclear(self, why: str, files_only: bool = False) -> None:
+        self.needs.append(Unclear(why, files_only))
+
+    def script(self, line: str) -> None:
+        self._source = line.encode()
+        root = Parser(_BASH).parse(self._source).root_node
+        outside = self._source[: root.start_byte] + self._source[root.end_byte :]
+        if root.has_error or outside.strip(b" \t\n"):
+            self.unclear("its syntax is not understood")
+        if re.search(r"[\r\v\f]|[^\s\\](\\\n)+\S", line):
+            self.unclear("it has unusual spacing")
+        self._visit(root)
+
+    def _visit(self, node: Node, redirects: Sequence[Node] = ()) -> None:
+        kind = node.type
+        if kind in ("command", "declaration_command", "unset_command"):
+            self._command(node, redirects)
+        elif kind == "redirected_statement":
+            self._check_spacing(node)
+            own = [child for child in node.named_children if child.type.endswith("_redirect")]
+            if body := node.child_by_field_name("body"):
+                self._visit(body, [*own, *redirects])
+            else:
+                self._bare_redirects([*own, *redirects])
+        elif kind in ("list", "pipeline", "negated_command"):
+            self._group(node, redirects)  # the parser hangs the last command's on the whole list
+        elif redirects:
+            self._bare_redirects(redirects)
+            self._visit(node)
+        elif kind.endswith("_redirect"):
+            self._bare_redirects([node])
+        elif kind == "variable_assignment":
+            self.needs += assignment_needs(_text(node), standalone=True)
+            self._scan(node)
+        elif kind == "test_command":
+            self._test(node)
+        elif _GROUPS.fullmatch(kind) and not _text(node).startswith(("((", "$((")):
+            self._group(node)
+        elif _WORDS.fullmatch(kind):
+            self._scan(node)
+        elif kind != "comment":
+            self.unclear(f"it uses a {kind.replace('_', ' ').lower()}")
+            self._group(node)  # a deny rule may still apply to what is inside
+
+    def _group(self, node: Node, redirects: Sequence[Node] = ()) -> None:
+        before, moves = self._here, len(self._moves)
+        chained = node.type == "list" and any(child.type == "&&" for child in node.children)
+        if _text(node).startswith("`") and re.search(r"[\\`#]", _text(node)[1:-1]):
+            self.unclear("it nests backticks or escapes within them")
+        for left, right in pairwise(node.children):
+            gap = self._gap(left, right)
+            if gap.replace("\\\n", "").strip(" \t\n") or (right.type == "comment" and not gap):
+                self.unclear("it has unusual spacing")
+        if variable := node.child_by_field_name("variable"):
+            self.needs += assignment_needs(f"{_text(variable)}=", standalone=True)
+        children = node.named_children
+        for child in children:
+            self._visit(child, redirects if child == children[-1] else ())
+            if not chained:
+                self._here = before | set(self._moves[moves:])
+        if node.type in ("for_statement", "while_statement") and self._moves[moves:]:
+            self.unclear("it changes folder in a loop", files_only=True)
+
+    def _command(self, node: Node, redirects: Sequence[Node]) -> None:
+        self._check_spacing(node)
+        own = [child for child in node.children if child.type.endswith("_redirect")]
+        words: list[Word] = []
+        assigns = self._assigns
+        for child in node.children:
+            if child.type == "variable_assignment":
+                self.needs += assignment_needs(_text(child), standalone=False)
+                word = self._word(child)
+                if words:
+                    words.append(word)
+                else:
+                    assigns += (word.value or word.text,)
+            elif child not in own:
+                words.append(self._word(child))
+        words += self._redirects([*own, *redirects])
+        is_cd = words and words[0].value == "cd" and not assigns
+        leads = destinations(words[1:], self._here) if is_cd else None
+        if leads and len(self._moves) < _MOST_FOLDERS:
+            run = Runs(("cd", words[1].value), _text(node), read_only=True)
+            self.needs += [run, *(Reads(folder) for folder in leads)]
+            self._moves += leads
+            self._here = leads
+        else:
+            self.needs += command_needs(words, assigns, self._here, self._nested)
+
+    def _nested(self, line: str, assigns: tuple[str, ...]) -> list[Need]:
+        walk = _Walk(self._home, self._here, assigns)
+        walk.script(line)
+        self._moves += walk._moves  # `eval` moves this very shell
+        self._here = self._here | walk._here
+        return walk.needs
+
+    def _bare_redirects(self, redirects: Sequence[Node]) -> None:
+        if self._redirects(redirects):
+            self.unclear("words follow a redirection")
+
+    def _redirects(self, redirects: Sequence[Node]) -> list[Word]:
+        """Gives the command's arguments that the parser took for part of a redirection."""
+        arguments = []
+        for node in redirects:
+            if node.type == "heredoc_redirect":
+                arguments += self._heredoc(node)
+                continue
+            self._check_spacing(node)
+            words = [self._word(c) for c in node.named_children if c.type != "file_descriptor"]
+            operator = next(child.type for child in node.children if not child.is_named)
+            if words and not operator.endswith("&-"):
+                self._redirect(operator, words.pop(0))
+            arguments += words
+        return arguments
+
+    def _redirect(self, operator: str, target: Word) -> None:
+        duplicates = operator in (">&", "<&") and re.fullmatch(r"[0-9]+|-", target.value or "")
+        if operator == "<<<" or duplicates or target.text.startswith(("<(", ">(")):
+            return
+        # Bash expands the word after `>&` twice.
+        if operator == ">&" and not re.fullmatch(r"[\w./-]+", target.value or ""):
+            self.unclear(f"it redirects to {target.text}")
+        if (paths := target.paths(self._here)) is None:
+            self.needs.append(unknown_file(target))
+        for path in set(paths or ()) - STREAMS:
+            self.needs.append(Reads(path) if operator == "<" else Writes(path))
+
+    def _heredoc(self, node: Node) -> list[Word]:
+        parts = {child.type: child for child in node.children}
+        start, end = parts.get("heredoc_start"), parts.get("heredoc_end")
+        marker = start and re.fullmatch(r"""(['"]?)(\w+)\1""", _text(start))
+        if not (start and end and marker):
+            self.unclear("it has an unusual here-document")
+            return []
+        _, *lines = self._source[start.end_byte : end.end_byte].decode().split("\n")
+        lines = [line.lstrip("\t") for line in lines] if "<<-" in parts else lines
+        ends = [number for number, line in enumerate(lines) if line == marker[2]]
+        if ends != [len(lines) - 1] or self._source[end.end_byte :][:1] not in b"\n":
+            self.unclear("it has an unusual here-document")
+        if not marker[1] and re.search(r"`|\$[(\[]|\$\{(?!\w+\})|\\\n", "\n".join(lines)):
+            self.unclear("its here-document runs commands")
+        arguments = []
+        for child in node.named_children:
+            if child.type.endswith("_redirect"):
+                arguments += self._redirects([child])
+            elif child in node.children_by_field_name("argument"):
+                arguments.append(self._word(child))
+            elif not child.type.startswith(("heredoc_", "file_descriptor")):
+                before, moves = self._here, len(self._moves)
+                self._visit(child)  # the rest of the line
+                if self._moves[moves:]:
+                    self.unclear("it changes folder beside a here-document", files_only=True)
+                self._here = before
+        return arguments
+
+    def _test(self, node: Node) -> None:
+        def tokens(node: Node) -> list[Node]:
+            if node.type.endswith(("_expression", "test_command")):
+                return [token for child in node.children for token in tokens(child)]
+            return [node]
+
+        words = [self._word(token) for token in tokens(node)]
+        # `[[` evaluates numbers as arithmetic. `[` is a plain command: `>` redirects there.
+        risky = r"-(eq|ne|lt|le|gt|ge|v)" if words[0].text == "[[" else r"[<>|&();]+=?|.*\n.*"
+        gaps = (self._gap(left, right) for left, right in pairwise(tokens(node)))
+        if any(re.fullmatch(risky, word.text) for word in words) or "\n" in "".join(gaps):
+            self.unclear("it has a test that may do more than test")
+        test = [Word("test", "test"), *words[1:-1]]
+        self.needs += command_needs(test, (), self._here, self._nested)
+
+    def _word(self, node: Node) -> Word:
+        self._scan(node)
+        return parse_word(_text(node), self._home)
+
+    def _scan(self, node: Node) -> None:
+        """Finds the commands inside a word."""
+        kind, text = node.type, _text(node)
+        if kind.endswith("_substitution") or kind == "subshell":
+            self._visit(node)
+            return
+        if kind == "arithmetic_expansion" and not re.fullmatch(r"\$\(\([\d\s()*/%+-]*\)\)", text):
+            self.unclear("arithmetic on variables can run commands")
+        elif kind == "expansion" and not _PLAIN_EXPANSION.fullmatch(text):
+            self.unclear(f"the expansion {text} can run commands")
+        elif kind == "array" and "[" in text:
+            self.unclear("an array's subscripts can run commands")
+        elif node.is_named and not node.children and kind not in ("raw_string", "ansi_c_string"):
+            bare = _unescaped(text)
+            if _UNPARSED_CODE.search(bare) or (kind == "word" and re.search("[\n;|&<>]", bare)):
+                self.unclear("its syntax is not understood")
+        elif kind == "ansi_c_string" and not re.fullmatch(r"\$'[^']*'", _unescaped(text)):
+            self.unclear("its syntax is not understood")
+        if kind in ("concatenation", "variable_assignment", "simple_expansion") and (
+            any(self._gap(left, right) for left, right in pairwise(node.children))
+            or (kind == "simple_expansion" and re.search(r"\s", text))
+        ):
+            self.unclear("it has unusual spacing")
+        for child in node.children:
+            self._scan(child)
+
+    def _check_spacing(self, node: Node) -> None:
+        """Bash must see the same words on the same line."""
+        for left, right in pairwise(node.children):
+            gap = self._gap(left, right)
+            may_touch = not left.is_named or left.type == "file_descriptor"
+            may_touch |= right.type.endswith("_redirect") and _text(right)[:1] in "<>&"
+            if not (_BLANK.fullmatch(gap) or (may_touch and not gap)):
+                self.unclear("it has unusual spacing")
+
+    def _gap(self, left: Node, right: Node) -> str:
+        return self._source[left.end_byte : right.start_byte].decode()

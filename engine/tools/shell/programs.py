@@ -1,0 +1,175 @@
+"""What well-known programs read and write, and when they do nothing but read."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.tools.needs import Depth, Need, Reads, Unclear, Writes
+from engine.tools.shell.words import Word
+
+STREAMS = {Path("/dev", name) for name in ("null", "stdin", "stdout", "stderr", "fd/1", "fd/2")}
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    """A program that only reads, but for the options that write, run or reach other files."""
+
+    short: str = ""
+    long: str = ""
+    patterns: bool = False  # some of its operands are not files
+
+    def harmless(self, word: Word) -> bool:
+        if word.value is None:
+            # A glob could expand to a file that is named like an option.
+            wild_start = word.pattern is not None and word.pattern[0] in "*?[-"
+            return word.pattern is not None and not (wild_start and (self.short or self.long))
+        name = word.value.partition("=")[0]
+        if name.startswith("--") and name != "--":  # any start of a long option stands for it
+            return not any(option.startswith(name[2:]) for option in self.long.split())
+        return not (name.startswith("-") and set(name) & set(self.short))
+
+
+_GREP = Reader("Rf", "dereference-recursive file exclude-from", patterns=True)
+READERS = {
+    **dict.fromkeys(("cat", "head", "nl", "stat", "cmp", "comm", "readlink"), Reader()),
+    **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
+    "tail": Reader(),
+    "uniq": Reader(),
+    "cut": Reader(),
+    "realpath": Reader(),
+    "ls": Reader(long="dereference", short="L"),
+    "wc": Reader(long="files0-from"),
+    "du": Reader("LX", "files0-from dereference exclude-from"),
+    "diff": Reader("Xl", "from-file to-file exclude-from paginate"),
+    "sort": Reader("oT", "output compress-program files0-from temporary-directory random-source"),
+    "rg": Reader("Lfz", "pre hostname-bin search-zip follow file ignore-file", patterns=True),
+    "find": Reader(patterns=True),
+    "sed": Reader(patterns=True),
+    "git": Reader(
+        "OSX",
+        "output ext-diff textconv no-index contents help show-signature exclude-from "
+        "exclude-per-directory ignore-revs-file pathspec-from-file",
+    ),
+}
+_NO_FILES = {"echo", "pwd", "true", "false", ":", "basename", "dirname", "which", "whoami"}
+_NO_FILES |= {"uname", "id", "tr", "seq", "nproc"}
+_OTHER_READERS = {"awk", "base64", "cp", "jq", "less", "more", "od", "strings", "tac", "xxd", "mv"}
+_WRITES_EVERY_OPERAND = {"tee", "touch", "rm", "rmdir", "mkdir", "truncate", "chmod", "chown", "mv"}
+_WRITES_LAST_OPERAND = {"cp", "mv", "ln", "install"}
+_FIND_ACTS = re.compile(r"-(exec|ok|delete|fprint|fls|files0|follow).*|-[A-Z]*L[A-Z]*")
+_GIT_READS = {"status", "diff", "log", "show", "blame", "rev-parse", "rev-list", "ls-files"}
+_GIT_READS |= {"describe", "shortlog", "merge-base"}
+_GIT_LISTS = re.compile(
+    r"branch( (-[arv]+|--all|--list|--show-current))*|remote( -v)?|tag( -l| --list)?|stash list"
+)
+
+
+def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool:
+    values = [word.value for word in args if word.value is not None]
+    known = len(values) == len(args)
+    if program in _NO_FILES:
+        return known
+    if program == "printf":
+        return known and not any(re.search(r"^-v|%[^a-zA-Z]*[a-zA-Z]?n", text) for text in values)
+    if program == "date":
+        return known and all(text == "-u" or text.startswith("+") for text in values)
+    if program not in READERS or not all(map(READERS[program].harmless, args)):
+        return False
+    match program:
+        case "find":
+            return known and not any(map(_FIND_ACTS.fullmatch, values))
+        case "sed":
+            return known and bool(re.fullmatch(r"-n\0[\d,$]+p(\0[^-\0][^\0]*)*", "\0".join(values)))
+        case "uniq":  # a second operand is written to
+            return known and len(_operands(args)) < 2
+        case "diff":  # in folders it follows links
+            return known and not any(os.path.isdir(f / name) for f in folders for name in values)
+        case "git":
+            return known and _git_only_reads(values, folders)
+    return True
+
+
+def _git_only_reads(args: list[str], folders: Set[Path]) -> bool:
+    # Git would take a folder with these files for a repository, and run what its config names.
+    if any(os.path.isfile(up / "HEAD") for folder in folders for up in (folder, *folder.parents)):
+        return False
+    args = args[1:] if args[:1] == ["--no-pager"] else args
+    return bool(args) and (args[0] in _GIT_READS or bool(_GIT_LISTS.fullmatch(" ".join(args))))
+
+
+def file_needs(program: str, args: Sequence[Word], folders: Set[Path]) -> Iterator[Need]:
+    """The files that the arguments name, for the programs known here."""
+    operands = _operands(args)
+    options = " ".join(word.value for word in args if word.value and word not in operands)
+    if program == "git":
+        yield from _git_reads(operands, options, folders)
+    elif program in READERS or program in _OTHER_READERS:
+        yield from _reads(program, operands, options, folders)
+    for word in _written(program, args, operands, options):
+        if (paths := word.paths(folders)) is None:
+            yield unknown_file(word)
+        for path in set(paths or ()) - STREAMS:
+            yield Writes(path, by_command=True)
+            if program in _WRITES_LAST_OPERAND and word is operands[-1] and os.path.isdir(path):
+                sources = (found for w in operands[:-1] for found in w.paths(folders) or ())
+                yield from (Writes(path / source.name, by_command=True) for source in sources)
+
+
+def unknown_file(word: Word) -> Unclear:
+    return Unclear(f"there is no telling which file {word.text} is", files_only=True)
+
+
+def _operands(args: Sequence[Word]) -> list[Word]:
+    end = next((i for i, word in enumerate(args) if word.value == "--"), len(args))
+    before = [word for word in args[:end] if not re.match("-.", word.value or "")]
+    return [*before, *args[end + 1 :]]
+
+
+def _written(program: str, args: Sequence[Word], operands: list[Word], options: str) -> list[Word]:
+    if program in _WRITES_EVERY_OPERAND:
+        return operands
+    if program in _WRITES_LAST_OPERAND:
+        return operands if re.search(r"(^| )(-\w*t|--t)", options) else operands[-1:]
+    if program == "sed" and re.search(r"(^| )(-\w*i|--i)", options):
+        return operands[1:]
+    if program == "dd":
+        return [Word(w.text, w.value[3:]) for w in args if w.value and w.value.startswith("of=")]
+    return []
+
+
+def _reads(program: str, operands: list[Word], options: str, folders: Set[Path]) -> Iterator[Need]:
+    depth: Depth = "itself"
+    if program == "rg":
+        depth = "all" if re.search(r"(^| )(-\w*[ug]|--(no-ig|unr|i?glob))", options) else "project"
+    elif (
+        program.endswith("grep") and re.search(r"(^| )(-\w*[rRd]|--(rec|der|di))", options)
+    ) or program in ("diff", "cp"):
+        depth = "all"
+    has_patterns = program in READERS and READERS[program].patterns
+    named = 0
+    for word in operands[:-1] if program in ("cp", "mv") else operands:
+        if (paths := word.paths(folders)) is None:
+            yield unknown_file(word)
+        files = [p for p in paths or () if not has_patterns or os.path.lexists(p)]
+        named += bool(files) and word is not operands[0]
+        yield from (Reads(p, depth, program not in READERS) for p in files if p not in STREAMS)
+    # After an option such as `-A 3`, what looks like a file may be the pattern.
+    if has_patterns and depth != "itself" and (not named or re.search("-[ABCmetg]|--", options)):
+        yield from (Reads(folder, depth) for folder in folders)
+
+
+def _git_reads(operands: list[Word], options: str, folders: Set[Path]) -> Iterator[Need]:
+    command = operands[0].value if operands else None
+    if command not in _GIT_READS and command != "grep":
+        return
+    for word in operands[1:]:
+        if (paths := word.paths(folders)) is None:
+            yield unknown_file(word)
+        yield from map(Reads, paths or ())
+        if word.value and ":" in word.value:  # as in HEAD:.env
+            yield from (Reads(folder / word.value.rpartition(":")[2]) for folder in folders)
+    shows_text = re.search(r"(^| )(-\w*[puUvLc]|--(patch|unified|verbose|cc|word|diff))", options)
+    if command in ("diff", "show", "grep") or shows_text:
+        yield from (Reads(folder, "project") for folder in folders)

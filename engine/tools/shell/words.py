@@ -1,0 +1,63 @@
+"""What the shell makes of one word."""
+
+import glob
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+_PIECE = re.compile(
+    r"""'(?P<single>[^']*)'|"(?P<double>(?:\\.|[^"\\$`]|\$(?="))*)"|\\(?P<escaped>.)"""
+    r"""|(?P<bare>[^'"\\$`()<>|&; \t\n]+)|(?P<dynamic>.)""",
+    re.S,
+)
+_HOME = re.compile(r'(?:~|\$HOME|\$\{HOME\}|"\$HOME"|"\$\{HOME\}")(?=/|$)|(")\$\{?HOME\}?(?=/)')
+_BRACES_OR_TILDE = re.compile(r"\{.*(,|\.\.).*\}|^~|^\w+=(.*:)?~", re.S)
+_GLOB_MATCHES = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    text: str
+    value: str | None = None  # None if it is only known once the line runs
+    pattern: str | None = None  # if it is a glob
+
+    def paths(self, folders: Iterable[Path]) -> list[Path] | None:
+        """The files that it names from any of these folders, or None if there is no telling."""
+        if self.value is not None:
+            return [folder / self.value for folder in folders]
+        if self.pattern is None:
+            return None
+        found = []
+        for folder in folders:
+            names = list(islice(glob.iglob(self.pattern, root_dir=folder), _GLOB_MATCHES))
+            if len(names) == _GLOB_MATCHES:
+                return None
+            found += [folder / name for name in names or [self.pattern]]
+        return found
+
+
+def parse_word(text: str, home: Path) -> Word:
+    rest, value, unquoted = text, "", ""
+    if start := _HOME.match(text):
+        rest, value, unquoted = (start[1] or "") + text[start.end() :], str(home), "/"
+    pattern = glob.escape(value)
+    for piece in _PIECE.finditer(rest):
+        kind = piece.lastgroup
+        if kind is None or kind == "dynamic":
+            return Word(text)
+        part = piece[kind]
+        if kind == "double":
+            part = re.sub(r'\\(?:\n|([$`"\\]))', r"\1", part)
+        elif kind == "escaped" and part == "\n":
+            continue
+        value += part
+        pattern += part if kind == "bare" else glob.escape(part)
+        unquoted += part if kind == "bare" else "'"
+    # Python's glob differs from the shell's on these classes, and never matches `..`.
+    if _BRACES_OR_TILDE.search(unquoted) or re.search(r"\[.*[\^:=.'].*\]|(^|/)\.[*?\[]", unquoted):
+        return Word(text)
+    if re.search(r"[*?]|\[.*\]", unquoted):
+        return Word(text, pattern=pattern)
+    return Word(text, value)

@@ -1,0 +1,46 @@
+import os
+
+import pytest
+
+from engine.config.permissions import PermissionsConfig
+from engine.protocol.items import ToolUseBlock
+from engine.protocol.settings import Settings
+from engine.tools.toolbox import Toolbox
+from engine.tools.verdicts import Reject, RunOptions
+
+
+class Driver:
+    """Calls a Toolbox the way a session does."""
+
+    def __init__(self, box):
+        self.box = box
+        self.live = []
+
+    async def review(self, name, mode="ask", **arguments):
+        return await self.box.review(ToolUseBlock("t1", name, arguments), mode)
+
+    async def outcome(self, name, mode="ask", **arguments):
+        verdict = await self.review(name, mode, **arguments)
+        if isinstance(verdict, Reject):
+            return "deny" if verdict.denied else "invalid"
+        return type(verdict).__name__.lower()
+
+    async def run(self, name, basis=None, **arguments):
+        options = RunOptions(Settings(), self.live.append, basis=basis)
+        return (await self.box.run(ToolUseBlock("t1", name, arguments), options)).result
+
+
+@pytest.fixture
+async def tools(project):
+    """Makes drivers for the project: `tools(allow=[...], deny=[...], SOME_VARIABLE="x")`."""
+    boxes = []
+
+    def make(allow=(), deny=(), add_dirs=(), **environ):
+        environ = {"PATH": os.environ["PATH"], "HOME": str(project.parent / "user"), **environ}
+        config = PermissionsConfig(tuple(allow), tuple(deny))
+        boxes.append(Toolbox(project, environ, config, add_dirs))
+        return Driver(boxes[-1])
+
+    yield make
+    for box in boxes:
+        await box.aclose()
