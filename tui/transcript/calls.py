@@ -17,6 +17,7 @@ _STATUSES = {
     "waiting": ("○", "muted"),
     "running": ("●", "accent"),
     "done": ("✓", "success"),
+    "ran": ("$", "muted"),  # the user's own command, whose record doesn't say how it ended
     "failed": ("✗", "error"),
     "denied": ("⊘", "warning"),
     "cancelled": ("■", "warning"),

@@ -105,6 +105,7 @@ class Timeline:
                 call = Call("", "bash", title="shell")
                 call.set_input({"command": command}, "running")
                 call.finish(ToolResult("", output))
+                call.set_status("ran")
                 call.unfolded = True  # the user ran it in order to read it
                 self._insert(call)
             case UserItem() if item.typed:

@@ -22,6 +22,7 @@ LONG = {
     "loose list": lambda n: "".join(f"- [x] Item {i}\n\n  more\n\n" for i in range(n)),
     "one item": lambda n: "7. Top\n" + "".join(f"   1. Inner {i}\n" for i in range(n)) + "1. Next",
     "nested fence": lambda n: "- Run:\n\n  ```sh\n" + "".join(f"  echo {i}\n" for i in range(n)),
+    "wrapped item": lambda n: "- Top\n" + "".join(f"     Line {i}\n" for i in range(n)),
     "quote": lambda n: "".join(f"> Quoted {i}\n>\n" for i in range(n)),
     "table": lambda n: "| N | M |\n|--:|---|\n" + "".join(f"| {i} | cell |\n" for i in range(n)),
 }

@@ -169,7 +169,7 @@ class _Writer:
     def _prose(self, at: int, content: str, ink: Ink) -> None:
         if (hidden := self._chunk.lead - at) > 0:
             self._add(at, Line())
-            content = "\n".join(content.split("\n")[hidden:])
+            content = "\n".join(content.split("\n")[hidden:]).lstrip()
             if not content:
                 return
         for number, part in enumerate(content.split(GLUE)):
