@@ -31,9 +31,7 @@ async def edit_in_editor(app: App[Any], text: str) -> str:
             with app.suspend():  # which does not resume after an exception
                 status = await _run([*command, str(path)])
             if status:
-                raise OutsideError(
-                    f"{command[0]} ended with status {status}. The text is as it was."
-                )
+                raise OutsideError("The editor ended with an error. The text is as it was.")
             return path.read_text("utf-8-sig", "replace").removesuffix("\n")
     except (OSError, SuspendNotSupported) as error:
         raise OutsideError(f"Could not edit the text in {command[0]}: {error}") from error
