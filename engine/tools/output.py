@@ -24,7 +24,7 @@ def spill_dir() -> Path:
 
 def bounded(text: str, limit: int) -> str:
     """At most `limit` bytes: the start and the end."""
-    data = text.encode(errors="replace")
+    data = text.encode(errors="replace")  # a file's name may not be valid UTF-8
     return _ends(data, data, len(data), limit) if len(data) > limit else data.decode()
 
 

@@ -1,7 +1,6 @@
 """A session's tools: what the model is offered, whether a call may run, and running it."""
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from engine.tools.verdicts import Allow, Ask, Finished, Reject, RunOptions, Verd
 from engine.tools.workspace import Workspace
 
 _DIFF_BYTES = 500_000
+_REASON_BYTES = 1000
 _SUMMARY_CHARS = 120
 
 
@@ -140,26 +140,28 @@ class Toolbox:
         # A denial comes before the preview, which would look into a forbidden file.
         concerns = Policy(self._workspace, self._rules, mode, tool.name).judge(needs)
         if isinstance(concerns, Reject):
-            return concerns
+            return Reject(self._presentable(concerns.reason, _REASON_BYTES))
         preview = tool.preview(args, self._context)
         if isinstance(preview, Question):
             return preview
         return self._ask(preview, concerns) if concerns else Allow(preview.basis)
 
     def _ask(self, preview: Preview, concerns: list[Concern]) -> Ask:
-        summary = re.sub(r"\s+", " ", preview.summary).strip()
+        summary = " ".join(self._presentable(preview.summary, _REASON_BYTES).split())
         rules = [concern.rule for concern in concerns if concern.rule]
-        protected = [concern.why for concern in concerns if concern.protected]
         return Ask(
             summary if len(summary) <= _SUMMARY_CHARS else summary[: _SUMMARY_CHARS - 1] + "…",
-            why=" ".join(concern.why for concern in concerns[:3]),
-            protected_why=" ".join(protected[:3]) or None,
+            why=self._reasons(concerns),
+            protected_why=self._reasons([each for each in concerns if each.protected]) or None,
             command=preview.command,
             diff=preview.diff and self._presentable(preview.diff, _DIFF_BYTES),
             # "Always" is only offered if it would stop this very ask from coming back.
             rules=tuple(dict.fromkeys(rules)) if len(rules) == len(concerns) else (),
             basis=preview.basis,
         )
+
+    def _reasons(self, concerns: list[Concern]) -> str:
+        return self._presentable(" ".join(concern.why for concern in concerns[:3]), _REASON_BYTES)
 
     def _hidden(self, path: Path) -> bool:
         return any(rule.covers_path("read", path) for rule in self._rules.deny)
@@ -174,4 +176,4 @@ class Toolbox:
             text = f"{error.strerror}: {self._workspace.show(Path(error.filename))}"
         else:
             text = f"The call failed: {str(error) or type(error).__name__}"
-        return self._presentable(text, 4000)
+        return self._presentable(text, _REASON_BYTES)

@@ -56,6 +56,7 @@ class _Walk:
         self._home = home
         self._assigns = assigns
         self._source = b""
+        self._start = folders
         self._here = folders  # where the shell may be, if the last command succeeded
         self._moves: list[Path] = []  # where any `cd` so far may have led
 
@@ -138,7 +139,8 @@ class _Walk:
             elif child not in own:
                 words.append(self._word(child))
         words += self._redirects([*own, *redirects])
-        is_cd = words and words[0].value == "cd" and not assigns
+        plain = not assigns and all(other.type != "heredoc_redirect" for other in redirects)
+        is_cd = plain and words and words[0].value == "cd"
         leads = destinations(words[1:], self._here) if is_cd else None
         if leads and len(self._moves) < _MOST_FOLDERS:
             run = Runs(("cd", words[1].value), _text(node), read_only=True)
@@ -208,6 +210,7 @@ class _Walk:
                 arguments.append(self._word(child))
             elif not child.type.startswith(("heredoc_", "file_descriptor")):
                 before, moves = self._here, len(self._moves)
+                self._here = self._start | set(self._moves)
                 self._visit(child)  # the rest of the line
                 if self._moves[moves:]:
                     self.unclear("it changes folder beside a here-document", files_only=True)

@@ -102,7 +102,7 @@ def _git_only_reads(args: list[str], folders: Set[Path]) -> bool:
 def file_needs(program: str, args: Sequence[Word], folders: Set[Path]) -> Iterator[Need]:
     """The files that the arguments name, for the programs known here."""
     operands = _operands(args)
-    options = " ".join(word.value for word in args if word.value and word not in operands)
+    options = " ".join(word.value for word in args if word.value and word.value[0] == "-")
     if program == "git":
         yield from _git_reads(operands, options, folders)
     elif program in READERS or program in _OTHER_READERS:

@@ -62,6 +62,8 @@ NOT_READ_ONLY = [
     "cat < ../outside.txt",
     "cd .. && ls",
     "cd src; cat ../outside.txt",
+    "cd gone && ls <<E || cat ../outside.txt\nx\nE",
+    "cd src <<E && cat a.py\nx\nE",
     "[ a > b ]",
     "ls (",
 ]
