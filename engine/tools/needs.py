@@ -1,28 +1,26 @@
 """What a call would do, in the terms that permissions judge."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 # How much of a folder's text a command shows: none, that of files not ignored, or all.
 Depth = Literal["itself", "project", "all"]
 
 
-@dataclass(frozen=True, slots=True)
-class Reads:
+class Reads(Struct, frozen=True):
     path: Path
     depth: Depth = "itself"
     by_command: bool = False  # by a command that needs approval anyway: only deny rules apply
 
 
-@dataclass(frozen=True, slots=True)
-class Writes:
+class Writes(Struct, frozen=True):
     path: Path
     by_command: bool = False  # read off a command's arguments; the command is judged as well
 
 
-@dataclass(frozen=True, slots=True)
-class Runs:
+class Runs(Struct, frozen=True):
     """One command of a shell line. A word that is only known once it runs is None."""
 
     words: tuple[str | None, ...]
@@ -32,16 +30,14 @@ class Runs:
     assigns: tuple[str, ...] = ()  # NAME=value words before it that may change what it does
 
 
-@dataclass(frozen=True, slots=True)
-class Unclear:
+class Unclear(Struct, frozen=True):
     """A part of a shell line whose effect cannot be told beforehand."""
 
     why: str
     files_only: bool = False  # the commands are known, but not the files
 
 
-@dataclass(frozen=True, slots=True)
-class Uses:
+class Uses(Struct, frozen=True):
     """A tool with effects that Tiller cannot see. Rules match `subject`, such as a domain."""
 
     subject: str = ""

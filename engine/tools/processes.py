@@ -6,7 +6,8 @@ import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from engine import paths
 from engine.tools import reaper
@@ -27,8 +28,7 @@ _ANNOUNCE = ("/bin/sh", "-c", 'echo "started $$" >&0; exec "$@" </dev/null', "sh
 _DRAIN_SECONDS = 0.2
 
 
-@dataclass(frozen=True, slots=True)
-class Exit:
+class Exit(Struct, frozen=True):
     status: int | None  # None after a timeout; negative for a signal
     background: tuple[int, ...] = ()  # these run on until the session ends
     detached: bool = False  # something left the command's session and still holds its output

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar, dataclass_transform
 
 import msgspec
+from msgspec import Struct
 
 from engine.errors import TillerError
 from engine.masking import Masker
@@ -25,20 +25,18 @@ class ToolError(TillerError):
 
 
 @dataclass_transform(frozen_default=True)
-class Arguments(msgspec.Struct, frozen=True):
+class Arguments(Struct, frozen=True):
     """A tool's input. Its schema is derived from the fields."""
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Struct, frozen=True):
     workspace: Workspace
     masker: Masker
     processes: Processes
     hidden: Callable[[Path], bool]  # whether a `read` deny rule covers a path free of links
 
 
-@dataclass(frozen=True, slots=True)
-class Preview:
+class Preview(Struct, frozen=True):
     """What the user is shown when asked about a call."""
 
     summary: str
@@ -47,8 +45,7 @@ class Preview:
     basis: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(Struct, frozen=True):
     content: str
     is_error: bool = False
     images: tuple[Image, ...] = ()

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import assert_never
+
+from msgspec import Struct
 
 from engine.protocol.items import Mode
 from engine.tools.needs import Depth, Need, Reads, Runs, Unclear, Uses, Writes, only_reads
@@ -20,8 +21,7 @@ from engine.tools.workspace import Workspace, real
 _SEARCHED_FILES = 50_000
 
 
-@dataclass(frozen=True, slots=True)
-class Concern:
+class Concern(Struct, frozen=True):
     """A reason to ask. `rule` would settle it for good."""
 
     why: str
@@ -50,8 +50,7 @@ def _spellings(run: Runs) -> list[tuple[str | None, ...]]:
     return [(name, *tail) for name in names for tail in tails]
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
+class Policy(Struct, frozen=True):
     workspace: Workspace
     rules: Rulebook
     mode: Mode

@@ -3,9 +3,10 @@
 import os
 import re
 import shlex
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from msgspec import Struct
 
 from engine.errors import UsageError
 from engine.tools.globs import translate
@@ -16,8 +17,7 @@ _PATH_TOOLS = {"read": "read", "glob": "read", "grep": "read", "edit": "edit", "
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(Struct, frozen=True):
     text: str
     tool: str  # lower case; `*` is a wildcard
     pattern: str | None = None

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from engine.tools.needs import Depth, Need, Reads, Unclear, Writes
 from engine.tools.shell.words import Word
@@ -12,8 +13,7 @@ from engine.tools.shell.words import Word
 STREAMS = {Path("/dev", name) for name in ("null", "stdin", "stdout", "stderr", "fd/1", "fd/2")}
 
 
-@dataclass(frozen=True, slots=True)
-class Reader:
+class Reader(Struct, frozen=True):
     """A program that only reads, but for the options that write, run or reach other files."""
 
     short: str = ""

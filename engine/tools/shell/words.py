@@ -3,9 +3,10 @@
 import glob
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 _PIECE = re.compile(
     r"""'(?P<single>[^']*)'|"(?P<double>(?:\\.|[^"\\$`]|\$(?="))*)"|\\(?P<escaped>.)"""
@@ -13,12 +14,15 @@ _PIECE = re.compile(
     re.S,
 )
 _HOME = re.compile(r'(?:~|\$HOME|\$\{HOME\}|"\$HOME"|"\$\{HOME\}")(?=/|$)|(")\$\{?HOME\}?(?=/)')
-_BRACES_OR_TILDE = re.compile(r"\{.*(,|\.\.).*\}|^~|^\w+=(.*:)?~", re.S)
+# The atomic groups keep a long word from taking cubic time.
+_BRACES_OR_TILDE = re.compile(r"(?>.*?\{)(?>.*?(,|\.\.)).*\}|(\w+=(.*:)?)?~", re.S)
+_GLOB = re.compile(r".*[*?]|(?>.*?\[).*\]", re.S)
+# Python's glob differs from the shell's on these classes, and never matches `..`.
+_UNUSUAL_GLOB = re.compile(r"(?>.*?\[)(?>.*?[\^:=.']).*\]|(.*/)?\.[*?\[]", re.S)
 _GLOB_MATCHES = 2000
 
 
-@dataclass(frozen=True, slots=True)
-class Word:
+class Word(Struct, frozen=True):
     text: str
     value: str | None = None  # None if it is only known once the line runs
     pattern: str | None = None  # if it is a glob
@@ -55,9 +59,8 @@ def parse_word(text: str, home: Path) -> Word:
         value += part
         pattern += part if kind == "bare" else glob.escape(part)
         unquoted += part if kind == "bare" else "'"
-    # Python's glob differs from the shell's on these classes, and never matches `..`.
-    if _BRACES_OR_TILDE.search(unquoted) or re.search(r"\[.*[\^:=.'].*\]|(^|/)\.[*?\[]", unquoted):
+    if _BRACES_OR_TILDE.match(unquoted) or _UNUSUAL_GLOB.match(unquoted):
         return Word(text)
-    if re.search(r"[*?]|\[.*\]", unquoted):
+    if _GLOB.match(unquoted):
         return Word(text, pattern=pattern)
     return Word(text, value)

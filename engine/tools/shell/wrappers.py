@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from engine.tools.shell.words import Word
 
 
-@dataclass(frozen=True, slots=True)
-class Wrapper:
+class Wrapper(Struct, frozen=True):
     flags: str = ""  # a pattern for the options that stand alone
     valued: str = ""  # and for those that take a value
     operands: int = 0

@@ -260,3 +260,8 @@ lines = st.recursive(
 def test_nothing_runs_that_the_rules_would_not_allow(shell, batch):
     for line in batch:
         assert not (shell.permits(line) and shell.runs_bad(line)), line
+
+
+@pytest.mark.parametrize("piece", ["{,", "[:", "$(", "&& ls "])
+async def test_a_monstrous_line_still_gets_a_verdict(tools, piece):
+    assert await tools().outcome("bash", command=f"touch x {piece * 15_000}") == "ask"
