@@ -51,14 +51,11 @@ def version_of(path: Path) -> Version | None:
     return Version(mode, digest.hexdigest())
 
 
-def remove(path: Path, root: Path) -> None:
-    """Also removes the folders below `root` that this leaves empty."""
-    if mode_of(path) is None:
-        return
-    path.unlink()
+def remove_empty_folders(path: Path, root: Path) -> None:
+    """Those between a deleted file and `root`."""
     with contextlib.suppress(OSError):
         for folder in path.parents:
-            if root not in folder.parents:
+            if root not in folder.parents or _behind_link(folder):
                 break
             folder.rmdir()
 

@@ -19,6 +19,7 @@ symlinks = true
 protectNTFS = false
 logAllRefUpdates = false
 looseCompression = 1
+fsync = none
 [fastimport]
 unpackLimit = 1000000000
 [pack]

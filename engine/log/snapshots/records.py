@@ -1,5 +1,6 @@
 """A snapshot is a commit. Its message says what was seen, and its tree keeps the contents."""
 
+import asyncio
 import json
 import os
 import re
@@ -66,14 +67,15 @@ async def save(git: Git, snapshot: Snapshot, contents: Iterable[bytes] = ()) -> 
 async def load(git: Git, ids: Sequence[str]) -> dict[str, Snapshot]:
     if not all(map(_ID.fullmatch, ids)):
         raise SnapshotGone
-    snapshots = {}
-    for id, commit in zip(ids, await git.read([f"refs/snapshots/{id}" for id in ids]), strict=True):
-        if commit is None:
-            raise SnapshotGone
-        tree, left_out, files = json.loads(commit.partition(b"\n\n")[2])
-        versions = {path: version and Version(*version) for path, version in files.items()}
-        snapshots[id] = Snapshot(tree, left_out, versions)
-    return snapshots
+    commits = await git.read([f"refs/snapshots/{id}" for id in ids])
+    return await asyncio.to_thread(lambda: dict(zip(ids, map(_parse, commits), strict=True)))
+
+
+def _parse(commit: bytes | None) -> Snapshot:
+    if commit is None:
+        raise SnapshotGone
+    tree, left_out, files = json.loads(commit.partition(b"\n\n")[2])
+    return Snapshot(tree, left_out, {path: kept and Version(*kept) for path, kept in files.items()})
 
 
 async def contents(git: Git, versions: Iterable[Version]) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Collection, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote_to_bytes
@@ -54,13 +55,11 @@ class FileStore:
 
     async def plan(self, changes: Sequence[Change]) -> list[FileChange]:
         """What undoing these changes, given oldest first, would do."""
-        if not changes:
-            return []
-        async with self._open(TillerError, "Cannot compare the files") as git:
-            undos = await work_out(git, self._root, changes, self._capture_folder)
-            shown = list(undos)[: diffs.MOST_FILES]
-            contents = await records.contents(git, filter(None, (undos[p].target for p in shown)))
-            return await asyncio.to_thread(self._describe, undos, set(shown), contents)
+        return await self._compare(changes, forwards=False)
+
+    async def diff_since(self, changes: Sequence[Change]) -> str:
+        """A unified diff of the files that these changes touched, from before them to now."""
+        return "".join(file.diff for file in await self._compare(changes, forwards=True))
 
     def resolve(self, change: FileChange) -> Path:
         if change.path.startswith(_URI):
@@ -92,6 +91,15 @@ class FileStore:
             raise failure(f"{consequence}: {error}.") from None
         except OSError as error:
             raise failure(f"{consequence}: {error.strerror} ({error.filename!r}).") from None
+
+    async def _compare(self, changes: Sequence[Change], *, forwards: bool) -> list[FileChange]:
+        if not changes:
+            return []
+        async with self._open(TillerError, "Cannot compare the files") as git:
+            undos = await work_out(git, self._root, changes, self._capture_folder)
+            shown = islice(undos.values(), diffs.MOST_FILES)
+            contents = await records.contents(git, (undo.target for undo in shown if undo.target))
+            return await asyncio.to_thread(self._describe, undos, contents, forwards)
 
     async def _capture_folder(self) -> Snapshot:
         reason, until = self._too_large
@@ -128,14 +136,14 @@ class FileStore:
         return path if path.isprintable() else (self._root / path).as_uri()
 
     def _describe(
-        self, undos: dict[str, Undo], shown: set[str], contents: dict[str, bytes]
+        self, undos: dict[str, Undo], contents: dict[str, bytes], forwards: bool
     ) -> list[FileChange]:
         described = []
-        for path, undo in undos.items():
+        for number, (path, undo) in enumerate(undos.items()):
             label, diff = self._label(path), ""
-            if path in shown:
+            if number < diffs.MOST_FILES:
                 target = contents[undo.target.oid] if undo.target else b""
-                diff = diffs.preview(self._root / path, label, undo, target)
+                diff = diffs.preview(self._root / path, label, undo, target, forwards=forwards)
             described.append(FileChange(label, _action(undo), diff, undo.edited_by_user))
         return described
 
@@ -149,9 +157,11 @@ class FileStore:
                 if target:
                     disk.put(self._root / path, target.mode, contents[target.oid])
                 else:
-                    disk.remove(self._root / path, self._root)
+                    (self._root / path).unlink(missing_ok=True)
             except OSError as error:
                 failures.append(f"{self._label(path)} ({error.strerror})")
+        for path in (path for path, target in targets.items() if target is None):
+            disk.remove_empty_folders(self._root / path, self._root)
         if failures:
             more = f" and {len(failures) - 5} more" if len(failures) > 5 else ""
             raise TillerError(

@@ -1,0 +1,26 @@
+"""What every format starts from: lines of the log, and a way to mask all that they hold."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from engine.log.replay import OFFSET_BITS, Lineage
+
+
+def lines_at(lineage: Lineage, places: Iterable[int]) -> Iterator[bytes]:
+    for number, group in groupby(places, key=lambda place: place >> OFFSET_BITS):
+        with lineage.paths[number].open("rb") as file:
+            for place in group:
+                file.seek(place - (number << OFFSET_BITS))
+                yield file.readline()
+
+
+def map_strings(data: Any, change: Callable[[str], str]) -> Any:
+    """Masking has to come before any escaping, which would disguise a secret."""
+    if isinstance(data, str):
+        return change(data)
+    if isinstance(data, dict):
+        return {change(key): map_strings(value, change) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [map_strings(value, change) for value in data]
+    return data
