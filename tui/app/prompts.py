@@ -36,7 +36,9 @@ class Prompts:
 
     def _answer(self, request: PromptRequest, value: str | None) -> None:
         del self._open[request.id]
-        holds_turn = request.tool is not None or request.kind == "question"
+        holds_turn = request.tool is not None or (
+            request.kind == "question" and request.plan is None
+        )
         self._app.session.send(
             Cancel() if value is None and holds_turn else Answer(request.id, value)
         )

@@ -9,7 +9,7 @@ from tui.commands.menus import Choice, Menu
 from tui.commands.table import BY_NAME, COMMANDS, SlashCommand
 from tui.completion import Completion
 
-_COMMAND = re.compile(r"/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"/([\w:-]+|\Z)(?:\s+(.*))?", re.DOTALL)
 
 
 def parse(text: str) -> tuple[str, str] | None:

@@ -36,7 +36,7 @@ class PlanDialog(OptionDialog):
     def hints(self) -> list[str]:
         if self.field:
             return ["Enter plans again", "Esc goes back"]
-        return ["Tab asks for changes", f"{self.chat.keymap.label('cancel')} stops the turn"]
+        return ["Tab asks for changes", "Esc rejects"]
 
     def press(self, event: events.Key) -> bool:
         if event.key == "tab" and not self.field:
