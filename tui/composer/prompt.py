@@ -44,6 +44,11 @@ class Prompt:
     def popup(self) -> Popup:
         return self._found if self.search else self.suggestions.popup
 
+    @property
+    def unsent(self) -> str:
+        """What a crash must not lose: an unsaved edit of a queued message, and the draft."""
+        return "\n".join(filter(None, (self.queue.unsaved, self.recall.draft)))
+
     def handle(self, key: str, action: str | None, character: str | None) -> bool:
         """False if the key is not the prompt's."""
         if self.search:

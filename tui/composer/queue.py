@@ -26,6 +26,13 @@ class QueuePanel:
         self.editor: Editor | None = None  # open on the selected message
         self._request = request
 
+    @property
+    def unsaved(self) -> str:
+        if not self.editor or self.selected is None:
+            return ""
+        text = self.editor.buffer.expanded
+        return "" if text == self.messages[self.selected].text else text
+
     def update(self, messages: Sequence[QueuedMessage]) -> str | None:
         """Returns the text of an open edit whose message has left the queue."""
         chosen = None if self.selected is None else self.messages[self.selected].id

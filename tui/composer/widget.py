@@ -14,13 +14,14 @@ from textual.geometry import Region, Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
+from textual.worker import Worker
 
 from engine.protocol.commands import Command, SetDraft
 from engine.protocol.items import Attachment, QueuedMessage
 from themes.schema import Theme
 from tui import mentions
 from tui.completion import Completion
-from tui.composer.inks import Inks
+from tui.composer.inks import Inks, Row
 from tui.composer.prompt import Prompt
 from tui.composer.view import View
 from tui.keymap import Keymap
@@ -70,7 +71,10 @@ class Composer(Widget, can_focus=True):
         )
         self._view = View(self._prompt, keymap, Inks(theme))
         self._picture = self._view.draw(80, 24, focused=True)
+        self._painted: dict[int, Row] = {}  # what Textual has cached, by row
+        self._laid_out_height = 0
         self._redraw_due = False
+        self._outside: Worker[None] | None = None
         self._saved_draft: str | None = ""  # None if the session's copy is not known
         self._draft_timer: asyncio.TimerHandle | None = None
 
@@ -135,7 +139,7 @@ class Composer(Widget, can_focus=True):
         if self._draft_timer:
             self._draft_timer.cancel()
             self._draft_timer = None
-        if (draft := self._prompt.recall.draft) != self._saved_draft:
+        if (draft := self._prompt.unsent) != self._saved_draft:
             self._saved_draft = draft
             self._request(SetDraft(draft))
 
@@ -146,7 +150,8 @@ class Composer(Widget, can_focus=True):
             if driver := driver_of(self.app):
                 driver.suspend_process()
         elif action == "external_editor":
-            self.run_worker(self._edit_outside())
+            if not self._outside or self._outside.is_finished:
+                self._outside = self.run_worker(self._edit_outside())
         elif action == "paste_image":
             self.run_worker(self._attach_clipboard_image())
         elif not self._prompt.handle(event.key, action, _typed(event)):
@@ -193,12 +198,13 @@ class Composer(Widget, can_focus=True):
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         self._picture = self._view.draw(width, viewport.height, focused=self.has_focus)
-        return len(self._picture.rows)
+        self._laid_out_height = len(self._picture.rows)
+        return self._laid_out_height
 
     def render_line(self, y: int) -> Strip:
         rows = self._picture.rows
-        strip = Strip(rows[y] if y < len(rows) else [])
-        return strip.adjust_cell_length(self.size.width, self._view.inks.text)
+        row = self._painted[y] = rows[y] if y < len(rows) else []
+        return Strip(row).adjust_cell_length(self.size.width, self._view.inks.text)
 
     def _submit(self, text: str, follow_up: bool) -> None:
         folder = self._prompt.suggestions.files.root
@@ -228,14 +234,13 @@ class Composer(Widget, can_focus=True):
         self._redraw_due = False
         if not self.is_attached or not self.is_running or not (width := self.size.width):
             return
-        before = self._picture.rows
         self._picture = self._view.draw(width, self.app.size.height, focused=self.has_focus)
         rows = self._picture.rows
         if self.has_focus:  # input methods open their window at the terminal's cursor
             self.app.cursor_position = self.content_region.offset + self._picture.caret
-        if len(rows) != self.size.height or len(rows) != len(before):
-            self.refresh(layout=len(rows) != len(before))
-        elif changed := [y for y, row in enumerate(rows) if row != before[y]]:
+        if len(rows) != self._laid_out_height:
+            self.refresh(layout=True)
+        elif changed := [y for y, row in enumerate(rows) if row != self._painted.get(y)]:
             self.refresh(*(Region(0, y, width, 1) for y in changed))
             paint_now(self)
 

@@ -25,7 +25,6 @@ _MOUSE_ON, _MOUSE_OFF = "\x1b[?1000h\x1b[?1002h\x1b[?1006h", "\x1b[?1006l\x1b[?1
 # plain text, which every input method can produce.
 _KEYS_ON, _KEYS_OFF = "\x1b[>4;1m\x1b[>5u", "\x1b[<u\x1b[>4m"
 _ASK_ABOUT_SYNC = "\x1b[?2026$p"
-_EXIT_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 class TillerDriver(Driver):
@@ -90,7 +89,7 @@ class TillerDriver(Driver):
                 data = data[os.write(self._output, data) :]
 
     def start_application_mode(self) -> None:
-        for number in (*_EXIT_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
+        for number in (*modes.EXIT_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
             self._handlers[number] = signal.getsignal(number)
             self._loop.add_signal_handler(number, self._on_signal, number)
         self._enter()

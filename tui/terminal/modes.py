@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from tui.terminal.reader import Reader
 
 STDIN = 0
+EXIT_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 _IFLAG, _LFLAG, _CC = 0, 3, 6
 
 Modes = list[Any]
@@ -35,7 +36,7 @@ _early: _Early | None = None
 
 @contextmanager
 def early_raw_mode() -> Iterator[None]:
-    """Keep early typing from echoing and Enter from turning into Ctrl+J. Ctrl+C still interrupts.
+    """Keep early typing from echoing and Enter from turning into Ctrl+J. Ctrl+C still exits.
 
     From here on the terminal's input belongs to `TillerDriver`.
     """
@@ -44,15 +45,21 @@ def early_raw_mode() -> Iterator[None]:
     if (original := shell_modes()) is None:
         yield
         return
-    handlers = {number: signal.signal(number, _exit) for number in (signal.SIGTERM, signal.SIGHUP)}
+
+    def leave(number: int, _frame: object) -> NoReturn:
+        # Not an exception: one raised while a C extension is being imported can crash Python.
+        set_modes(original)
+        os._exit(128 + number)
+
+    handlers = {number: signal.signal(number, leave) for number in EXIT_SIGNALS}
     try:
         set_modes(raw(original, signals=True))
         _early = _Early(original)
         yield
     finally:
+        set_modes(original)
         take_early_input()
         _early = None
-        set_modes(original)
         for number, handler in handlers.items():
             signal.signal(number, handler)
 
@@ -88,7 +95,3 @@ def discard_input() -> None:
     """Drop unread mouse and focus reports, which the shell would print."""
     with suppress(termios.error):
         termios.tcflush(STDIN, termios.TCIFLUSH)
-
-
-def _exit(number: int, _frame: object) -> NoReturn:
-    raise SystemExit(128 + number)

@@ -67,8 +67,7 @@ class Host(App):
 
     @property
     def shown(self):
-        rows = range(self.composer.size.height)
-        return "\n".join(self.composer.render_line(y).text for y in rows)
+        return "\n".join(row.text for row in self.composer.render_lines(self.composer.size.region))
 
     async def keys(self, *keys):
         """Quicker than Pilot, which waits for an idle processor after each key."""

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from engine.protocol.items import Attachment
@@ -101,3 +103,16 @@ def test_dropped_paths(project, form):
     assert dropped_files(written) == [path]
     assert dropped_files(f"look at {written}") == []
     assert attachments(f"look at {written}", project) == (Attachment(path=path),)
+
+
+async def test_a_clipboard_image_is_attached(opened, tmp_path, monkeypatch):
+    for tool in ("wl-paste", "osascript"):
+        (tmp_path / tool).write_text("#!/bin/sh\nprintf '\\211PNGdata'\n")
+        (tmp_path / tool).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("WAYLAND_DISPLAY", "none")
+    async with opened() as app:
+        await app.keys(*"see", "ctrl+v")
+        await app.until(lambda: ".png" in app.composer.text)
+        await app.keys("enter")
+        assert Path(app.submitted[0].attachments[0].path).read_bytes() == b"\x89PNGdata"

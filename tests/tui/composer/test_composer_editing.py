@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -194,3 +196,23 @@ async def test_a_deliver_callback_has_the_message_before_the_next_key(opened):
         app.composer.handle_paste("hi")
         app.composer.handle_key(events.Key("enter", "\r"))
         assert [message.text for message in delivered] == ["hi"]
+
+
+async def test_a_key_is_painted_without_waiting_for_the_frame_timer(opened):
+    async with opened() as app:
+        await app.keys("a")
+        await app.pilot.pause()
+        painted = []
+        app.post_display_hook = lambda: painted.append(app.shown)
+        app.composer.handle_key(events.Key("b", "b"))
+        await asyncio.sleep(0)
+        assert "❯ ab" in painted[-1]
+
+
+async def test_a_key_is_shown_even_if_a_layout_comes_before_its_repaint(opened):
+    async with opened() as app:
+        await app.keys("a")
+        await app.pilot.pause()
+        app.composer.handle_key(events.Key("b", "b"))
+        app.composer.get_content_height(app.size, app.size, app.size.width)
+        await app.until("❯ ab")

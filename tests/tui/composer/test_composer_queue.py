@@ -65,9 +65,11 @@ async def test_a_long_queued_message_is_edited_whole(opened):
         assert app.commands == [EditQueued("29", text=f"{long}!")]
 
 
-async def test_clearing_during_an_edit_keeps_the_draft(opened):
+async def test_an_open_edit_is_saved_with_the_draft_and_clearing_it_keeps_the_draft(opened):
     async with opened() as app:
         app.composer.set_queue([FIRST])
-        await app.keys(*"draft", "up", "enter")
+        await app.keys(*"draft", "up", "enter", "!")
+        await app.until(lambda: app.drafts[-1:] == ["use [b tabs!\ndraft"])
         app.composer.clear()
+        await app.until(lambda: app.drafts[-1] == "draft")
         assert (app.commands, app.composer.text) == ([], "draft")

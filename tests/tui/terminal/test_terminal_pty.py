@@ -163,7 +163,7 @@ def test_an_outside_editor_gets_the_terminal_and_the_text(start, tmp_path):
     editor.write_text('#!/bin/sh\necho Editing; read more; echo " $more" >> "$1"\n')
     editor.chmod(0o755)
     terminal = start(EDITOR=shlex.quote(str(editor)))
-    terminal.type("draft\x07")
+    terminal.type("draft\x07\x07")
     terminal.wait_for("Editing")
     assert terminal.modes == terminal.initial_modes
     terminal.type("\x03")  # meant for the editor
