@@ -1,0 +1,1 @@
+"""Plugins: `plugin.json`, their commands, and the processes that extend Tiller."""
