@@ -75,6 +75,8 @@ class Connection:
             case ev.TranscriptReplaced(tail, replay, draft):
                 app.transcript.show(tail, replay)
                 self._restore_draft(draft)
+            case ev.Resumed(via="fork", old_id=original):
+                app.activity.flash(f"This is a fork. /resume {original} opens the original.", 8)
             case ev.Aborted():
                 app.transcript.end_turn()
             case ev.Idle():

@@ -58,6 +58,6 @@ def welcome(app: "ChatApp") -> list[str]:
         f"Tiller {__version__}",
         wording.folder(app.session.conversation.cwd),
         "",
-        f"{label('send')} steers a reply, {label('cancel')} stops it.",
+        f"{label('send')} steers a reply, {label('cancel')} stops",
         "/ commands   @ files   ! shell",
     ]

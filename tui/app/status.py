@@ -52,7 +52,7 @@ class StatusLine(Widget):
     def _right(self, detail: int) -> Content:
         state = self.conversation
         parts = []
-        if state.context_window:
+        if state.context_window and state.view.model:
             used = min(state.context_tokens / state.context_window, 1)
             filled = round(used * _GAUGE)
             colour = "$warning" if used >= _FULL else "$accent"

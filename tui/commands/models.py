@@ -34,12 +34,10 @@ async def model(ui: Frontend, name: str) -> None:
 
 
 async def login(ui: Frontend, provider: str) -> None:
-    if not provider:
-        names = (await ui.session.run("login", "list")).text.split()
-        menu = Menu("Whose API key is it?", [Choice(name, name) for name in names])
-        provider = await ui.pick(menu) or ""
     if provider:
         report(ui, await ui.session.run("login", provider))
+    else:
+        await _hosted_model(ui)
 
 
 async def thinking(ui: Frontend, level: str) -> None:
@@ -52,7 +50,7 @@ async def thinking(ui: Frontend, level: str) -> None:
 
 
 async def first_run(ui: Frontend) -> None:
-    """Ask until there is a model, or the user backs out."""
+    """Ask until the user has taken one of the ways to a model, or backs out."""
     menu = Menu(
         "Choose a model to begin",
         [
@@ -63,12 +61,11 @@ async def first_run(ui: Frontend) -> None:
         intro="/model changes it at any time.",
         unprompted=True,
     )
+    ways = {"local": _local_model, "key": _hosted_model, "server": _server_model}
     while not ui.session.conversation.view.model and (way := await ui.pick(menu)):
         menu = replace(menu, unprompted=False, start=way)
         try:
-            if way == "key":
-                await login(ui, "")
-            elif await (_local_model if way == "local" else _server_model)(ui):
+            if await ways[way](ui):
                 return
         except TillerError as error:
             ui.say(str(error), "error")
@@ -78,6 +75,15 @@ async def offer_alternatives(ui: Frontend, event: ModelUnavailable) -> bool:
     rows = _rows(ui, event.alternatives)
     menu = Menu("Use another model?", rows, intro=event.message, unprompted=True)
     return await _pick_and_use(ui, menu, event.alternatives)
+
+
+async def _hosted_model(ui: Frontend) -> bool:
+    """The session goes on from here: it asks for the key, then picks a model if it has none."""
+    names = (await ui.session.run("login", "list")).text.split()
+    menu = Menu("Whose API key is it?", [Choice(name, name) for name in names])
+    if provider := await ui.pick(menu):
+        await login(ui, provider)
+    return provider is not None
 
 
 async def _local_model(ui: Frontend) -> bool:

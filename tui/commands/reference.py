@@ -13,11 +13,13 @@ _MID_TURN_MARKS = {"works": "", "waits": " ¹", "refused": " ²"}
 
 def help_text(commands: Iterable["SlashCommand"], keymap: Keymap) -> str:
     rows = (
-        f"- `/{each.usage}` {each.summary}{_MID_TURN_MARKS[each.mid_turn]}" for each in commands
+        (f"`/{each.usage}`", each.summary + _MID_TURN_MARKS[each.mid_turn]) for each in commands
     )
     return (
-        "\n".join(rows) + "\n\nDuring a turn, ¹ waits for its end and ² is refused. "
-        f"{keymap.label('send')} steers and {keymap.label('cancel')} stops. "
+        f"{_table(('Command', 'Does'), rows)}\n\n"
+        "During a turn, ¹ waits for its end and ² is refused. "
+        "Begin with `/model`, `/mode`, `/new` and `/resume`; "
+        f"{keymap.label('page_up')} scrolls up. "
         "`@` attaches a file, `!` runs a shell command and `/keys` lists the keys."
     )
 

@@ -45,7 +45,7 @@ async def resume(ui: Frontend, query: str, *, fork: bool = False) -> None:
 
 
 async def _pick_session(ui: Frontend) -> str | None:
-    from engine.log import listing
+    from engine.log.listing import delete_session, list_sessions, search_sessions, session_preview
 
     here = ui.session.conversation
 
@@ -55,20 +55,20 @@ async def _pick_session(ui: Frontend) -> str | None:
         return [_row(row, here.cwd) for row in others]
 
     async def load() -> list[Choice]:
-        return await asyncio.to_thread(lambda: rows(listing.list_sessions()))
+        return await asyncio.to_thread(lambda: rows(list_sessions()))
 
     async def search(text: str) -> list[Choice]:
-        return await asyncio.to_thread(lambda: rows(listing.search_sessions(text)))
+        return await asyncio.to_thread(lambda: rows(search_sessions(text)))
 
     async def preview(id: str) -> Preview:
-        messages = await asyncio.to_thread(listing.session_preview, id)
+        messages = await asyncio.to_thread(session_preview, id)
         lines = (
             f"{'❯' if role == 'user' else ' '} {one_line(text, 300)}" for role, text in messages
         )
         return Preview("\n".join(lines))
 
     async def delete(id: str) -> None:
-        await asyncio.to_thread(listing.delete_session, id)
+        await asyncio.to_thread(delete_session, id)
 
     return await ui.pick(
         Menu(

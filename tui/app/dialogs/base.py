@@ -17,13 +17,13 @@ from tui.commands.menus import Preview
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
 
-_FRAME = 4  # columns of margin, border and padding
+_FRAME = 3  # columns of border and padding
 _PADDED = 14  # rows; with less room than this, blank rows are left out
 
 
 class Dialog(Widget, can_focus_children=False):
     DEFAULT_CSS = """
-    Dialog { height: auto; margin: 0 1 0 0; background: $surface; border-left: outer $accent; }
+    Dialog { height: auto; background: $surface; border-left: outer $accent; }
     Dialog.-asks { border-left: outer $warning; }
     Dialog > Static { height: auto; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
     Dialog > StripView { max-height: 100vh; }

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 _INKS = (
     ("█", "$secondary"),
     ("▓", "$warning"),
-    ("▚", "$error"),
+    ("▄", "$error"),
     ("▒", "$accent"),
-    ("▞", "$success"),
+    ("░", "$success"),
 )
 
 

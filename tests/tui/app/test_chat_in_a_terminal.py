@@ -1,0 +1,36 @@
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from kit.screens import MODEL
+from kit.terminal import Terminal
+
+TILLER = str(Path(sys.executable).with_name("tiller"))
+
+
+@pytest.mark.parametrize("way", ["ctrl+c twice", "/quit", "SIGTERM"])
+def test_leaving_restores_the_terminal_and_says_how_to_resume(serve, project, way):
+    command = [TILLER, "-m", MODEL, "--base-url", serve(["Ahoy there."]).url]
+    with Terminal([*command, "Hello"], os.environ, project) as terminal:
+        terminal.wait_for("Ahoy there.")
+        if way == "SIGTERM":
+            (tiller,) = psutil.Process(terminal._supervisor.pid).children()
+            tiller.send_signal(signal.SIGTERM)
+        elif way == "/quit":
+            terminal.paste("/quit")
+            terminal.key("enter")
+        else:
+            terminal.type("\x03\x03")
+        terminal.wait_exit()
+        assert terminal.exit_status == (143 if way == "SIGTERM" else 0)
+        assert not terminal.raw_mode
+        terminal.wait_for("tiller --resume")
+        session = re.search(r"tiller --resume (\w+)", terminal.text())[1]
+    with Terminal([*command, "--resume", session], os.environ, project) as terminal:
+        terminal.wait_for("Ahoy there.")
+        assert "/quit" not in terminal.text()
