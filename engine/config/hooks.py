@@ -6,7 +6,16 @@ from msgspec import Meta, field
 
 from engine.config.section import Section
 
-HookEvent = Literal["notification", "session_end"]
+HookEvent = Literal[
+    "pre_tool",
+    "post_tool",
+    "user_prompt",
+    "notification",
+    "stop",
+    "session_start",
+    "session_end",
+    "pre_compact",
+]
 
 
 class HookConfig(Section):
@@ -14,4 +23,11 @@ class HookConfig(Section):
     command: str
     matcher: str | None = None
     env: dict[str, str] = field(default_factory=dict)
-    timeout: Annotated[float, Meta(gt=0)] = 10
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 10
+
+
+class FoundHook(HookConfig):
+    """A hook from a file other than the user's `config.toml`."""
+
+    folder: str | None = None  # the project it belongs to and runs in
+    claude: bool = False  # it speaks Claude Code's names, and `matcher` is a regular expression

@@ -1,1 +1,1 @@
-"""What users bring along: instructions and hooks."""
+"""What users bring along: instructions, skills, commands, agents, hooks, MCP and plugins."""

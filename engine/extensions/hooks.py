@@ -1,19 +1,42 @@
 """Hooks: the user's commands, run at set moments with JSON on their input."""
 
 import asyncio
-import contextlib
-import os
-import signal
+import json
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-import msgspec
-
-from engine.config.hooks import HookConfig, HookEvent
+from engine import paths
+from engine.config.hooks import FoundHook, HookConfig, HookEvent
+from engine.extensions.claude import calls
+from engine.extensions.claude.names import EVENT_NAMES
+from engine.extensions.hook_processes import HookProcesses
+from engine.extensions.hook_replies import MAX_TEXT_CHARS, BrokenHook, Reply, read_reply
+from engine.protocol.items import ToolResult, ToolUseBlock
+from engine.tools.workspace import Workspace
 
 MAX_FAILURES = 3
-_EVENT_NAMES = {"notification": "Notification", "session_end": "SessionEnd"}
+RESULT_BYTES = 2048
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PreTool:
+    """No field grants anything: the call, rewritten or not, still goes through permissions."""
+
+    deny: str | None = None
+    input: dict[str, Any] | None = None
+    ask: str | None = None
+
+
+@dataclass(frozen=True)
+class PromptCheck:
+    block: str | None = None
+    context: str | None = None
 
 
 class Hooks:
@@ -21,65 +44,176 @@ class Hooks:
         self, session_id: str, cwd: Path, environ: Mapping[str, str], warn: Callable[[str], None]
     ) -> None:
         self.configured: Sequence[HookConfig] = ()
-        self._session_id, self._cwd, self._environ, self._warn = session_id, cwd, environ, warn
+        self._session_id, self._warn = session_id, warn
+        self._workspace = Workspace(cwd, environ, ())
+        self._processes = HookProcesses()
         self._failures: Counter[str] = Counter()
-        self._running: set[asyncio.Task[None]] = set()
+        self._detached: set[asyncio.Task[Reply]] = set()
+
+    def wants(self, event: HookEvent, tool: str | None = None) -> bool:
+        return bool(self._matching(event, tool))
+
+    async def pre_tool(self, call: ToolUseBlock) -> PreTool:
+        hooks = self._matching("pre_tool", call.name)
+        replies = await self._gather(hooks, lambda hook: self._call_fields(hook, call))
+        if deny := _joined(reply.block or reply.halt for reply in replies):
+            return PreTool(deny=deny)
+        rewrites = (
+            calls.updated_input(call.name, call.input, reply.input)
+            if _is_claude(hook)
+            else reply.input
+            for hook, reply in zip(hooks, replies, strict=True)
+            if reply.input is not None
+        )
+        return PreTool(input=next(rewrites, None), ask=_joined(reply.ask for reply in replies))
+
+    async def post_tool(self, call: ToolUseBlock, result: ToolResult) -> str | None:
+        """The result's new content, if a hook has replaced it or added to it."""
+        if result.is_error:
+            return None
+        start = result.content.encode(errors="replace")[:RESULT_BYTES].decode(errors="ignore")
+
+        def fields(hook: HookConfig) -> Fields:
+            found = self._call_fields(hook, call) | {"result": start}
+            if _is_claude(hook):
+                found["tool_response"] = calls.tool_response(found["tool_input"], result.content)
+            return found
+
+        replies = await self._gather(self._matching("post_tool", call.name), fields)
+        content = next((r.result for r in reversed(replies) if r.result is not None), None)
+        if notes := _joined(text for r in replies for text in (r.block, r.halt, r.context)):
+            return f"{result.content if content is None else content}\n\nA hook adds: {notes}"
+        return content
+
+    async def user_prompt(self, text: str) -> PromptCheck:
+        replies = await self._gather(self._matching("user_prompt"), lambda _: {"prompt": text})
+        if block := _joined(reply.block or reply.halt for reply in replies):
+            return PromptCheck(block=block)
+        return PromptCheck(context=_joined(reply.context for reply in replies))
+
+    async def stop(self, outcome: str, again: bool) -> str | None:
+        """A reason to go on. `again`: a hook has extended this turn already."""
+        fields = {"outcome": outcome, "stop_hook_active": again}
+        replies = await self._gather(self._matching("stop"), lambda _: fields)
+        return None if any(r.halt for r in replies) else _joined(r.block for r in replies)
+
+    async def session_start(self, source: str) -> str | None:
+        hooks = self._matching("session_start", source)
+        return _joined(r.context for r in await self._gather(hooks, lambda _: {"source": source}))
+
+    async def pre_compact(self, trigger: str) -> None:
+        await self._gather(self._matching("pre_compact", trigger), lambda _: {"trigger": trigger})
 
     def notify(self, kind: str, detail: str) -> None:
-        self._start("notification", kind=kind, detail=detail)
+        theirs = calls.NOTIFICATION_TYPES.get(kind)
+        fields = {"kind": kind, "detail": detail, "message": detail, "notification_type": theirs}
+        for hook in self._matching("notification", theirs):
+            if theirs or not _is_claude(hook):
+                self._detach(hook, fields)
 
     async def drain(self, grace: float) -> None:
-        if self._running:
-            await asyncio.wait(self._running, timeout=grace)
+        if self._detached:
+            await asyncio.wait(self._detached, timeout=grace)
 
     async def end_session(self, grace: float) -> None:
         """Whatever is still running after `grace` seconds is killed."""
-        self._start("session_end")
-        await self.drain(grace)
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
-
-    def _start(self, event: HookEvent, **fields: object) -> None:
-        name = _EVENT_NAMES[event]
-        common = {"session_id": self._session_id, "cwd": str(self._cwd)}
-        payload = {"event": event, "hookEventName": name, "hook_event_name": name, **common}
-        for hook in self.configured:
-            if hook.event == event and self._failures[hook.command] < MAX_FAILURES:
-                task = asyncio.create_task(self._run(hook, msgspec.json.encode(payload | fields)))
-                self._running.add(task)
-                task.add_done_callback(self._running.discard)
-
-    async def _run(self, hook: HookConfig, payload: bytes) -> None:
+        for hook in self._matching("session_end", "prompt_input_exit"):
+            self._detach(hook, {"reason": "prompt_input_exit"})
         try:
-            async with asyncio.timeout(hook.timeout):
-                status = await self._execute(hook, payload)
-            problem = f"exited with status {status}" if status else None
+            await self.drain(grace)
+        finally:
+            for task in self._detached:
+                task.cancel()
+            await asyncio.gather(*self._detached, return_exceptions=True)
+            self._processes.close()
+
+    def _matching(self, event: HookEvent, subject: str | None = None) -> list[HookConfig]:
+        """A guard that is off stays in: its calls must ask."""
+        return [
+            hook
+            for hook in self.configured
+            if hook.event == event
+            and (subject is None or _matches(hook, subject))
+            and (event == "pre_tool" or not self._is_off(hook))
+        ]
+
+    def _is_off(self, hook: HookConfig) -> bool:
+        return self._failures[repr(hook)] >= MAX_FAILURES
+
+    def _call_fields(self, hook: HookConfig, call: ToolUseBlock) -> Fields:
+        fields = {"tool": call.name, "input": call.input, "tool_use_id": call.id}
+        if _is_claude(hook):
+            return fields | calls.call_fields(call.name, call.input, self._workspace)
+        return fields | {"tool_name": call.name, "tool_input": call.input}
+
+    def _detach(self, hook: HookConfig, fields: Fields) -> None:
+        task = asyncio.create_task(self._run(hook, fields))
+        self._detached.add(task)
+        task.add_done_callback(self._detached.discard)
+
+    async def _gather(
+        self, hooks: Sequence[HookConfig], fields: Callable[[HookConfig], Fields]
+    ) -> list[Reply]:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._run(hook, fields(hook))) for hook in hooks]
+        return [task.result() for task in tasks]
+
+    async def _run(self, hook: HookConfig, fields: Fields) -> Reply:
+        title = f"The {hook.event} hook `{hook.command[:200]}`"
+        if self._is_off(hook):
+            return Reply(ask=f"{title} is off after {MAX_FAILURES} failures.")
+        reply = Reply()
+        try:
+            reply = await self._execute(hook, fields)
         except TimeoutError:
-            problem = f"took over {hook.timeout:g} s"
-        except OSError as error:
-            problem = f"could not start: {error.strerror}"
-        if problem:
-            self._failures[hook.command] += 1
-            off = self._failures[hook.command] == MAX_FAILURES
-            ending = " It is off for the rest of this session." if off else ""
-            self._warn(f"The {hook.event} hook `{hook.command}` {problem}.{ending}")
+            problem = f"{title} took over {hook.timeout:g} s."
+            reply = Reply(ask=problem)
+        except (OSError, ValueError) as error:
+            problem = f"{title} could not start: {error}."
+        except BrokenHook as error:
+            problem = f"{title} {error}."
+        else:
+            if reply.notice:
+                self._warn(reply.notice)
+            return reply
+        self._failures[repr(hook)] += 1
+        self._warn(problem + (" It is off for the rest of this session." * self._is_off(hook)))
+        return reply
 
-    async def _execute(self, hook: HookConfig, payload: bytes) -> int | None:
-        process = await asyncio.create_subprocess_shell(
-            hook.command,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.DEVNULL,
-            cwd=self._cwd,
-            env={**self._environ, **hook.env},
-            start_new_session=True,
+    async def _execute(self, hook: HookConfig, fields: Fields) -> Reply:
+        cwd, name = self._workspace.cwd, EVENT_NAMES[hook.event]
+        folder = (isinstance(hook, FoundHook) and hook.folder) or str(cwd)
+        payload = {
+            "event": hook.event,
+            "hookEventName": name,
+            "hook_event_name": name,
+            "session_id": self._session_id,
+            "cwd": str(cwd),
+            "transcript_path": str(paths.sessions_dir() / f"{self._session_id}.jsonl"),
+            **fields,
+        }
+        # Not escaped to ASCII, and without spaces: guards search this text with grep.
+        line = json.dumps(payload, ensure_ascii=False, separators=(",", ":")) + "\n"
+        places = dict.fromkeys(("PWD", "TILLER_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), folder)
+        environ = {**self._workspace.environ, **places, **hook.env}
+        finished = await self._processes.run(
+            hook.command, line.encode(errors="replace"), Path(folder), environ, hook.timeout
         )
-        try:
-            await process.communicate(payload)
-        except asyncio.CancelledError:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-            raise
-        return process.returncode
+        return read_reply(finished, hook.event, _is_claude(hook))
+
+
+def _is_claude(hook: HookConfig) -> bool:
+    return isinstance(hook, FoundHook) and hook.claude
+
+
+def _matches(hook: HookConfig, subject: str) -> bool:
+    if _is_claude(hook):
+        return calls.matches(hook.matcher, subject)
+    if hook.event not in ("pre_tool", "post_tool"):
+        return True
+    names = re.findall(r"[^\s,|]+", (hook.matcher or "").lower()) or ["*"]
+    return any(fnmatchcase(subject.lower(), name) for name in names)
+
+
+def _joined(texts: Iterable[str | None]) -> str | None:
+    return "\n".join(filter(None, texts))[:MAX_TEXT_CHARS] or None

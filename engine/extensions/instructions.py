@@ -1,10 +1,23 @@
-"""Instruction files: `AGENTS.md`, or else `CLAUDE.md`."""
+"""Instruction files: `AGENTS.md`, or else `CLAUDE.md` with its `@file` imports."""
 
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from engine import paths
+from engine.extensions.files import home_folder, project_folders
+from engine.extensions.trust import is_trusted
+from engine.tools.workspace import real
+
 MAX_CHARS = 100_000
-_NAMES = ("agents.md", "claude.md")
+MAX_TOTAL_CHARS = 300_000
+MAX_IMPORT_DEPTH = 5
+_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)")
+_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
 
 
 @dataclass(frozen=True)
@@ -14,25 +27,129 @@ class Instructions:
 
 
 def instruction_file(folder: Path) -> Path | None:
-    for name in _NAMES:
-        any_case = "".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in name)
-        if found := sorted(path for path in folder.glob(any_case) if path.is_file()):
-            return found[0]
-    return None
+    return _named(folder, "agents.md", "claude.md") or _named(folder / ".claude", "claude.md")
 
 
-def load_instructions(cwd: Path) -> tuple[list[Instructions], list[str]]:
-    """The instructions that apply in a folder, and warnings for the user."""
-    if not (path := instruction_file(cwd)):
-        return [], []
+def load_instructions(
+    cwd: Path, environ: Mapping[str, str] = os.environ, *, trust: bool = False
+) -> tuple[list[Instructions], list[str]]:
+    """The instructions that apply in a folder, the most general first, and warnings."""
+    reader = _Reader(cwd, environ, trust)
+    if path := _global_file(reader.home):
+        reader.add(path, confined=False)
+    for folder in reader.folders or [real(cwd)]:
+        reader.add_folder(folder)
+    return reader.found, reader.warnings
+
+
+def subfolder_instructions(
+    cwd: Path,
+    touched: Path,
+    already: Collection[Path],
+    environ: Mapping[str, str] = os.environ,
+    *,
+    trust: bool = False,
+) -> list[Instructions]:
+    """Those of the folders between `cwd` and a path that a tool has touched."""
+    folder, target = real(cwd), real(cwd / touched)
+    if not target.is_relative_to(folder):
+        return []
+    reader = _Reader(cwd, environ, trust, already)
+    for part in target.relative_to(folder).parts:
+        reader.add_folder(folder := folder / part)
+    return reader.found
+
+
+def memory_paths(cwd: Path, environ: Mapping[str, str]) -> list[Path]:
+    """The files to edit: the project's, nearest first, then the user's. They may not exist yet."""
+    home = home_folder(environ)
+    folders = project_folders(cwd, home) or [real(cwd)]
+    project = list(filter(None, map(instruction_file, reversed(folders))))
+    personal = _global_file(home) or paths.config_dir() / "AGENTS.md"
+    return list(dict.fromkeys([*(project or [folders[0] / "AGENTS.md"]), personal]))
+
+
+def _global_file(home: Path) -> Path | None:
+    return _named(paths.config_dir(), "agents.md") or _named(home / ".claude", "claude.md")
+
+
+def _named(folder: Path, *wanted: str) -> Path | None:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARS + 1)
-    except UnicodeDecodeError:
-        return [], [f"{path} is not UTF-8 text, so the model does not see it. Save it as UTF-8."]
-    except OSError as error:
-        return [], [f"Cannot read {path}, so the model does not see it: {error.strerror}."]
-    warnings = []
-    if len(text) > MAX_CHARS:
-        warnings.append(f"The model sees only the first {MAX_CHARS:,} characters of {path}.")
-    return [Instructions(path, text[:MAX_CHARS].strip())], warnings
+        names = sorted(name for name in os.listdir(folder) if name.lower() in wanted)
+    except OSError:
+        return None
+    return next(filter(os.path.isfile, (folder / n for n in sorted(names, key=str.lower))), None)
+
+
+def _imports(text: str) -> Iterator[str]:
+    fence = ""
+    for line in text.splitlines():
+        if fence:
+            closes = line.strip().startswith(fence) and not line.strip().strip(fence[0])
+            fence = "" if closes else fence
+        elif opening := _FENCE.match(line):
+            fence = opening[1]
+        elif "@" in line:
+            for name in _IMPORT.findall(_CODE_SPAN.sub("", line)):
+                yield name.partition("#")[0].rstrip(".,;:!?)").replace("\\ ", " ")
+
+
+class _Reader:
+    def __init__(
+        self, cwd: Path, environ: Mapping[str, str], trust: bool, already: Collection[Path] = ()
+    ) -> None:
+        self.home = home_folder(environ)
+        self.folders = project_folders(cwd, self.home)
+        self.found: list[Instructions] = []
+        self.warnings: list[str] = []
+        self._trust = trust
+        self._seen = set(map(real, already))
+        self._room = MAX_TOTAL_CHARS
+
+    @cached_property
+    def _trusted(self) -> bool:
+        return self._trust or is_trusted(self.folders)
+
+    def add_folder(self, folder: Path) -> None:
+        for path in filter(None, (instruction_file(folder), _named(folder, "claude.local.md"))):
+            self.add(path, confined=bool(self.folders))
+
+    def add(self, path: Path, confined: bool, depth: int = 0) -> None:
+        if (target := real(path)) in self._seen:
+            return
+        self._seen.add(target)
+        if confined and not target.is_relative_to(self.folders[0]) and not self._trusted:
+            self._unseen(target, "it is outside this project, which is not trusted")
+        elif depth > MAX_IMPORT_DEPTH:
+            self._unseen(path, f"imports go only {MAX_IMPORT_DEPTH} deep")
+        elif text := self._read(path):
+            self.found.append(Instructions(path, text))
+            if path.name.lower() != "agents.md" or depth:
+                self._add_imports(path, text, confined, depth + 1)
+
+    def _add_imports(self, parent: Path, text: str, confined: bool, depth: int) -> None:
+        for name in _imports(text):
+            path = self.home / name[2:] if name.startswith("~/") else parent.parent / name
+            if os.path.isfile(path):
+                self.add(real(path), confined, depth)
+            elif name.lower().endswith(".md"):  # anything else may be a person or a package
+                self._unseen(path, f"{parent.name} imports it, but there is no such file")
+
+    def _read(self, path: Path) -> str:
+        if not (limit := min(MAX_CHARS, self._room)):
+            return self._unseen(path, f"the instructions exceed {MAX_TOTAL_CHARS:,} characters")
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                text = file.read(limit + 1)
+        except UnicodeDecodeError:
+            return self._unseen(path, "it is not UTF-8 text. Save it as UTF-8")
+        except OSError as error:
+            return self._unseen(path, str(error.strerror))
+        if len(text) > limit:
+            self.warnings.append(f"The model sees only the first {limit:,} characters of {path}.")
+        self._room -= min(len(text), limit)
+        return text[:limit].strip()
+
+    def _unseen(self, path: Path, why: str) -> str:
+        self.warnings.append(f"The model does not see {path}: {why}.")
+        return ""

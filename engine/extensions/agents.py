@@ -1,0 +1,39 @@
+"""Named subagents, from Markdown files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.extensions.claude.names import ALL_TOOLS, tiller_tools
+from engine.extensions.front_matter import Document
+
+_UNSUPPORTED = ("permissionmode", "hooks", "skills", "mcpservers", "maxturns", "isolation")
+
+
+@dataclass(frozen=True)
+class AgentFile:
+    name: str
+    description: str
+    prompt: str
+    model: str | None = None  # None: the session's
+    tools: tuple[str, ...] | None = None  # None: all of the session's
+
+
+def parse_agent(document: Document, folder: Path) -> tuple[AgentFile, list[str]]:
+    """The agent, and what in its file has no effect."""
+    ignored = [key for key in _UNSUPPORTED if document.fields.get(key)]
+    listed = document.names("tools")
+    tools = None
+    if listed is not None and listed != ["*"]:
+        # `Bash(git *)` is left out: all of `bash` would be more than the file grants.
+        tools = tuple(dict.fromkeys(tool for name in listed for tool in tiller_tools(name)))
+        ignored += [f"the tool {name}" for name in listed if not tiller_tools(name)]
+    if barred := document.names("disallowedtools"):
+        taken = {tool for name in barred for tool in tiller_tools(name.partition("(")[0])}
+        tools = tuple(tool for tool in (ALL_TOOLS if tools is None else tools) if tool not in taken)
+    model = document.text("model")
+    name = document.checked_name(document.text("name") or document.path.stem)
+    # A model without a provider is one of Claude Code's names: `inherit`, `sonnet`...
+    agent = AgentFile(
+        name, document.description(), document.body, model if "/" in model else None, tools
+    )
+    return agent, ignored

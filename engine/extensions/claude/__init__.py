@@ -1,0 +1,1 @@
+"""Claude Code's names and files, translated to Tiller's."""

@@ -1,0 +1,41 @@
+"""Claude Code's permission rules."""
+
+import os
+import re
+from pathlib import Path
+
+from engine.extensions.claude.names import tiller_tools
+from engine.extensions.settings import RuleKind, anchored
+
+_RULE = re.compile(r"\s*([\w*.:-]+)\s*(?:\((.*)\))?\s*", re.S)
+_PATH_TOOLS = ("read", "write", "edit", "glob", "grep")
+
+
+def translate_rule(text: str, kind: RuleKind, project: Path | None, cwd: Path) -> list[str]:
+    """Empty for what Tiller does not have. Malformed text is passed on, to be refused later."""
+    if not (parts := _RULE.fullmatch(text)) or parts[1] == "*":
+        return [text]
+    if not (tools := tiller_tools(parts[1])):
+        return []
+    tool, pattern = tools[0], (parts[2] or "").strip()
+    if pattern in ("", "*"):
+        return list(tools)
+    if tool in _PATH_TOOLS:
+        return _path_rules(tool, pattern, kind, project, cwd)
+    if tool == "bash":
+        return [f"bash({re.sub(r' ?:[*]$', ' *', pattern)})"]
+    if tool == "load_skill":
+        return []
+    return [f"{tool}({pattern.removeprefix('domain:').strip()})" for tool in tools]
+
+
+def _path_rules(
+    tool: str, pattern: str, kind: RuleKind, project: Path | None, cwd: Path
+) -> list[str]:
+    """There, `//x` is absolute and `/x` starts at the project, or at `~/.claude` for the user."""
+    if pattern.startswith("//"):
+        return [f"{tool}({pattern[1:]})"]
+    if pattern.startswith("/"):
+        start = os.path.relpath(project, cwd) if project else "~/.claude"
+        return [f"{tool}({start}{pattern})"]
+    return anchored(f"{tool}({pattern})", kind, project or cwd, cwd)

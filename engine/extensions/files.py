@@ -1,0 +1,94 @@
+"""Finding and reading set-up files, which may be anything in a folder that nobody has vetted."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from engine.errors import UsageError
+from engine.tools.workspace import real
+
+MAX_BYTES = 1_000_000
+MAX_ENTRIES = 20_000
+_GENERATED = {".git", "__pycache__", "node_modules", ".venv", ".DS_Store"}
+
+Stamp = tuple[int, int, int, int] | None
+
+
+class BadFile(UsageError):
+    """The message starts with the file's path."""
+
+
+def home_folder(environ: Mapping[str, str]) -> Path:
+    return real(Path(environ.get("HOME") or Path.home()))
+
+
+def project_folders(cwd: Path, home: Path) -> list[Path]:
+    """From the repository's root down to `cwd`. The home folder is never a project."""
+    cwd = real(cwd)
+    upwards = []
+    for folder in (cwd, *cwd.parents):
+        if folder == home:
+            break
+        upwards.append(folder)
+        if os.path.exists(folder / ".git"):
+            return upwards[::-1]
+    return upwards[:1]
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    try:
+        if not path.is_file():
+            raise BadFile(f"{path} is not a file.")
+        if path.stat().st_size > limit:
+            raise BadFile(f"{path} is over {limit:,} bytes. Shorten it.")
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadFile(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise BadFile(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Watch:
+    """Remembers each path as it was before it was read, to tell later whether any has changed."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[Path, Stamp] = {}
+
+    def exists(self, path: Path) -> bool:
+        return self._stamps.setdefault(path, _stamp(path)) is not None
+
+    def changed(self) -> bool:
+        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+
+    def children(self, folder: Path) -> list[Path]:
+        try:
+            names = os.listdir(folder) if self.exists(folder) else []
+        except (NotADirectoryError, FileNotFoundError):
+            return []
+        except OSError as error:
+            raise BadFile(f"{folder} cannot be read: {error.strerror}.") from None
+        return [folder / name for name in sorted(names) if name not in _GENERATED]
+
+    def walk(self, top: Path, skip: Path | None = None) -> Iterator[Path]:
+        """The files below a folder, through links."""
+        pending: list[tuple[Path, tuple[Path, ...]]] = [(top, ())]
+        count = 0
+        while pending:
+            folder, above = pending.pop()
+            if folder == skip or (target := real(folder)) in above:
+                continue
+            for path in self.children(folder):
+                if (count := count + 1) > MAX_ENTRIES:
+                    raise BadFile(f"{top} holds over {MAX_ENTRIES:,} files. Move some out.")
+                if os.path.isdir(path):
+                    pending.append((path, (*above, target)))
+                elif os.path.isfile(path):
+                    yield path

@@ -1,0 +1,105 @@
+"""Markdown files that start with YAML between `---` lines."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from engine.extensions.files import BadFile, read_text
+
+MAX_FILE_BYTES = 256_000
+MAX_FRONT_CHARS = 32_000
+MAX_DEPTH = 10
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^---[ \t]*$", re.M)
+_PROSE = re.compile(r"""^(description|argument-hint):[ \t]+([^\s"'|>].*)$""", re.M | re.I)
+_INLINE_SHELL = re.compile(r"(?<!\S)!`[^`\n]+`|^```!", re.M)
+_NAME = re.compile(r"\w[\w.:-]{0,99}")
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    fields: dict[str, Any]  # keys in lower case; every scalar is a string
+    body: str
+
+    def text(self, key: str) -> str:
+        value = self.fields.get(key, "")
+        if not isinstance(value, str):
+            raise BadFile(f"{self.path}: `{key}` must be text. Put it in quotes.")
+        return " ".join(value.split())
+
+    def flag(self, key: str, default: bool) -> bool:
+        if (word := self.text(key).lower()) and word not in _FLAGS:
+            raise BadFile(f"{self.path}: `{key}` must be true or false.")
+        return _FLAGS.get(word, default)
+
+    def names(self, key: str) -> list[str] | None:
+        """A YAML list, or names between commas or spaces. `Bash(git *)` is one name."""
+        if (value := self.fields.get(key, "")) == "":
+            return None
+        listed = ",".join(map(str, value)) if isinstance(value, list) else self.text(key)
+        return re.findall(r"[^\s,(]+(?:\([^)]*\))?", listed)
+
+    def checked_name(self, name: str) -> str:
+        if not _NAME.fullmatch(name := "-".join(name.lower().split())):
+            raise BadFile(f"{self.path}: a name may hold only letters, digits and . : _ -")
+        return name
+
+    def description(self) -> str:
+        return self.text("description") or self.body.partition("\n")[0].lstrip("# ")[:200]
+
+    def unsupported(self, keys: Collection[str]) -> list[str]:
+        found = [key for key in keys if self.fields.get(key)]
+        return [*found, "inline shell (not run)"] if _INLINE_SHELL.search(self.body) else found
+
+
+def read_document(path: Path) -> Document:
+    text = read_text(path, MAX_FILE_BYTES)
+    if not (opening := _OPENING.match(text)):
+        return Document(path, {}, text.strip())
+    if not (closing := _CLOSING.search(text, opening.end())):
+        raise BadFile(f"{path}: the front matter has no closing `---` line.")
+    front = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
+    return Document(path, _fields(front, path), text[closing.end() :].strip())
+
+
+def _fields(front: str, path: Path) -> dict[str, Any]:
+    import yaml
+
+    if len(front) > MAX_FRONT_CHARS:
+        raise BadFile(f"{path}: the front matter is over {MAX_FRONT_CHARS:,} characters.")
+    try:
+        try:
+            fields = _load(front, path)
+        except yaml.YAMLError:
+            # Claude Code accepts `argument-hint: [a] [b]` and colons in a bare description.
+            fields = _load(_PROSE.sub(_quoted, front), path)
+    except yaml.YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        raise BadFile(f"{path}{where}: bad YAML: {problem or 'a control character'}.") from None
+    if not isinstance(fields, dict | None):
+        raise BadFile(f"{path}: the front matter must be `key: value` lines.")
+    return {key.lower(): value for key, value in (fields or {}).items()}
+
+
+def _quoted(line: re.Match[str]) -> str:
+    return f"{line[1]}: {json.dumps(line[2], ensure_ascii=False)}"
+
+
+def _load(front: str, path: Path) -> object:
+    import yaml
+
+    # The base loader builds only strings, lists and dicts, so `name: no` stays a word.
+    loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+    depth = 0
+    for event in yaml.parse(front, loader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+            raise BadFile(f"{path}: front matter may not use YAML aliases or deep nesting.")
+    return yaml.load(front, loader)

@@ -1,0 +1,34 @@
+"""The rules, hooks and servers of one settings file."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from engine.config.hooks import FoundHook
+from engine.config.mcp import McpServerConfig
+
+RuleKind = Literal["deny", "ask", "allow"]
+RULE_KINDS: tuple[RuleKind, ...] = ("deny", "ask", "allow")
+_PATH_RULE = re.compile(r"\s*(read|glob|grep|edit|write)\s*\(\s*(.*\S)\s*\)\s*", re.I | re.S)
+
+
+@dataclass
+class FileSettings:
+    rules: list[tuple[RuleKind, str]] = field(default_factory=list)
+    hooks: list[FoundHook] = field(default_factory=list)
+    mcp: dict[str, McpServerConfig] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def anchored(rule: str, kind: RuleKind, folder: Path, cwd: Path) -> list[str]:
+    """A path in the rules of a folder above `cwd` starts at that folder."""
+    parts = _PATH_RULE.fullmatch(rule)
+    if folder == cwd or not parts:
+        return [rule]
+    tool, pattern = parts.groups()
+    if "/" not in pattern.rstrip("/") or pattern.startswith(("/", "~", "**/")):
+        return [rule]
+    moved = f"{tool}({os.path.relpath(folder, cwd)}/{pattern.removeprefix('./')})"
+    return [moved] if kind == "allow" else [moved, rule]

@@ -1,0 +1,102 @@
+"""The set-up in force in a folder: the home folder's, and the project's once it is trusted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine import paths
+from engine.config.hooks import HookConfig
+from engine.config.mcp import McpServerConfig
+from engine.config.permissions import PermissionsConfig
+from engine.extensions.agents import AgentFile
+from engine.extensions.commands import PromptCommand
+from engine.extensions.files import BadFile, Watch, project_folders
+from engine.extensions.layer import Layer
+from engine.extensions.settings import RuleKind
+from engine.extensions.skills import Skill
+from engine.extensions.trust import TrustRequest, covered_files, digest_of, grant_trust, standing
+from engine.extensions.trust_summary import summarize
+from engine.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from engine.extensions.plugins.manifest import Plugin
+
+__all__ = ["Setup", "TrustRequest", "grant_trust", "load_setup"]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The user's own `config.toml` is not part of it."""
+
+    permissions: PermissionsConfig = field(default_factory=PermissionsConfig)
+    hooks: tuple[HookConfig, ...] = ()
+    mcp: dict[str, McpServerConfig] = field(default_factory=dict)
+    skills: dict[str, Skill] = field(default_factory=dict)
+    commands: dict[str, PromptCommand] = field(default_factory=dict)
+    agents: dict[str, AgentFile] = field(default_factory=dict)
+    plugins: "tuple[Plugin, ...]" = ()
+    warnings: tuple[str, ...] = ()
+    untrusted: TrustRequest | None = None
+    watch: Watch = field(default_factory=Watch, compare=False, repr=False)
+
+    def stale(self) -> bool:
+        return self.watch.changed()
+
+
+def load_setup(cwd: Path, environ: Mapping[str, str], *, trust: bool = False) -> Setup:
+    """Blocking. Raises UsageError for a mistake in a file whose guards are in force."""
+    workspace, watch = Workspace(cwd, environ, ()), Watch()
+    folders = project_folders(cwd, workspace.home)
+    home, project = Layer(workspace, watch), Layer(workspace, watch)
+    home.add_home(paths.config_dir())
+    try:
+        files = covered_files(folders, watch)
+        digest = digest_of(files) if files else None
+    except BadFile as error:
+        if trust or standing(folders, None, watch) == "changed":
+            raise
+        return _combine([home], watch, notes=[f"This folder's set-up is ignored: {error}"])
+    if digest is None:
+        return _combine([home], watch)
+    for folder in folders:
+        project.add_project(folder)
+    status = "trusted" if trust else standing(folders, digest, watch)
+    if status == "trusted":
+        return _combine([home, project], watch)
+    if not (summary := summarize(project, workspace.cwd)):
+        return _combine([home], watch, notes=project.warnings())
+    request = TrustRequest(summary, digest, changed=status == "changed")
+    if not request.changed:
+        return _combine([home], watch, request)
+    # An edit must not lift the limits that the user has come to rely on.
+    return _combine([home, project.restrictions()], watch, request)
+
+
+def _combine(
+    layers: Sequence[Layer],
+    watch: Watch,
+    untrusted: TrustRequest | None = None,
+    notes: Sequence[str] = (),
+) -> Setup:
+    for layer in layers:
+        if layer.errors:
+            raise layer.errors[0]
+    files = [found for layer in layers for found in layer.settings.values()]
+
+    def rules(wanted: RuleKind) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(r for f in files for kind, r in f.rules if kind == wanted))
+
+    hooks = {repr(hook): hook for found in files for hook in found.hooks}
+    return Setup(
+        PermissionsConfig(allow=rules("allow"), deny=rules("deny"), ask=rules("ask")),
+        tuple(hooks.values()),
+        {name: server for found in files for name, server in found.mcp.items()},
+        {name: skill for layer in layers for name, skill in layer.skills.items()},
+        {name: command for layer in layers for name, command in layer.commands.items()},
+        {name: agent for layer in layers for name, agent in layer.agents.items()},
+        tuple({name: p for layer in layers for name, p in layer.plugins.items()}.values()),
+        tuple(dict.fromkeys([*(line for layer in layers for line in layer.warnings()), *notes])),
+        untrusted,
+        watch,
+    )

@@ -1,0 +1,98 @@
+"""Whether the user has seen, and agreed to, a project's set-up as it now is."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from engine.config.choices import choices_path, load_choices, save_choice
+from engine.extensions.files import BadFile, Watch
+from engine.tools.workspace import real
+
+MAX_BYTES = 200_000_000
+SETTINGS_FILES = (
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".mcp.json",
+    ".tiller/config.toml",
+)
+_PROMPT_FOLDERS = ("skills", "commands", "agents")
+# Hooks keep logs and notes nearby. Writing those must not withdraw the trust.
+_LOGS = (".log", ".jsonl", ".db", ".sqlite", ".lock", ".pid", ".tmp", ".swp")
+_NOTES = (".json", ".txt", ".md", ".csv")
+
+Standing = Literal["trusted", "changed", "new"]
+
+
+@dataclass(frozen=True)
+class TrustRequest:
+    summary: str  # plain text: what would run or apply
+    digest: str  # for `grant_trust`
+    changed: bool  # an earlier state of these files was trusted
+
+
+def covered_files(folders: Sequence[Path], watch: Watch) -> list[Path]:
+    """Every file whose change asks again."""
+    found = (path for folder in folders for path in _candidates(folder, watch))
+    return sorted({path for path in found if watch.exists(path)})
+
+
+def _candidates(folder: Path, watch: Watch) -> Iterator[Path]:
+    yield from (folder / name for name in SETTINGS_FILES)
+    yield from watch.walk(folder / ".agents/skills")
+    for top in (folder / ".claude", folder / ".tiller"):
+        for path in watch.walk(top, skip=top / "worktrees"):
+            if _matters(path.relative_to(top)):
+                yield path
+
+
+def _matters(path: Path) -> bool:
+    section, suffix = path.parts[0].lower(), path.suffix.lower()
+    if suffix in _NOTES:
+        is_manifest = path.name.lower() in ("plugin.json", "skill.md")
+        return is_manifest or section in (*_PROMPT_FOLDERS, "hooks")
+    return suffix not in _LOGS
+
+
+def digest_of(files: Sequence[Path]) -> str:
+    import hashlib
+
+    whole, size = hashlib.sha256(), 0
+    for path in files:
+        try:
+            if not path.is_file():
+                raise BadFile(f"{path} is not a file.")
+            if (size := size + path.stat().st_size) > MAX_BYTES:
+                raise BadFile(f"{path} takes the set-up over {MAX_BYTES:,} bytes. Move it out.")
+            with path.open("rb") as file:
+                content = hashlib.file_digest(file, "sha256").digest()
+        except OSError as error:
+            raise BadFile(f"{path} cannot be read: {error.strerror}.") from None
+        whole.update(os.fsencode(path) + b"\0" + content)
+    return whole.hexdigest()
+
+
+def standing(folders: Sequence[Path], digest: str | None, watch: Watch) -> Standing:
+    watch.exists(choices_path())
+    granted = load_choices().get("trusted", {})
+    # A digest covers absolute paths, so it holds from any subfolder and for no other project.
+    if digest in granted.values():
+        return "trusted"
+    return "changed" if any(_key(folder) in granted for folder in folders) else "new"
+
+
+def is_trusted(folders: Sequence[Path]) -> bool:
+    watch = Watch()
+    try:
+        return standing(folders, digest_of(covered_files(folders, watch)), watch) == "trusted"
+    except BadFile:
+        return False
+
+
+def grant_trust(cwd: Path, digest: str) -> None:
+    save_choice("trusted", _key(real(cwd)), value=digest)
+
+
+def _key(folder: Path) -> str:
+    return os.fsencode(folder).decode(errors="backslashreplace")

@@ -1,0 +1,49 @@
+"""What the user reads before trusting a folder."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.config.mcp import McpServerConfig
+from engine.extensions.layer import Layer
+from engine.extensions.settings import FileSettings
+
+
+def summarize(project: Layer, cwd: Path) -> str:
+    """Empty if nothing would run or apply."""
+    sections = {os.path.relpath(path, cwd): _settings(s) for path, s in project.settings.items()}
+    for name, plugin in project.plugins.items():
+        sections[f"Plugin {name}"] = plugin.describe() or ["runs nothing"]
+    named = {"skills": project.skills, "commands": project.commands, "agents": project.agents}
+    sections["Prompts for the model"] = [f"{k}: {', '.join(v)}" for k, v in named.items() if v]
+    sections["To be fixed first"] = [str(error) for error in project.errors]
+    return "\n\n".join(_section(title, lines) for title, lines in sections.items() if lines)
+
+
+def _section(title: str, lines: Sequence[str]) -> str:
+    return "\n  ".join(map(_visible, (title, *lines)))
+
+
+def _visible(line: str) -> str:
+    """Line breaks, escapes and direction marks could hide part of a command."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+
+
+def _settings(found: FileSettings) -> list[str]:
+    lines = []
+    for hook in found.hooks:
+        matcher = f" ({hook.matcher})" if hook.matcher else ""
+        variables = "".join(f"{name}={shlex.quote(value)} " for name, value in hook.env.items())
+        lines.append(f"{hook.event} hook{matcher} runs: {variables}{hook.command}")
+    lines += [f"MCP server {name} {_server(server)}" for name, server in found.mcp.items()]
+    return lines + [f"{kind} {rule}" for kind, rule in found.rules]
+
+
+def _server(server: McpServerConfig) -> str:
+    if not server.command:
+        headers = "".join(f", sending {name}: {value}" for name, value in server.headers.items())
+        return f"connects to: {server.url}{headers}"
+    variables = "".join(f"{name}={shlex.quote(value)} " for name, value in server.env.items())
+    place = f" in {server.cwd}" if server.cwd else ""
+    return f"runs{place}: {variables}{shlex.join([server.command, *server.args])}"
