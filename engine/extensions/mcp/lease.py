@@ -1,0 +1,206 @@
+"""One server's life: started in the background, stopped when idle, started again on use."""
+
+import asyncio
+import gc
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
+
+from engine.config.mcp import McpServerConfig
+from engine.errors import TillerError
+from engine.extensions.mcp.catalog import Catalog
+from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
+from engine.extensions.mcp.logfile import LogFile, printable
+from engine.extensions.mcp.variables import expand
+from engine.masking import Masker
+
+if TYPE_CHECKING:
+    from engine.extensions.mcp.sdk.connection import Connection
+
+T = TypeVar("T")
+State = Literal["idle", "connecting", "ready", "failed", "needs login"]
+
+_LOGIN_SECONDS = 300
+_GOODBYE_SECONDS = 3
+_IMPORTING = threading.Lock()
+
+
+class Holder(Protocol):
+    def on_change(self) -> None: ...
+    def on_notice(self, text: str, /) -> None: ...
+
+
+def _import_sdk() -> None:
+    with _IMPORTING:
+        collecting = gc.isenabled()
+        gc.disable()  # a collection stops every thread, and importing makes no garbage
+        try:
+            import engine.extensions.mcp.sdk.connection  # noqa: F401
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class _Run:
+    """One connection, from the attempt to its end."""
+
+    def __init__(self) -> None:
+        self.connection: Connection | None = None
+        self.settled = asyncio.Event()  # connected, or ended
+        self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.task: asyncio.Task[None]
+
+
+class Lease:
+    def __init__(
+        self, label: str, config: McpServerConfig, cwd: Path, environ: Mapping[str, str]
+    ) -> None:
+        self.label, self.config = label, config
+        self.state: State = "idle"
+        self.problem = ""
+        self.catalog = Catalog()  # outlasts the connection, so the model's tools stay the same
+        self.log = LogFile(label, cwd)
+        self.holders: list[Holder] = []
+        self._cwd, self._environ = cwd, environ
+        self._run: _Run | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._timer: asyncio.TimerHandle | None = None  # to give up connecting, or to go idle
+        self._requests = 0
+
+    def start(self) -> None:
+        if self._run is None:
+            self.restart()
+
+    def restart(self, login: bool = False) -> None:
+        self._end(self._run, "idle", "It was reconnected.")
+        self._run = run = _Run()
+        self.state, self.problem = "connecting", ""
+        run.task = asyncio.create_task(self._serve(run, set(self._tasks), login))
+        self._tasks.add(run.task)
+        run.task.add_done_callback(self._tasks.discard)
+
+    def stop(self) -> set[asyncio.Task[None]]:
+        """The tasks end when its processes are gone."""
+        self._end(self._run, "idle", "It was stopped.")
+        return set(self._tasks)
+
+    async def settled(self) -> None:
+        while self._run and not self._run.settled.is_set():
+            await self._run.settled.wait()
+
+    async def request(self, ask: Callable[["Connection"], Awaitable[T]]) -> T:
+        self._requests += 1
+        try:
+            try:
+                return await self._attempt(ask)
+            except SessionExpired:
+                return await self._attempt(ask)
+        except TillerError as error:
+            raise TillerError(self._about(str(error))) from None
+        finally:
+            self._requests -= 1
+            self._idle_later()
+
+    async def _attempt(self, ask: Callable[["Connection"], Awaitable[T]]) -> T:
+        self.start()
+        await self.settled()
+        if not (run := self._run) or not run.connection:
+            raise TillerError(self.problem or "It was stopped.")
+        reply, limit = asyncio.ensure_future(ask(run.connection)), self.config.call_timeout
+        try:
+            await asyncio.wait((reply, run.ended), timeout=limit, return_when="FIRST_COMPLETED")
+            if reply.done():
+                return reply.result()
+        except SessionExpired as error:
+            self._end(run, "idle", str(error))
+            raise
+        except (ConnectionLost, LoginNeeded) as error:
+            # A transport that breaks fails its requests first, and tells why on its way out.
+            await asyncio.wait((run.ended,), timeout=0.2)
+            self._fail(run, error)
+        finally:
+            reply.cancel()  # the SDK tells the server
+        if run.ended.done():
+            raise TillerError(run.ended.result())
+        raise TillerError(f"No answer within {limit:g} s. `call_timeout` sets that limit.")
+
+    async def _serve(self, run: _Run, earlier: set[asyncio.Task[None]], login: bool) -> None:
+        try:
+            if earlier:  # two copies of a server may fight over a port or a lock
+                await asyncio.wait(earlier)
+            config = expand(self.config, self._environ)
+            await asyncio.to_thread(_import_sdk)
+            from engine.extensions.mcp.sdk.connection import connect
+
+            def lost(reason: str) -> None:
+                self._fail(run, ConnectionLost(reason))
+
+            limit = _LOGIN_SECONDS if login else config.connect_timeout
+            late = f"It was not ready within {limit:g} s."
+            self._set_timer(limit, lambda: lost(late))
+            announce = self._notify if login else None
+            async with connect(config, self._cwd, self._environ, self.log, lost, announce) as link:
+                self._publish(await link.catalog())
+                if run is not self._run:
+                    return
+                run.connection, self.state = link, "ready"
+                run.settled.set()
+                self._set_timer(self.config.idle_timeout, self._expire)
+                if login:
+                    self._notify("Connected.")
+                async for catalog in link.changes():
+                    self._publish(catalog)
+        except Exception as error:
+            self._fail(run, error)
+
+    def _publish(self, catalog: Catalog) -> None:
+        if catalog != self.catalog:
+            self.catalog = catalog
+            for holder in self.holders:
+                holder.on_change()
+
+    def _fail(self, run: _Run, error: Exception) -> None:
+        if run is not self._run:
+            return
+        reason = printable(Masker(self._environ).mask(str(error) or type(error).__name__))[:500]
+        self.log.note(reason)
+        if isinstance(error, LoginNeeded):
+            self._end(run, "needs login", f"{reason} Run /mcp login {self.label}")
+        else:
+            self._end(run, "failed", f"{reason} See /mcp logs {self.label}")
+        self._notify(self.problem)
+
+    def _end(self, run: _Run | None, state: State, reason: str) -> None:
+        if run is None or run is not self._run:
+            return
+        self._run, self.state = None, state
+        self.problem = "" if state == "idle" else reason
+        if self._timer:
+            self._timer.cancel()
+        run.ended.set_result(reason)
+        run.settled.set()
+        run.task.cancel()
+        # A remote server may never answer the request that closes its session.
+        insist = asyncio.get_running_loop().call_later(_GOODBYE_SECONDS, run.task.cancel)
+        run.task.add_done_callback(lambda _: insist.cancel())
+
+    def _idle_later(self) -> None:
+        if self.state == "ready":
+            self._set_timer(self.config.idle_timeout, self._expire)
+
+    def _expire(self) -> None:
+        if not self._requests:
+            self.stop()
+
+    def _set_timer(self, seconds: float, action: Callable[[], None]) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, action)
+
+    def _notify(self, text: str) -> None:
+        for holder in self.holders:
+            holder.on_notice(self._about(text))
+
+    def _about(self, text: str) -> str:
+        return f"MCP server {self.label}: {text}"

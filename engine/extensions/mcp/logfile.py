@@ -1,0 +1,45 @@
+"""A server's stderr, and Tiller's remarks on it."""
+
+import os
+import re
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from engine import paths
+
+MAX_BYTES = 1_000_000
+_TAIL_BYTES = 8000
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
+class LogFile:
+    def __init__(self, label: str, cwd: Path) -> None:
+        self.path = paths.cache_dir() / "mcp" / f"{label}-{zlib.crc32(bytes(cwd)):08x}.log"
+
+    def write(self, data: bytes) -> None:
+        with suppress(OSError):  # a full disk must not take the server down
+            paths.make_private(self.path.parent)
+            with open(self.path, "ab", opener=lambda name, how: os.open(name, how, 0o600)) as file:
+                file.write(data)
+                full = file.tell() > MAX_BYTES
+            if full:
+                paths.write_private(self.path, self._last(MAX_BYTES // 4))
+
+    def note(self, text: str) -> None:
+        self.write(f"[tiller] {text[:1000]}\n".encode(errors="replace"))
+
+    def tail(self) -> str:
+        try:
+            return printable(self._last(_TAIL_BYTES).decode(errors="replace")).strip()
+        except OSError:
+            return ""
+
+    def _last(self, count: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - count))
+            return file.read()

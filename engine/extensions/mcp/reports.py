@@ -1,0 +1,55 @@
+"""What `/mcp` shows, as Markdown."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from engine.extensions.mcp.catalog import qualified_names
+from engine.extensions.mcp.lease import Lease
+from engine.extensions.mcp.logfile import printable
+from engine.masking import Masker
+
+USAGE = "/mcp NAME, /mcp logs NAME, /mcp reconnect NAME or /mcp login NAME"
+
+
+def literal(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~]", r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def overview(labels: Iterable[str], leases: Mapping[str, Lease]) -> str:
+    lines = [
+        f"- {status(leases[label])}" if label in leases else f"- **{literal(label)}** disabled"
+        for label in labels
+    ]
+    if not lines:
+        return "No MCP servers. Add one as `[mcp.NAME]` in `config.toml`, or in `.mcp.json`."
+    return "\n".join([*lines, "", f"More: {USAGE}."])
+
+
+def status(lease: Lease) -> str:
+    catalog = lease.catalog
+    counts = {"tool": catalog.tools, "prompt": catalog.prompts, "resource": catalog.resources}
+    facts = [
+        "idle until its next use" if lease.state == "idle" else lease.state,
+        *(["shared"] if lease.config.shared else []),
+        *(f"{len(each)} {noun}{'s' * (len(each) > 1)}" for noun, each in counts.items() if each),
+    ]
+    return f"**{literal(lease.label)}** {', '.join(facts)}. {literal(lease.problem)}".strip()
+
+
+def details(lease: Lease) -> str:
+    catalog, label = lease.catalog, lease.label
+    tools, prompts = qualified_names(label, catalog.tools), qualified_names(label, catalog.prompts)
+    rows = [
+        *((name, catalog.tools[own].description) for name, own in tools.items()),
+        *((f"/{name}", catalog.prompts[own].description) for name, own in prompts.items()),
+        *((f"@{label}:{each.uri}", each.description) for each in catalog.resources[:50]),
+    ]
+    lines = (f"- **{literal(name)}** {literal(about[:200])}" for name, about in rows)
+    return "\n".join([status(lease), "", *lines])
+
+
+def logs(lease: Lease, masker: Masker) -> str:
+    if not (text := masker.mask(lease.log.tail())):
+        return f"**{literal(lease.label)}** has logged nothing."
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"The end of {literal(str(lease.log.path))}:\n\n{fence}text\n{text}\n{fence}"

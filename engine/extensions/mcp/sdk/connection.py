@@ -1,0 +1,197 @@
+"""A live connection, in Tiller's types and with Tiller's errors."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import mcp_types as types
+from mcp import Client
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from pydantic import ValidationError
+
+from engine.config.mcp import McpServerConfig
+from engine.errors import TillerError
+from engine.extensions.mcp import child
+from engine.extensions.mcp.catalog import Catalog, Prompt, PromptArgument, Resource
+from engine.extensions.mcp.failures import ConnectionLost, SessionExpired
+from engine.extensions.mcp.logfile import LogFile, printable
+from engine.extensions.mcp.sdk import content
+from engine.extensions.mcp.sdk.transports import over_http, over_pipes
+from engine.protocol.items import Attachment, Item, ToolSpec
+from engine.tools.tool import Output
+from engine.version import __version__
+
+_MAX_LISTED = 1000
+_RELIST_SECONDS = 0.1
+_LIST_CHANGED = (
+    types.ToolListChangedNotification,
+    types.PromptListChangedNotification,
+    types.ResourceListChangedNotification,
+)
+
+
+class Connection:
+    def __init__(self, client: Client, stale: asyncio.Event, log: LogFile, patience: float) -> None:
+        self._client, self._stale, self._log = client, stale, log
+        self._patience = patience
+
+    async def catalog(self) -> Catalog:
+        client, offers = self._client, self._client.server_capabilities
+        tools = await self._pages(client.list_tools, "tools") if offers.tools else []
+        prompts, resources = await asyncio.gather(
+            self._extras(offers.prompts, client.list_prompts, "prompts"),
+            self._extras(offers.resources, client.list_resources, "resources"),
+        )
+        return Catalog(
+            {t.name: ToolSpec(t.name, t.description or "", t.input_schema) for t in tools},
+            {prompt.name: _prompt(prompt) for prompt in prompts},
+            tuple(Resource(str(r.uri), _line(r.description or r.name)) for r in resources),
+        )
+
+    async def changes(self) -> AsyncIterator[Catalog]:
+        while await self._stale.wait():
+            await asyncio.sleep(_RELIST_SECONDS)  # notifications come in bursts
+            self._stale.clear()
+            try:
+                catalog = await asyncio.wait_for(self.catalog(), self._patience)
+            except (MCPError, ValidationError, TimeoutError) as error:
+                self._log.note(f"Keeping the old lists: {_explained(error)}")
+            else:
+                yield catalog
+
+    async def subscribe(self) -> None:
+        """Newer servers tell of changes only on request. Older ones need none."""
+        offers = self._client.server_capabilities
+        tools, prompts, resources = (
+            bool(offer and offer.list_changed)
+            for offer in (offers.tools, offers.prompts, offers.resources)
+        )
+        if not (tools or prompts or resources):
+            return
+        with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
+            async with self._client.listen(
+                tools_list_changed=tools,
+                prompts_list_changed=prompts,
+                resources_list_changed=resources,
+            ) as events:
+                self._stale.set()  # the first listing may have come before the subscription
+                async for _ in events:
+                    self._stale.set()
+
+    async def call_tool(self, name: str, args: dict[str, Any], refuses: content.Refuses) -> Output:
+        with _explaining():
+            result = await self._client.call_tool(name, args)
+        return await asyncio.to_thread(content.tool_output, result, refuses)
+
+    async def get_prompt(self, name: str, arguments: dict[str, str]) -> list[Item]:
+        with _explaining():
+            result = await self._client.get_prompt(name, arguments)
+        return await asyncio.to_thread(content.prompt_items, result)
+
+    async def read_resource(self, uri: str) -> Attachment:
+        with _explaining():
+            result = await self._client.read_resource(uri)
+        return await asyncio.to_thread(content.resource_attachment, result)
+
+    async def _extras(
+        self, offered: object, fetch: Callable[..., Awaitable[Any]], kind: str
+    ) -> list[Any]:
+        """A server that cannot list these keeps its tools."""
+        try:
+            async with asyncio.timeout(self._patience / 3):
+                return await self._pages(fetch, kind) if offered else []
+        except (MCPError, ValidationError, TimeoutError) as error:
+            self._log.note(f"Cannot list its {kind}: {_explained(error)}")
+            return []
+
+    async def _pages(self, fetch: Callable[..., Awaitable[Any]], kind: str) -> list[Any]:
+        found: list[Any] = []
+        cursor, seen = None, set()
+        while cursor not in seen and len(found) <= _MAX_LISTED:
+            seen.add(cursor)
+            page = await fetch(cursor=cursor)
+            found += getattr(page, kind)
+            cursor = page.next_cursor or None
+        if len(found) > _MAX_LISTED:
+            self._log.note(f"Only its first {_MAX_LISTED} {kind} are used.")
+        return found[:_MAX_LISTED]
+
+
+@asynccontextmanager
+async def connect(
+    config: McpServerConfig,
+    cwd: Path,
+    environ: Mapping[str, str],
+    log: LogFile,
+    on_lost: Callable[[str], None],
+    announce_login: Callable[[str], None] | None,
+) -> AsyncIterator[Connection]:
+    stale = asyncio.Event()
+
+    async def hear(message: object) -> None:
+        if isinstance(message, _LIST_CHANGED):
+            stale.set()
+        elif isinstance(message, types.LoggingMessageNotification):
+            log.note(f"{message.params.level}: {message.params.data}")
+
+    with _explaining():
+        async with AsyncExitStack() as stack:
+            if config.command:
+                process = child.running(config, cwd, environ, log, on_lost)
+                transport = over_pipes(await stack.enter_async_context(process), log)
+            else:
+                transport = over_http(config, log, announce_login)
+            client = Client(
+                transport,
+                client_info=types.Implementation(name="tiller", version=__version__),
+                message_handler=hear,
+                mode="legacy" if config.type == "sse" else "auto",
+                cache=None,
+                validate_tool_results=False,  # the call has run, so the model should see its result
+            )
+            await stack.enter_async_context(client)
+            connection = Connection(client, stale, log, config.connect_timeout)
+            stack.callback(asyncio.create_task(connection.subscribe()).cancel)
+            yield connection
+
+
+def _prompt(prompt: types.Prompt) -> Prompt:
+    arguments = (PromptArgument(arg.name, bool(arg.required)) for arg in prompt.arguments or ())
+    return Prompt(prompt.name, _line(prompt.description or prompt.title or ""), tuple(arguments))
+
+
+def _line(text: str) -> str:
+    return " ".join(printable(text[:300]).split())
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _explained(error) from None
+
+
+def _explained(error: BaseException) -> TillerError:
+    match error:
+        case TillerError():
+            return error
+        case BaseExceptionGroup():
+            return _explained(error.exceptions[0])
+        case SessionNotFoundError():
+            return SessionExpired("It has forgotten this session.")
+        case ConnectionClosedError():
+            return ConnectionLost("The connection was lost.")
+        case httpx2.HTTPStatusError():  # its own text quotes the URL, which may hold a key
+            return ConnectionLost(f"It answered HTTP {error.response.status_code}. Check `url`.")
+        case httpx2.TransportError():
+            return ConnectionLost(f"It cannot be reached: {str(error) or type(error).__name__}.")
+        case ValidationError():
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            return TillerError(f"Its answer breaks the protocol at {where}: {first['msg']}.")
+    return TillerError(f"{(str(error) or type(error).__name__).rstrip('.')}.")

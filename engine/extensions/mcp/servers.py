@@ -1,0 +1,190 @@
+"""A session's MCP servers."""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from engine.config.mcp import McpServerConfig
+from engine.errors import TillerError
+from engine.extensions.mcp import reports
+from engine.extensions.mcp.catalog import Catalog, qualified_names, server_labels
+from engine.extensions.mcp.lease import Lease
+from engine.extensions.mcp.prompt_arguments import fill_arguments
+from engine.extensions.mcp.tool import McpTool
+from engine.extensions.mcp.variables import expand
+from engine.masking import Masker
+from engine.protocol.items import Attachment, Item
+
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:.")
+_SHARED: dict[tuple[asyncio.AbstractEventLoop, str, Path, bytes], Lease] = {}
+
+
+class McpPrompt(Struct, frozen=True):
+    name: str
+    description: str
+    hint: str
+
+
+class McpResource(Struct, frozen=True):
+    mention: str
+    description: str
+
+
+class McpServers:
+    def __init__(
+        self,
+        cwd: Path,
+        environ: Mapping[str, str],
+        on_change: Callable[[], None],
+        on_notice: Callable[[str], None],
+    ) -> None:
+        self.on_change, self.on_notice = on_change, on_notice
+        self._cwd, self._environ = cwd, environ
+        self._names: dict[str, str] = {}  # by label; disabled servers too
+        self._leases: dict[str, Lease] = {}
+        self._stopping: set[asyncio.Task[None]] = set()
+
+    def configure(self, servers: Mapping[str, McpServerConfig]) -> None:
+        """Servers whose settings are unchanged run on."""
+        self._names = server_labels(servers)
+        before, self._leases = self._leases, {}
+        offered = _catalogs(before)
+        for label, name in self._names.items():
+            if label in before and before[label].config == servers[name]:
+                self._leases[label] = before.pop(label)
+            elif servers[name].enabled:
+                self._leases[label] = self._acquire(label, servers[name])
+        for lease in before.values():
+            self._release(lease, keep_shared=False)
+        if _catalogs(self._leases) != offered:
+            asyncio.get_running_loop().call_soon(self.on_change)
+
+    async def wait_ready(self, timeout: float | None) -> None:
+        """Until each server has connected or failed. Those that are late get a notice."""
+        try:
+            async with asyncio.timeout(timeout):
+                for lease in list(self._leases.values()):
+                    await lease.settled()
+        except TimeoutError:
+            for label, lease in self._leases.items():
+                if lease.state == "connecting":
+                    self.on_notice(f"MCP server {label}: Still connecting. Going on without it.")
+
+    def tools(self) -> list[McpTool]:
+        return [
+            McpTool(name, lease.catalog.tools[own], partial(self._lease, label))
+            for label, lease in self._leases.items()
+            for name, own in qualified_names(label, lease.catalog.tools).items()
+        ]
+
+    def prompts(self) -> list[McpPrompt]:
+        return [
+            McpPrompt(name, lease.catalog.prompts[own].description, lease.catalog.prompts[own].hint)
+            for label, lease in self._leases.items()
+            for name, own in qualified_names(label, lease.catalog.prompts).items()
+        ]
+
+    async def get_prompt(self, name: str, arg: str) -> list[Item]:
+        for label, lease in self._leases.items():
+            if own := qualified_names(label, lease.catalog.prompts).get(name):
+                break
+        else:
+            raise TillerError(f"No MCP server offers /{name}. /mcp NAME lists a server's prompts.")
+        arguments = fill_arguments(name, lease.catalog.prompts[own], arg)
+        return await lease.request(lambda link: link.get_prompt(own, arguments))
+
+    def resources(self) -> list[McpResource]:
+        return [
+            McpResource(f"{label}:{resource.uri}", resource.description)
+            for label, lease in self._leases.items()
+            for resource in lease.catalog.resources
+        ]
+
+    def owns(self, mention: str) -> bool:
+        """Unlisted URIs count too: a server may have templates."""
+        label, _, uri = mention.partition(":")
+        return label in self._leases and bool(_URI.match(uri))
+
+    async def read_resource(self, mention: str) -> Attachment:
+        label, _, uri = mention.partition(":")
+        found = await self._lease(label).request(lambda link: link.read_resource(uri))
+        text = Masker(self._environ).mask(found.text)
+        return msgspec.structs.replace(found, name=mention, text=text)
+
+    async def command(self, arg: str) -> str:
+        verb, _, name = " ".join(arg.split()).partition(" ")
+        match verb.lower(), name:
+            case "", _:
+                return reports.overview(self._names, self._leases)
+            case "logs" | "reconnect" | "login" as word, "" if word not in self._names:
+                raise TillerError(f"Name a server, as in /mcp {word} NAME. /mcp lists them.")
+            case "logs", _ if name:
+                return reports.logs(self._lease(name), Masker(self._environ))
+            case "reconnect", _ if name:
+                (lease := self._lease(name)).restart()
+                await lease.settled()
+                return reports.status(lease)
+            case "login", _ if name:
+                return self._login(self._lease(name))
+        return reports.details(self._lease(arg.strip()))
+
+    async def aclose(self) -> None:
+        leases, self._leases = self._leases, {}
+        for lease in leases.values():
+            self._release(lease, keep_shared=True)
+        if self._stopping:
+            await asyncio.wait(self._stopping)
+
+    def _login(self, lease: Lease) -> str:
+        if not lease.config.url:
+            raise TillerError(f"{lease.label} is a local program. Give it its keys through `env`.")
+        if "authorization" in map(str.lower, lease.config.headers):
+            raise TillerError(f"{lease.label} has an Authorization header. Remove that to log in.")
+        lease.restart(login=True)
+        return f"Logging in to **{reports.literal(lease.label)}**. Its address follows."
+
+    def _lease(self, wanted: str) -> Lease:
+        if wanted in self._leases:
+            return self._leases[wanted]
+        for label, name in self._names.items():
+            if wanted.lower() in (label.lower(), name.lower()):
+                if label not in self._leases:
+                    raise TillerError(f"MCP server {label} is disabled in its settings.")
+                return self._leases[label]
+        known = ", ".join(self._names) or "none"
+        raise TillerError(
+            f"There is no MCP server {wanted!r} (known: {known}). Try {reports.USAGE}."
+        )
+
+    def _acquire(self, label: str, config: McpServerConfig) -> Lease:
+        lease = Lease(label, config, self._cwd, self._environ)
+        if config.shared and (settings := self._expanded(config)):
+            lease = _SHARED.setdefault(
+                (asyncio.get_running_loop(), label, self._cwd, settings), lease
+            )
+        lease.holders.append(self)
+        lease.start()
+        return lease
+
+    def _expanded(self, config: McpServerConfig) -> bytes | None:
+        """Sessions with different values, such as two accounts' tokens, must not share."""
+        try:
+            return ascii(expand(config, self._environ)).encode()
+        except TillerError:
+            return None  # the lease will report it
+
+    def _release(self, lease: Lease, keep_shared: bool) -> None:
+        lease.holders.remove(self)
+        if not lease.holders and not (keep_shared and lease.config.shared):
+            for task in lease.stop():
+                self._stopping.add(task)
+                task.add_done_callback(self._stopping.discard)
+
+
+def _catalogs(leases: Mapping[str, Lease]) -> dict[str, Catalog]:
+    return {label: lease.catalog for label, lease in leases.items() if lease.catalog != Catalog()}
