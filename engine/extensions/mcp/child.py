@@ -80,6 +80,7 @@ class Child(asyncio.SubprocessProtocol):
             self._stdin.write(line + b"\n")
 
     async def stop(self) -> None:
+        self._on_lost = lambda _: None
         self._stdin.close()  # the protocol's way to ask
         try:
             with suppress(TimeoutError):

@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
@@ -68,15 +68,15 @@ class Lease:
         self._timer: asyncio.TimerHandle | None = None  # to give up connecting, or to go idle
         self._requests = 0
 
-    def start(self) -> None:
+    def start(self, after: Iterable[asyncio.Task[None]] = ()) -> None:
         if self._run is None:
-            self.restart()
+            self.restart(after=after)
 
-    def restart(self, login: bool = False) -> None:
+    def restart(self, login: bool = False, after: Iterable[asyncio.Task[None]] = ()) -> None:
         self._end(self._run, "idle", "It was reconnected.")
         self._run = run = _Run()
         self.state, self.problem = "connecting", ""
-        run.task = asyncio.create_task(self._serve(run, set(self._tasks), login))
+        run.task = asyncio.create_task(self._serve(run, {*self._tasks, *after}, login))
         self._tasks.add(run.task)
         run.task.add_done_callback(self._tasks.discard)
 

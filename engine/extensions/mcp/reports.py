@@ -27,11 +27,12 @@ def overview(labels: Iterable[str], leases: Mapping[str, Lease]) -> str:
 
 def status(lease: Lease) -> str:
     catalog = lease.catalog
-    counts = {"tool": catalog.tools, "prompt": catalog.prompts, "resource": catalog.resources}
+    sizes = len(catalog.tools), len(catalog.prompts), len(catalog.resources)
+    counts = zip(sizes, ("tool", "prompt", "resource"), strict=True)
     facts = [
         "idle until its next use" if lease.state == "idle" else lease.state,
         *(["shared"] if lease.config.shared else []),
-        *(f"{len(each)} {noun}{'s' * (len(each) > 1)}" for noun, each in counts.items() if each),
+        *(f"{count} {noun}{'s' * (count > 1)}" for count, noun in counts if count),
     ]
     return f"**{literal(lease.label)}** {', '.join(facts)}. {literal(lease.problem)}".strip()
 

@@ -52,15 +52,16 @@ class McpServers:
     def configure(self, servers: Mapping[str, McpServerConfig]) -> None:
         """Servers whose settings are unchanged run on."""
         self._names = server_labels(servers)
-        before, self._leases = self._leases, {}
-        offered = _catalogs(before)
-        for label, name in self._names.items():
-            if label in before and before[label].config == servers[name]:
-                self._leases[label] = before.pop(label)
-            elif servers[name].enabled:
-                self._leases[label] = self._acquire(label, servers[name])
-        for lease in before.values():
-            self._release(lease, keep_shared=False)
+        wanted = {label: servers[name] for label, name in self._names.items()}
+        offered = _catalogs(self._leases)
+        for label, lease in list(self._leases.items()):
+            if wanted.get(label) != lease.config:
+                self._release(self._leases.pop(label), keep_shared=False)
+        self._leases = {
+            label: self._leases.get(label) or self._acquire(label, config)
+            for label, config in wanted.items()
+            if config.enabled
+        }
         if _catalogs(self._leases) != offered:
             asyncio.get_running_loop().call_soon(self.on_change)
 
@@ -168,7 +169,7 @@ class McpServers:
                 (asyncio.get_running_loop(), label, self._cwd, settings), lease
             )
         lease.holders.append(self)
-        lease.start()
+        lease.start(after=self._stopping)
         return lease
 
     def _expanded(self, config: McpServerConfig) -> bytes | None:

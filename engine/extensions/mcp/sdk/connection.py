@@ -110,7 +110,8 @@ class Connection:
 
     async def _pages(self, fetch: Callable[..., Awaitable[Any]], kind: str) -> list[Any]:
         found: list[Any] = []
-        cursor, seen = None, set()
+        seen: set[str | None] = set()
+        cursor = None
         while cursor not in seen and len(found) <= _MAX_LISTED:
             seen.add(cursor)
             page = await fetch(cursor=cursor)

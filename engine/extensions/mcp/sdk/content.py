@@ -31,7 +31,7 @@ def tool_output(result: types.CallToolResult, refuses: Refuses) -> Output:
     parts = [_part(block, refuses) for block in result.content]
     data = result.structured_content
     if data is not None and not _repeats(data, parts):
-        parts.append(json.dumps(data, ensure_ascii=False))
+        parts.append(_without_media(json.dumps(data, ensure_ascii=False), result.content))
     text, images, files = _sorted(parts)
     empty = "(see the attached media)" if images or files else "(no output)"
     return Output(text or empty, bool(result.is_error), images, files)
@@ -79,6 +79,19 @@ def _repeats(data: object, parts: list[Part]) -> bool:
                 if part in same or json.loads(part) in same:
                     return True
     return False
+
+
+def _without_media(text: str, blocks: Iterable[types.ContentBlock]) -> str:
+    """Some servers repeat their media there, which would fill the context with base64."""
+    for block in blocks:
+        match block:
+            case (
+                types.ImageContent(data=encoded)
+                | types.AudioContent(data=encoded)
+                | types.EmbeddedResource(resource=types.BlobResourceContents(blob=encoded))
+            ) if encoded:
+                text = text.replace(f'"{encoded}"', '"(media)"')
+    return text
 
 
 def _sorted(parts: Iterable[Part]) -> tuple[str, tuple[Image, ...], tuple[Attachment, ...]]:

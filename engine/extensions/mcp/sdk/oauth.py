@@ -7,7 +7,7 @@ import sys
 import webbrowser
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from mcp.client.auth import OAuthClientProvider
 from mcp.shared.auth import (
@@ -104,7 +104,8 @@ class _Login:
 
 
 def _query(url: str) -> dict[str, str]:
-    return dict(parse_qsl(url.rpartition("?")[2] if "#" in url else urlsplit(url).query))
+    # Not `urlsplit`: some login pages keep their query behind a `#`.
+    return dict(parse_qsl(url.partition("?")[2]))
 
 
 def _metadata(redirect: str) -> OAuthClientMetadata:
