@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from pytest_textual_snapshot import SVGImageExtension
 
 from kit.fake_model import FakeModel
+from kit.sessions import Driver
 
 SNAPSHOTS = Path(__file__).parent.parent / "snapshots"
 SVGImageExtension.dirname = classmethod(
@@ -19,7 +21,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch, nobody_home):
     """An empty TILLER_HOME, with none of the developer's keys in reach."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
@@ -27,7 +29,32 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("TILLER_HOME", str(folder))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    for name in ("OLLAMA_HOST", "LLAMA_CPP_HOST"):
+        monkeypatch.setenv(name, nobody_home)
     return folder
+
+
+@pytest.fixture(scope="session")
+def nobody_home():
+    """The address of a port that the tests own, and on which nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.fixture
+async def chat(serve, project):
+    """Opens sessions on scripted servers: `session = await chat(["First reply."])`."""
+    drivers = []
+
+    async def start(script, **launch):
+        server = script if isinstance(script, FakeModel) else serve(script)
+        drivers.append(await Driver(server, **{"cwd": project, **launch}).start())
+        return drivers[-1]
+
+    yield start
+    for driver in drivers:
+        await driver.end()
 
 
 @pytest.fixture

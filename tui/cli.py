@@ -4,12 +4,15 @@ import gc
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from importlib import import_module
 
 from engine.errors import UsageError
 from tui.options import SUBCOMMANDS, chat_parser
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
+
+FrontEnd = Callable[..., int]
 
 
 def main(argv: list[str]) -> int:
@@ -43,26 +46,40 @@ def _run(argv: list[str]) -> int:
         return run_one_shot(flags)
     if flags.output_format:
         raise UsageError("--output-format is for -p. Add -p TEXT, or leave it out.")
-    return _chat(flags)
-
-
-def _chat(flags: Namespace) -> int:
+    if flags.plain or os.environ.get("TERM") == "dumb":
+        return _chat(flags, _line_mode)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise UsageError("The chat needs a terminal. For pipes and scripts, use: tiller -p TEXT")
+        raise UsageError(
+            "The chat needs a terminal. For pipes and scripts, use -p TEXT or --plain."
+        )
     from tui.terminal.modes import early_raw_mode
 
     with early_raw_mode():
-        from engine.protocol.views import ClientMeta
-        from engine.session.opening import open_session
-        from tui.launching import launch_from
+        return _chat(flags, _full_screen)
 
-        actor = open_session(launch_from(flags, interactive=True))
-        from tui.app.main import run_chat
 
-        return run_chat(
-            actor.link(ClientMeta("tui")),
-            actor.session.workspace.config,
-            prompt=" ".join(flags.prompt) or None,
-            pick_session=flags.resume == "",
-            fork=flags.fork,
-        )
+def _chat(flags: Namespace, front_end: Callable[[], FrontEnd]) -> int:
+    from engine.protocol.views import ClientMeta
+    from engine.session.opening import open_session
+    from tui.launching import launch_from
+
+    actor = open_session(launch_from(flags, interactive=True))
+    return front_end()(
+        actor.link(ClientMeta("chat" if flags.plain else "tui")),
+        actor.session.workspace.config,
+        prompt=" ".join(flags.prompt) or None,
+        pick_session=flags.resume == "",
+        fork=flags.fork,
+    )
+
+
+def _line_mode() -> FrontEnd:
+    from tui.line.main import run_line
+
+    return run_line
+
+
+def _full_screen() -> FrontEnd:
+    from tui.app.main import run_chat
+
+    return run_chat

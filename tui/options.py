@@ -8,6 +8,7 @@ from engine.version import __version__
 SUBCOMMANDS = {
     "sessions": "list stored sessions, or search their text",
     "export": "write a session as Markdown, HTML or JSONL",
+    "doctor": "check the set-up, and say how to fix it",
 }
 _MODES = ("ask", "edit", "plan", "dontask", "bypass")
 
@@ -71,6 +72,7 @@ def chat_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("prompt", nargs="*", metavar="PROMPT", help="the first message")
     add_session_flags(parser)
+    add("--plain", action="store_true", help="line mode, for screen readers and simple terminals")
     add(
         "-p",
         "--print",

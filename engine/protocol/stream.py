@@ -94,7 +94,7 @@ class Failed(BaseStream, tag="error"):
 
 
 # What a model produces while it writes.
-Delta = Thinking | Text | ToolUseStart | ToolUseDelta | Retrying
+Delta = Thinking | Text | ToolUseStart | ToolUseDelta | Retrying | Notice
 
 StreamPayload = (
     Delta
@@ -103,7 +103,6 @@ StreamPayload = (
     | ToolResultReady
     | MessageHistory
     | UsageReport
-    | Notice
     | SteeringDelivered
     | Done
     | Failed

@@ -13,7 +13,15 @@ from pathlib import Path
 import msgspec
 
 from engine.protocol.items import Block, TextBlock, ThinkingBlock
-from engine.protocol.stream import Delta, Retrying, Text, Thinking, ToolResultDelta, ToolUseDelta
+from engine.protocol.stream import (
+    Delta,
+    Notice,
+    Retrying,
+    Text,
+    Thinking,
+    ToolResultDelta,
+    ToolUseDelta,
+)
 
 KEPT_OUTPUT = 20_000  # characters of each running command
 MAX_JOURNALED_OUTPUT = 1_000_000
@@ -33,7 +41,7 @@ class Live:
                 self.outputs[piece.id] = output[-KEPT_OUTPUT:]
             elif isinstance(piece, Retrying):
                 self._deltas.clear()
-            else:
+            elif not isinstance(piece, Notice):
                 self._deltas.append(piece)
 
     def deltas(self) -> list[Delta]:

@@ -15,7 +15,7 @@ def recover(session: Session) -> None:
     state, calls = session.state, session.state.history.open_calls
     unanswered = {call.id for call in calls} - state.finished.keys() - state.started
     waiting = [entry for entry in state.prompts.values() if call_behind(entry) in unanswered]
-    if waiting:
+    if waiting and session.launch.interactive:
         for call in calls:
             if call.id in state.started and call.id not in state.finished:
                 unknown = interruptions.unfinished_result(session, call, crashed=True)

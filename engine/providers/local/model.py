@@ -179,7 +179,7 @@ class LocalModel:
                 f"The chat template of {self._path.name} has no tool support, so this model can "
                 "chat but cannot read, edit or run anything. Choose another with /model for that."
             )
-            emit([notice])  # type: ignore[list-item]
+            emit([notice])
         try:
             return await server.client.complete(self._fit(request, server), emit)
         except ContextOverflow:

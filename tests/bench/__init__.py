@@ -1,0 +1,1 @@
+"""Benchmarks. `make bench NAME=race` runs one; docs/performance.md has the method."""

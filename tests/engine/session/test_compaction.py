@@ -1,0 +1,159 @@
+import threading
+
+import pytest
+
+from engine.protocol import commands as c
+from engine.protocol import entries as e
+from engine.protocol import events as ev
+from engine.protocol import queries as q
+from engine.protocol import settings as s
+from engine.protocol import stream
+from engine.protocol.items import Todo
+from engine.session import compaction
+from kit.sessions import WIRES, texts, until
+from kit.steps import HttpError, Reasoning, Stall, Text, ToolCall
+
+LONG = "lorem ipsum " * 400
+TOO_LONG = [HttpError(400, "This model's maximum context length is 8000 tokens.")]
+
+
+def summarising(request):
+    return not request.body.get("tools")
+
+
+def model(summary="The summary.", replies=(), limit=None):
+    replies = list(replies)
+
+    def script(request):
+        if limit and len(request.raw) > limit:
+            return TOO_LONG
+        if summarising(request):
+            return summary() if callable(summary) else summary
+        return replies.pop(0) if replies else [Reasoning("Hm."), Text(LONG)]
+
+    return script
+
+
+async def talk(session, turns):
+    for number in range(turns):
+        await session.say(f"message {number}")
+
+
+@pytest.mark.parametrize("wire", WIRES)
+async def test_it_compacts_before_the_window_fills(chat, wire):
+    session = await chat(model(), model=wire)
+    session.send(c.Set(1, s.ContextWindow(8000)))
+    await talk(session, 12)
+    assert {each.source for each in session.all(ev.CompactionStarted)} == {"auto"}
+    assert max(len(request.raw) for request in session.requests) < 8000 * 4
+    assert not session.all(stream.Failed) and session.requests[-1].mentions("The summary.")
+    shown = (await session.query(q.DisplayTailQuery()))["entries"]
+    assert all(f"'message {number}'" in str(shown) for number in range(12))
+
+
+async def test_rules_goal_and_todos_outlive_a_forgetful_summary(chat, project):
+    (project / "AGENTS.md").write_text("Never use tabs.")
+    session = await chat(model(summary="Stuff happened."))
+    await session.say("the goal")
+    todos = [Todo(f"step {n}", "completed" if n < 3 else "pending") for n in range(5)]
+    await talk(session, 2)
+    await session.do(c.SetTodos(tuple(todos)), c.Compact("the parser"))
+    assert session.requests[-1].mentions("the parser")
+    await session.say("go on")
+    request = next(each for each in session.requests if each.mentions("go on"))
+    for text in ("Never use tabs.", "the goal", "message 1", "[x] step 2", "[ ] step 3"):
+        assert request.mentions(text)
+    assert not request.mentions("message 0")
+
+
+async def test_an_oversized_result_is_summarised_until_it_fits(chat, project):
+    (project / "big").write_text("a line of text in a big file\n" * 1000)
+    script = model(replies=[[ToolCall("read", {"path": "big"})], "It fits."], limit=20_000)
+    session = await chat(script)
+    await session.say("read it")
+    assert [each.source for each in session.all(ev.CompactionStarted)] == ["overflow"]
+    assert session.all(stream.Done) == [stream.Done("It fits.")]
+
+
+async def test_a_history_larger_than_the_window_is_summarised_in_pieces(chat):
+    session = await chat(model())
+    await talk(session, 10)
+    session.server.script = model(limit=12_000)
+    await session.do(c.Compact())
+    assert session.all(ev.CompactionApplied)
+    read = [each for each in session.requests if summarising(each) and len(each.raw) <= 12_000]
+    assert all(any(each.mentions(f"message {n}") for each in read) for n in range(7))
+
+
+async def test_what_can_never_fit_is_named(chat):
+    session = await chat(model(limit=1000))
+    await session.say("hi")
+    assert "largest part is the tools" in session.all(stream.Failed)[0].message
+    assert len(session.requests) == 1 and not session.entries(e.Compacted)
+
+
+async def test_a_failed_manual_summary_changes_nothing(chat):
+    session = await chat(model(summary=[HttpError(400, "no")]))
+    await talk(session, 3)
+    before = list(session.items)
+    await session.do(c.Compact(), c.Submit("queued"))
+    assert session.all(ev.CompactionFailed) and session.items[: len(before)] == before
+    assert [text for _, text in texts(session.requests[-1])].count("queued") == 1
+
+
+@pytest.mark.parametrize(("summary", "tries"), [([HttpError(400, "no")], 2), ([Stall(60)], 1)])
+async def test_a_failed_automatic_summary_uses_the_floor(chat, monkeypatch, summary, tries):
+    monkeypatch.setattr(compaction, "TIME_LIMIT", 1 if tries == 1 else 120)
+    session = await chat(model(summary=summary))
+    await talk(session, 5)
+    await session.do(c.Set(1, s.ContextWindow(8000)), c.Submit("more"))
+    assert [each.degraded for each in session.entries(e.Compacted)] == [True]
+    assert sum(map(summarising, session.requests)) == tries
+    assert session.requests[-1].mentions("was dropped") and len(session.all(stream.Done)) == 6
+
+
+async def test_text_typed_around_a_summary_arrives_once_and_in_order(chat):
+    release = threading.Event()
+    session = await chat(model(summary=lambda: release.wait(30) and "The summary."))
+    await talk(session, 5)
+    session.send(c.Set(1, s.ContextWindow(8000)), c.Submit("just before"))
+    await session.next(ev.CompactionStarted)
+    await session.settle(c.Submit("during"), c.SetDraft("half typed"))
+    assert session.all(ev.Steered) == [ev.Steered("during", delivered=False)]
+    assert session.entries(e.MessageQueued)
+    release.set()
+    await session.next(ev.Idle)
+    assert [text for _, text in texts(session.requests[-1])][-2:] == ["just before", "during"]
+    assert session.actor.session.draft == "half typed"
+
+
+async def test_a_summary_can_be_cancelled(chat):
+    session = await chat(model(summary=[Stall(60)]))
+    await talk(session, 3)
+    session.send(c.Compact(), c.Submit("waiting"))
+    await until(lambda: summarising(session.requests[-1]))
+    await session.do(c.Cancel())
+    assert session.all(ev.CompactionCancelled) and not session.entries(e.Compacted)
+    assert session.all(ev.Dequeued) == [ev.Dequeued("waiting")]
+
+
+async def test_a_resumed_session_sends_what_it_would_have_sent(chat):
+    first = await chat(model(), model="anthropic/fake-model")
+    for _ in range(3):
+        await talk(first, 2)
+        await first.do(c.Compact())
+    await first.settle(c.SetTodos((Todo("changed", "completed"),)))
+    copy = await chat(first.server, resume=first.id, fork=True, model="anthropic/fake-model")
+    await first.say("next")
+    await copy.say("next")
+    assert len(first.entries(e.Compacted)) == 3 and copy.state.todos == first.state.todos
+    assert first.requests[-1].body == first.requests[-2].body
+
+
+async def test_the_context_report_adds_up(chat, project):
+    (project / "AGENTS.md").write_text("A rule. " * 100)
+    session = await chat(model(replies=[[ToolCall("read", {"path": "AGENTS.md"})]]))
+    await session.say("go")
+    parts = (await session.query(q.ContextReportQuery()))["parts"]
+    used = (await session.query(q.ContextAssessmentQuery()))["tokens"]
+    assert all(parts.values()) and sum(parts.values()) == pytest.approx(used, abs=3)

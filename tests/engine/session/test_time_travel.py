@@ -1,0 +1,140 @@
+from engine.log import files
+from engine.protocol import commands as c
+from engine.protocol import entries as e
+from engine.protocol import events as ev
+from engine.protocol import queries as q
+from kit.sessions import texts, until
+from kit.steps import ToolCall
+
+
+def write(path, content):
+    return [ToolCall("write", {"path": path, "content": content})]
+
+
+def said(session):
+    return [item.text for item in session.items[1:] if getattr(item, "typed", False)]
+
+
+async def points(session):
+    return {point["text"]: point for point in await session.query(q.TreeQuery())}
+
+
+async def rewind(session, text, **how):
+    await session.settle(c.Rewind((await points(session))[text]["entry_id"], **how))
+    assert not session.all(ev.Refusal)
+
+
+async def two_changes(chat, project, *more):
+    (project / ".gitignore").write_text("*.local\n")
+    shell = [ToolCall("bash", {"command": "echo two > a; echo new > b"})]
+    script = [write("a", "one"), "Wrote.", [*shell, *write("c.local", "ignored")], "Ran.", *more]
+    session = await chat(script, mode="bypass")
+    await session.say("first")
+    await session.say("second")
+    return session
+
+
+def contents(project):
+    return {p.name: p.read_text().strip() for p in project.iterdir() if p.name != ".gitignore"}
+
+
+async def test_rewind_restores_conversation_and_files_and_can_be_undone(chat, project):
+    session = await two_changes(chat, project)
+    before, items = contents(project), list(session.items)
+    await until(lambda: len(session.entries(e.FilesSaved)) == 6)
+    entry_id = (await points(session))["second"]["entry_id"]
+    preview = await session.query(q.RestorePreviewQuery(entry_id))
+    actions = {each["path"]: each["action"] for each in preview}
+    assert actions == {"a": "restore", "b": "delete", "c.local": "delete"}
+    await rewind(session, "second", files=True)
+    assert contents(project) == {"a": "one"} and said(session) == ["first"]
+    assert session.all(ev.Dequeued) == [ev.Dequeued("second")]
+    await session.end()
+    resumed = await chat(session.server, resume=session.id)
+    await resumed.settle(c.UndoRewind())
+    assert contents(project) == before and resumed.items == items
+
+
+async def test_conversation_or_files_alone(chat, project):
+    session = await two_changes(chat, project)
+    await rewind(session, "first", conversation=False, files=True)
+    assert contents(project) == {} and said(session) == ["first", "second"]
+    await session.settle(c.UndoRewind())
+    await rewind(session, "second")
+    assert contents(project)["a"] == "two" and said(session) == ["first"]
+
+
+async def test_the_users_own_edits_are_kept_unless_they_say_otherwise(chat, project):
+    session = await two_changes(chat, project)
+    await until(lambda: len(session.entries(e.FilesSaved)) == 6)
+    (project / "a").write_text("mine")
+    (project / "other").write_text("also mine")
+    await rewind(session, "second", files=True)
+    assert contents(project) == {"a": "mine", "other": "also mine"}
+    assert "edited them: a." in session.all(ev.SystemNotice)[-1].text
+    await rewind(session, "second", files=True, overwrite=True)
+    assert contents(project) == {"a": "one", "other": "also mine"}
+
+
+async def test_the_tree_leads_back_to_an_abandoned_branch_with_its_files(chat, project):
+    session = await two_changes(chat, project, write("a", "three"), "Other way.", "On.")
+    abandoned = contents(project)
+    await rewind(session, "second", files=True)
+    await session.say("instead")
+    tree = await points(session)
+    assert tree["second"]["parent_id"] == tree["instead"]["parent_id"] == tree["first"]["entry_id"]
+    assert [point["current"] for point in tree.values()] == [True, False, True]
+    await rewind(session, "second", after=True, files=True)
+    assert contents(project) == abandoned
+    await session.say("more")
+    assert said(session) == ["first", "second", "more"]
+    assert not session.requests[-1].mentions("instead")
+    assert (await points(session))["more"]["parent_id"] == tree["second"]["entry_id"]
+
+
+async def test_a_point_before_a_compaction_comes_back_whole(chat):
+    session = await chat(lambda r: "reply " * 300 if r.body.get("tools") else "The summary.")
+    for text in ("one", "two", "three", "four"):
+        await session.say(text)
+    await session.do(c.Compact())
+    await rewind(session, "three")
+    await session.say("again")
+    sent = [text for role, text in texts(session.requests[-1]) if role == "user"]
+    assert sent == ["one", "two", "again"]
+
+
+async def test_the_abandoned_branch_can_leave_a_summary(chat):
+    session = await chat(["A.", "B.", "B went badly.", "C."])
+    await session.say("a")
+    await session.say("b")
+    await rewind(session, "b", summarise=True)
+    await until(lambda: session.entries(e.Superseded))
+    await session.say("c")
+    assert not session.requests[2].body.get("tools")
+    assert session.requests[3].mentions("B went badly.")
+
+
+async def test_retry_answers_the_last_prompt_again(chat):
+    session = await chat(["Poor.", "Better."])
+    await session.say("question")
+    await session.do(c.Retry())
+    assert session.requests[0].body == session.requests[1].body
+    assert [point["reply"] for point in await session.query(q.TreeQuery())] == ["Poor.", "Better."]
+
+
+async def test_fork_leaves_the_parent_untouched_and_can_rewind_into_it(chat, project):
+    session = await two_changes(chat, project)
+    await until(lambda: len(session.entries(e.FilesSaved)) == 6)
+    await session.settle(c.Rename("parent"))
+    parent = files.log_path(session.id)
+    before = parent.read_bytes()
+    await session.settle(c.Fork())
+    assert session.id != parent.stem and session.state.name is None
+    await rewind(session, "second", files=True)
+    assert contents(project) == {"a": "one"} and parent.read_bytes() == before
+
+
+async def test_diff_shows_the_sessions_changes_outside_a_repository(chat, project):
+    session = await two_changes(chat, project)
+    await until(lambda: len(session.entries(e.FilesSaved)) == 6)
+    assert "+two" in (await session.run("diff"))["text"]

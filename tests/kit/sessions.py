@@ -1,0 +1,137 @@
+"""Drives a real session through its commands and events."""
+
+import asyncio
+import os
+import shutil
+import sys
+from itertools import count
+from pathlib import Path
+
+from engine.log import files
+from engine.log.replay import Lineage
+from engine.protocol import commands as c
+from engine.protocol import events as ev
+from engine.protocol.queries import StatusQuery
+from engine.protocol.views import ClientMeta
+from engine.session.launch import Launch
+from engine.session.opening import open_session
+
+MODEL = "openai-chat/fake-model"
+WIRES = [MODEL, "openai/fake-model", "anthropic/fake-model"]
+TILLER = str(Path(sys.executable).with_name("tiller"))
+PATIENCE = 30
+_ids = count(1)
+
+
+async def until(condition):
+    async with asyncio.timeout(PATIENCE):
+        while not (value := condition()):
+            await asyncio.sleep(0.005)
+    return value
+
+
+def texts(request):
+    """The role and text of each message in a Chat Completions request, after the system's."""
+    return [(m["role"], m.get("content") or "") for m in request.body["messages"][1:]]
+
+
+def last_text(request):
+    return texts(request)[-1][1]
+
+
+class Driver:
+    def __init__(self, server, **launch):
+        keys = {"OPENAI_API_KEY": "test-key", "ANTHROPIC_API_KEY": "test-key"}
+        defaults = {"model": MODEL, "base_url": server.url, "environ": {**os.environ, **keys}}
+        self.server, self.launch = server, Launch(**defaults | launch)
+        self.events, self.envelopes = [], []
+        self._seen = 0
+
+    async def start(self):
+        self.actor = open_session(self.launch)
+        self.link = self.actor.link(ClientMeta("test"))
+        self._tasks = [asyncio.create_task(self.link.run()), asyncio.create_task(self._listen())]
+        self.snapshot = (await self.next(ev.Attached)).snapshot
+        return self
+
+    async def _listen(self):
+        async for envelope in self.link:
+            event = envelope.event
+            self.envelopes.append(envelope)
+            self.events.append(event.event if isinstance(event, ev.Stream) else event)
+
+    @property
+    def id(self):
+        return self.actor.session.log.id
+
+    @property
+    def state(self):
+        return self.actor.session.state
+
+    @property
+    def items(self):
+        return self.state.history.items
+
+    @property
+    def requests(self):
+        return self.server.requests
+
+    def entries(self, kind=object):
+        payloads = (entry.payload for entry, _ in Lineage(self.id).entries())
+        return [payload for payload in payloads if isinstance(payload, kind)]
+
+    def all(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def send(self, *commands):
+        for command in commands:
+            self.link.send(command)
+
+    async def next(self, kind, where=lambda _: True):
+        """The next such event after the one that was last waited for."""
+
+        def find():
+            for index in range(self._seen, len(self.events)):
+                if isinstance(event := self.events[index], kind) and where(event):
+                    self._seen = index + 1
+                    return [event]
+
+        return (await until(find))[0]
+
+    async def do(self, *commands):
+        """Send, and wait until the session is idle again."""
+        self._seen = len(self.events)
+        self.send(*commands)
+        await self.next(ev.Idle)
+
+    async def say(self, text):
+        await self.do(c.Submit(text))
+
+    async def query(self, query):
+        return await self._result(lambda number: c.Query(number, query))
+
+    async def run(self, name, arg=""):
+        return await self._result(lambda number: c.EngineCommand(number, name, arg))
+
+    async def settle(self, *commands):
+        """Send, and wait until the session has dealt with them."""
+        self.send(*commands)
+        await self.query(StatusQuery())
+
+    async def _result(self, make):
+        self.send(make(number := next(_ids)))
+        found = await until(lambda: [e for e in self.all(ev.QueryResult) if e.id == number])
+        return found[0].value
+
+    async def end(self):
+        if not self._tasks[0].done():
+            self.send(c.End())
+            await asyncio.gather(*self._tasks)
+
+    async def crash(self):
+        """Leave on disk what a kill at this instant would have left."""
+        folder = files.log_path(self.id).parent
+        kept = shutil.copytree(folder, folder.with_name("at-the-kill"))
+        await self.end()
+        shutil.rmtree(folder)
+        Path(kept).rename(folder)
