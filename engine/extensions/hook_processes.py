@@ -98,7 +98,7 @@ class HookProcesses:
                 os.kill(pid, signal.SIGKILL)
         with suppress(TimeoutError):
             await asyncio.wait_for(output.exited.wait(), _DRAIN_SECONDS)
-        self._tell_reaper("exited", session)
+        self._tell_reaper("over", session)
         transport.close()
 
     def _start_reaper(self) -> None:

@@ -74,7 +74,7 @@ class Hooks:
         start = result.content.encode(errors="replace")[:RESULT_BYTES].decode(errors="ignore")
 
         def fields(hook: HookConfig) -> Fields:
-            found = self._call_fields(hook, call) | {"result": start}
+            found: Fields = self._call_fields(hook, call) | {"result": start}
             if _is_claude(hook):
                 found["tool_response"] = calls.tool_response(found["tool_input"], result.content)
             return found

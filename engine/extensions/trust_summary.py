@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from engine.config.mcp import McpServerConfig
@@ -13,9 +13,13 @@ from engine.extensions.settings import FileSettings
 def summarize(project: Layer, cwd: Path) -> str:
     """Empty if nothing would run or apply."""
     sections = {os.path.relpath(path, cwd): _settings(s) for path, s in project.settings.items()}
-    for name, plugin in project.plugins.items():
-        sections[f"Plugin {name}"] = plugin.describe() or ["runs nothing"]
-    named = {"skills": project.skills, "commands": project.commands, "agents": project.agents}
+    plugins = project.plugins.values()
+    sections["Plugins"] = [line for plugin in plugins for line in plugin.describe()]
+    named: dict[str, Collection[str]] = {
+        "skills": project.skills,
+        "commands": project.commands,
+        "agents": project.agents,
+    }
     sections["Prompts for the model"] = [f"{k}: {', '.join(v)}" for k, v in named.items() if v]
     sections["To be fixed first"] = [str(error) for error in project.errors]
     return "\n\n".join(_section(title, lines) for title, lines in sections.items() if lines)
