@@ -1,0 +1,139 @@
+"""A plugin's long-lived process: started in the background, and again on use after a crash."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from engine import paths
+from engine.errors import TillerError
+from engine.extensions.plugins.manifest import ExtensionSpec, Plugin
+from engine.extensions.plugins.replies import DriverStart, Initialized, OfferedTool
+from engine.extensions.plugins.rpc import Peer
+
+T = TypeVar("T")
+
+PROTOCOL_VERSION = 1
+START_SECONDS = 10.0
+_SHUTDOWN_SECONDS = 1.0
+_KEPT_LOG_BYTES = 1_000_000
+
+
+class ExtensionTimeout(TillerError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """What the plugins of a session share."""
+
+    cwd: Path
+    environ: Mapping[str, str]
+    on_change: Callable[[], None]
+    on_notification: Callable[[str, str, Any], None]
+    on_notice: Callable[[str], None]
+
+    def environ_for(self, plugin: Plugin) -> dict[str, str]:
+        return {**self.environ, "TILLER_PROJECT_DIR": str(self.cwd), "PWD": str(plugin.folder)}
+
+
+class Extension:
+    def __init__(self, plugin: Plugin, spec: ExtensionSpec, surroundings: Surroundings) -> None:
+        self.plugin, self.spec = plugin, spec
+        self.tools: tuple[OfferedTool, ...] = ()  # kept through a crash, so requests stay the same
+        self.driver: DriverStart | None = None  # the run that the current process started
+        self.ready = asyncio.Event()  # the current process has started, or failed to
+        self._around = surroundings
+        self._lives: set[asyncio.Task[None]] = set()
+        self._closed = False
+        self._peer = self._start()
+
+    async def request(
+        self, method: str, params: dict[str, Any], shape: type[T], timeout: float
+    ) -> T:
+        return await self._ask(await self.started(), method, params, shape, timeout)
+
+    async def started(self) -> Peer:
+        if self._peer.failure and not self._closed:
+            self._peer = self._start()
+        peer = self._peer
+        await self.ready.wait()
+        if peer.failure:
+            raise TillerError(peer.failure)
+        return peer
+
+    async def aclose(self) -> None:
+        self._closed = True
+        if self.ready.is_set():
+            with suppress(TillerError, TimeoutError):
+                await self._peer.request("shutdown", {}, _SHUTDOWN_SECONDS)
+        self._peer.fail("was stopped")
+        await asyncio.shield(asyncio.gather(*self._lives))
+
+    def _start(self) -> Peer:
+        name, around = self.plugin.name, self._around
+        log = paths.cache_dir() / "plugins" / f"{name}.log"
+        peer = Peer(name, log, partial(around.on_notification, name), around.on_notice)
+        self.ready, self.driver = asyncio.Event(), None
+        life = asyncio.create_task(self._live(peer, log, self.ready))
+        self._lives.add(life)
+        life.add_done_callback(self._lives.discard)
+        return peer
+
+    async def _live(self, peer: Peer, log: Path, ready: asyncio.Event) -> None:
+        argv = (self.spec.command, *self.spec.args)
+        try:
+            await asyncio.to_thread(_prepare_log, log)
+            await peer.child.start(argv, self.plugin.folder, self._around.environ_for(self.plugin))
+            await asyncio.gather(self._initialize(peer, ready), peer.until_failed())
+        except (TillerError, OSError) as error:
+            peer.fail(f"could not start: {str(error).rstrip('.')}")
+        finally:
+            ready.set()
+            if peer is self._peer:
+                self.driver = None
+            if peer.failure and not self._closed:
+                self._around.on_notice(f"{peer.failure} It starts again when it is next used.")
+            await peer.child.stop()
+
+    async def _initialize(self, peer: Peer, ready: asyncio.Event) -> None:
+        params = {
+            "protocol_version": PROTOCOL_VERSION,
+            "cwd": os.fsencode(self._around.cwd).decode(errors="replace"),
+            "permissions": self.spec.permissions,
+        }
+        tools = (await self._ask(peer, "initialize", params, Initialized, START_SECONDS)).tools
+        if tools and "tools.register" not in self.spec.permissions:
+            self._around.on_notice(
+                f"The tools of the plugin {self.plugin.name} are left out: "
+                "its plugin.json lacks the permission `tools.register`."
+            )
+        elif tools != self.tools:
+            self.tools = tools
+            self._around.on_change()
+        ready.set()
+
+    async def _ask(
+        self, peer: Peer, method: str, params: dict[str, Any], shape: type[T], timeout: float
+    ) -> T:
+        who = f"The plugin {self.plugin.name}"
+        try:
+            result = await peer.request(method, params, timeout)
+            return msgspec.convert({} if result is None else result, shape)
+        except TimeoutError:
+            raise ExtensionTimeout(f"{who} did not answer {method} in {timeout:g} s.") from None
+        except msgspec.ValidationError as error:
+            raise TillerError(f"{who} gave a bad reply to {method}: {error}.") from None
+
+
+def _prepare_log(log: Path) -> None:
+    paths.make_private(log.parent)
+    log.touch(0o600)
+    if log.stat().st_size > _KEPT_LOG_BYTES:
+        os.truncate(log, 0)

@@ -1,0 +1,120 @@
+"""JSON-RPC 2.0 with one run of an extension's process, a message to a line."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from engine.errors import TillerError
+from engine.extensions.plugins.child import Child
+
+MAX_LINE_BYTES = 16_000_000
+_QUOTED_CHARS = 1000
+
+
+class _Fault(Struct, frozen=True):
+    message: str = "no reason given"
+
+
+class _Message(Struct, frozen=True):
+    id: int | str | None = None
+    method: str | None = None
+    params: Any = None
+    result: Any = None
+    error: _Fault | None = None
+
+
+class Peer:
+    def __init__(
+        self,
+        name: str,
+        log: Path,
+        on_notification: Callable[[str, Any], None],
+        on_notice: Callable[[str], None],
+    ) -> None:
+        self.child = Child(self._feed, log)
+        self.failure: str | None = None  # why it takes no more requests
+        self._name, self._log = name, log
+        self._on_notification, self._on_notice = on_notification, on_notice
+        self._ids = itertools.count(1)
+        self._pending: dict[int | str | None, asyncio.Future[_Message | None]] = {}
+        self._partial = bytearray()
+        self._told_of_noise = False
+        self._failed = asyncio.Event()
+
+    async def request(self, method: str, params: dict[str, Any], timeout: float) -> Any:
+        """Raises TillerError, or TimeoutError."""
+        if self.failure:
+            raise TillerError(self.failure)
+        id = next(self._ids)
+        self._pending[id] = answered = asyncio.get_running_loop().create_future()
+        try:
+            self._send(id=id, method=method, params=params)
+            async with asyncio.timeout(timeout):
+                reply = await answered
+        except (asyncio.CancelledError, TimeoutError):
+            self._send(method="cancel", params={"id": id})
+            raise
+        finally:
+            del self._pending[id]
+        if reply is None:
+            raise TillerError(self.failure)
+        if reply.error:
+            raise TillerError(f"The plugin {self._name}: {reply.error.message[:_QUOTED_CHARS]}")
+        return reply.result
+
+    def fail(self, what: str) -> None:
+        """End every pending request at once."""
+        self.failure = self.failure or f"The plugin {self._name} {what}. Its log is {self._log}."
+        self._failed.set()
+        for answered in self._pending.values():
+            if not answered.done():
+                answered.set_result(None)
+
+    async def until_failed(self) -> None:
+        async def watch() -> None:
+            self.fail(f"exited with status {await self.child.wait()}")
+
+        watching = asyncio.create_task(watch())
+        try:
+            await self._failed.wait()
+        finally:
+            watching.cancel()
+
+    def _send(self, **fields: Any) -> None:
+        self.child.write(msgspec.json.encode({"jsonrpc": "2.0", **fields}) + b"\n")
+
+    def _feed(self, data: bytes) -> None:
+        for piece in data.splitlines(keepends=True):
+            if self.failure:
+                return
+            self._partial += piece
+            if len(self._partial) > MAX_LINE_BYTES:
+                self.fail(f"sent a line of over {MAX_LINE_BYTES:,} bytes")
+            elif piece.endswith(b"\n"):
+                line, self._partial = self._partial.removeprefix(b"\xef\xbb\xbf"), bytearray()
+                if not line.isspace():
+                    self._receive(line)
+
+    def _receive(self, line: bytearray) -> None:
+        try:
+            message = msgspec.json.decode(line, type=_Message)
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            if not self._told_of_noise:
+                self._told_of_noise = True
+                self._on_notice(
+                    f"The plugin {self._name} wrote a line that is not JSON-RPC ({error}). "
+                    "Such lines are skipped: it should log to stderr."
+                )
+            return
+        if message.method is None:
+            if (answered := self._pending.get(message.id)) and not answered.done():
+                answered.set_result(message)
+        elif message.id is None:
+            self._on_notification(message.method, message.params)
+        else:
+            self._send(id=message.id, error={"code": -32601, "message": "Method not found"})

@@ -1,0 +1,52 @@
+"""An extension's tool, as the model and the permission rules see it."""
+
+import re
+import zlib
+from typing import Any
+
+import msgspec
+
+from engine.extensions.plugins.extension import Extension
+from engine.extensions.plugins.replies import OfferedTool, ToolReply
+from engine.protocol.items import ToolSpec
+from engine.tools.tool import Context, Output, Preview, Tool
+from engine.tools.verdicts import RunOptions
+
+CALL_SECONDS = 600.0
+_LONGEST_NAME = 64
+
+Input = dict[str, Any]
+
+
+def tool_name(plugin: str, tool: str) -> str:
+    """Legal on every wire. A name that has to change gets a checksum, so that it stays distinct."""
+    name = f"plugin__{plugin}__{tool}"
+    legal = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if legal == name and len(name) <= _LONGEST_NAME and name.count("__") == 2:
+        return name
+    checksum = zlib.crc32(f"{plugin}:{tool}".encode())
+    return f"{legal[: _LONGEST_NAME - 9]}_{checksum:08x}"
+
+
+class ExtensionTool(Tool[Input]):
+    def __init__(self, extension: Extension, offered: OfferedTool) -> None:
+        self.name = tool_name(extension.plugin.name, offered.name)
+        self._label = f"{extension.plugin.name}:{offered.name}"
+        self.description = offered.description or self._label
+        self._extension, self._offered = extension, offered
+
+    def spec(self, compact: bool) -> ToolSpec:
+        schema = {"type": "object", "properties": {}} | self._offered.input_schema
+        return ToolSpec(self.name, self.description, schema)
+
+    def parse(self, raw: Input) -> Input:
+        return raw
+
+    def preview(self, args: Input, context: Context) -> Preview:
+        shown = msgspec.json.format(msgspec.json.encode(args)).decode()
+        return Preview(f"Use the plugin tool {self._label}", command=shown if args else None)
+
+    async def run(self, args: Input, context: Context, options: RunOptions) -> Output:
+        params = {"name": self._offered.name, "input": args}
+        reply = await self._extension.request("tool.call", params, ToolReply, CALL_SECONDS)
+        return Output(reply.content, reply.is_error)
