@@ -1,0 +1,34 @@
+"""HTML on stdin to Markdown on stdout. Arguments: seconds allowed, the page's URL, its charset.
+
+A process of its own can be stopped mid-way, and keeps a slow page from taking the screen's time.
+"""
+
+import signal
+import sys
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from bs4 import BeautifulSoup
+from markdownify import ATX, MarkdownConverter
+
+_UNREAD = "script, style, noscript, template, svg, iframe, nav, [hidden], img[src^='data:']"
+
+
+def to_markdown(html: bytes, url: str, charset: str | None) -> str:
+    page = BeautifulSoup(html, "html.parser", from_encoding=charset)
+    for tag in page.select(_UNREAD):
+        tag.extract()
+    for name in ("href", "src"):
+        for tag in page.select(f"[{name}]"):
+            with suppress(ValueError):
+                tag[name] = urljoin(url, str(tag[name]))
+    converter = MarkdownConverter(heading_style=ATX, escape_underscores=False)
+    return converter.convert_soup(page).strip()
+
+
+if __name__ == "__main__":
+    seconds, url, charset = sys.argv[1:]
+    signal.alarm(int(seconds))  # ends this process even if Tiller has been killed
+    sys.setrecursionlimit(20_000)  # each unclosed tag nests the rest of the page
+    markdown = to_markdown(sys.stdin.buffer.read(), url, charset or None)
+    sys.stdout.buffer.write(markdown.encode(errors="replace"))
