@@ -37,6 +37,7 @@ class ProviderConfig(Section):
     api_key_env: str | None = None
     strict_alternation: bool = False
     keep_alive: bool = True
+    web_search: bool | None = None  # by default, only at the vendor's own address
     first_token_timeout: Seconds = 600
     idle_timeout: Seconds = 300
     extra_body: dict[str, Any] = field(default_factory=dict)

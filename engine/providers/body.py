@@ -43,7 +43,10 @@ class BodyBuilder:
 
     def build(self, request: Request) -> Body:
         wire, options = self.wire, self.wire.endpoint.options
-        rules = Rules(bool(request.tools), wire.media_in_results, options.strict_alternation)
+        searcher = wire.endpoint.provider if request.tools and wire.traits.searches else None
+        rules = Rules(
+            bool(request.tools), wire.media_in_results, options.strict_alternation, searcher
+        )
         system, messages = repair(request.items, rules)
         self._set_preamble(system, tuple(request.tools))
         self._set_messages(messages)

@@ -5,7 +5,10 @@ import contextlib
 import importlib
 import json
 import ssl
+import time
+from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 
@@ -47,17 +50,32 @@ class Connection:
                 importlib.import_module(module)
 
     async def stream(
-        self, path: str, headers: dict[str, str], body: bytes, parser: Parser, emit: Emit
+        self,
+        path: str,
+        headers: dict[str, str],
+        body: bytes,
+        parser: Parser,
+        emit: Emit,
+        on_http: Callable[[str], None] | None,
     ) -> None:
         """POST, and read the reply into the parser's draft. Raises `Failure` unless it is whole."""
         pump = Pump(parser, emit, self._endpoint.options)
         url = self._endpoint.base_url + path
         headers = headers | {"content-type": "application/json"}
+        began, answered = time.monotonic(), False
+
+        def report(status: object) -> None:
+            if on_http:
+                elapsed = (time.monotonic() - began) * 1000
+                on_http(f"POST {urlsplit(url).path} {status} {elapsed:.0f} ms")
+
         try:
             async with (
                 pump.deadline,
                 self._client.stream("POST", url, headers=headers, content=body) as response,
             ):
+                answered = True
+                report(response.status_code)
                 self._notice_server(response)
                 await _check(response)
                 await pump.run(response.aiter_bytes())
@@ -70,6 +88,9 @@ class Connection:
             failure = Failure("not_found", str(error))
         except (httpx2.HTTPError, ssl.SSLError):
             failure = Failure("passing", "the connection broke before the reply ended")
+        finally:
+            if not answered:
+                report("unanswered")
         if parser.draft.stop is None:
             raise failure
 

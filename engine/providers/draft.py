@@ -18,7 +18,7 @@ from engine.protocol.items import (
     ToolUseBlock,
     Usage,
 )
-from engine.protocol.stream import Delta, Text, Thinking, ToolUseDelta, ToolUseStart
+from engine.protocol.stream import Delta, Notice, Text, Thinking, ToolUseDelta, ToolUseStart
 from engine.providers.model import Reply
 from engine.providers.repair import LEGAL_ID
 from engine.providers.text import well_formed, well_formed_json
@@ -77,6 +77,10 @@ class Draft:
             part.pieces.append(piece)
             self._unsent.append((part, piece))
 
+    def tell(self, text: str) -> None:
+        """Show the user something that is no part of the reply."""
+        self._unsent.append((Part("opaque"), text))
+
     def take_deltas(self) -> list[Delta]:
         """What was written since the last call, with neighbouring pieces merged."""
         deltas: list[Delta] = []
@@ -87,6 +91,8 @@ class Draft:
                     deltas.append(ToolUseStart(part.id, part.name))
                 if text:
                     deltas.append(ToolUseDelta(part.id, text))
+            elif part.kind == "opaque":
+                deltas.append(Notice(text))
             else:
                 deltas.append(Text(text) if part.kind == "text" else Thinking(text))
             part.announced = True

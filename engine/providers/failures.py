@@ -18,6 +18,7 @@ Cause = Literal[
     "not_found",
     "reasoning",  # the replayed reasoning was refused
     "images",
+    "search",  # the web search tool, or what it left in the history
     "refused",
 ]
 
@@ -35,6 +36,7 @@ _REASONING = re.compile(
     r"|without its required|reasoning_content.{0,80}(unsupported|not permitted)"
 )
 _IMAGES = re.compile(r"image.*(not supported|only supported)|not support.*image|not.*multimodal")
+_SEARCH = re.compile(r"web.?search|server_tool_use|search_result|encrypted_index")
 _NOT_FOUND = re.compile(r"model_not_found|not a valid model")
 
 
@@ -90,6 +92,8 @@ def _cause(status: int | None, whole: str) -> Cause:
         return "reasoning"
     if _IMAGES.search(whole):
         return "images"
+    if status in (None, 400, 403, 404, 422) and _SEARCH.search(whole):
+        return "search"
     if status == 404 or _NOT_FOUND.search(whole):
         return "not_found"
     if status is None:

@@ -152,7 +152,8 @@ class HttpModel:
         connection = await self._connect()
         wire, body = self._bodies.wire, self._bodies.build(request)
         draft = Draft(self._endpoint.provider, request.items)
-        await connection.stream(wire.path, self._headers(key), body.data, wire.parser(draft), emit)
+        headers, parser = self._headers(key), wire.parser(draft)
+        await connection.stream(wire.path, headers, body.data, parser, emit, request.on_http)
         self._open_until = time.monotonic() + _STAYS_OPEN
         reply = draft.finish(body.binding)
         if reply.stop == "end" and not reply.item.calls and not reply.item.text.strip():
@@ -172,6 +173,10 @@ class HttpModel:
             case "images" if wire.traits.images:
                 # Otherwise one picture in the history would end the session.
                 self._bodies = BodyBuilder(replace(wire, traits=replace(wire.traits, images=False)))
+                return True
+            case "search" if wire.traits.searches and request.tools:
+                traits = replace(wire.traits, searches=False)
+                self._bodies = BodyBuilder(replace(wire, traits=traits))
                 return True
         return False
 

@@ -43,6 +43,7 @@ class Request:
     reasoning: str = "default"
     retries: int = 3
     max_tokens: int | None = None
+    on_http: Callable[[str], None] | None = None  # told "POST /v1/messages 200 143 ms", no more
 
 
 @dataclass(frozen=True, slots=True)

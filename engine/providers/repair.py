@@ -21,13 +21,14 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
+from engine.providers.search import CALL, RESULT, is_paused, repair_searches, search_kind
 from engine.providers.text import encode_json
 
 Message = UserItem | AssistantItem | ToolResultsItem
 
 LEGAL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 _LEGAL_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
-_CONTINUE = UserItem("Continue.")
+CONTINUE = UserItem("Continue.")
 _BRIDGE = AssistantItem((TextBlock("Noted."),))
 _NO_RESULT = "This call was interrupted, and its outcome is unknown."
 
@@ -39,15 +40,16 @@ class Rules:
     has_tools: bool = True
     media_in_results: bool = True
     strict_alternation: bool = False
+    searcher: str | None = None  # the provider, if its web search is on offer
 
 
 def repair(items: Sequence[Item], rules: Rules) -> tuple[str, list[Message]]:
-    """The system text, and messages that start and end on the user's side."""
+    """The system text, and messages that start on the user's side, and end there or in a pause."""
     start = next(
         (n for n, item in enumerate(items) if not isinstance(item, SystemItem)), len(items)
     )
     system = [item.text for item in items[:start] if isinstance(item, SystemItem)]
-    messages = _pair_calls(_drop_empty(items[start:]))
+    messages = _pair_calls(_drop_empty(repair_searches(items[start:], rules.searcher)))
     if not rules.has_tools:
         messages = map(_calls_as_text, messages)
     if not rules.media_in_results:
@@ -83,7 +85,7 @@ def _drop_empty(items: Iterable[Item]) -> Iterator[Message]:
 def _is_output(block: Block) -> bool:
     if isinstance(block, TextBlock):
         return not is_blank(block.text)
-    return isinstance(block, ToolUseBlock)
+    return isinstance(block, ToolUseBlock) or search_kind(block) in (CALL, RESULT)
 
 
 def _with_blocks(item: AssistantItem, blocks: Iterable[Block]) -> AssistantItem:
@@ -173,11 +175,11 @@ def _prompt_every_reply(messages: Iterable[Message]) -> Iterator[Message]:
     for message in messages:
         is_reply = isinstance(message, AssistantItem)
         if is_reply and not prompted:
-            yield _CONTINUE
+            yield CONTINUE
         yield message
-        prompted = not is_reply
+        prompted = not is_reply or is_paused(message)
     if not prompted:
-        yield _CONTINUE
+        yield CONTINUE
 
 
 def _alternate(messages: Iterable[Message]) -> Iterator[Message]:

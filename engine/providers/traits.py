@@ -6,6 +6,7 @@ from typing import get_args
 
 from engine.config.models import Effort, ModelConfig
 from engine.providers.endpoint import Endpoint
+from engine.providers.search import offers_search
 
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -35,6 +36,7 @@ class Traits:
     efforts: tuple[Effort, ...] = ("none", *_COMMON)
     reasons: bool = False  # known to reason, so summaries can be asked for at the default level
     budgeted: bool = False  # takes a thinking budget in tokens instead of an effort
+    searches: bool = False  # is offered its provider's web search
 
     def effort(self, level: str) -> Effort | None:
         """The nearest level that the model has. None leaves the choice to the server."""
@@ -65,4 +67,5 @@ def traits_of(endpoint: Endpoint, model_id: str, config: ModelConfig) -> Traits:
         efforts=("none", *_COMMON) if efforts is None else efforts,
         reasons=bool(efforts),
         budgeted=bool(re.match(_BUDGETED, name)),
+        searches=offers_search(endpoint),
     )

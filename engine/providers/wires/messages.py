@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -22,9 +23,11 @@ from engine.protocol.items import (
 from engine.providers.draft import Draft, Part, Stop
 from engine.providers.failures import from_error
 from engine.providers.model import Request
-from engine.providers.repair import Message
+from engine.providers.repair import CONTINUE, Message
+from engine.providers.search import CALL, RESULT, is_paused, search_kind, searched_for
 from engine.providers.traits import PDF
 from engine.providers.wires.base import Json, Parser, Wire, count, only_text
+from engine.providers.wires.citations import Citations
 
 _STOPS: dict[str, Stop] = {
     "max_tokens": "length",
@@ -33,6 +36,7 @@ _STOPS: dict[str, Stop] = {
     "pause_turn": "pause",
 }
 _CACHED = {"cache_control": {"type": "ephemeral"}}
+_WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 8}
 _MAX_TOKENS = 32_000
 _BUDGETS = {"low": 2_048, "medium": 8_192, "high": 16_384}
 _SMALLEST_BUDGET = 1_024
@@ -42,6 +46,8 @@ class MessagesParser(Parser):
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._parts: dict[int, Part] = {}
+        self._search_inputs: dict[Part, str] = {}
+        self._citations = Citations()
 
     def on_event(self, event: Json) -> None:
         match event.get("type"):
@@ -49,12 +55,16 @@ class MessagesParser(Parser):
                 self._on_delta(self._parts[event["index"]], event["delta"])
             case "content_block_start":
                 self._parts[event["index"]] = self._open(event["content_block"])
+            case "content_block_stop" if event.get("index") in self._parts:
+                self._close(self._parts[event["index"]])
             case "message_start":
                 self._count(event["message"].get("usage"))
             case "message_delta":
                 self._count(event.get("usage"))
                 if reason := event["delta"].get("stop_reason"):
                     self.draft.stop = _STOPS.get(reason, "end")
+                    if sources := self._citations.settle():
+                        self.draft.tell(f"Sources: {' '.join(sources)}")
                 if reason == "schema_enforcement_failed":
                     self.draft.calls_problem = "The arguments did not match the tool's schema."
             case "message_stop":
@@ -68,7 +78,11 @@ class MessagesParser(Parser):
             part = draft.open_call(block.get("id") or "", block["name"])
             if block.get("input"):
                 draft.write(part, json.dumps(block["input"]))
-        elif kind in ("text", "thinking"):
+        elif kind == "text":
+            part = draft.current("text")
+            self._citations.begin(part, block.get("citations") or ())
+            draft.write(part, block.get("text"))
+        elif kind == "thinking":
             part = draft.open(kind)
             draft.write(part, block.get(kind))
             if block.get("signature"):
@@ -81,8 +95,23 @@ class MessagesParser(Parser):
     def _on_delta(self, part: Part, delta: Json) -> None:
         if signature := delta.get("signature"):
             part.opaque["signature"] = part.opaque.get("signature", "") + signature
-        elif part.kind != "opaque":
+        elif citation := delta.get("citation"):
+            self._citations.add(part, citation)
+        elif part.kind == "opaque":
+            inputs = self._search_inputs
+            inputs[part] = inputs.get(part, "") + delta.get("partial_json", "")
+        else:
             self.draft.write(part, delta.get("partial_json" if part.kind == "call" else part.kind))
+
+    def _close(self, part: Part) -> None:
+        block = part.opaque
+        if block.get("type") == CALL:
+            # Input that the output limit cut off has no result, so it is never replayed.
+            with suppress(ValueError):
+                block["input"] = json.loads(self._search_inputs.get(part, ""))
+            self.draft.tell(searched_for([block.get("input", {}).get("query")]))
+        elif block.get("type") == RESULT and isinstance(error := block.get("content"), dict):
+            self.draft.tell(f"The web search failed: {error.get('error_code')}")
 
     def _count(self, usage: Json | None) -> None:
         """Each count is a running total, and may be left out of later events."""
@@ -113,7 +142,8 @@ class Messages(Wire):
         return fields
 
     def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
-        fields: Json = {"tools": tools} if tools else {}
+        own = [_WEB_SEARCH] if self.traits.searches else []
+        fields: Json = {"tools": [*tools, *own]} if tools else {}
         if system:
             # Marked too, so that it stays cached across compactions and sessions.
             fields["system"] = [{"type": "text", "text": system, **_CACHED}]
@@ -126,8 +156,11 @@ class Messages(Wire):
             case ToolResultsItem():
                 return [{"role": "user", "content": list(map(self._result, message.results))}]
             case AssistantItem():
-                blocks = (self._block(block, with_reasoning) for block in message.blocks)
-                return [{"role": "assistant", "content": [block for block in blocks if block]}]
+                blocks = [b for each in message.blocks for b in self._blocks(each, with_reasoning)]
+                reply = [{"role": "assistant", "content": blocks}] if blocks else []
+                # Without its searches, a paused reply is one that needs a prompt after it.
+                void = is_paused(message) and not with_reasoning
+                return reply + self.messages(CONTINUE, False) if void else reply
 
     def _result(self, result: ToolResult) -> Json:
         parts = list(self.content(result))
@@ -135,8 +168,14 @@ class Messages(Wire):
         block: Json = {"type": "tool_result", "tool_use_id": result.tool_use_id, "content": content}
         return block | {"is_error": True} if result.is_error else block
 
-    def _block(self, block: Block, with_reasoning: bool) -> Json | None:
+    def _blocks(self, block: Block, with_reasoning: bool) -> list[Json]:
         own = self.own(block) if with_reasoning else {}
+        if "cited" in own:
+            return list(own["cited"])
+        single = self._block(block, own)
+        return [single] if single else []
+
+    def _block(self, block: Block, own: Json) -> Json | None:
         match block:
             case TextBlock():
                 return {"type": "text", "text": block.text}
@@ -153,7 +192,7 @@ class Messages(Wire):
                     "thinking": block.thinking,
                     "signature": own["signature"],
                 }
-        return own if own.get("type") == "redacted_thinking" else None
+        return own if own.get("type") == "redacted_thinking" or search_kind(block) else None
 
 
 def _part(part: str | Attachment) -> Json:

@@ -17,6 +17,7 @@ from engine.providers.draft import Draft, Part
 from engine.providers.failures import from_error
 from engine.providers.model import Request
 from engine.providers.repair import Message
+from engine.providers.search import WHOLE, search_kind, searched_for
 from engine.providers.text import encode_json
 from engine.providers.traits import PDF
 from engine.providers.wires.base import Json, Parser, Wire, data_url, only_text, openai_usage
@@ -71,12 +72,22 @@ class ResponsesParser(Parser):
                 part = self.draft.open("thinking")
             case "message":
                 part = self.draft.open("text")
+            case kind if kind == WHOLE:
+                part = self.draft.open("opaque")
             case _:
                 return None
         self._parts[self._key(event)] = part
         return part
 
     def _close(self, part: Part, item: Json) -> None:
+        if part.kind == "opaque":
+            part.opaque.update(item)
+            self.draft.tell(_search_notice(item))
+            return
+        if notes := [
+            n for piece in item.get("content") or () for n in piece.get("annotations") or ()
+        ]:
+            part.opaque["annotations"] = notes
         if not part.pieces:  # it came whole, with no deltas
             pieces = item.get("summary") or item.get("content") or ()
             text = "\n\n".join(piece.get("text", "") for piece in pieces)
@@ -112,7 +123,8 @@ class Responses(Wire):
         return fields
 
     def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
-        fields: Json = {"tools": [_tool(tool) for tool in tools]} if tools else {}
+        own = [{"type": "web_search"}] if self.traits.searches else []
+        fields: Json = {"tools": [*map(_tool, tools), *own]} if tools else {}
         return fields | ({"instructions": system} if system else {}), []
 
     def messages(self, message: Message, with_reasoning: bool) -> list[Json]:
@@ -122,7 +134,10 @@ class Responses(Wire):
             case ToolResultsItem():
                 return [self._output(result) for result in message.results]
             case AssistantItem():
-                sealed = any("encrypted_content" in self.own(block) for block in message.blocks)
+                sealed = any(
+                    search_kind(block) or "encrypted_content" in self.own(block)
+                    for block in message.blocks
+                )
                 items = (self._item(block, with_reasoning and sealed) for block in message.blocks)
                 return [item for item in items if item]
 
@@ -139,13 +154,24 @@ class Responses(Wire):
             case TextBlock():
                 item: Json = {"type": "message", "role": "assistant", "content": block.text}
                 if tie:
-                    text = {"type": "output_text", "text": block.text, "annotations": []}
+                    notes = own.get("annotations", [])
+                    text = {"type": "output_text", "text": block.text, "annotations": notes}
                     item |= {"content": [text], "status": "completed", **tie}
                 return item | {"phase": own["phase"]} if "phase" in own else item
             case ToolUseBlock():
                 call = {"name": block.name, "arguments": encode_json(block.input).decode()}
                 return {"type": "function_call", "call_id": block.id, **call, **tie}
-        return own if with_reasoning and "encrypted_content" in own else None
+        replayable = "encrypted_content" in own or search_kind(block)
+        return own if with_reasoning and replayable else None
+
+
+def _search_notice(item: Json) -> str:
+    action = item.get("action") or {}
+    if item.get("status") == "failed":
+        return "The web search failed"
+    if url := action.get("url"):
+        return f"Read {url}"
+    return searched_for(action.get("queries") or [action.get("query")])
 
 
 def _tool(tool: ToolSpec) -> Json:

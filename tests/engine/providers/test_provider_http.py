@@ -222,3 +222,12 @@ async def test_warming_opens_the_connection_that_requests_use(connect, keep_aliv
     await client.ask(UserItem("Again"))
     assert client.server.connections == used
     assert "authorization" not in client.sent.headers
+
+
+async def test_each_attempt_is_reported_without_its_content(connect, wire):
+    lines = []
+    client = connect(wire, [[HttpError(529)], [Stall(30)], "Fine."], first_token_timeout=1)
+    await client.ask(on_http=lines.append)
+    assert [line.split()[:3] + line.split()[4:] for line in lines] == [
+        ["POST", client.sent.path, status, "ms"] for status in ("529", "unanswered", "200")
+    ]
