@@ -17,7 +17,7 @@ from engine.tools import reaper
 MAX_OUTPUT_BYTES = 2_000_000
 _DRAIN_SECONDS = 0.2
 # The command starts after a first line of input, which is sent once the reaper knows of it.
-_GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@"', "sh")
+_GATE = ("/bin/sh", "-c", f'export {reaper.MARK}=$PPID.$$; read -r _ && exec "$@"', "sh")
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,9 @@ class HookProcesses:
     def _start_reaper(self) -> None:
         if self._reaper is None or self._reaper.poll() is not None:
             self._reaper = subprocess.Popen(
-                [*paths.PYTHON, "-S", reaper.__file__],
+                [*paths.PYTHON, "-S", reaper.__file__, str(os.getpid())],
                 cwd="/",
+                env={name: value for name, value in os.environ.items() if name != reaper.MARK},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -31,11 +31,14 @@ def instruction_file(folder: Path) -> Path | None:
 
 
 def load_instructions(
-    cwd: Path, environ: Mapping[str, str] = os.environ, *, trust: bool = False
+    cwd: Path, environ: Mapping[str, str] | None = None, *, trust: bool = False
 ) -> tuple[list[Instructions], list[str]]:
-    """The instructions that apply in a folder, the most general first, and warnings."""
-    reader = _Reader(cwd, environ, trust)
-    if path := _global_file(reader.home):
+    """The instructions that apply in a folder, the most general first, and warnings.
+
+    The user's global file is left out unless `environ` says where their home is.
+    """
+    reader = _Reader(cwd, environ or os.environ, trust)
+    if environ and (path := _global_file(reader.home)):
         reader.add(path, confined=False)
     for folder in reader.folders or [real(cwd)]:
         reader.add_folder(folder)

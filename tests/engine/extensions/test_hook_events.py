@@ -129,6 +129,19 @@ async def test_the_end_kills_hooks_and_what_they_left_behind(own, project):
     await until(lambda: not reaper.members(session, False) and not reaper.members(left, True))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="found through /proc")
+async def test_the_end_kills_a_child_that_left_the_session(own, project):
+    hooks = own(
+        "stop",
+        "setsid sh -c 'echo $$ > new; mv new pid; exec sleep 600' & until [ -e pid ]; do sleep 0.01; done",
+    )
+    await hooks.stop("done", again=False)
+    escaped = await started(project)
+    assert reaper.members(escaped, False)
+    await hooks.end_session(0)
+    await until(lambda: not reaper.members(escaped, False))
+
+
 async def test_no_hook_survives_kill_9(project, environ, home):
     code = (
         "import asyncio, os, pathlib, sys\n"
