@@ -133,7 +133,8 @@ async def test_the_end_kills_hooks_and_what_they_left_behind(own, project):
 async def test_the_end_kills_a_child_that_left_the_session(own, project):
     hooks = own(
         "stop",
-        "setsid sh -c 'echo $$ > new; mv new pid; exec sleep 600' & until [ -e pid ]; do sleep 0.01; done",
+        "setsid sh -c 'echo $$ > new; mv new pid; exec sleep 600' & "
+        "until [ -e pid ]; do sleep 0.01; done",
     )
     await hooks.stop("done", again=False)
     escaped = await started(project)
