@@ -43,7 +43,13 @@ class Uses(Struct, frozen=True):
     subject: str = ""
 
 
-Need = Reads | Writes | Runs | Unclear | Uses
+class Confirm(Struct, frozen=True):
+    """A human's yes, which no rule or mode can stand in for."""
+
+    why: str
+
+
+Need = Reads | Writes | Runs | Unclear | Uses | Confirm
 
 
 def only_reads(need: Need) -> bool:

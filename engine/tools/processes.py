@@ -3,14 +3,18 @@
 import asyncio
 import os
 import subprocess
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from engine import paths
 from engine.tools import reaper
+from engine.tools.channel import Channel
+from engine.tools.placeholders import Placeholders
 from engine.tools.workspace import Workspace
 
 _UNATTENDED = {
@@ -24,115 +28,205 @@ _UNATTENDED = {
 # These would make a line mean something other than what was reviewed.
 _DROPPED = ("CDPATH", "BASH_ENV", "BASHOPTS", "SHELLOPTS", "GLOBIGNORE", "BASH_FUNC_")
 # The child names itself to the reaper, whose pipe is its stdin, before it runs anything.
-_ANNOUNCE = ("/bin/sh", "-c", 'echo "started $$" >&0; exec "$@" </dev/null', "sh")
-_DRAIN_SECONDS = 0.2
+_ANNOUNCE = f'echo "started $$" >&0; export {reaper.MARK}=$PPID.$$; exec "$@" </dev/null'
+_TAKE_TERMINAL = (*paths.PYTHON, "-S", str(Path(__file__).with_name("terminal.py")))
+
+
+class Confinement(Struct, frozen=True):
+    wrapper: Sequence[str] = ()
+    withheld: frozenset[str] = frozenset()  # names of variables
+    environ: Mapping[str, str] = {}
+    placeholders: Placeholders = field(default_factory=Placeholders)
 
 
 class Exit(Struct, frozen=True):
-    status: int | None  # None after a timeout; negative for a signal
+    status: int | None  # None if it was stopped; negative for a signal
     background: tuple[int, ...] = ()  # these run on until the session ends
-    detached: bool = False  # something left the command's session and still holds its output
+    detached: bool = False  # something that Tiller cannot find still holds the output
 
 
-class _Pipe:
-    """A command's output. It is read to its end, so that no background child blocks on it."""
+class Child:
+    """A command, with all that it starts."""
 
-    def __init__(self, sink: Callable[[bytes], None]) -> None:
-        self.sink = sink
-        self.closed = asyncio.Event()
-        self._read_end, self.write_end = os.pipe()
-        asyncio.get_running_loop().add_reader(self._read_end, self._read)
+    def __init__(
+        self,
+        process: subprocess.Popen[bytes],
+        channel: Channel,
+        placeholders: Placeholders,
+        tell_reaper: Callable[[str], None],
+    ) -> None:
+        self.channel = channel
+        self.over = False  # nothing is left of it that Tiller should stop
+        self._process = process
+        self._placeholders = placeholders
+        self._tell_reaper = tell_reaper
+        self._stopped = False
+        self.ended = asyncio.create_task(self._watch())
 
-    def _read(self) -> None:
-        if data := os.read(self._read_end, 1 << 16):
-            self.sink(data)
-        else:
-            self.close()
+    async def stop(self) -> None:
+        if not self.over:
+            self._stopped = True
+            exited = self._process.returncode is not None
+            await asyncio.to_thread(reaper.stop, {self._process.pid: exited})
+            await self.channel.drain()
+            self._forget()
 
-    async def drain(self) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.closed.wait(), _DRAIN_SECONDS)
+    async def survivors(self) -> list[int]:
+        """What still runs, once the command itself has exited."""
+        left = await asyncio.to_thread(reaper.members, self._process.pid, True)
+        if not left:
+            self._forget()
+        elif not self.over:
+            self._tell_reaper(f"exited {self._process.pid}")
+        return left
 
-    def close(self) -> None:
-        if not self.closed.is_set():
-            asyncio.get_running_loop().remove_reader(self._read_end)
-            os.close(self._read_end)
-            self.closed.set()
+    def set_free(self, output: Path) -> None:
+        """Let it outlive Tiller. `cat` takes over its output, and its placeholders."""
+        if not self.channel.closed.is_set():
+            with output.open("ab") as file:
+                copier = subprocess.Popen(
+                    ["cat"],
+                    cwd="/",
+                    env={"PATH": os.environ.get("PATH", os.defpath)},
+                    stdin=self.channel.near_end,
+                    stdout=file,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=tuple(self._placeholders.locks.values()),
+                    start_new_session=True,
+                )
+            threading.Thread(target=copier.wait, daemon=True).start()
+            self.channel.close()
+        self._tell_reaper(f"over {self._process.pid}")
+        self._tell_reaper = lambda _: None
+
+    def abandon(self) -> None:
+        self.ended.cancel()
+        self.channel.close()
+        self._placeholders.release()
+
+    def _forget(self) -> None:
+        self.over = True
+        self._tell_reaper(f"over {self._process.pid}")
+        self._placeholders.release()
+
+    async def _watch(self) -> Exit:
+        loop, exited = asyncio.get_running_loop(), asyncio.Event()
+
+        def wait() -> None:
+            self._process.wait()
+            with suppress(RuntimeError):  # a kept job outlives the loop
+                loop.call_soon_threadsafe(exited.set)
+
+        # A thread of its own: long commands must not use up the pool that the log writes through.
+        threading.Thread(target=wait, daemon=True).start()
+        await exited.wait()
+        await self.channel.drain()
+        if self._stopped:
+            return Exit(None)
+        left = await self.survivors()
+        detached = not left and not self.channel.closed.is_set()
+        return Exit(self._process.returncode, tuple(left), detached)
 
 
 class Processes:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._reaper: subprocess.Popen[bytes] | None = None
-        self._pipes: list[_Pipe] = []
+        self._children: list[Child] = []
 
-    async def run(self, argv: Sequence[str], sink: Callable[[bytes], None], timeout: float) -> Exit:
-        """Run without stdin or a terminal. `sink` gets stdout and stderr as they come."""
-        pipe = _Pipe(sink)
-        self._pipes = [pipe, *(other for other in self._pipes if not other.closed.is_set())]
+    def start(
+        self,
+        argv: Sequence[str],
+        sink: Callable[[bytes], None],
+        confinement: Confinement | None = None,
+        terminal: tuple[int, int] | None = None,
+    ) -> Child:
+        """`sink` gets stdout and stderr as they come. Without a terminal there is no stdin."""
+        confinement = confinement or Confinement()
+        line = [*confinement.wrapper, *(_TAKE_TERMINAL if terminal else ()), *argv]
+        channel = Channel(sink, terminal)
         try:
-            process = self._spawn(argv, pipe.write_end)
-        finally:
-            os.close(pipe.write_end)
-        try:
-            status = await self._wait(process, timeout)
-            await pipe.drain()
-            left = await asyncio.to_thread(reaper.members, process.pid, True)
-        except asyncio.CancelledError:
-            await asyncio.shield(self._stop(process))
-            await pipe.drain()
+            process = self._spawn(line, channel.far_end, confinement)
+        except BaseException:
+            confinement.placeholders.release()
             raise
         finally:
-            pipe.sink = lambda _: None
-        self._tell_reaper("exited" if left else "over", process.pid)
-        return Exit(status, tuple(left), detached=not left and not pipe.closed.is_set())
+            os.close(channel.far_end)
+        child = Child(process, channel, confinement.placeholders, self._tell_reaper)
+        self._children = [c for c in self._children if not (c.over and c.channel.closed.is_set())]
+        self._children.append(child)
+        return child
+
+    async def run(self, argv: Sequence[str], sink: Callable[[bytes], None], timeout: float) -> Exit:
+        child = self.start(argv, sink)
+        try:
+            return await self.finish(child, timeout) or Exit(None)
+        finally:
+            child.channel.sink = lambda _: None
+
+    async def finish(
+        self, child: Child, timeout: float, leave: asyncio.Future[None] | None = None
+    ) -> Exit | None:
+        """Wait for it; a timeout or cancelling stops it. None if `leave` ended the wait."""
+        awaited: list[asyncio.Future[Any]] = [child.ended, leave] if leave else [child.ended]
+        try:
+            await asyncio.wait(awaited, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            if child.ended.done():
+                await self._look_over_survivors(child)
+                return Exit(None) if child.ended.cancelled() else child.ended.result()
+            if leave and leave.done():
+                return None
+            await child.stop()
+            return Exit(None)
+        except asyncio.CancelledError:
+            await asyncio.shield(child.stop())
+            raise
 
     async def aclose(self) -> None:
         """Stop whatever still runs."""
         if watcher := self._reaper:
             self._reaper = None
             await asyncio.to_thread(watcher.communicate)
-        for pipe in self._pipes:
-            pipe.close()
+        while self._children:
+            self._children.pop().abandon()
 
-    def _spawn(self, argv: Sequence[str], output: int) -> subprocess.Popen[bytes]:
+    async def _look_over_survivors(self, latest: Child) -> None:
+        """The background children of earlier commands may be gone, and their placeholders can."""
+        for child in self._children:
+            if child is not latest and child.ended.done() and not child.over:
+                await child.survivors()
+
+    def _spawn(
+        self, argv: Sequence[str], output: int, confinement: Confinement
+    ) -> subprocess.Popen[bytes]:
         if self._reaper is None or self._reaper.poll() is not None:
             self._reaper = subprocess.Popen(
-                [*paths.PYTHON, "-S", reaper.__file__],
+                [*paths.PYTHON, "-S", reaper.__file__, str(os.getpid())],
                 cwd="/",
+                env={name: value for name, value in os.environ.items() if name != reaper.MARK},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        inherited = self._workspace.environ.items()
-        environ = {name: value for name, value in inherited if not name.startswith(_DROPPED)}
+        for folder in confinement.placeholders.locks:
+            self._tell_reaper(f"placeholder {bytes(folder).hex()}")
+        environ = {
+            name: value
+            for name, value in self._workspace.environ.items()
+            if not name.startswith(_DROPPED) and name not in confinement.withheld
+        }
         return subprocess.Popen(
-            [*_ANNOUNCE, *argv],
+            ["/bin/sh", "-c", _ANNOUNCE, "sh", *argv],
             cwd=self._workspace.cwd,
-            env=environ | _UNATTENDED | {"PWD": str(self._workspace.cwd)},
+            env={**environ, **_UNATTENDED, **confinement.environ, "PWD": str(self._workspace.cwd)},
             stdin=self._reaper.stdin,
             stdout=output,
             stderr=output,
             start_new_session=True,
         )
 
-    async def _wait(self, process: subprocess.Popen[bytes], timeout: float) -> int | None:
-        # A thread of its own: long commands must not use up the pool that the log writes through.
-        waiter = ThreadPoolExecutor(1)
-        exited = asyncio.wrap_future(waiter.submit(process.wait))
-        waiter.shutdown(wait=False)
-        try:
-            return await asyncio.wait_for(exited, timeout)
-        except TimeoutError:
-            await self._stop(process)
-            return None
-
-    async def _stop(self, process: subprocess.Popen[bytes]) -> None:
-        await asyncio.to_thread(reaper.stop, {process.pid: process.returncode is not None})
-        self._tell_reaper("over", process.pid)
-
-    def _tell_reaper(self, event: str, session: int) -> None:
+    def _tell_reaper(self, line: str) -> None:
         if self._reaper and self._reaper.stdin:
             with suppress(BrokenPipeError):
-                os.write(self._reaper.stdin.fileno(), f"{event} {session}\n".encode())
+                os.write(self._reaper.stdin.fileno(), f"{line}\n".encode())

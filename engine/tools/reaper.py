@@ -1,17 +1,22 @@
 """Stops every process that a command started, even once Tiller is dead.
 
 Each command leads a POSIX session. That holds more than its process group does: `timeout` and
-job control start groups of their own. Run as a script, this reads `started ID`, `exited ID` (the
-leader is gone, others are not) and `over ID` from a pipe, which closes however Tiller ends.
+job control start groups of their own. On Linux, a child that leaves the session is known by a
+variable in its environment. Run as a script, this reads `started ID`, `exited ID` (the leader is
+gone, others are not), `over ID` and `placeholder HEX_PATH` from a pipe, which closes however
+Tiller ends.
 """
 
+import fcntl
 import os
 import signal
+import stat
 import sys
 import time
 from contextlib import suppress
 
 GRACE_SECONDS = 1.0
+MARK = "TILLER_COMMAND"  # its value is TILLER_PID.SESSION
 
 
 def _process_ids() -> list[int]:
@@ -28,21 +33,34 @@ def _is_zombie(pid: int) -> bool:
     return False  # elsewhere `getsid` fails for one
 
 
-def members(session: int, leader_exited: bool) -> list[int]:
-    found = []
+def _is_marked(pid: int, mark: bytes) -> bool:
+    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+        return mark in file.read()
+    return False
+
+
+def members(session: int, leader_exited: bool, tiller: int | None = None) -> list[int]:
+    sessions = {}
     for pid in _process_ids():
         with suppress(OSError):
-            if os.getsid(pid) == session and not _is_zombie(pid):
+            sessions[pid] = os.getsid(pid)
+    mark = f"{MARK}={tiller or os.getpid()}.{session}\0".encode()
+    ours = {sessions[pid] for pid in sessions if _is_marked(pid, mark)}
+    found = []
+    for pid, its_session in sessions.items():
+        with suppress(OSError):
+            if (its_session == session or its_session in ours) and not _is_zombie(pid):
                 found.append(pid)
     # A leader that has come back is a stranger who was given the same number.
-    return [] if leader_exited and session in found else found
+    reused = leader_exited and session in found
+    return [pid for pid in found if not (reused and sessions[pid] == session)]
 
 
-def stop(sessions: dict[int, bool]) -> None:
+def stop(sessions: dict[int, bool], tiller: int | None = None) -> None:
     """Terminate, then force. Each session maps to whether its leader has exited."""
     deadline = time.monotonic() + GRACE_SECONDS
     asked: set[int] = set()
-    while left := [pid for session in sessions.items() for pid in members(*session)]:
+    while left := [pid for session in sessions.items() for pid in members(*session, tiller)]:
         late = time.monotonic() - deadline
         for pid in left:
             with suppress(OSError):
@@ -56,16 +74,34 @@ def stop(sessions: dict[int, bool]) -> None:
         time.sleep(0.01)
 
 
-def _watch() -> None:
+def remove_placeholder(folder: str) -> None:
+    """Unless a command still relies on it. One that has been filled becomes an ordinary folder."""
+    with suppress(OSError):
+        lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if (mode := os.fstat(lock).st_mode) & stat.S_ISVTX:
+                os.fchmod(lock, stat.S_IMODE(mode) & ~stat.S_ISVTX)
+                os.rmdir(folder)
+        finally:
+            os.close(lock)
+
+
+def _watch(tiller: int) -> None:
     sessions: dict[int, bool] = {}
+    placeholders = set()
     for line in sys.stdin:
-        event, number = line.split()
-        if event == "over":
-            sessions.pop(int(number), None)
+        event, word = line.split()
+        if event == "placeholder":
+            placeholders.add(os.fsdecode(bytes.fromhex(word)))
+        elif event == "over":
+            sessions.pop(int(word), None)
         else:
-            sessions[int(number)] = event == "exited"
-    stop(sessions)
+            sessions[int(word)] = event == "exited"
+    stop(sessions, tiller)
+    for folder in placeholders:
+        remove_placeholder(folder)
 
 
 if __name__ == "__main__":
-    _watch()
+    _watch(int(sys.argv[1]) if sys.argv[1:] else os.getppid())

@@ -11,8 +11,10 @@ from msgspec import Struct
 from engine.errors import TillerError
 from engine.masking import Masker
 from engine.protocol.items import Attachment, Image, Question, Todo, ToolSpec
+from engine.tools.jobs.table import Jobs
 from engine.tools.needs import Need, Uses
 from engine.tools.processes import Processes
+from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.verdicts import RunOptions
 from engine.tools.workspace import Workspace
 
@@ -34,6 +36,8 @@ class Context(Struct, frozen=True):
     masker: Masker
     processes: Processes
     hidden: Callable[[Path], bool]  # whether a `read` deny rule covers a path free of links
+    sandbox: Sandbox
+    jobs: Jobs
 
 
 class Preview(Struct, frozen=True):
@@ -62,6 +66,7 @@ class Tool(ABC, Generic[A]):
     arguments: type[A]
     brief: str | None = None  # a one-line description; only tools with one reach tiny models
     concurrent = False
+    runs_commands = False  # a rule for all of `bash` binds it too
 
     def spec(self, compact: bool) -> ToolSpec:
         schema = _plain_schema(self.arguments)

@@ -1,28 +1,34 @@
 """A session's tools: what the model is offered, whether a call may run, and running it."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from engine.config.permissions import PermissionsConfig
+from engine.config.sandbox import SandboxConfig
 from engine.errors import TillerError
 from engine.masking import Masker
 from engine.protocol.items import Attachment, Mode, Question, ToolResult, ToolSpec, ToolUseBlock
 from engine.tools.attachments import load_attachment
 from engine.tools.builtin import BUILT_IN
-from engine.tools.needs import only_reads
+from engine.tools.jobs.table import Jobs
+from engine.tools.needs import Reads, Writes, only_reads
 from engine.tools.output import bounded
 from engine.tools.permissions.policy import Concern, Policy, read_denial
 from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.processes import Processes
+from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.tool import Context, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import Allow, Ask, Finished, Reject, RunOptions, Verdict
-from engine.tools.workspace import Workspace
+from engine.tools.workspace import Workspace, real
 
 _DIFF_BYTES = 500_000
 _REASON_BYTES = 1000
 _SUMMARY_CHARS = 120
+_FILE_TOOLS = ("read", "edit", "write", "glob", "grep")
+_DEFAULT_SANDBOX = SandboxConfig()
 
 
 class Toolbox:
@@ -32,15 +38,34 @@ class Toolbox:
         environ: Mapping[str, str],
         permissions: PermissionsConfig,
         add_dirs: Sequence[Path] = (),
+        sandbox: SandboxConfig = _DEFAULT_SANDBOX,
+        secret_names: Sequence[str] = (),
     ) -> None:
         self._workspace = workspace = Workspace(cwd, environ, add_dirs)
         self._rules = Rulebook(workspace, permissions)
-        self._context = Context(workspace, Masker(environ), Processes(workspace), self._hidden)
+        self._sandbox = Sandbox(workspace, sandbox, secret_names)
+        masker, processes = Masker(environ), Processes(workspace)
+        self.jobs = Jobs(masker)
+        self._context = Context(
+            workspace, masker, processes, self._hidden, self._sandbox, self.jobs
+        )
         self._tools = {tool.name: tool for tool in BUILT_IN}
         self._reading: ToolUseBlock | None = None  # the last call reviewed, if it only reads
 
     def set_permissions(self, permissions: PermissionsConfig) -> None:
         self._rules = Rulebook(self._workspace, permissions)
+
+    def set_sandbox(self, config: SandboxConfig) -> None:
+        """For the commands that start from now on."""
+        self._sandbox.configure(config)
+
+    @property
+    def confined(self) -> bool | None:
+        """Whether commands without a human's yes are confined. None until that is known."""
+        return self._sandbox.confined
+
+    async def probe_sandbox(self) -> bool:
+        return await asyncio.to_thread(self._sandbox.probe)
 
     def remember(self, rules: Sequence[str]) -> None:
         """Allow these in this project from now on. Blocking."""
@@ -77,9 +102,21 @@ class Toolbox:
         except (ToolError, ValueError):
             return []
 
-    async def review(self, call: ToolUseBlock, mode: Mode) -> Verdict:
+    def touched(self, call: ToolUseBlock) -> list[Path]:
+        """The files or folders that a call of a file tool names."""
         try:
-            return await asyncio.to_thread(self._review, call, mode)
+            tool, args = self._parse(call)
+            needs = tool.needs(args, self._context) if call.name in _FILE_TOOLS else ()
+            return [real(need.path) for need in needs if isinstance(need, Reads | Writes)]
+        except (ToolError, ValueError):
+            return []
+
+    async def review(
+        self, call: ToolUseBlock, mode: Mode, *, must_ask: str | None = None
+    ) -> Verdict:
+        """`must_ask` is a reason why a human must say yes, whatever allows the call."""
+        try:
+            return await asyncio.to_thread(self._review, call, mode, must_ask)
         except Exception as error:
             return Reject(self._explain(error), denied=False)
 
@@ -101,6 +138,7 @@ class Toolbox:
 
     async def run_user_command(self, command: str, options: RunOptions) -> ToolResult:
         arguments = {"command": command, "timeout": options.settings.bash_max_timeout}
+        options = dataclasses.replace(options, approved=True)  # the user typed it
         return (await self.run(ToolUseBlock("shell", "bash", arguments), options)).result
 
     async def attach(
@@ -119,8 +157,19 @@ class Toolbox:
         except (ToolError, OSError, ValueError) as error:
             raise TillerError(f"Cannot attach {attachment.path}: {self._explain(error)}") from None
 
+    def send_to_background(self) -> bool:
+        """Make the running command a job, if there is one. Its call returns at once."""
+        return self.jobs.send_to_background()
+
+    async def close_shells(self) -> None:
+        await self.jobs.close_shells()
+
     async def aclose(self) -> None:
+        kept = any(row.state == "kept" for row in self.jobs.rows())
+        await self.jobs.aclose()
         await self._context.processes.aclose()
+        if not kept:
+            await asyncio.to_thread(self._sandbox.remove_scratch)
 
     def _parse(self, call: ToolUseBlock) -> tuple[Tool[Any], Any]:
         if call.problem:
@@ -133,12 +182,14 @@ class Toolbox:
         hint = f"Did you mean {near[0]}?" if near else f"The tools are: {', '.join(self._tools)}."
         raise ToolError(f"There is no tool named {call.name!r}. {hint}")
 
-    def _review(self, call: ToolUseBlock, mode: Mode) -> Verdict:
+    def _review(self, call: ToolUseBlock, mode: Mode, must_ask: str | None) -> Verdict:
         tool, args = self._parse(call)
         needs = tool.needs(args, self._context)
         self._reading = call if all(map(only_reads, needs)) else None
+        runs, is_scratch = tool.runs_commands, self._sandbox.is_scratch
+        policy = Policy(self._workspace, self._rules, mode, tool.name, runs, is_scratch)
         # A denial comes before the preview, which would look into a forbidden file.
-        concerns = Policy(self._workspace, self._rules, mode, tool.name).judge(needs)
+        concerns = policy.judge(needs, must_ask)
         if isinstance(concerns, Reject):
             return Reject(self._presentable(concerns.reason, _REASON_BYTES))
         preview = tool.preview(args, self._context)

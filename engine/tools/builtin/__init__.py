@@ -1,4 +1,4 @@
-"""The built-in tools, one to a file."""
+"""The built-in tools."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from engine.tools.builtin.edit import Edit
 from engine.tools.builtin.glob import Glob
 from engine.tools.builtin.grep import Grep
 from engine.tools.builtin.read import Read
+from engine.tools.builtin.shells import ShellEnd, ShellSend, ShellStart
 from engine.tools.builtin.todo_write import TodoWrite
 from engine.tools.builtin.write import Write
 from engine.tools.tool import Tool
@@ -21,4 +22,7 @@ BUILT_IN: tuple[Tool[Any], ...] = (
     Grep(),
     TodoWrite(),
     AskUser(),
+    ShellStart(),
+    ShellSend(),
+    ShellEnd(),
 )

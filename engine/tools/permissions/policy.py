@@ -1,14 +1,14 @@
 """Judges what a call needs: deny rules first, then protected paths, then allow rules and mode."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import assert_never
 
 from msgspec import Struct
 
 from engine.protocol.items import Mode
-from engine.tools.needs import Depth, Need, Reads, Runs, Unclear, Uses, Writes, only_reads
+from engine.tools.needs import Confirm, Depth, Need, Reads, Runs, Unclear, Uses, Writes, only_reads
 from engine.tools.output import spill_dir
 from engine.tools.permissions.protected import protected_why, runs_later
 from engine.tools.permissions.rulebook import Rulebook
@@ -30,12 +30,12 @@ class Concern(Struct, frozen=True):
 
 
 def read_denial(rules: Rulebook, path: Path) -> Rule | None:
-    return _path_denial(rules, "read", path)
+    return _path_rule(rules.deny, "read", path)
 
 
-def _path_denial(rules: Rulebook, access: str, path: Path) -> Rule | None:
+def _path_rule(rules: Sequence[Rule], access: str, path: Path) -> Rule | None:
     names = {Path(os.path.normpath(path)), real(path.parent) / path.name, real(path)}
-    covering = (rule for rule in rules.deny for name in names if rule.covers_path(access, name))
+    covering = (rule for rule in rules for name in names if rule.covers_path(access, name))
     return next(covering, None)
 
 
@@ -55,34 +55,46 @@ class Policy(Struct, frozen=True):
     rules: Rulebook
     mode: Mode
     tool: str
+    runs_commands: bool = False
+    is_scratch: Callable[[Path], bool] = lambda _: False  # in a temporary folder of the sandbox
 
-    def judge(self, needs: Sequence[Need]) -> Reject | list[Concern]:
+    def judge(self, needs: Sequence[Need], must_ask: str | None = None) -> Reject | list[Concern]:
         """No concerns means that the call may run. Blocking."""
-        whole_tool = (r for r in self.rules.deny if r.pattern is None and r.names(self.tool))
-        if rule := next(whole_tool, None) or next(filter(None, map(self._denial, needs)), None):
+        if rule := self._covering(self.rules.deny, needs):
             return Reject(f"Denied by the rule {rule.text}. Do not try to get around it.")
         if self.mode == "plan" and not all(map(only_reads, needs)):
             return Reject("Denied: plan mode only allows reading. Finish by presenting a plan.")
-        concerns = list(dict.fromkeys(filter(None, map(self._concern, needs))))
+        concerns = [Concern(must_ask or "A hook asks.")] if must_ask is not None else []
+        if rule := self._covering(self.rules.ask, needs):
+            concerns.append(Concern(f"The rule {rule.text} always asks."))
+        concerns += dict.fromkeys(filter(None, map(self._concern, needs)))
         if concerns and self.mode == "dontask":
             return Reject(f"Denied: dontask mode asks for no approval. {concerns[0].why}")
         return concerns
 
-    def _denial(self, need: Need) -> Rule | None:
+    @property
+    def _guards(self) -> list[Rule]:
+        return self.rules.deny + self.rules.ask
+
+    def _is_whole_tool(self, rule: Rule) -> bool:
+        as_bash = self.runs_commands and rule.names("bash")
+        return rule.pattern is None and (as_bash or rule.names(self.tool))
+
+    def _covering(self, rules: Sequence[Rule], needs: Sequence[Need]) -> Rule | None:
+        by_need = (self._covering_need(rules, need) for need in needs)
+        return next(filter(self._is_whole_tool, rules), None) or next(filter(None, by_need), None)
+
+    def _covering_need(self, rules: Sequence[Rule], need: Need) -> Rule | None:
         match need:
             case Reads(path):
-                return _path_denial(self.rules, "read", path)
+                return _path_rule(rules, "read", path)
             case Writes(path):
-                return _path_denial(self.rules, "edit", path)
+                return _path_rule(rules, "edit", path)
             case Runs():
                 spellings = [*_spellings(need), (*need.assigns, *need.words)]
-                return next(
-                    (r for r in self.rules.deny if any(map(r.surely_covers, spellings))), None
-                )
+                return next((r for r in rules if any(map(r.surely_covers, spellings))), None)
             case Uses(subject):
-                return next(
-                    (r for r in self.rules.deny if r.covers_subject(self.tool, subject)), None
-                )
+                return next((r for r in rules if r.covers_subject(self.tool, subject)), None)
         return None
 
     def _concern(self, need: Need) -> Concern | None:
@@ -93,10 +105,12 @@ class Policy(Struct, frozen=True):
                 return self._about_writing(need)
             case Runs():
                 return self._about_running(need)
+            case Confirm(why):
+                return Concern(why)
             case Unclear(why, files_only):
                 at_stake = (
                     r.restricts("read") or r.restricts("edit") or (r.words and not files_only)
-                    for r in self.rules.deny
+                    for r in self._guards
                 )
                 if self._unrestricted() and not any(at_stake):
                     return None
@@ -111,8 +125,7 @@ class Policy(Struct, frozen=True):
 
     def _unrestricted(self) -> bool:
         """Whether the mode or a bare rule lets this tool do anything that is not forbidden."""
-        bare = (rule for rule in self.rules.allow if rule.pattern is None)
-        return self.mode == "bypass" or any(rule.names(self.tool) for rule in bare)
+        return self.mode == "bypass" or any(map(self._is_whole_tool, self.rules.allow))
 
     def _allows(self, access: str, path: Path) -> bool:
         target = real(path)
@@ -122,7 +135,7 @@ class Policy(Struct, frozen=True):
         target = real(need.path)
         name = self.workspace.show(target)
         if need.depth != "itself" and self._may_hold_denied(target, need.depth):
-            return Concern(f"A search of {name} may show files that a deny rule covers.")
+            return Concern(f"A search of {name} may show files that a deny or ask rule covers.")
         if self.workspace.holds(target) or target.is_relative_to(real(spill_dir())):
             return None
         if need.by_command or self._allows("read", target):
@@ -131,7 +144,7 @@ class Policy(Struct, frozen=True):
         return Concern(f"{name} is outside the workspace.", rule)
 
     def _may_hold_denied(self, folder: Path, depth: Depth) -> bool:
-        rules = [rule for rule in self.rules.deny if rule.restricts("read")]
+        rules = [rule for rule in self._guards if rule.restricts("read")]
         if not rules:
             return False
         if depth == "project":
@@ -145,7 +158,10 @@ class Policy(Struct, frozen=True):
 
     def _about_writing(self, need: Writes) -> Concern | None:
         name = self.workspace.show(real(need.path))
-        if why := protected_why(need.path, self.workspace):
+        unattended = self.mode == "bypass" and self.runs_commands
+        if why := protected_why(
+            need.path, self.workspace, lambda p: unattended and self.is_scratch(p)
+        ):
             return Concern(why, protected=True)
         if self.mode != "bypass" and runs_later(need.path, self.workspace):
             return Concern(f"Other tools run what {name} holds.")
@@ -155,9 +171,9 @@ class Policy(Struct, frozen=True):
         return Concern(f"No rule allows changing {name}.", rule)
 
     def _about_running(self, need: Runs) -> Concern | None:
-        for rule in self.rules.deny:
-            if any(map(rule.may_cover, _spellings(need))):
-                return Concern(f"`{need.text}` may turn out to match the deny rule {rule.text}.")
+        for rule in self._guards:
+            if any(map(rule.may_cover, _spellings(need))) and not self._covering_need([rule], need):
+                return Concern(f"`{need.text}` may turn out to match the rule {rule.text}.")
         if only_reads(need) or self._unrestricted():
             return None
         if any(rule.surely_covers((*need.assigns, *need.words)) for rule in self.rules.allow):

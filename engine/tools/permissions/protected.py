@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -52,7 +53,9 @@ def _matches(patterns: str, path: Path, workspace: Workspace) -> bool:
     return False
 
 
-def protected_why(path: Path, workspace: Workspace) -> str | None:
+def protected_why(
+    path: Path, workspace: Workspace, is_scratch: Callable[[Path], bool]
+) -> str | None:
     """Why a write to this path asks in every mode."""
     target = real(path)
     name = workspace.show(target)
@@ -64,7 +67,11 @@ def protected_why(path: Path, workspace: Workspace) -> str | None:
     for why, patterns in _PROTECTED.items():
         if _matches(patterns, path, workspace):
             return f"{name} is protected: {why}."
-    return None if workspace.holds(target) else f"{name} is outside the workspace."
+    return (
+        None
+        if workspace.holds(target) or is_scratch(target)
+        else f"{name} is outside the workspace."
+    )
 
 
 def runs_later(path: Path, workspace: Workspace) -> bool:

@@ -12,6 +12,7 @@ class Rulebook:
         self._workspace = workspace
         self._configured = [parse_rule(text, workspace, deny=False) for text in config.allow]
         self.deny = [parse_rule(text, workspace, deny=True) for text in config.deny]
+        self.ask = [parse_rule(text, workspace, deny=True) for text in config.ask]
         self._saved = self._load()
 
     @property
@@ -30,6 +31,7 @@ class Rulebook:
     def describe(self) -> str:
         groups = {
             "Denied": self.deny,
+            "Always asked about": self.ask,
             "Allowed": self._configured,
             "Always allowed in this project": self._saved,
         }

@@ -33,8 +33,8 @@ _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+(\[[@*\d]\])?|[@*#?])(\}|(:?[-+?]|[#%/
 _MOST_FOLDERS = 32
 
 
-def analyse(line: str, workspace: Workspace) -> list[Need]:
-    walk = _Walk(workspace.home, {workspace.cwd}, ())
+def analyse(line: str, workspace: Workspace, folder: Path | None = None) -> list[Need]:
+    walk = _Walk(workspace.home, {folder or workspace.cwd}, ())
     try:
         walk.script(line)
     except RecursionError:

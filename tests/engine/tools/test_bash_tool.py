@@ -55,8 +55,8 @@ async def test_a_background_child_is_reported_and_ends_with_the_session(tools, p
 
 
 @pytest.mark.skipif(not shutil.which("setsid"), reason="needs setsid")
-async def test_a_detached_child_does_not_hold_up_the_call(tools, project):
-    line = "setsid sh -c 'echo $$ > pid; exec sleep 90' & until [ -s pid ]; do :; done"
+async def test_an_untraceable_child_does_not_hold_up_the_call(tools, project):
+    line = "setsid env -i sh -c 'echo $$ > pid; exec sleep 90' & until [ -s pid ]; do :; done"
     result = await tools().run("bash", command=line)
     psutil.Process(int((project / "pid").read_text())).kill()
     assert "detached" in result.content

@@ -139,3 +139,36 @@ async def test_compact_specs_hold_only_required_arguments(tools):
         "write": ["path", "content"],
         "edit": ["path", "old_string", "new_string"],
     }
+
+
+async def test_ask_rules_come_after_deny_and_before_allow_and_the_mode(tools):
+    ask = ["bash(git push *)", "read(notes)", "edit(src/**)", "glob"]
+    driver = tools(["bash", "edit"], ["bash(git push -f *)"], ask=ask)
+    for tool, arguments in [
+        ("bash", {"command": "true && git -C . push"}),
+        ("bash", {"command": "git $verb"}),
+        ("bash", {"command": "cat notes"}),
+        ("write", writing("src/f")),
+        ("glob", {"pattern": "*"}),
+    ]:
+        assert (await driver.review(tool, "bypass", **arguments)).rules == ()
+        assert await driver.outcome(tool, "dontask", **arguments) == "deny"
+    assert await driver.outcome("bash", "bypass", command="git push -f") == "deny"
+    assert await driver.outcome("bash", "bypass", command="git pull") == "allow"
+
+
+async def test_a_hook_can_demand_a_yes_but_not_lift_a_denial(tools):
+    box = tools(deny=["bash(rm *)"]).box
+    listing, removal = (ToolUseBlock("1", "bash", {"command": line}) for line in ("ls", "rm f"))
+    ask = await box.review(listing, "bypass", must_ask="Look first.")
+    assert (ask.why, ask.rules) == ("Look first.", ())
+    assert (await box.review(listing, "dontask", must_ask="Look first.")).denied
+    assert (await box.review(removal, "bypass", must_ask="Look first.")).denied
+
+
+async def test_file_tools_name_what_they_touch(tools, project):
+    box = tools().box
+    assert box.touched(ToolUseBlock("1", "write", writing("a/f"))) == [project / "a/f"]
+    assert box.touched(ToolUseBlock("1", "glob", {"pattern": "a/*.py"})) == [project / "a"]
+    assert box.touched(ToolUseBlock("1", "bash", {"command": "cat a/f"})) == []
+    assert box.touched(ToolUseBlock("1", "read", {})) == []

@@ -1,0 +1,66 @@
+"""Tiller's end of a command's pipe or terminal."""
+
+import asyncio
+import fcntl
+import os
+import struct
+import termios
+from collections.abc import Callable
+from contextlib import suppress
+
+_DRAIN_SECONDS = 0.2
+
+
+class Channel:
+    """It is read to its end, so that no background child blocks on it."""
+
+    def __init__(self, sink: Callable[[bytes], None], size: tuple[int, int] | None) -> None:
+        """With a size, in rows and columns, it is a terminal."""
+        self.sink = sink
+        self.closed = asyncio.Event()
+        self.near_end, self.far_end = os.openpty() if size else os.pipe()
+        if size:
+            fcntl.ioctl(self.far_end, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
+            os.set_blocking(self.near_end, False)
+        self._unsent = b""
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self.near_end, self._read)
+
+    def send(self, data: bytes) -> None:
+        """Type into the terminal, as fast as the program takes it."""
+        if not self.closed.is_set():
+            self._unsent += data
+            self._loop.add_writer(self.near_end, self._write)
+
+    async def drain(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.closed.wait(), _DRAIN_SECONDS)
+
+    def close(self) -> None:
+        if not self.closed.is_set():
+            self._loop.remove_reader(self.near_end)
+            self._loop.remove_writer(self.near_end)
+            os.close(self.near_end)
+            self.closed.set()
+
+    def _read(self) -> None:
+        try:
+            data = os.read(self.near_end, 1 << 16)
+        except BlockingIOError:
+            return
+        except OSError:  # how a terminal ends on Linux
+            data = b""
+        if data:
+            self.sink(data)
+        else:
+            self.close()
+
+    def _write(self) -> None:
+        try:
+            self._unsent = self._unsent[os.write(self.near_end, self._unsent) :]
+        except BlockingIOError:
+            return
+        except OSError:
+            self._unsent = b""
+        if not self._unsent:
+            self._loop.remove_writer(self.near_end)

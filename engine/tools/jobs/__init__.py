@@ -1,0 +1,1 @@
+"""Commands that outlast their call: background jobs and terminal shells."""

@@ -1,0 +1,1 @@
+"""Confines the commands that no human has approved."""
