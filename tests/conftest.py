@@ -22,11 +22,15 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch, nobody_home):
-    """An empty TILLER_HOME, with none of the developer's keys in reach."""
+    """An empty TILLER_HOME, with none of the developer's keys or set-up in reach."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
         if name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN")) or name == "NO_COLOR":
             monkeypatch.delenv(name)
+    monkeypatch.setenv(
+        "HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
+    )
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
     monkeypatch.setenv("TILLER_HOME", str(folder))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     for name in ("OLLAMA_HOST", "LLAMA_CPP_HOST"):

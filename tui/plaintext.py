@@ -17,7 +17,19 @@ _UNSAFE = re.compile(
 )
 
 # The argument that says what a call is about, most telling first.
-_SUBJECT_KEYS = ("command", "pattern", "path", "file_path", "url", "query", "description", "name")
+_SUBJECT_KEYS = (
+    "command",
+    "pattern",
+    "path",
+    "file_path",
+    "url",
+    "query",
+    "description",
+    "name",
+    "prompt",
+    "task",
+    "skill",
+)
 
 
 def printable(text: str) -> str:

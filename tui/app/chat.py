@@ -5,6 +5,7 @@ from typing import Any
 
 from textual import events, on
 from textual.app import App, ComposeResult
+from textual.message import Message
 from textual.screen import Screen
 
 from engine.config.schema import Config
@@ -50,7 +51,7 @@ class ChatApp(App[Any], inherit_bindings=False):
         self.transcript = Transcript(self.palette)
         self.activity = ActivityLine(self.keymap)
         self.todos = TodoPanel()
-        self.composer = Composer(self.keymap, self.palette, _complete_command)
+        self.composer = Composer(self.keymap, self.palette, _complete_command, deliver=self._take)
         self.status = StatusLine(self.keymap)
 
         self.faults = Faults(self)
@@ -104,17 +105,15 @@ class ChatApp(App[Any], inherit_bindings=False):
     def on_resize(self) -> None:
         self.call_after_refresh(self.dialogs.arrange)
 
-    @on(Composer.Submitted)
-    def _submit(self, message: Composer.Submitted) -> None:
-        self.outbox.submit(message.text, message.attachments, follow_up=message.follow_up)
-
-    @on(Composer.CommandRequested)
-    def _send(self, message: Composer.CommandRequested) -> None:
-        self.session.send(message.command)
-
-    @on(Composer.Noticed)
-    def _notice(self, message: Composer.Noticed) -> None:
-        self.frontend.say(message.text, "warning")
+    def _take(self, message: Message) -> None:
+        """Called, not posted: a posted prompt could be overtaken by the Esc that follows it."""
+        match message:
+            case Composer.Submitted():
+                self.outbox.submit(message.text, message.attachments, follow_up=message.follow_up)
+            case Composer.CommandRequested():
+                self.session.send(message.command)
+            case Composer.Noticed():
+                self.frontend.say(message.text, "warning")
 
     @on(Transcript.EarlierWanted)
     def _load_earlier(self) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.errors import TillerError
+from engine.faults import explain
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.commands import End, SetDraft
+from engine.protocol.commands import End
 from engine.protocol.link import Link
 from engine.protocol.views import Conversation, Snapshot
 from tui.app import opening
@@ -38,17 +38,15 @@ class Connection:
             leave()
         elif not self._leave:
             self._leave = leave
-            self._link.send(SetDraft(self._app.composer.text))
+            self._app.composer.save_draft()
             self._link.send(End())
             self._app.set_timer(_END_LIMIT, leave)
 
     async def _run(self) -> None:
         try:
             await asyncio.gather(self._link.run(), self._listen())
-        except TillerError as error:
-            self.failure = str(error)
         except Exception as error:
-            self.failure = self._app.faults.record(error)
+            self.failure = explain(error)
         self._running = False
         (self._leave or self._app.exit)()
 

@@ -2,14 +2,13 @@
 
 import traceback
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from textual.message import Message
 from textual.message_pump import MessagePump
 
-from engine import paths
 from engine.errors import TillerError
+from engine.faults import explain
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
@@ -49,14 +48,4 @@ class Faults:
         place = "".join(traceback.format_tb(error.__traceback__)[-1:])
         if place not in self.seen:
             self.seen[place] = error
-            self._app.frontend.say(f"{self.record(error)} The session goes on.", "error")
-
-    def record(self, error: Exception) -> str:
-        """Write the traceback to a file, and return a sentence that names it."""
-        summary = f"Tiller hit a bug ({type(error).__name__}: {error})."
-        with suppress(OSError):
-            path = paths.make_private(paths.cache_dir()) / "errors.log"
-            with path.open("a", encoding="utf-8", errors="replace") as file:
-                traceback.print_exception(error, file=file)
-            return f"{summary} The details are in {path}."
-        return summary
+            self._app.frontend.say(f"{explain(error)} The session goes on.", "error")

@@ -2,12 +2,9 @@
 
 import asyncio
 import os
-import shlex
-import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.errors import TillerError
 from engine.protocol.views import ContextReport
 from tui.app import theming
 from tui.terminal.driver import driver_of
@@ -64,16 +61,10 @@ class AppFrontend:
             await self.copy(url)
 
     async def edit_file(self, path: Path) -> None:
-        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-        problem = None
-        with self._app.suspend():
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                await asyncio.to_thread(subprocess.check_call, [*shlex.split(editor), str(path)])
-            except (OSError, ValueError, subprocess.CalledProcessError) as error:
-                problem = error
-        if problem:
-            raise TillerError(f"The editor failed: {problem}. Set $EDITOR to one that works.")
+        from tui.composer.outside import suspended
+        from tui.editor import edit_file
+
+        await edit_file(path, suspended(self._app))
 
     def last_reply(self) -> str:
         return self._app.transcript.last_reply()

@@ -16,6 +16,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.worker import Worker
 
+from engine.errors import TillerError
 from engine.protocol.commands import Command, SetDraft
 from engine.protocol.items import Attachment, QueuedMessage
 from themes.schema import Theme
@@ -245,13 +246,14 @@ class Composer(Widget, can_focus=True):
             paint_now(self)
 
     async def _edit_outside(self) -> None:
-        from tui.composer.outside import OutsideError, edit_in_editor
+        from tui.composer.outside import suspended
+        from tui.editor import edit_text
 
         editor = self._prompt.editor
         before = editor.buffer.expanded
         try:
-            text = await edit_in_editor(self.app, before)
-        except OutsideError as error:
+            text = await edit_text(before, suspended(self.app))
+        except TillerError as error:
             self._notice(str(error))
             return
         if editor is self._prompt.editor and editor.buffer.expanded == before:
@@ -262,11 +264,11 @@ class Composer(Widget, can_focus=True):
         self._changed()
 
     async def _attach_clipboard_image(self) -> None:
-        from tui.composer.outside import OutsideError, save_clipboard_image
+        from tui.composer.outside import save_clipboard_image
 
         try:
             self._prompt.attach([str(await save_clipboard_image())])
-        except OutsideError as error:
+        except TillerError as error:
             self._notice(str(error))
         self._changed()
 

@@ -156,7 +156,7 @@ async def test_a_fault_in_a_widget_is_reported_and_the_widget_lives_on(serve, pr
         alive = asyncio.Event()
         chat.app.transcript.post_message(events.Callback(alive.set))
         await chat.until(alive.is_set)
-        assert "ZeroDivisionError" in (home / "cache/errors.log").read_text()
+        assert "ZeroDivisionError" in (home / "errors.log").read_text()
         chat.app.faults.seen.clear()
 
 

@@ -10,7 +10,8 @@ from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN
 from tui.app.dialogs import rows
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
-from tui.composer.outside import OutsideError, edit_in_editor
+from tui.composer.outside import suspended
+from tui.editor import edit_text
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
@@ -50,7 +51,7 @@ class PlanDialog(OptionDialog):
 
     async def _edit(self) -> None:
         try:
-            self._plan = await edit_in_editor(self.chat, self._plan)
-        except OutsideError as error:
+            self._plan = await edit_text(self._plan, suspended(self.chat))
+        except TillerError as error:
             raise TillerError(str(error)) from None
         self.replace_body(Preview(self._plan, "markdown"))

@@ -1,0 +1,43 @@
+"""The user's own editor. The session goes on while it has the terminal."""
+
+import asyncio
+import os
+import shlex
+import tempfile
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from engine.errors import TillerError
+
+
+async def edit_file(path: Path, terminal_handed_over: AbstractAsyncContextManager[object]) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    # Nothing is raised inside, since Textual does not take the terminal back after an exception.
+    async with terminal_handed_over:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            status = await _run([*shlex.split(editor), str(path)])
+            problem = f"The editor {editor!r} ended with an error." if status else None
+        except (OSError, ValueError) as error:
+            problem = (
+                f"Cannot run the editor {editor!r}: {error}. Set $EDITOR to one that you have."
+            )
+    if problem:
+        raise TillerError(problem)
+
+
+async def edit_text(text: str, terminal_handed_over: AbstractAsyncContextManager[object]) -> str:
+    with tempfile.TemporaryDirectory(prefix="tiller-") as folder:
+        path = Path(folder, "prompt.md")
+        path.write_text(text, "utf-8", "replace")
+        await edit_file(path, terminal_handed_over)
+        return path.read_text("utf-8-sig", "replace").removesuffix("\n")
+
+
+async def _run(command: list[str]) -> int:
+    process = await asyncio.create_subprocess_exec(*command)
+    try:
+        return await process.wait()
+    finally:
+        if process.returncode is None:
+            process.terminate()
