@@ -3,7 +3,6 @@
 import asyncio
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,14 @@ from engine.tools.sandbox import mechanisms
 from engine.tools.sandbox.layout import Layout, plan, temporary_folders, user_cache, within
 from engine.tools.workspace import Workspace, real
 
-_OTHER_KEYS = ("ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY")
+_PROVIDER_KEYS = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+)
 _REFUSED_FILE = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy", re.I
 )
@@ -32,7 +38,7 @@ class Sandbox:
         self, workspace: Workspace, config: SandboxConfig, secret_names: Sequence[str]
     ) -> None:
         self._workspace = workspace
-        self._secret_names = secret_names
+        self._withheld = frozenset((*_PROVIDER_KEYS, *secret_names))
         self._temporary = temporary_folders(workspace)
         self._cache = user_cache(workspace)
         self._available: bool | None = None
@@ -79,7 +85,7 @@ class Sandbox:
         placeholders = Placeholders(layout.reserved if reserve else ())
         return Confinement(
             mechanisms.wrapper(mechanism, layout),
-            self._key_names(),
+            self._withheld,
             self._temporary_variables(layout) if mechanism == "Landlock" else {},
             placeholders,
         )
@@ -102,16 +108,12 @@ class Sandbox:
             shutil.rmtree(self._scratch, ignore_errors=True)
             self._scratch = None
 
-    def _key_names(self) -> frozenset[str]:
-        from engine.providers.table import PROVIDERS
-
-        built_in = filter(None, (provider.key_env for provider in PROVIDERS.values()))
-        return frozenset((*built_in, *_OTHER_KEYS, *self._secret_names))
-
     def _temporary_variables(self, layout: Layout) -> Mapping[str, str]:
         """Landlock allows no new files in a folder that holds one of Tiller's own."""
         usual = self._temporary[0]
         if not any(within(path, [usual]) for path in layout.hidden):
             return {}
+        import tempfile
+
         self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="tiller-", dir=usual))
         return {"TMPDIR": str(self._scratch)}

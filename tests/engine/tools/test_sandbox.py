@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from engine.config.sandbox import SandboxConfig
+from engine.providers.table import PROVIDERS
 from engine.tools.sandbox import sandbox
 from engine.tools.sandbox.report import sandbox_report
 
@@ -93,7 +94,8 @@ async def test_an_event_file_in_the_temporary_folder_can_be_appended_to(tools, m
 
 
 async def test_provider_keys_are_not_seen(tools, mechanism):
-    keys = {"OPENAI_API_KEY": "sk-one", "WORK_LOGIN": "sk-two"}
+    keys = {provider.key_env: "sk-one" for provider in PROVIDERS.values() if provider.key_env}
+    keys["WORK_LOGIN"] = "sk-two"
     driver = tools(**keys, GH_TOKEN="kept")
     with subprocess.Popen(["cat"], env=os.environ | keys, stdin=subprocess.PIPE) as holder:
         line = f"env; cat /proc/$PPID/environ /proc/{holder.pid}/environ"
