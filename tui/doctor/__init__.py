@@ -1,0 +1,1 @@
+"""The checks behind `tiller doctor`. None makes a network request."""

@@ -1,0 +1,117 @@
+"""Checks of config.toml, state.toml and the API keys."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from engine import paths
+from engine.config.choices import choices_path, load_choices
+from engine.config.load import config_path, load_config
+from engine.config.permissions import PermissionsConfig
+from engine.config.schema import Config
+from engine.errors import TillerError
+from engine.protocol.settings import Settings
+from engine.providers import keys
+from engine.providers.registry import key_providers, open_model
+from engine.providers.table import endpoint_of, provider_names
+from engine.session.launch import Launch
+from engine.session.models import initial_model
+from engine.tools.permissions.rulebook import Rulebook
+from engine.tools.permissions.rules import parse_rule
+from engine.tools.workspace import Workspace
+from themes.loader import ThemeError, load_theme
+from tui.doctor.finding import Finding, ok, problem, warning
+from tui.keymap import Keymap
+
+
+def config_file() -> Iterator[Finding]:
+    config, path = load_config(), config_path()
+    rule = partial(parse_rule, workspace=_workspace())
+    trials: list[Callable[[], object]] = [
+        *(partial(rule, text, deny=False) for text in config.permissions.allow),
+        *(partial(rule, text, deny=True) for text in config.permissions.deny),
+        *(partial(endpoint_of, name, config, os.environ) for name in config.providers),
+        partial(Keymap, config.keys),
+    ]
+    if config.theme:
+        trials.append(partial(_load_theme, config.theme))
+    if config.model:
+        trials.append(partial(open_model, config.model, config, os.environ))
+    if mistakes := dict.fromkeys(filter(None, map(_mistake, trials))):
+        yield from (problem(mistake, f"Edit {path}.") for mistake in mistakes)
+    else:
+        yield ok(f"{path} is valid." if path.exists() else f"Using the defaults: no {path}.")
+
+
+def state_file() -> Iterator[Finding]:
+    theme = load_choices().get("theme")
+    Rulebook(_workspace(), PermissionsConfig())
+    path = choices_path()
+    if theme and (mistake := _mistake(partial(_load_theme, str(theme)))):
+        yield warning(mistake, "Choose another with /theme.")
+    else:
+        yield ok(f"{path} is valid." if path.exists() else "No choices are saved yet.")
+
+
+def api_keys() -> Iterator[Finding]:
+    config = _usable_config()
+    without = []
+    for provider in key_providers(config):
+        if source := _key_source(provider, config):
+            yield ok(f"{provider} has a key, from {source}.")
+        else:
+            without.append(provider)
+    if without:
+        yield ok(f"No key for {', '.join(without)}. /login stores one.")
+
+
+def model() -> Iterator[Finding]:
+    config = _usable_config()
+    choice = initial_model(Launch(cwd=Path.cwd()), Settings(), config)
+    if not choice.model:
+        yield warning("No model is chosen.", "Start tiller, which offers some.")
+        return
+    open_model(choice.model, config, os.environ, choice.base_url)
+    provider = choice.model.partition("/")[0].strip()
+    provider = provider if provider in provider_names(config) else provider.lower()
+    if provider != "local":
+        endpoint = endpoint_of(provider, config, os.environ, choice.base_url)
+        if endpoint.key_required and not (endpoint.key or _key_source(provider, config)):
+            fix = f"Set {endpoint.key_env}, or give a key with /login."
+            yield problem(f"{choice.model} needs a key, and there is none.", fix)
+            return
+    yield ok(f"New sessions use {choice.model}.")
+
+
+def _key_source(provider: str, config: Config) -> str | None:
+    variable = endpoint_of(provider, config, os.environ).key_env
+    if variable and os.environ.get(variable, "").strip():
+        return f"the variable {variable}"
+    if any(keys._stored_keys(provider, ask_keyring=False)):
+        return f"the file {keys._key_file(provider)}"
+    return "the system keyring" if any(keys._stored_keys(provider, ask_keyring=True)) else None
+
+
+def _usable_config() -> Config:
+    """A broken config is reported once, by its own check."""
+    try:
+        return load_config()
+    except TillerError:
+        return Config()
+
+
+def _workspace() -> Workspace:
+    return Workspace(Path.cwd(), os.environ, ())
+
+
+def _load_theme(name: str) -> None:
+    load_theme(name, paths.config_dir() / "themes")
+
+
+def _mistake(trial: Callable[[], object]) -> str | None:
+    try:
+        trial()
+    except (TillerError, ThemeError) as error:
+        return str(error)
+    return None

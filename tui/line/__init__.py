@@ -1,0 +1,1 @@
+"""Line mode: the chat as flat text. Nothing here imports Textual."""

@@ -1,0 +1,101 @@
+"""The session's prompts, put as questions. Each returns the `answer`, or None to cancel."""
+
+import re
+
+from engine.errors import TillerError
+from engine.protocol.items import Question
+from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN, PromptRequest
+from tui.line.console import Console
+from tui.line.editor import edit_text
+from tui.line.menus import numbered
+from tui.plaintext import one_line, visible
+
+_WORDS = {"yes": "y", "always": "a", "edit": "e", "no": "n"}
+
+
+async def ask(console: Console, request: PromptRequest, *, mid_turn: bool) -> str | None:
+    if request.kind == "confirm":
+        return await _permission(console, request)
+    if request.kind == "secret":
+        console.write(f"\n{request.title}\n{request.prompt}")
+        # With no draft to protect it takes keys at once, so a quick paste never lands in the open.
+        unprompted = mid_turn and bool(console.draft)
+        secret = await console.read("Secret: ", secret=True, unprompted=unprompted)
+        return (secret or "").strip() or None
+    if request.plan is not None:
+        return await _plan(console, request.plan)
+    return await _question(console, request.question or Question(request.title, request.prompt))
+
+
+async def _permission(console: Console, request: PromptRequest) -> str | None:
+    console.write(f"\nPermission needed: {request.title}" if request.tool else f"\n{request.title}")
+    body = visible(request.command or request.diff or request.prompt)
+    # The margin keeps a command's own lines from passing for the choices below it.
+    console.write("\n".join(f"| {line}" for line in body.rstrip("\n").split("\n")))
+    if request.protected_why:
+        console.write(f"Protected: {request.protected_why}")
+    elif request.why:
+        console.write(f"Why: {request.why}")
+    options = {"y": "Allow once", "n": "Deny"} if request.tool else {"y": "Yes", "n": "No"}
+    if request.rules:  # last, so that a number always means the same
+        options["a"] = f"Always allow {visible(', '.join(request.rules))}"
+    hint = "To give a reason, type it after the 2 or n." if request.tool else ""
+    match await _choose(console, options, hint):
+        case ("n", reason):
+            return f"n: {reason}" if reason else "n"
+        case (key, _):
+            return "always" if key == "a" else key
+    return None
+
+
+async def _plan(console: Console, proposed: str) -> str | None:
+    options = {"y": "Approve and start", "n": "Reject", "e": "Edit it in $EDITOR"}
+    plan = proposed
+    while True:
+        console.write(f"\nGo ahead with this plan?\n{plan.rstrip()}")
+        match await _choose(console, options, "To ask for changes, type them after the 2 or n."):
+            case ("y", _):
+                return APPROVE_PLAN if plan == proposed else f"{APPROVE_PLAN}\n{plan}"
+            case ("n", changes):
+                return changes or REJECT_PLAN
+            case None:
+                return None
+        try:
+            plan = await edit_text(console, plan)
+        except TillerError as error:
+            console.write(str(error))
+
+
+async def _choose(console: Console, options: dict[str, str], hint: str) -> tuple[str, str] | None:
+    """An option's letter, and the words after a no. A sentence never counts as a yes."""
+    console.write(numbered([f"{label} ({key})" for key, label in options.items()]))
+    if hint:
+        console.write(hint)
+    keys = {str(number): key for number, key in enumerate(options, 1)} | _WORDS
+    while (line := await console.read("Answer: ", unprompted=True)) is not None:
+        word, *rest = re.split(r"[\s:,.]+", line.strip(), maxsplit=1)
+        key, words = keys.get(word.lower(), word.lower()), "".join(rest)
+        if key in options and (key == "n" or not words):
+            return key, words
+        console.write(f"That is no answer. Type a number from 1 to {len(options)}.")
+    return None
+
+
+async def _question(console: Console, question: Question) -> str | None:
+    console.write(f"\nQuestion: {question.header}\n{question.prompt}")
+    if options := question.options:
+        rows = (": ".join(filter(None, (each.label, each.description))) for each in options)
+        how = "numbers, such as 1 2" if question.multi else "a number"
+        console.write(numbered([one_line(row, 600) for row in rows]))
+        console.write(f"Type {how}, or your own answer.")
+    labels = {str(number): option.label for number, option in enumerate(options, 1)}
+    while (line := await console.read("Answer: ", unprompted=True)) is not None:
+        numbers = dict.fromkeys(line.replace(",", " ").split())
+        if not numbers:
+            continue
+        if not numbers.keys() <= labels.keys():
+            return line.strip()
+        if question.multi or len(numbers) == 1:
+            return ", ".join(labels[number] for number in numbers)
+        console.write("Choose only one.")
+    return None

@@ -1,0 +1,34 @@
+"""What line mode needs of its input and output, be they a terminal or pipes."""
+
+import sys
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Protocol
+
+
+class Console(Protocol):
+    dumb: bool  # the output takes no escape sequences
+
+    @property
+    def draft(self) -> str:
+        """The message that is being written."""
+
+    def write(self, text: str) -> None:
+        """Print whole lines above the prompt, without any escape sequences that they hold."""
+
+    def give_back(self, text: str) -> None:
+        """Put text in the prompt, keeping what is there."""
+
+    async def read(
+        self, label: str, *, text: str = "", secret: bool = False, unprompted: bool = False
+    ) -> str | None:
+        """One answer, or None if the user backs out. An `unprompted` one lets typing finish."""
+
+    def handed_over(self) -> AbstractAsyncContextManager[None]:
+        """Lend the terminal to another program."""
+
+
+def emit(text: str) -> None:
+    """Write to the output as it is. The session must still be saved if the terminal has gone."""
+    with suppress(OSError):
+        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "replace"))
+        sys.stdout.buffer.flush()

@@ -1,0 +1,111 @@
+"""Puts the session's events into words, and its prompts to the user."""
+
+import asyncio
+from collections.abc import Sequence
+
+from engine.protocol import events as ev
+from engine.protocol.commands import Answer, Cancel, Continue
+from engine.protocol.views import PromptRequest, Snapshot
+from engine.version import __version__
+from tui.commands import models, wording
+from tui.line.asking import ask
+from tui.line.frontend import LineFrontend
+from tui.line.status import Status
+from tui.line.tasks import Tasks
+
+
+class Announcer:
+    def __init__(self, ui: LineFrontend, tasks: Tasks) -> None:
+        self.attached = asyncio.Event()
+        self._ui = ui
+        self._tasks = tasks
+        self._status = Status(ui.say)
+        self._prompts: dict[str, asyncio.Task[None]] = {}
+
+    def show(self, event: ev.Event) -> None:
+        ui = self._ui
+        match event:
+            case ev.Stream(payload):
+                ui.transcript.feed(payload)
+            case ev.ConversationChanged(digest):
+                self._status.show(digest)
+            case ev.Attached(_, snapshot):
+                self._attach(snapshot)
+            case ev.TranscriptReplaced(tail, replay, draft):
+                ui.say(
+                    "\nThe conversation is now:" if tail.total else "\nThe conversation is empty."
+                )
+                ui.transcript.open(tail, replay)
+                self._restore(draft)
+            case ev.Idle():
+                ui.say("Ready.")
+            case ev.Dequeued(text):
+                ui.give_back(text)
+            case ev.Refusal(_, _, reason, text):
+                ui.say(reason, "warning")
+                if text:
+                    ui.give_back(text)
+            case ev.PromptRaised(request):
+                self._raise(request)
+            case ev.PromptResolved(prompt_id):
+                self._withdraw(prompt_id)
+            case ev.SystemNotice(text, level):
+                ui.say(text, level)
+            case ev.LoaderProgress(progress):
+                self._status.show_progress(progress)
+            case ev.ModelUnavailable(message, alternatives) if not alternatives:
+                ui.say(message, "error")
+            case ev.ModelUnavailable():
+                self._tasks.spawn(self._switch_model(event))
+            case ev.CompactionStarted(_, disclosure):
+                ui.say(disclosure)
+            case ev.CompactionFailed(message):
+                ui.say(message, "error")
+            case ev.CompactionCancelled():
+                ui.say("Compaction was stopped. The history is as it was.")
+
+    def _attach(self, snapshot: Snapshot) -> None:
+        ui, conversation = self._ui, snapshot.conversation
+        if self.attached.is_set():
+            ui.transcript.catch_up(snapshot.display_tail, snapshot.replay)
+        else:
+            self.attached.set()
+            model, key = conversation.view.model or "no model yet", ui.keymap.label
+            ui.say(f"Tiller {__version__} in {wording.folder(conversation.cwd)}, with {model}.")
+            ui.say(f"{key('send')} sends or steers, {key('cancel')} stops, /help lists commands.")
+            ui.transcript.open(snapshot.display_tail, snapshot.replay)
+            self._restore(snapshot.draft)
+            if conversation.interrupted and not snapshot.pending_prompts:
+                ui.say("The last turn was interrupted. /continue goes on with it.")
+        self._status.show(conversation)
+        self._replace_prompts(snapshot.pending_prompts)
+
+    def _restore(self, draft: str) -> None:
+        if draft and draft != self._ui.console.draft:
+            self._ui.give_back(draft)
+
+    def _replace_prompts(self, requests: Sequence[PromptRequest]) -> None:
+        for prompt_id in self._prompts.keys() - {request.id for request in requests}:
+            self._withdraw(prompt_id)
+        for request in requests:
+            self._raise(request)
+
+    def _raise(self, request: PromptRequest) -> None:
+        if request.id not in self._prompts:
+            self._prompts[request.id] = self._tasks.spawn(self._answer(request))
+
+    def _withdraw(self, prompt_id: str) -> None:
+        if task := self._prompts.pop(prompt_id, None):
+            task.cancel()
+
+    async def _answer(self, request: PromptRequest) -> None:
+        ui = self._ui
+        async with ui.floor:
+            value = await ask(ui.console, request, mid_turn=ui.session.busy)
+        holds_turn = request.tool or (request.kind == "question" and request.plan is None)
+        ui.session.send(Cancel() if value is None and holds_turn else Answer(request.id, value))
+
+    async def _switch_model(self, event: ev.ModelUnavailable) -> None:
+        session = self._ui.session
+        if await models.offer_alternatives(self._ui, event) and session.conversation.interrupted:
+            session.send(Continue())

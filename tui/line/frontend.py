@@ -1,0 +1,84 @@
+"""Line mode as commands see it."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from engine.config.choices import load_choices
+from engine.config.schema import Config
+from engine.errors import TillerError
+from engine.protocol.views import ContextReport
+from themes.loader import DEFAULT_THEME, load_theme, theme_names
+from tui.commands.client import SessionClient
+from tui.commands.frontend import Level
+from tui.commands.interface import theme_folder
+from tui.commands.menus import Menu
+from tui.keymap import Keymap
+from tui.line import editor
+from tui.line.console import Console, emit
+from tui.line.menus import Picker
+from tui.line.status import todo_list
+from tui.line.transcript import Transcript
+from tui.plaintext import tool_title, visible
+from tui.terminal import clipboard
+
+
+class LineFrontend:
+    def __init__(
+        self, session: SessionClient, console: Console, config: Config, quit: Callable[[], None]
+    ) -> None:
+        self.session = session
+        self.keymap = Keymap(config.keys)
+        self.console = console
+        self.transcript = Transcript(console.write)
+        self.floor = asyncio.Lock()  # held by the one menu or question that is being put
+        self._quit = quit
+        self._theme = str(load_choices().get("theme") or config.theme or DEFAULT_THEME)
+
+    def say(self, text: str, level: Level = "info", *, markdown: bool = False) -> None:
+        self.console.write(text if level == "info" else f"{level.capitalize()}: {text}")
+
+    def give_back(self, text: str) -> None:
+        self.console.give_back(text)
+
+    async def pick(self, menu: Menu) -> str | None:
+        async with self.floor:
+            return await Picker(self.console, menu).pick()
+
+    async def show_diff(self, diff: str) -> None:
+        self.say(visible(diff).rstrip("\n"))
+
+    async def show_context(self, report: ContextReport) -> None:
+        self.say(f"Context: {sum(report.parts.values()):,} of {report.window:,} tokens")
+        for name, count in report.parts.items():
+            self.say(f"  {tool_title(name)}: {count:,}")
+
+    async def copy(self, text: str) -> None:
+        self.say(await clipboard.copy(text, self._ask_terminal))
+
+    async def edit_file(self, path: Path) -> None:
+        await editor.edit_file(self.console, path)
+
+    def last_reply(self) -> str:
+        return self.transcript.last_reply
+
+    def theme_name(self) -> str:
+        return self._theme if self._theme in theme_names(theme_folder()) else DEFAULT_THEME
+
+    def use_theme(self, name: str) -> None:
+        """There is no colour here, but the choice holds for the full screen."""
+        self._theme = load_theme(name, theme_folder()).name
+
+    def toggle_todos(self) -> None:
+        self.say(todo_list(self.session.conversation.todos))
+
+    def toggle_mouse(self) -> bool:
+        raise TillerError("Line mode always leaves the mouse to your terminal.")
+
+    def quit(self) -> None:
+        self._quit()
+
+    def _ask_terminal(self, sequence: str) -> None:
+        if self.console.dumb:
+            raise TillerError("There is no way to the clipboard here. /export saves the session.")
+        emit(sequence)

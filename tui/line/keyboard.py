@@ -1,0 +1,172 @@
+"""What the keys do. Editing keys are prompt-toolkit's own."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from prompt_toolkit.application import get_app
+from prompt_toolkit.filters import Condition, FilterOrBool
+
+from engine.protocol.commands import Cancel, SetDraft
+from tui.commands import dispatch
+from tui.commands.menus import Choice, Menu
+from tui.history import History
+from tui.line.completing import Completer
+from tui.line.editor import edit_text
+from tui.line.frontend import LineFrontend
+from tui.line.outbox import Outbox
+from tui.line.queue import edit_queue
+from tui.line.tasks import Tasks
+from tui.line.terminal import TerminalConsole
+
+_SAVE_AFTER = 0.3  # seconds from a change of the draft to saving it
+_TWICE_WITHIN = {"cancel": 0.6, "interrupt": 2.0}
+_MODIFIERS = {"ctrl": "c-", "shift": "s-"}
+_KEY_NAMES = {"esc": "escape", "pgup": "pageup", "pgdn": "pagedown"}
+
+
+class Keyboard:
+    def __init__(
+        self, ui: LineFrontend, console: TerminalConsole, outbox: Outbox, tasks: Tasks
+    ) -> None:
+        self._ui, self._console, self._outbox, self._spawn = ui, console, outbox, tasks.spawn
+        self._history = History()
+        self._completer = Completer(ui, console)
+        self._recalled: list[str] = []  # earlier prompts and then the draft, while Up walks them
+        self._recall_at = 0
+        self._pressed_at: dict[str, float] = {}
+        self._saving: asyncio.TimerHandle | None = None
+        console.message.on_text_changed += self._draft_changed
+
+    def bind(self) -> None:
+        ui, console, spawn = self._ui, self._console, self._spawn
+        writing = Condition(lambda: not console.asking)
+        empty = writing & Condition(lambda: not console.draft)
+        self._add(["up"], lambda: self._vertical(-1), writing)
+        self._add(["down"], lambda: self._vertical(1), writing)
+        self._add(["tab"], self._complete, writing)
+        actions: dict[str, tuple[Callable[[], object], FilterOrBool]] = {
+            "send": (self._send, True),
+            "follow_up": (self._follow_up, writing),
+            "newline": (lambda: get_app().current_buffer.insert_text("\n"), True),
+            "cancel": (self._cancel, True),
+            "interrupt": (self._interrupt, True),
+            "quit": (ui.quit, empty),
+            "cycle_mode": (ui.session.cycle_mode, True),
+            "details": (lambda: ui.say(ui.transcript.last_details or "No details yet."), True),
+            "todos": (ui.toggle_todos, True),
+            "palette": (lambda: spawn(dispatch.palette(ui)), writing),
+            "history_search": (lambda: spawn(self._search_history()), writing),
+            "external_editor": (lambda: spawn(self._edit_outside()), writing),
+            "suspend": (lambda: get_app().suspend_to_background(), True),
+        }
+        for action, (run, when) in actions.items():
+            for label in ui.keymap.labels(action):
+                with suppress(ValueError):  # a key that prompt-toolkit cannot tell apart
+                    self._add(_sequence(label), run, when)
+        if console.dumb:  # editors' shells send a line feed for Enter
+            self._add(["c-j"], self._send, True)
+
+    def _add(self, keys: list[str], run: Callable[[], object], when: FilterOrBool) -> None:
+        def press(_: object) -> None:
+            run()
+
+        self._console.keys.add(*keys, filter=when)(press)
+
+    def _send(self, *, follow_up: bool = False) -> None:
+        console = self._console
+        if console.asking:
+            console.answer(accept=True)
+        elif text := console.draft.strip():
+            self._clear()
+            self._outbox.submit(text, follow_up=follow_up)
+
+    def _clear(self) -> None:
+        self._history.add(self._console.draft.strip())
+        self._console.message.reset()
+        self._recalled = []
+        self._save_draft()
+
+    def _follow_up(self) -> None:
+        if self._ui.session.busy and not self._completer.applies:
+            self._send(follow_up=True)
+        else:
+            self._complete()
+
+    def _complete(self) -> None:
+        if self._completer.applies:
+            self._spawn(self._completer.complete())
+
+    def _stop(self) -> bool:
+        """False if there is nothing to stop."""
+        if self._console.asking:
+            self._console.answer(accept=False)
+            return True
+        self._ui.session.send(Cancel())  # an idle session may still be downloading a model
+        return self._ui.session.busy or self._ui.transcript.shell_running
+
+    def _cancel(self) -> None:
+        if not self._stop() and not self._console.draft and self._twice("cancel"):
+            self._spawn(dispatch.run(self._ui, "rewind"))
+
+    def _interrupt(self) -> None:
+        if self._stop():
+            return
+        if self._console.draft:
+            self._clear()
+        elif self._twice("interrupt"):
+            self._ui.quit()
+        else:
+            self._ui.say(f"Press {self._ui.keymap.label('interrupt')} again to quit.")
+
+    def _twice(self, action: str) -> bool:
+        now, before = time.monotonic(), self._pressed_at.pop(action, None)
+        if before is not None and now - before < _TWICE_WITHIN[action]:
+            return True
+        self._pressed_at[action] = now
+        return False
+
+    def _vertical(self, step: int) -> None:
+        buffer = self._console.message
+        if 0 <= buffer.document.cursor_position_row + step < buffer.document.line_count:
+            (buffer.cursor_up if step < 0 else buffer.cursor_down)()
+        elif step < 0 and not buffer.text and self._ui.session.conversation.queue:
+            self._spawn(edit_queue(self._ui))
+        else:
+            if not self._recalled:
+                self._recalled = [*self._history.entries(), ""]
+                self._recall_at = len(self._recalled) - 1
+            if 0 <= self._recall_at + step < len(self._recalled):
+                self._recalled[self._recall_at] = buffer.text
+                self._recall_at += step
+                self._console.set_draft(self._recalled[self._recall_at])
+
+    async def _search_history(self) -> None:
+        rows = [Choice(text, text) for text in reversed(self._history.entries())]
+        if text := await self._ui.pick(Menu("Earlier prompts", rows, searchable=True)):
+            self._console.give_back(text)
+
+    async def _edit_outside(self) -> None:
+        before = self._console.draft
+        edited = await edit_text(self._console, before)
+        # A cancelled turn may have given text back meanwhile.
+        self._console.set_draft(self._console.draft.removesuffix(before) + edited)
+
+    def _draft_changed(self, _: object) -> None:
+        if not self._saving:
+            self._saving = asyncio.get_running_loop().call_later(_SAVE_AFTER, self._save_draft)
+
+    def _save_draft(self) -> None:
+        if self._saving:
+            self._saving.cancel()
+        self._saving = None
+        self._ui.session.send(SetDraft(self._console.draft))
+
+
+def _sequence(label: str) -> list[str]:
+    """A key such as "Alt+Enter" in prompt-toolkit's names."""
+    *modifiers, base = label.lower().split("+")
+    prefix = "".join(_MODIFIERS.get(each, f"{each}-") for each in modifiers if each != "alt")
+    key = prefix + _KEY_NAMES.get(base, base)
+    return ["escape", key] if "alt" in modifiers else [key]

@@ -1,0 +1,33 @@
+"""Editing the messages that wait."""
+
+from engine.protocol.commands import DropQueued, EditQueued
+from engine.protocol.items import QueueKind
+from tui.commands.menus import Choice, Menu
+from tui.line.frontend import LineFrontend
+from tui.line.status import QUEUE_KINDS
+
+
+async def edit_queue(ui: LineFrontend) -> None:
+    queue = {each.id: each for each in ui.session.conversation.queue}
+    rows = [Choice(id, each.text, QUEUE_KINDS[each.kind]) for id, each in queue.items()]
+    if not (id := await ui.pick(Menu("Change which queued message?", rows))):
+        return
+    other: QueueKind = "follow_up" if queue[id].kind == "steer" else "steer"
+    ways = [
+        Choice("edit", "Edit it"),
+        Choice("switch", f"Make it a {QUEUE_KINDS[other]}"),
+        Choice("first", "Move it to the front"),
+        Choice("drop", "Drop it"),
+    ]
+    match await ui.pick(Menu("Do what with it?", ways)):
+        case "edit":
+            async with ui.floor:
+                text = await ui.console.read("Edit: ", text=queue[id].text)
+            if text and text.strip():
+                ui.session.send(EditQueued(id, text=text))
+        case "switch":
+            ui.session.send(EditQueued(id, kind=other))
+        case "first":
+            ui.session.send(EditQueued(id, position=0))
+        case "drop":
+            ui.session.send(DropQueued(id))

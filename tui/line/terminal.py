@@ -1,0 +1,158 @@
+"""The prompt at the foot of a terminal, with output printed above it."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from prompt_toolkit.application import Application, in_terminal
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.layout import BufferControl, Layout, Window
+from prompt_toolkit.layout.processors import ConditionalProcessor, PasswordProcessor
+from prompt_toolkit.output import ColorDepth, DummyOutput, Output
+from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.utils import is_dumb_terminal
+
+from tui.line.console import emit
+from tui.line.teletype import Teletype
+from tui.plaintext import printable
+
+_PROMPT = "> "
+_CALM = 0.5  # seconds without typing before a question takes the keys
+_ESCAPE_WAIT = 0.05  # seconds that tell Esc from the start of Alt+B or an arrow key
+
+
+class TerminalConsole:
+    def __init__(self) -> None:
+        self.message = Buffer(multiline=True)
+        self.keys = KeyBindings()
+        self.dumb = is_dumb_terminal() or not sys.stdout.isatty()
+        self._teletype = Teletype()
+        self._answer: asyncio.Future[str | None] | None = None
+        self._label, self._secret = _PROMPT, False
+        self._typed_at = 0.0
+        self._unwritten: list[str] = []
+        self._lent = False
+        masked = ConditionalProcessor(PasswordProcessor(), Condition(lambda: self._secret))
+        self._control = BufferControl(self.message, [masked])
+        window = Window(
+            self._control,
+            wrap_lines=True,
+            dont_extend_height=True,
+            get_line_prefix=lambda line, wraps: "" if wraps else "  " if line else self._label,
+        )
+        self._app: Application[None] = Application(
+            Layout(window),
+            key_bindings=self.keys,
+            output=DummyOutput() if self.dumb else _cursor_output(),
+            color_depth=ColorDepth.MONOCHROME,
+            erase_when_done=True,
+            terminal_size_polling_interval=None,
+            after_render=lambda _: self._echo(),
+        )
+        self._app.ttimeoutlen = self._app.timeoutlen = _ESCAPE_WAIT
+        self._app.key_processor.before_key_press += self._note_key
+
+    @property
+    def draft(self) -> str:
+        return self.message.text
+
+    @property
+    def asking(self) -> bool:
+        return self._answer is not None
+
+    async def run(self) -> None:
+        """Read keys until cancelled, or until the terminal goes away."""
+        try:
+            with suppress(EOFError, OSError):
+                await self._app.run_async(handle_sigint=False, set_exception_handler=False)
+        finally:
+            self._teletype.erase()
+            self.flush()
+
+    def write(self, text: str) -> None:
+        if not self._unwritten:  # a burst of lines redraws the prompt once
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._unwritten.append(f"{printable(text)}\n")
+
+    def flush(self) -> None:
+        if self._lent or not self._unwritten:
+            return
+        text, self._unwritten = "".join(self._unwritten), []
+        self._teletype.erase()
+        if self._app.is_running:
+            with suppress(OSError):
+                self._app.renderer.erase()
+                # Erasing switches this off, and a paste may come before the next frame.
+                self._app.output.enable_bracketed_paste()
+                self._app.output.flush()
+            self._app.invalidate()
+        emit(text)
+
+    def set_draft(self, text: str) -> None:
+        self.message.document = Document(text)
+        self._app.invalidate()
+
+    def give_back(self, text: str) -> None:
+        self.set_draft("\n".join(filter(None, (text, self.draft))))
+
+    async def read(
+        self, label: str, *, text: str = "", secret: bool = False, unprompted: bool = False
+    ) -> str | None:
+        while unprompted and (wait := self._typed_at + _CALM - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
+        self._answer = asyncio.get_running_loop().create_future()
+        self._edit(Buffer(document=Document(text), multiline=True), label, secret)
+        try:
+            return await self._answer
+        finally:
+            self._stop_asking()
+
+    def answer(self, *, accept: bool) -> None:
+        if self._answer and not self._answer.done():
+            self.write(self._line() if accept else f"{self._label}(cancelled)")
+            self._answer.set_result(self._control.buffer.text if accept else None)
+        self._stop_asking()
+
+    @asynccontextmanager
+    async def handed_over(self) -> AsyncIterator[None]:
+        self.flush()
+        self._teletype.erase()
+        self._lent = True
+        try:
+            async with in_terminal():
+                yield
+        finally:
+            self._lent = False
+            self._app.invalidate()
+            self.flush()
+
+    def _stop_asking(self) -> None:
+        self._answer = None
+        self._edit(self.message, _PROMPT, secret=False)
+
+    def _edit(self, buffer: Buffer, label: str, secret: bool) -> None:
+        self._control.buffer, self._label, self._secret = buffer, label, secret
+        self._app.invalidate()
+
+    def _note_key(self, _: object) -> None:
+        if not self.asking:
+            self._typed_at = time.monotonic()
+
+    def _line(self) -> str:
+        text = self._control.buffer.text
+        return self._label + ("*" * len(text) if self._secret else printable(text))
+
+    def _echo(self) -> None:
+        if self.dumb and not self._lent:
+            self._teletype.show(self._line())
+
+
+def _cursor_output() -> Output:
+    output = Vt100_Output.from_pty(sys.stdout)
+    output.enable_cpr = False  # simple terminals never answer, and nothing here needs the row
+    return output
