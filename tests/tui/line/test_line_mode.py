@@ -1,0 +1,185 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from kit.steps import HttpError, Stall, Text, ToolCall
+from kit.terminal import Terminal
+
+TILLER = str(Path(sys.executable).with_name("tiller"))
+SLOW = [Text("First line.\n"), Stall(60)]
+TOUCH = [ToolCall("bash", {"command": "touch made"})]
+
+
+def command(server, *flags):
+    model = ["-m", "openai-chat/fake-model", "--base-url", server.url] if server else []
+    return [TILLER, "--plain", *model, *flags]
+
+
+def prompt_is(text):
+    return lambda screen: screen.rstrip().split("\n")[-1].rstrip() == text
+
+
+@pytest.fixture
+def start(project):
+    terminals = []
+
+    def run(server, *flags, **environ):
+        environ = {**os.environ, "TERM": "xterm-256color", **environ}
+        terminals.append(term := Terminal(command(server, *flags), environ, project))
+        term.wait_for(lambda screen: "/help lists" in screen and term.raw_mode)
+        return term
+
+    yield run
+    for term in terminals:
+        term.kill()
+
+
+@pytest.fixture
+def pipe(project):
+    def run(server, lines, *flags, **environ):
+        done = subprocess.run(
+            command(server, *flags),
+            input=lines.encode(),
+            capture_output=True,
+            cwd=project,
+            env={**os.environ, **environ},
+            timeout=60,
+        )
+        assert done.returncode == 0, done.stderr
+        assert b"textual" not in done.stderr
+        return done.stdout.decode()
+
+    return run
+
+
+def test_queue_edit_cancel_and_sigterm(start, serve):
+    term = start(serve([SLOW]))
+    term.type("go\r")
+    term.wait_for("Tiller: First line.")
+    term.type("left\r")
+    term.wait_for("Queued steer: left")
+    term.type("later\t")
+    term.wait_for("Queued follow-up: later")
+    term.type("\x1b[A")
+    term.wait_for(prompt_is("Choice:"))
+    term.type("2\r")
+    term.wait_for(lambda screen: "Drop it" in screen and prompt_is("Choice:")(screen))
+    term.type("1\r")
+    term.wait_for(prompt_is("Edit: later"))
+    term.type(" on\r")
+    term.wait_for("Queued follow-up: later on")
+    term.key("esc")
+    term.wait_for(lambda screen: re.search(r"^> (left|later on)", screen, re.M))
+    os.kill(term.pid, signal.SIGTERM)
+    term.wait_exit()
+    assert "tiller --resume " in term.text()
+    assert term.modes == term.initial_modes
+
+
+def test_typing_is_never_the_answer_and_all_survives_a_kill(start, serve, project, home):
+    server = serve([TOUCH, "Made it."])
+    term = start(server)
+    term.type("go\r")
+    while term.poll("Allow once", 0.05) is None:
+        term.type("y")
+    term.type("yz")
+    term.wait_for(prompt_is("Answer:"))
+    assert "| touch made" in term.text()
+    deadline = time.monotonic() + 30
+    while not any(b"yyz" in path.read_bytes() for path in home.rglob("*") if path.is_file()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    term.kill()
+    assert not (project / "made").exists()
+
+    term = start(server, "-c")
+    term.wait_for(prompt_is("Answer:"))
+    assert "You: go" in term.text()
+    term.type("yes but wait\r")
+    term.wait_for(lambda screen: "no answer" in screen and prompt_is("Answer:")(screen))
+    term.type("1\r")
+    term.wait_for(lambda screen: "Made it." in screen and screen.rstrip().endswith("yyz"))
+    assert (project / "made").exists()
+
+
+def test_completion_history_and_mode(start, serve, project):
+    (project / "harbour.txt").write_text("seven boats")
+    server = serve(["Seen."])
+    term = start(server)
+    term.type("read @harb\t")
+    term.wait_for(prompt_is("> read @harbour.txt"))
+    term.key("enter")
+    term.wait_for("Ready.")
+    assert server.requests[0].mentions("seven boats")
+    term.type("\x1b[Z")
+    term.wait_for("Mode: edit")
+    term.type("\x1b[A")
+    term.wait_for(prompt_is("> read @harbour.txt"))
+    term.type("\x03/stat\t")
+    term.wait_for(prompt_is("> /status"))
+    term.type("\x03\x04")
+    term.wait_exit()
+    assert term.exit_status == 0
+
+
+def test_first_run_masks_the_key_on_a_dumb_terminal(start, home):
+    term = start(None, TERM="dumb")
+    term.wait_for(prompt_is("Choice:"))
+    term.type("9\x7f2\r")
+    term.wait_for(lambda screen: "Whose API key" in screen and prompt_is("Choice:")(screen))
+    term.type("anthropic\r")
+    term.wait_for(prompt_is("Secret:"))
+    term.type("sk-hush\r")
+    term.wait_for("No keyring is available")
+    assert (home / "keys" / "anthropic.key").read_text() == "sk-hush"
+    assert b"hush" not in term.raw_output
+    assert b"\x1b" not in term.raw_output
+
+
+def test_piped_lines_are_turns_commands_and_answers(pipe, serve, project):
+    options = [{"label": "Red"}, {"label": "Green"}, {"label": "Blue"}]
+    ask = {"header": "Paint", "prompt": "Which?", "options": options}
+    server = serve(
+        [
+            [HttpError(429, headers={"retry-after": "0"})],
+            TOUCH,
+            [ToolCall("ask_user", {**ask, "multi": True})],
+            [ToolCall("ask_user", ask)],
+            [Text("a\x1b]0;title\x07b\x1b[2J\nend", size=3)],
+            "Second.",
+        ]
+    )
+    lines = (
+        "\ufeffgo\r\nn too risky\n1, 3\n1 2\nmauve\n\n!echo op''en\n!!echo sh''ut\n/context\nnext\n"
+    )
+    output = pipe(server, lines, PYTHONPROFILEIMPORTTIME="1")
+    for expected in ("Retry 1", "Tiller: ab\nend\n", "only one", "\nshut", "Context:", "Second."):
+        assert expected in output
+    assert "\x1b" not in output
+    last = server.requests[-1]
+    assert all(map(last.mentions, ("too risky", "Red, Blue", "mauve", "op''en")))
+    assert not last.mentions("sh''ut")
+    assert not (project / "made").exists()
+
+
+def test_the_end_of_input_allows_nothing(pipe, serve, project):
+    assert "tiller --resume" in pipe(serve([TOUCH]), "go\n")
+    assert not (project / "made").exists()
+
+
+def test_a_plan_is_edited_then_approved(start, serve):
+    server = serve(["1. Paint it red.", "On it."])
+    editor = "sh -c 'echo Paint it teal. > \"$0\"'"
+    term = start(server, "--mode", "plan", "plan it", VISUAL=editor)
+    term.wait_for(prompt_is("Answer:"))
+    term.type("e\r")
+    term.wait_for(lambda screen: "teal" in screen and prompt_is("Answer:")(screen))
+    term.type("y\r")
+    term.wait_for("On it.")
+    assert server.requests[-1].mentions("teal")

@@ -1,0 +1,27 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine.protocol import stream
+from engine.protocol.entries import Entry, ItemAdded
+from engine.protocol.items import AssistantItem, TextBlock, UserItem
+from engine.protocol.views import TranscriptPage
+from tui.line.transcript import Transcript
+
+ASKED = Entry(id="1", payload=ItemAdded(UserItem("go")))
+
+
+@given(st.lists(st.text("ab\n", min_size=1)), st.data())
+def test_a_resync_neither_repeats_nor_loses_a_line(rest, data):
+    chunks = ["x", *rest]
+    reply = "".join(chunks)
+    answered = Entry(id="2", payload=ItemAdded(AssistantItem((TextBlock(reply),))))
+    seen = data.draw(st.integers(0, len(chunks)))
+    lines = []
+    transcript = Transcript(lines.append)
+    transcript.open(TranscriptPage(entries=(ASKED,)), [*map(stream.Text, chunks[:seen])])
+    if data.draw(st.booleans()):
+        transcript.catch_up(TranscriptPage(entries=(ASKED,)), [stream.Text(reply)])
+        transcript.feed(stream.MessageHistory((answered,)))
+    else:
+        transcript.catch_up(TranscriptPage(entries=(ASKED, answered)), [])
+    assert "\n".join(lines) == "\nYou: go\nTiller: " + reply.removesuffix("\n")
