@@ -28,7 +28,7 @@ async def ask(console: Console, request: PromptRequest, *, mid_turn: bool) -> st
 
 
 async def _permission(console: Console, request: PromptRequest) -> str | None:
-    console.write(f"\nPermission needed: {request.title}" if request.tool else f"\n{request.title}")
+    console.write(f"\n{request.title}")
     body = visible(request.command or request.diff or request.prompt)
     # The margin keeps a command's own lines from passing for the choices below it.
     console.write("\n".join(f"| {line}" for line in body.rstrip("\n").split("\n")))

@@ -32,9 +32,7 @@ class Announcer:
             case ev.Attached(_, snapshot):
                 self._attach(snapshot)
             case ev.TranscriptReplaced(tail, replay, draft):
-                ui.say(
-                    "\nThe conversation is now:" if tail.total else "\nThe conversation is empty."
-                )
+                ui.say("\nThe conversation starts afresh from here.")
                 ui.transcript.open(tail, replay)
                 self._restore(draft)
             case ev.Idle():
