@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine.errors import UsageError
 from engine.log.lookup import latest_session
-from engine.session.launch import Launch
+from engine.session.launch import Launch, Limits
 
 
 def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
@@ -28,4 +28,10 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
         add_dirs=flags.add_dir,
         append_system_prompt=flags.append_system_prompt,
         interactive=interactive,
+        trust=flags.trust,
+        keep_warm=flags.keep_warm,
+        limits=Limits(
+            max_requests=getattr(flags, "max_turns", None),
+            max_cost=getattr(flags, "max_cost", None),
+        ),
     )

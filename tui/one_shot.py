@@ -88,8 +88,8 @@ def _follow(event: ev.Event, outcome: Outcome) -> None:
     match event.event if isinstance(event, ev.Stream) else event:
         case stream.Done(text):
             outcome.result = text
-        case stream.Failed(message, limit):
-            _fail(outcome, message, 2 if limit else 1)
+        case stream.Failed(message, limit, bad_config):
+            _fail(outcome, message, 2 if limit or bad_config else 1)
         case ev.Aborted():
             _fail(outcome, "Interrupted.", 130)
         case stream.UsageReport(usage, cost):

@@ -1,6 +1,7 @@
 """The command line's flags."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from engine.version import __version__
@@ -15,6 +16,15 @@ _MODES = ("ask", "edit", "plan", "dontask", "bypass")
 
 def _mode(text: str) -> str:
     return "bypass" if text.lower() == "auto" else text.lower()
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not (value := kind(text)) > 0:
+            raise argparse.ArgumentTypeError(f"{text} is not above zero")
+        return value
+
+    return number
 
 
 def _folder(text: str) -> Path:
@@ -56,6 +66,8 @@ def add_session_flags(parser: argparse.ArgumentParser) -> None:
         help="treat another folder as part of the workspace",
     )
     add("--append-system-prompt", metavar="TEXT", help="add this to the system prompt")
+    add("--trust", action="store_true", help="apply this folder's hooks, servers and rules unasked")
+    add("--keep-warm", action="store_true", help="never park this session once it is detached")
 
 
 def chat_parser() -> argparse.ArgumentParser:
@@ -88,5 +100,7 @@ def chat_parser() -> argparse.ArgumentParser:
         choices=("text", "json", "stream-json"),
         help="what -p writes to stdout",
     )
+    add("--max-turns", type=positive(int), metavar="N", help="stop a turn after N model requests")
+    add("--max-cost", type=positive(float), metavar="DOLLARS", help="stop once this is spent")
     add("--version", action="version", version=f"tiller {__version__}")
     return parser

@@ -26,6 +26,10 @@ class HookConfig(Section):
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 10
 
 
+class PluginHook(HookConfig):
+    """Handled by the extension of the plugin that `command` names."""
+
+
 class FoundHook(HookConfig):
     """A hook from a file other than the user's `config.toml`."""
 

@@ -4,17 +4,18 @@ import asyncio
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from engine import paths
-from engine.config.hooks import FoundHook, HookConfig, HookEvent
+from engine.config.hooks import FoundHook, HookConfig, HookEvent, PluginHook
+from engine.errors import TillerError
 from engine.extensions.claude import calls
 from engine.extensions.claude.names import EVENT_NAMES
-from engine.extensions.hook_processes import HookProcesses
+from engine.extensions.hook_processes import Finished, HookProcesses
 from engine.extensions.hook_replies import MAX_TEXT_CHARS, BrokenHook, Reply, read_reply
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools.workspace import Workspace
@@ -44,6 +45,7 @@ class Hooks:
         self, session_id: str, cwd: Path, environ: Mapping[str, str], warn: Callable[[str], None]
     ) -> None:
         self.configured: Sequence[HookConfig] = ()
+        self.call_plugin: Callable[[HookConfig, Fields], Awaitable[Fields]] | None = None
         self._session_id, self._warn = session_id, warn
         self._workspace = Workspace(cwd, environ, ())
         self._processes = HookProcesses()
@@ -170,6 +172,8 @@ class Hooks:
             reply = Reply(ask=problem)
         except (OSError, ValueError) as error:
             problem = f"{title} could not start: {error}."
+        except TillerError as error:
+            problem = f"{title} failed. {error}"
         except BrokenHook as error:
             problem = f"{title} {error}."
         else:
@@ -192,6 +196,9 @@ class Hooks:
             "transcript_path": str(paths.sessions_dir() / f"{self._session_id}.jsonl"),
             **fields,
         }
+        if isinstance(hook, PluginHook) and self.call_plugin:
+            printed = json.dumps(await self.call_plugin(hook, payload)).encode()
+            return read_reply(Finished(0, printed, b""), hook.event, claude=False)
         # Not escaped to ASCII, and without spaces: guards search this text with grep.
         line = json.dumps(payload, ensure_ascii=False, separators=(",", ":")) + "\n"
         places = dict.fromkeys(("PWD", "TILLER_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), folder)

@@ -8,7 +8,6 @@ import msgspec
 
 from engine.config.hooks import FoundHook
 from engine.config.load import load_toml
-from engine.config.mcp import McpServerConfig
 from engine.config.schema import Config
 from engine.errors import UsageError
 from engine.extensions.agents import AgentFile, parse_agent
@@ -25,12 +24,6 @@ if TYPE_CHECKING:
 
 Named = TypeVar("Named", Skill, PromptCommand, AgentFile)
 _PROJECT_KEYS = ("permissions", "hooks", "mcp")
-
-
-class _ProjectConfig(Config):
-    """The keys of the user's file are known too, so that only a typo is an error."""
-
-    mcp: dict[str, McpServerConfig] = msgspec.field(default_factory=dict)
 
 
 class Layer:
@@ -102,7 +95,7 @@ class Layer:
         return FileSettings(mcp=dict(servers), warnings=list(warnings))
 
     def _project_config(self, path: Path) -> FileSettings:
-        config, defaults, folder = load_toml(path, _ProjectConfig), Config(), path.parent.parent
+        config, defaults, folder = load_toml(path, Config), Config(), path.parent.parent
         found = FileSettings(mcp=dict(config.mcp))
         for kind in RULE_KINDS:
             for text in getattr(config.permissions, kind):

@@ -29,7 +29,7 @@ def list_sessions(cwd: Path | None = None) -> list[SessionRow]:
     for name in sorted(summaries, key=lambda name: (logs[name].st_mtime_ns, name), reverse=True):
         id, _, suffix = name.rpartition(".")
         own = summaries[name]
-        if suffix != "jsonl" or (cwd is not None and own.cwd != str(cwd)):
+        if suffix != "jsonl" or own.owner or (cwd is not None and own.cwd != str(cwd)):
             continue
         if own.has_items or own.name or own.parent or files.draft_path(id).exists():
             row = SessionRow(

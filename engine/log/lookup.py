@@ -26,7 +26,7 @@ def latest_session(cwd: Path) -> str:
     for path in _newest_first():
         with contextlib.suppress(OSError):
             header = read_header(path)
-            here = header and header.cwd == str(cwd)
+            here = header and header.cwd == str(cwd) and not header.owner_session_id
             if header and here and (header.parent_session_id or _has_content(path)):
                 return path.stem
     raise UsageError(

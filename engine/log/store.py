@@ -121,10 +121,18 @@ class SessionLog:
                     entries.append(decode_entry(file.readline()))
         return [entry for entry in entries if entry]
 
-    def close(self) -> None:
+    def forget(self) -> None:
+        """Keep only the lock."""
+        self.state, self.read_only = State(), "This session is parked."
+
+    def close(self, *, keep_empty: bool = False) -> None:
         if self._fd is None:
             return
-        if self._created and not self._appended and not files.draft_path(self.id).exists():
+        if (
+            self._created
+            and not (self._appended or keep_empty)
+            and not files.draft_path(self.id).exists()
+        ):
             self.path.unlink(missing_ok=True)  # It was only made to keep a draft.
         os.close(self._fd)
         self._fd, self.read_only = None, "This session is closed."

@@ -1,13 +1,24 @@
 """Commands: what clients send to a session."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from engine.protocol.base import Data
 from engine.protocol.items import Attachment, Item, QueueKind, Todo
 from engine.protocol.queries import SessionQuery
 from engine.protocol.settings import Setting
+from engine.protocol.views import AttachMode, ClientMeta, Progress
 
-EndReason = Literal["client_quit", "host_shutdown", "evicted", "idle", "error"]
+EndReason = Literal["client_quit", "host_shutdown", "evicted", "idle", "error", "handed_over"]
+
+
+class ExtensionNotice(Data, tag_field="kind", tag="extension_notification"):
+    extension_id: str
+    method: str
+    params: Any = None
+
+
+class LoaderNotice(Data, tag_field="kind", tag="loader_progress"):
+    event: Progress
 
 
 class BaseCommand(Data, tag_field="cmd"):
@@ -206,7 +217,74 @@ class Resync(BaseCommand, tag="resync"):
     since_seq: int = 0
 
 
-Command = (
+class Attach(BaseCommand, tag="attach"):
+    """Join the session. `mirror` owns input if nobody does, and `takeover` seizes it."""
+
+    client: ClientMeta
+    mode: AttachMode = "mirror"
+
+
+class Detach(BaseCommand, tag="detach"):
+    """Leave; the turn and its prompts go on. Only the host may name another client."""
+
+    client: int = 0
+
+
+class PluginCommand(BaseCommand, tag="plugin_command"):
+    """Run a plugin's shell, tool or skill-prompt command. The reply is a `query_result`."""
+
+    id: int
+    plugin: str
+    name: str
+    arg: str = ""
+
+
+class DriverStart(BaseCommand, tag="driver_start"):
+    """Run a plugin's interactive command, which may arm a driver."""
+
+    plugin: str
+    command: str
+    arg: str = ""
+
+
+class SendToBackground(BaseCommand, tag="send_to_background"):
+    """Make the running shell command a job."""
+
+
+class OutsideEvent(Private, tag="outside_event"):
+    """Start a turn, within the auto-turn cap, or join the running one."""
+
+    text: str
+    source: str = "send"
+
+
+class Checkpoint(BaseCommand, tag="checkpoint"):
+    """Cancel, save and close PTYs. The session lives. Only the host may give `reload`."""
+
+    reason: Literal["reload", "host_request"] = "host_request"
+
+
+class KeepWarm(BaseCommand, tag="keep_warm"):
+    """Pin the session against parking and eviction, or unpin it."""
+
+    on: bool = True
+
+
+class HandOver(BaseCommand, tag="hand_over"):
+    """End as `handed_over` at the next step boundary, cancelling nothing, for a host to go on."""
+
+
+class Park(BaseCommand, tag="park"):
+    """Release memory and processes, if nothing needs them. Never on the wire."""
+
+
+class HostEvent(BaseCommand, tag="host_event"):
+    """Publish this as an event. Never on the wire."""
+
+    event: ExtensionNotice | LoaderNotice
+
+
+WireCommand = (
     Submit
     | Steer
     | FollowUp
@@ -236,4 +314,16 @@ Command = (
     | EngineCommand
     | End
     | Resync
+    | Attach
+    | Detach
+    | PluginCommand
+    | DriverStart
+    | SendToBackground
+    | OutsideEvent
+    | Checkpoint
+    | KeepWarm
+    | HandOver
 )
+Command = WireCommand | Park | HostEvent
+
+CHECKPOINT_REPLY_ID = 2**63 + 2  # ids from 2**63 are reserved

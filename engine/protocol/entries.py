@@ -1,6 +1,6 @@
 """Log entries. docs/log-format.md says what each does on replay."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from engine.protocol.base import Data, Sparse
 from engine.protocol.items import Item, Question, QueuedMessage, Todo, ToolResult, Usage
@@ -17,6 +17,7 @@ class Header(Data, kw_only=True):
     model: str = ""
     created_at_ms: int = 0
     cwd: str | None = None
+    owner_session_id: str | None = None  # set for a subagent or a loop's iteration
 
 
 class BasePayload(Sparse, tag_field="kind"):
@@ -70,6 +71,7 @@ class AskRaised(BasePayload, tag="pending_ask"):
     diff: str | None = None
     rules: tuple[str, ...] = ()  # what "always" would save
     basis: str | None = None  # what the tool saw when it asked, to notice later changes
+    input: dict[str, Any] | None = None  # the call's arguments, if a hook rewrote them
 
 
 class AskResolved(BasePayload, tag="ask_resolved"):

@@ -2,14 +2,20 @@
 
 from typing import Any, Literal
 
+from msgspec import field
+
 from engine.protocol.base import Data
 from engine.protocol.commands import EndReason
 from engine.protocol.stream import StreamPayload
 from engine.protocol.views import (
+    Catalog,
     Conversation,
+    Lifecycle,
     ModelChoice,
+    Progress,
     PromptRequest,
     Snapshot,
+    SubagentRow,
     TranscriptPage,
     View,
 )
@@ -180,12 +186,6 @@ class SystemNotice(BaseEvent, tag="system_notice"):
     level: Literal["info", "warning", "error"] = "info"
 
 
-class Progress(Data):
-    text: str  # empty once the work is over
-    done: int | None = None  # bytes
-    total: int | None = None
-
-
 class LoaderProgress(BaseEvent, tag="loader_progress"):
     """A model is being downloaded, converted or loaded, or other slow work goes on."""
 
@@ -197,6 +197,130 @@ class ModelUnavailable(BaseEvent, tag="model_unavailable"):
 
     message: str
     alternatives: tuple[ModelChoice, ...] = ()
+
+
+class CatalogChanged(BaseEvent, tag="catalog"):
+    """The commands, keys and resources that the user's set-up adds."""
+
+    catalog: Catalog
+
+
+class SubagentRows(BaseEvent, tag="subagent_rows"):
+    """Published each second while any subagent runs."""
+
+    rows: tuple[SubagentRow, ...]
+
+
+class OutsideText(Data):
+    source: str
+    text: str
+
+
+class External(BaseEvent, tag="external"):
+    """Something came from outside the conversation: `tiller send`, a job's end, a subagent's."""
+
+    event: OutsideText
+
+
+class AutoTurnCapReached(BaseEvent, tag="auto_turn_cap_reached"):
+    """An outside event was appended, and starts no turn until the user writes."""
+
+    cap: int
+
+
+class ExtensionNotification(BaseEvent, tag="extension_notification"):
+    """A plugin's extension has something to say."""
+
+    extension_id: str
+    method: str
+    params: Any = None
+
+
+class AttachRefused(BaseEvent, tag="attach_refused"):
+    """The sender is not attached."""
+
+    message: str
+
+
+class ClientJoined(BaseEvent, tag="client_joined"):
+    """Another client is attached."""
+
+    client: int
+    kind: str
+
+
+class ClientLeft(BaseEvent, tag="client_left"):
+    """That client hears nothing after this."""
+
+    client: int
+
+
+class InputOwnerChanged(BaseEvent, tag="input_owner_changed"):
+    """Only `to` may send the commands that need the input owner."""
+
+    from_: int | None = field(name="from")
+    to: int | None
+    reason: Literal["attach", "takeover", "owner_detached", "reload"]
+
+
+class LifecycleChanged(BaseEvent, tag="lifecycle"):
+    """A parked session holds no memory or processes, and wakes when it is needed."""
+
+    lifecycle: Lifecycle
+
+
+class Reloading(BaseEvent, tag="reloading"):
+    """The host is about to restart. Connect again after the delay."""
+
+    generation: int
+    retry_after_ms: int
+
+
+class ProtocolError(BaseEvent, tag="protocol_error"):
+    """A line was no valid command. The session lives."""
+
+    message: str
+
+
+class ModelAndEffort(Data):
+    """None keeps what the session has."""
+
+    model: str | None = None
+    effort: str | None = None
+
+
+class DriverArmed(BaseEvent, tag="driver_armed"):
+    """A plugin proposes turns from now on."""
+
+    plugin_id: str
+    run_id: str
+    models: tuple[ModelAndEffort, ...]
+    selection: ModelAndEffort
+    deadline_ms: int | None
+    notice: str
+
+
+class DriverTurnOutcome(BaseEvent, tag="driver_turn_outcome"):
+    """How a driven turn ended, as the plugin is told."""
+
+    outcome: Literal["success", "provider_error", "selection_rejected", "blocked"]
+    selection: ModelAndEffort
+    feedback: str | None = None
+
+
+class DriverRevoked(BaseEvent, tag="driver_revoked"):
+    """The driver proposes no more turns."""
+
+    reason: str
+    undelivered_steering: tuple[str, ...] = ()
+
+
+class CostCapReached(BaseEvent, tag="cost_cap_reached"):
+    """No further request is made."""
+
+    scope: str
+    cost: float
+    cap: float
 
 
 class Ended(BaseEvent, tag="ended"):
@@ -230,6 +354,22 @@ Event = (
     | SystemNotice
     | LoaderProgress
     | ModelUnavailable
+    | CatalogChanged
+    | SubagentRows
+    | External
+    | AutoTurnCapReached
+    | ExtensionNotification
+    | AttachRefused
+    | ClientJoined
+    | ClientLeft
+    | InputOwnerChanged
+    | LifecycleChanged
+    | Reloading
+    | ProtocolError
+    | DriverArmed
+    | DriverTurnOutcome
+    | DriverRevoked
+    | CostCapReached
     | Ended
 )
 

@@ -8,7 +8,7 @@ class BaseQuery(Data, tag_field="query"):
 
 
 class StatusQuery(BaseQuery, tag="status"):
-    pass
+    """Status."""
 
 
 class MessagesQuery(BaseQuery, tag="messages"):
@@ -59,6 +59,24 @@ class RestorePreviewQuery(BaseQuery, tag="restore_preview"):
     after: bool = False
 
 
+class SubagentRowsQuery(BaseQuery, tag="subagent_rows"):
+    """A list of SubagentRow."""
+
+
+class ChildTranscriptQuery(BaseQuery, tag="child_transcript"):
+    """TranscriptPage: the last `items` entries of a subagent or a loop's iteration."""
+
+    session_id: str
+    items: int = 500
+
+
+class ExpandQuery(BaseQuery, tag="expand"):
+    """Prepared: what a skill, Markdown command or MCP prompt stands for."""
+
+    name: str
+    arg: str = ""
+
+
 SessionQuery = (
     StatusQuery
     | MessagesQuery
@@ -70,5 +88,8 @@ SessionQuery = (
     | DisplayTailQuery
     | ModelsQuery
     | TreeQuery
+    | SubagentRowsQuery
+    | ChildTranscriptQuery
+    | ExpandQuery
     | RestorePreviewQuery
 )

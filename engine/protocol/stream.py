@@ -91,6 +91,22 @@ class Failed(BaseStream, tag="error"):
 
     message: str
     limit: bool = False  # it was stopped by a limit, not by a fault
+    bad_config: bool = False
+
+
+class SubagentStart(BaseStream, tag="subagent_start"):
+    handle_id: str
+    task: str
+
+
+class SubagentUpdate(BaseStream, tag="subagent_update"):
+    handle_id: str
+    activity: str
+
+
+class SubagentDone(BaseStream, tag="subagent_done"):
+    handle_id: str
+    status: str
 
 
 # What a model produces while it writes.
@@ -106,4 +122,7 @@ StreamPayload = (
     | SteeringDelivered
     | Done
     | Failed
+    | SubagentStart
+    | SubagentUpdate
+    | SubagentDone
 )

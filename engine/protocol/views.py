@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from engine.protocol.base import Data
 from engine.protocol.entries import Entry
-from engine.protocol.items import Mode, Question, QueuedMessage, Todo, Usage
+from engine.protocol.items import Item, Mode, Question, QueuedMessage, Todo, Usage
 from engine.protocol.settings import Settings
 from engine.protocol.stream import StreamPayload
 
@@ -49,6 +51,10 @@ class Conversation(Data, kw_only=True):
     todos: tuple[Todo, ...] = ()
     queue: tuple[QueuedMessage, ...] = ()
     queued_message: str | None = None  # the newest in `queue`
+    confined: bool | None = None  # whether unapproved commands are sandboxed; None until known
+    jobs: int = 0  # running in the background
+    driver: str | None = None  # what proposes turns, such as a plugin's name
+    keep_warm: bool = False
 
 
 class PromptRequest(Data, kw_only=True):
@@ -82,6 +88,46 @@ class TranscriptPage(Data):
     entries: tuple[Entry, ...] = ()
 
 
+class ExtraCommand(Data):
+    """A slash command from the user's set-up. `kind` says how a client runs it.
+
+    `prompt`: send what the `expand` query returns as `submit_prepared`. `plugin`: send
+    `plugin_command`, and show its output. `plugin_prompt`: likewise, then submit its stdout.
+    `interactive`: send `driver_start`. A plugin's are named PLUGIN:COMMAND.
+    """
+
+    name: str
+    description: str
+    kind: Literal["prompt", "plugin", "plugin_prompt", "interactive"]
+    hint: str = ""
+    values: tuple[str, ...] = ()
+
+
+class Catalog(Data):
+    """What the user's set-up adds to a front end."""
+
+    commands: tuple[ExtraCommand, ...] = ()
+    keybinds: dict[str, str] = field(default_factory=dict)  # key to slash command
+    # MCP resources, with descriptions. An Attachment's `path` may be one of these.
+    resources: dict[str, str] = field(default_factory=dict)
+
+
+class Prepared(Data):
+    messages: tuple[Item, ...] = ()
+    user_text: str | None = None
+
+
+class SubagentRow(Data, kw_only=True):
+    handle_id: str
+    name: str
+    task: str
+    status: Literal["running", "done", "failed", "cancelled", "timeout"]
+    activity: str = ""
+    seconds: int = 0
+    tokens: int = 0
+    cost: float | None = None
+
+
 class SessionMeta(Data):
     session_id: str
     cwd: str
@@ -99,6 +145,24 @@ class Snapshot(Data, kw_only=True):
     input_owner: int | None
     display_tail: TranscriptPage
     draft: str = ""
+    catalog: Catalog = field(default_factory=Catalog)
+    subagents: tuple[SubagentRow, ...] = ()
+
+
+class Status(Data, kw_only=True):
+    session: str
+    model: str
+    lifecycle: Lifecycle
+    tokens: dict[str, int]  # input and output
+    cost: float
+    messages: int
+    streaming: bool
+    auto_turns: int
+    attached: int
+    pending_prompts: int
+    title: str = ""
+    cwd: str = ""
+    activity: Activity = "idle"
 
 
 class ModelChoice(Data):
@@ -144,6 +208,12 @@ class FileChange(Data):
     action: Literal["restore", "create", "delete"]
     diff: str = ""
     edited_by_user: bool = False  # changed outside Tiller; kept unless `overwrite` is given
+
+
+class Progress(Data):
+    text: str  # empty once the work is over
+    done: int | None = None  # bytes
+    total: int | None = None
 
 
 class ContextReport(Data):

@@ -23,7 +23,7 @@ def store_key(provider: str, key: str) -> str:
     key = key.strip()
     if not _LEGAL_KEY.fullmatch(key):
         raise UsageError("That is not an API key: a key is one word of ASCII. Paste it again.")
-    path = _key_file(provider)
+    path = key_file(provider)
     try:
         keyring.set_password(_SERVICE, _account(provider), key)
         kept = keyring.get_password(_SERVICE, _account(provider)) == key
@@ -39,10 +39,10 @@ def store_key(provider: str, key: str) -> str:
     return f"No keyring is available, so the {provider} key is in {path}, readable only by you."
 
 
-def _stored_keys(provider: str, ask_keyring: bool) -> Iterator[str]:
+def stored_keys(provider: str, ask_keyring: bool) -> Iterator[str]:
     """Blocks. The file exists only while it is newer than any key in the keyring."""
     with contextlib.suppress(OSError, ValueError):
-        if key := _key_file(provider).read_text("utf-8-sig").strip():
+        if key := key_file(provider).read_text("utf-8-sig").strip():
             yield key
     if not ask_keyring:
         return
@@ -57,7 +57,7 @@ def _account(provider: str) -> str:
     return "openai" if provider == "openai-chat" else provider
 
 
-def _key_file(provider: str) -> Path:
+def key_file(provider: str) -> Path:
     return paths.data_dir() / "keys" / f"{quote(_account(provider), safe='')}.key"
 
 
@@ -102,5 +102,5 @@ class KeySource:
         endpoint = self._endpoint
         # The keyring is slow to load, and a server on this machine seldom wants a key.
         ask_keyring = endpoint.key_required or not endpoint.loopback or bool(self._refused)
-        stored = _stored_keys(endpoint.provider, ask_keyring)
+        stored = stored_keys(endpoint.provider, ask_keyring)
         return next((key for key in stored if key not in self._refused), self._key)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from engine.errors import TillerError
-from engine.protocol.events import Progress
 from engine.protocol.items import AssistantItem, Item, ToolSpec, Usage
 from engine.protocol.stream import Delta
-from engine.protocol.views import ModelChoice
+from engine.protocol.views import ModelChoice, Progress
 
 DEFAULT_CONTEXT_WINDOW = 128_000
 

@@ -12,12 +12,13 @@ from engine.log.store import LogUnwritable, now_ms
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.base import tag_of
-from engine.protocol.views import ClientMeta, Conversation
-from engine.session import attaching, cancelling, interruptions, views
-from engine.session.clients import Client
+from engine.protocol.views import AttachMode, ClientMeta, Conversation, Status
+from engine.session import attaching, cancelling, interruptions, lifecycle, parking, views
+from engine.session.clients import HOST, Client
 from engine.session.decide import decide
 from engine.session.jobs import Work
-from engine.session.session import Session
+from engine.session.parking import Parked
+from engine.session.session import Refused, Session
 from engine.session.turn import advance
 
 JOBS_EXIT_TIME = 3
@@ -25,95 +26,148 @@ _CARRY_TEXT = (c.Submit, c.Steer, c.FollowUp, c.EditQueued, c.Prompt, c.Interjec
 
 
 class Actor:
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, session: Session | Parked) -> None:
+        self.current = session
         self.on_commit: Callable[[], None] = lambda: None
         self.ended = False
         self._desk = session.desk
         self._client_ids = count(1)
         self._seq = 0
         self._told: Conversation | None = None
+        self._timer: tuple[c.Command, asyncio.TimerHandle] | None = None
+        # What opening the session said waits for a client. Its entries are in their snapshot.
+        self._desk.unheard += [e for e in self._desk.events if isinstance(e, ev.SystemNotice)]
+        self._desk.events.clear()
 
-    def link(self, meta: ClientMeta) -> "LocalLink":
-        client = Client(next(self._client_ids), meta)
-        self._desk.mailbox.put_nowait(lambda: attaching.attach(self.session, client))
+    @property
+    def id(self) -> str:
+        return self.current.log.id
+
+    @property
+    def session(self) -> Session:
+        assert isinstance(self.current, Session), "it is parked"
+        return self.current
+
+    def status(self) -> Status:
+        now = self.current
+        return now.status if isinstance(now, Parked) else views.status(now)
+
+    def connect(self) -> "LocalLink":
+        """A client that has yet to send `attach`. It must send `detach` when it goes."""
+        client = Client(next(self._client_ids))
+        self._desk.audience.known[client.id] = client
+        return LocalLink(self, client)
+
+    def link(self, meta: ClientMeta, mode: AttachMode = "mirror") -> "LocalLink":
+        link = self.connect()
+        link.send(c.Attach(meta, mode))
+        return link
+
+    def watch(self) -> "LocalLink":
+        """The host's own link: exempt from ownership, and no reason to stay awake."""
+        self._desk.audience.watchers.append(client := Client(HOST))
         return LocalLink(self, client)
 
     def send(
-        self, command: c.Command, client: int, done: asyncio.Future[None] | None = None
+        self, command: c.Command, sender: int = HOST, done: asyncio.Future[None] | None = None
     ) -> None:
         """`done` is resolved once the command is durable, or fails if it was refused."""
-        if isinstance(command, c.Cancel):
-            cancelling.interrupt_jobs(self.session)
-        self._desk.mailbox.put_nowait(partial(self._obey, command, client, done))
+        urgent = isinstance(command, c.Cancel) and sender in (HOST, self._desk.audience.owner)
+        if urgent and isinstance(self.current, Session):
+            cancelling.interrupt_jobs(self.current)
+        self._desk.mailbox.put_nowait(partial(self._obey, command, sender, done))
 
     async def run(self) -> None:
-        # What opening the session said is for its first client, who should be attached first.
-        notices = [each for each in self._desk.events if isinstance(each, ev.SystemNotice)]
-        self._desk.events.clear()
         try:
-            await self._step(await self._desk.mailbox.get())
-            await self._step(lambda: self._desk.events.extend(notices))
+            await self._step(lambda: None)
             while not self.ended:
                 await self._step(await self._desk.mailbox.get())
         finally:
             self.ended = True
-            self.session.log.close()
-            await self._stop_jobs()
+            self._set_timer(None)
+            self.current.log.close()
+            await self._desk.stop_tasks(JOBS_EXIT_TIME)
 
     async def _obey(
-        self, command: c.Command, client: int, done: asyncio.Future[None] | None
+        self, command: c.Command, sender: int, done: asyncio.Future[None] | None
     ) -> None:
         self._desk.trace.write("command", tag_of(command))
         error = None
         try:
-            self.session = await decide(self.session, command, client) or self.session
+            if reason := attaching.refusal(self._desk.audience, command, sender):
+                raise Refused(reason)
+            if isinstance(self.current, Parked):
+                self.current = (
+                    await parking.decide_parked(self.current, command, sender) or self.current
+                )
+            if isinstance(self.current, Session):
+                self.current = await decide(self.current, command, sender) or self.current
         except Exception as caught:
             error = caught if isinstance(caught, TillerError) else TillerError(explain(caught))
-            text = command.text if isinstance(command, _CARRY_TEXT) else None
-            self.session.emit(ev.Refusal(client, tag_of(command), str(error), text))
-            if isinstance(error, LogUnwritable) and self.session.busy:
-                interruptions.abandon_turn(self.session, error)
+            self._refuse(command, sender, error)
         if done:
             self._desk.effects.append(partial(_settle, done, error))
+
+    def _refuse(self, command: c.Command, sender: int, error: TillerError) -> None:
+        text = command.text if isinstance(command, _CARRY_TEXT) else None
+        refusal = ev.Refusal(sender, tag_of(command), str(error), text)
+        if isinstance(command, c.Attach):
+            self._desk.private.append((sender, ev.AttachRefused(str(error))))
+        elif sender == HOST or sender in self._desk.audience.attached:
+            self._desk.events.append(refusal)
+        else:
+            self._desk.private.append((sender, refusal))
+        if (
+            isinstance(error, LogUnwritable)
+            and isinstance(now := self.current, Session)
+            and now.busy
+        ):
+            interruptions.abandon_turn(now, error)
 
     async def _step(self, work: Work) -> None:
         try:
             if inspect.isawaitable(result := work()):
                 await result
-            advance(self.session)
-            await self.session.log.sync()
+            if isinstance(session := self.current, Session):
+                advance(session)
+                await lifecycle.hand_over_if_ready(session)
+                await session.log.sync()
         except Exception as error:
-            interruptions.abandon_turn(self.session, error)
+            if isinstance(self.current, Session):
+                interruptions.abandon_turn(self.current, error)
         self._publish()
         effects, self._desk.effects = self._desk.effects, []
         for effect in effects:
             effect()
+        self._set_timer(parking.next_timer(self.current))
         self.on_commit()
 
     def _publish(self) -> None:
-        events, self._desk.events = self._desk.events, []
-        if (now := views.conversation(self.session)) != self._told:
+        desk = self._desk
+        events, desk.events = desk.events, []
+        if (
+            isinstance(self.current, Session)
+            and (now := views.conversation(self.current)) != self._told
+        ):
             self._told = now
             # Whoever waits for `idle` or `ended` finds the final state there already.
             closing = bool(events) and isinstance(events[-1], ev.Idle | ev.Ended)
             events.insert(len(events) - closing, ev.ConversationChanged(now))
-        for event in events:
-            private = event.client if isinstance(event, ev.Attached) else None
-            self._seq += private is None
-            envelope = ev.Envelope(self.session.log.id, self._seq, now_ms(), event)
-            self._desk.trace.write_event(event)
-            for client in self._desk.clients.values():
-                if private in (None, client.id):
-                    client.deliver(envelope)
+        addressed = [(e.client if isinstance(e, ev.Attached) else None, e) for e in events]
+        for only, event in (*addressed, *desk.private):
+            self._seq += only is None
+            desk.trace.write_event(event)
+            desk.audience.deliver(ev.Envelope(self.id, self._seq, now_ms(), event), only)
             self.ended = self.ended or isinstance(event, ev.Ended)
+        desk.private.clear()
 
-    async def _stop_jobs(self) -> None:
-        for task in self._desk.tasks:
-            if not task.cancelling():
-                task.cancel()
-        if self._desk.tasks:
-            await asyncio.wait(self._desk.tasks, timeout=JOBS_EXIT_TIME)
+    def _set_timer(self, wanted: tuple[float, c.Command] | None) -> None:
+        if self._timer and not (wanted and wanted[1] == self._timer[0]):
+            self._timer[1].cancel()
+            self._timer = None
+        if wanted and not self._timer:
+            delay, command = wanted
+            self._timer = command, asyncio.get_running_loop().call_later(delay, self.send, command)
 
 
 def _settle(done: asyncio.Future[None], error: Exception | None) -> None:

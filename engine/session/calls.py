@@ -1,13 +1,17 @@
 """The tool calls of one reply: each is reviewed, perhaps put to the user, and run once."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+
+from msgspec.structs import replace
 
 from engine.faults import explain
 from engine.log.files import new_id
 from engine.protocol import entries as e
 from engine.protocol.items import Question, ToolResult, ToolResultsItem, ToolUseBlock
 from engine.protocol.stream import ToolResultDelta, ToolResultReady, ToolUse
+from engine.session import context, setup
 from engine.session.prompts import call_behind
 from engine.session.session import Session, Turn
 from engine.session.snapshots import FileChangeWatch
@@ -32,19 +36,31 @@ def advance_calls(session: Session, turn: Turn) -> None:
         if number and not (tools.concurrent(call) and tools.concurrent(left[number - 1])):
             return
         if call.id not in turn.calls and call.id not in asked:
-            _review(session, turn, call, partial(_reviewed, session, turn, call))
+            setup.refresh(session)
+            if session.preparing:
+                return
+            _review(session, turn, call)
 
 
-def approve(session: Session, turn: Turn, call: ToolUseBlock, basis: str | None) -> None:
+def approve(session: Session, turn: Turn, call: ToolUseBlock, ask: e.AskRaised) -> None:
     """A deny rule or mode that came in while the ask was open still counts."""
+    if ask.input is not None:
+        call = replace(call, input=ask.input)
+
+    async def review() -> Verdict:
+        while session.preparing:  # Just after a restart, the folder's rules may still be loading.
+            await asyncio.sleep(0.01)
+        return await session.workspace.tools.review(call, session.mode)
 
     def reviewed(verdict: Verdict) -> None:
         if isinstance(verdict, Reject):
-            _reviewed(session, turn, call, verdict)
+            _reviewed(session, turn, call, (call, verdict))
         else:
-            _prepare(session, turn, call, basis, approved=True)
+            _prepare(session, turn, call, ask.basis, approved=True)
 
-    _review(session, turn, call, reviewed)
+    setup.refresh(session)
+    turn.calls.add(call.id)
+    turn.jobs.start(review, reviewed, partial(_broke, session, turn, call))
 
 
 def finish(session: Session, turn: Turn, result: ToolResult) -> None:
@@ -68,17 +84,30 @@ def _broke(session: Session, turn: Turn, call: ToolUseBlock, error: Exception) -
     finish(session, turn, ToolResult(call.id, explain(error), is_error=True))
 
 
-def _review(
-    session: Session, turn: Turn, call: ToolUseBlock, then: Callable[[Verdict], None]
-) -> None:
-    session.refresh_config()
+def _review(session: Session, turn: Turn, call: ToolUseBlock) -> None:
+    workspace = session.workspace
+
+    async def review() -> tuple[ToolUseBlock, Verdict]:
+        checked, must_ask = call, None
+        if not context.may_use(session, call.name):
+            return call, Reject(f"You do not have the tool {call.name}.", denied=False)
+        if hooks := workspace.hooked("pre_tool", call.name):
+            said = await hooks.pre_tool(call)
+            if said.deny:
+                return call, Reject(f"Denied by a hook: {said.deny}")
+            checked = call if said.input is None else replace(call, input=said.input)
+            must_ask = said.ask
+        return checked, await workspace.tools.review(checked, session.mode, must_ask=must_ask)
+
     turn.calls.add(call.id)
-    review = partial(session.workspace.tools.review, call, session.state.mode)
-    turn.jobs.start(review, then, partial(_broke, session, turn, call))
+    broke = partial(_broke, session, turn, call)
+    turn.jobs.start(review, partial(_reviewed, session, turn, call), broke)
 
 
-def _reviewed(session: Session, turn: Turn, call: ToolUseBlock, verdict: Verdict) -> None:
-    attended = session.launch.interactive
+def _reviewed(
+    session: Session, turn: Turn, original: ToolUseBlock, review: tuple[ToolUseBlock, Verdict]
+) -> None:
+    (call, verdict), attended = review, session.launch.interactive
     match verdict:
         case Allow():
             _prepare(session, turn, call, verdict.basis, approved=False)
@@ -87,7 +116,7 @@ def _reviewed(session: Session, turn: Turn, call: ToolUseBlock, verdict: Verdict
             finish(session, turn, ToolResult(call.id, verdict.reason, True, outcome=outcome))
         case Ask() if attended:
             turn.calls.discard(call.id)
-            session.record(_raised(call, verdict))
+            session.record(_raised(call, verdict, rewritten=call is not original))
         case Ask():
             finish(session, turn, ToolResult(call.id, NOBODY_TO_ASK, True, outcome="denied"))
         case Question() if attended:
@@ -97,7 +126,7 @@ def _reviewed(session: Session, turn: Turn, call: ToolUseBlock, verdict: Verdict
             finish(session, turn, ToolResult(call.id, NOBODY_TO_ANSWER))
 
 
-def _raised(call: ToolUseBlock, ask: Ask) -> e.AskRaised:
+def _raised(call: ToolUseBlock, ask: Ask, *, rewritten: bool) -> e.AskRaised:
     return e.AskRaised(
         id=new_id(),
         summary=ask.summary,
@@ -109,6 +138,7 @@ def _raised(call: ToolUseBlock, ask: Ask) -> e.AskRaised:
         diff=ask.diff,
         rules=ask.rules,
         basis=ask.basis,
+        input=call.input if rewritten else None,
     )
 
 
@@ -119,7 +149,14 @@ def _prepare(
         turn.jobs.report(session.stream_live, [ToolResultDelta(call.id, text)])
 
     tools, refuses = session.workspace.tools, turn.model.refuses if turn.model else lambda _: None
-    run = partial(tools.run, call, RunOptions(turn.settings, show, approved, basis, refuses))
+
+    async def run() -> Finished:
+        finished = await tools.run(call, RunOptions(turn.settings, show, approved, basis, refuses))
+        hooks = session.workspace.hooked("post_tool", call.name)
+        if hooks and (content := await hooks.post_tool(call, finished.result)) is not None:
+            return Finished(replace(finished.result, content=content), finished.todos)
+        return finished
+
     if not tools.mutates(call):
         _run(session, turn, call, run)
         return

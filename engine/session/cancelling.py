@@ -15,6 +15,9 @@ def interrupt_jobs(session: Session) -> None:
 
 
 def stop_work(session: Session, cause: str | None = None) -> None:
+    interruptions.revoke_driver(session, cause or "cancelled")
+    if session.subagents:
+        session.subagents.cancel_all()
     for prompt_id in list(session.dialogs):
         close_dialog(session, prompt_id, None)
     if session.turn:

@@ -133,8 +133,13 @@ def _start(session: Session, source: Source, span: Span, focus: str | None, wind
                 continue
         return None
 
+    async def work() -> str | None:
+        if hooks := session.workspace.hooked("pre_compact"):
+            await hooks.pre_compact("manual" if source == "manual" else "auto")
+        return await (write() if source == "manual" else with_floor())
+
     session.emit(ev.CompactionStarted(source, f"{model.name} reads the history to summarise it."))
-    jobs.start(write if source == "manual" else with_floor, partial(_apply, session, span, window))
+    jobs.start(work, partial(_apply, session, span, window))
 
 
 def _end(session: Session) -> None:

@@ -1,11 +1,11 @@
 """From the state to a request, and how much of the window that fills."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from fnmatch import fnmatchcase
+from functools import lru_cache, partial
 
 import msgspec
 
-from engine.extensions.instructions import load_instructions
 from engine.log.tokens import item_tokens, text_tokens, tool_tokens
 from engine.protocol.entries import ItemAdded, SystemReplaced
 from engine.protocol.items import Item, SystemItem, Todo, ToolResultsItem, ToolSpec, UserItem
@@ -37,7 +37,12 @@ def _compact(session: Session) -> bool:
 
 
 def _fresh_system(session: Session) -> str:
-    instructions, warnings = load_instructions(session.workspace.cwd)
+    from engine.extensions.instructions import load_instructions
+
+    launch = session.launch
+    instructions, warnings = load_instructions(
+        session.workspace.cwd, launch.environ, trust=launch.trust
+    )
     for warning in warnings:
         session.warn_once(warning)
     return system_prompt.compose(
@@ -72,7 +77,7 @@ def tell_mode(session: Session) -> None:
         if isinstance(item, UserItem) and item.synthetic == "system_reminder"
     )
     told = next((text for text in reminders if text in (_PLAN_ON, _PLAN_OFF)), _PLAN_OFF)
-    if told != (now := _PLAN_ON if session.state.mode == "plan" else _PLAN_OFF):
+    if told != (now := _PLAN_ON if session.mode == "plan" else _PLAN_OFF):
         session.record(reminder(now))
 
 
@@ -98,17 +103,26 @@ def request_items(session: Session) -> list[Item]:
     return items
 
 
-def tool_specs(session: Session) -> Sequence[ToolSpec]:
-    return session.workspace.tools.specs(_compact(session))
+def may_use(session: Session, tool: str) -> bool:
+    """Subagents do not nest, and a named agent has only the tools that its file lists."""
+    nests = session.parent and tool.startswith("subagent")
+    allowed = session.allowed_tools
+    return not nests and (allowed is None or any(fnmatchcase(tool, each) for each in allowed))
+
+
+def tool_specs(session: Session, model: Model | None = None) -> Sequence[ToolSpec]:
+    specs = session.workspace.tools.specs(model.compact if model else _compact(session))
+    return [spec for spec in specs if may_use(session, spec.name)]
 
 
 def build_request(session: Session, model: Model, settings: Settings) -> Request:
     return Request(
         request_items(session),
-        session.workspace.tools.specs(model.compact),
+        tool_specs(session, model),
         cache_key=session.log.id,
         reasoning=settings.reasoning_level,
         retries=settings.api_retries,
+        on_http=partial(session.desk.trace.write, "http"),
     )
 
 
@@ -122,7 +136,7 @@ def tokens_used(session: Session) -> int:
     history = session.state.history
     if history.token_offset is not None:
         return history.estimated_tokens + history.token_offset
-    return history.estimated_tokens + tool_tokens(tool_specs(session)) if history.items else 0
+    return history.estimated_tokens + session.tool_tokens if history.items else 0
 
 
 def report(session: Session) -> ContextReport:

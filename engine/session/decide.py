@@ -3,24 +3,31 @@
 from typing import assert_never
 
 from engine.protocol import commands as c
+from engine.protocol.queries import ExpandQuery
 from engine.session import (
     approvals,
+    attaching,
     cancelling,
+    catalog,
     compaction,
     lifecycle,
     messages,
+    outside,
     queries,
     queue,
     settings,
+    setup,
     starting,
     user_shell,
 )
-from engine.session.attaching import send_snapshot
+from engine.session.parking import Parked, park
 from engine.session.session import Session
 
 
-async def decide(session: Session, command: c.Command, client: int) -> Session | None:
+async def decide(session: Session, command: c.Command, client: int) -> Session | Parked | None:
     """Returns the session to go on with, if that is another. Handlers wait only for the disk."""
+    if session.driver and session.driver.takes(command):
+        return None
     match command:
         case c.Submit() | c.Steer() | c.FollowUp():
             await messages.send(session, command)
@@ -59,13 +66,41 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
 
             await time_travel.go(session, command)
         case c.Query():
+            if isinstance(command.query, ExpandQuery):
+                await setup.load_now(session)
             queries.answer_query(session, command, client)
         case c.EngineCommand():
             from engine.session.console.table import run_engine_command
 
             run_engine_command(session, command, client)
         case c.Resync():
-            send_snapshot(session, client)
+            attaching.send_snapshot(session, client)
+        case c.Attach():
+            attaching.attach(session, command, client)
+        case c.Detach():
+            attaching.detach(session, command.client or client)
+        case c.PluginCommand():
+            await setup.load_now(session)
+            queries.reply_later(session, client, command.id, catalog.plugin_work(session, command))
+        case c.DriverStart():
+            from engine.session.plugin_driver import start_driver
+
+            await setup.load_now(session)
+            start_driver(session, command)
+        case c.SendToBackground():
+            user_shell.send_to_background(session)
+        case c.OutsideEvent():
+            outside.deliver(session, command.source, command.text)
+        case c.HostEvent():
+            outside.republish(session, command)
+        case c.Checkpoint():
+            await lifecycle.checkpoint(session, command, client)
+        case c.KeepWarm():
+            lifecycle.keep_warm(session, command)
+        case c.HandOver():
+            lifecycle.hand_over(session)
+        case c.Park():
+            return await park(session)
         case c.Save():
             session.log.materialise()
         case c.NewSession():

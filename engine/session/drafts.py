@@ -31,6 +31,6 @@ def save_draft(session: Session, text: str) -> None:
 
 def give_back(session: Session, text: str) -> None:
     """Return text to the prompt. It is in the draft before the log lets go of it."""
-    if session.launch.interactive:
+    if session.launch.interactive and not session.parent:
         save_draft(session, "\n".join(filter(None, (text, session.draft))))
     session.emit(Dequeued(text))

@@ -63,6 +63,7 @@ class SessionHandle:
         add_dirs: Sequence[str | os.PathLike[str]] = (),
         append_system_prompt: str | None = None,
         interactive: bool = False,
+        trust: bool = False,
     ) -> Self:
         """Start a session, or resume one. The arguments mean what the command's flags do."""
         launch = Launch(
@@ -77,6 +78,7 @@ class SessionHandle:
             add_dirs=[Path(folder).resolve() for folder in add_dirs],
             append_system_prompt=append_system_prompt,
             interactive=interactive,
+            trust=trust,
         )
         return await cls(launch)._saved()
 
@@ -137,7 +139,8 @@ class SessionHandle:
 
     async def drain_notifications(self, grace: float = DEFAULT_GRACE) -> None:
         """Wait at most `grace` seconds for notification hooks."""
-        await self._actor.session.hooks.drain(grace)
+        if hooks := self._actor.session.workspace.hooks:
+            await hooks.drain(grace)
 
     async def finish(self, grace: float = DEFAULT_GRACE) -> None:
         """Cancel what runs and close the session. Hooks delay this by twice `grace` at most."""

@@ -1,5 +1,6 @@
 """Ending a turn before its time, so that the history is whole and the next request valid."""
 
+from engine.errors import UsageError
 from engine.faults import explain
 from engine.protocol import entries as e
 from engine.protocol.events import Aborted, CompactionCancelled, Idle
@@ -108,16 +109,26 @@ def cancel_turn(session: Session, cause: str | None = None) -> None:
     session.emit(Aborted(context_saved=True))
 
 
-def fail_turn(session: Session, error: Exception, *, limit: bool = False) -> None:
+def revoke_driver(session: Session, reason: str) -> None:
+    if driver := session.driver:
+        session.driver, session.winding_down = None, session.winding_down or not session.busy
+        driver.revoke(reason)
+
+
+def fail_turn(session: Session, error: Exception, *, cause: str | None = None) -> None:
+    """`cause` names the limit that stops it, if that is what does."""
     message = explain(error)
     stop_turn(session)
     keep_unfinished(session, crashed=False)
-    if isinstance(session.state.history.last, AssistantItem):
-        mark(session, "error", message, error=True)
+    if cause in ("cost cap", "time limit"):
+        revoke_driver(session, cause)
+    if cause or isinstance(session.state.history.last, AssistantItem):
+        mark(session, cause or "error", message, error=True)
     else:
         session.record(e.Cancelled(message, error=True))
     queue.return_undelivered(session)
-    session.stream(Failed(message, limit))
+    session.last_outcome = Failed(message, bool(cause), isinstance(error, UsageError))
+    session.stream(session.last_outcome)
     session.notify("done", message)
     if isinstance(error, ModelNotReady):
         models.offer_alternatives(session, error)
@@ -128,6 +139,7 @@ def abandon_turn(session: Session, error: Exception) -> None:
     message = explain(error)
     if session.turn:
         session.stream(Failed(message))
+    revoke_driver(session, message)
     stop_turn(session)
     session.winding_down = False
     session.notice(message, "error")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from engine.protocol.events import Event
-from engine.session.clients import Client
+from engine.session.clients import Audience
 from engine.session.trace import Trace
 
 T = TypeVar("T")
@@ -21,7 +21,9 @@ class Desk:
     events: list[Event] = field(default_factory=list)
     effects: list[Callable[[], None]] = field(default_factory=list)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
-    clients: dict[int, Client] = field(default_factory=dict)
+    private: list[tuple[int, Event]] = field(default_factory=list)  # each for one client
+    unheard: list[Event] = field(default_factory=list)  # for the next client that attaches
+    audience: Audience = field(default_factory=Audience)
     trace: Trace = field(default_factory=Trace)
 
     def spawn(self, work: Coroutine[object, None, None]) -> asyncio.Task[None]:
@@ -29,6 +31,13 @@ class Desk:
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
         return task
+
+    async def stop_tasks(self, timeout: float) -> None:
+        for task in self.tasks:
+            if not task.cancelling():
+                task.cancel()
+        if self.tasks:
+            await asyncio.wait(self.tasks, timeout=timeout)
 
 
 class Jobs:
@@ -66,6 +75,20 @@ class Jobs:
     def report(self, handler: Callable[[T], object], value: T) -> None:
         """Hand a value to the actor, which drops it if these jobs have been closed by then."""
         self._desk.mailbox.put_nowait(lambda: None if self._closed else handler(value))
+
+    async def ask(self, handler: Callable[[], T]) -> T:
+        """For a job: have the actor call `handler`, unless the job is cancelled first."""
+        answer = asyncio.Future[T]()
+
+        def step(_: None) -> None:
+            if not answer.cancelled():
+                try:
+                    answer.set_result(handler())
+                except Exception as error:
+                    answer.set_exception(error)
+
+        self.report(step, None)
+        return await answer
 
     def interrupt(self) -> None:
         """Stop the work at once. What it has reported already still counts."""

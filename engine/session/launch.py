@@ -7,6 +7,17 @@ from engine.protocol.items import Mode
 
 
 @dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Checked before every request."""
+
+    scope: str = "this run"
+    max_requests: int | None = None  # in one turn
+    max_cost: float | None = None  # US dollars, counted from when the limits were set
+    deadline: float | None = None  # Unix time
+    lifted_by_attaching: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Launch:
     """How to open a session. Whatever is given here overrides what a resumed one stored."""
 
@@ -22,3 +33,7 @@ class Launch:
     add_dirs: Sequence[Path] = ()
     append_system_prompt: str | None = None
     interactive: bool = True  # somebody is there to answer asks and questions
+    trust: bool = False  # apply the folder's set-up without asking
+    keep_warm: bool = False
+    carry_on: bool = False  # go on with the turn that was handed over
+    limits: Limits = field(default_factory=Limits)

@@ -11,6 +11,7 @@ from engine.log.store import LogUnwritable, SessionLog
 from engine.protocol import commands as c
 from engine.protocol.entries import SettingSet
 from engine.protocol.events import (
+    CatalogChanged,
     Cleared,
     Ended,
     Event,
@@ -21,7 +22,7 @@ from engine.protocol.events import (
 )
 from engine.protocol.settings import ReasoningLevel
 from engine.protocol.views import CommandResult
-from engine.session import cancelling, loading, models, views
+from engine.session import cancelling, interruptions, loading, models, views
 from engine.session.dialogs import retract_prompts
 from engine.session.launch import Launch
 from engine.session.queries import reply
@@ -33,30 +34,81 @@ END_HOOK_TIME = 5
 _CAUSES = {"host_shutdown": "host stop", "error": "crash"}
 
 
-async def close(session: Session, cause: str | None, grace: float) -> None:
-    """Cancel, save and release everything but the models, which the next session may want."""
+async def release(session: Session, end_hook_time: float | None) -> None:
+    """Save, and stop what the session has started. Open asks stay in the log."""
     with contextlib.suppress(LogUnwritable):
-        cancelling.stop_work(session, cause)
         models.stop_loading(session)
         await asyncio.sleep(0)  # lets cancelled tools ask for their snapshots
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(SAVE_TIME):
+                for child in list(session.children):
+                    await child.wait()
         await settle_snapshots(session, SAVE_TIME)
         await session.log.sync()
-    session.winding_down = False
     session.jobs.close()
+    if session.turn:
+        session.turn.jobs.close()
+    session.turn, session.winding_down = None, False
+    session.journal.close()
+    if not session.parent:
+        await session.workspace.aclose(end_hook_time)
+
+
+async def close_models(session: Session) -> None:
+    if not session.parent:
+        await asyncio.gather(*(model.aclose() for model in session.open_models.values()))
+
+
+async def close(session: Session, cause: str | None, grace: float) -> None:
+    """Cancel and release everything but the models, which the next session may want."""
+    with contextlib.suppress(LogUnwritable):
+        cancelling.stop_work(session, cause)
+    await release(session, grace)
     if not session.live.blocks():
         session.journal.remove()
-    session.journal.close()
     session.log.close()
-    await session.workspace.tools.aclose()
-    await session.hooks.end_session(grace)
 
 
 async def end(session: Session, command: c.End) -> None:
     try:
         await close(session, _CAUSES.get(command.reason), command.grace)
-        await asyncio.gather(*(model.aclose() for model in session.open_models.values()))
+        await close_models(session)
     finally:
+        session.handing_over = False
         session.emit(Ended(command.reason))
+
+
+async def checkpoint(session: Session, command: c.Checkpoint, client: int) -> None:
+    cancelling.stop_work(session, "restart")
+    await session.workspace.tools.close_shells()
+    session.notice("Saved for a restart." if command.reason == "reload" else "Saved.")
+    reply(session, client, c.CHECKPOINT_REPLY_ID, {"ok": True})
+
+
+def keep_warm(session: Session, command: c.KeepWarm) -> None:
+    session.keep_warm = command.on
+    session.notice(f"This session is {'' if command.on else 'not '}kept warm.")
+
+
+def hand_over(session: Session) -> None:
+    """From here on `advance` starts nothing."""
+    session.log.materialise()
+    session.handing_over = True
+    if session.driver and not session.driver.runs_detached:
+        interruptions.revoke_driver(session, "the last client left")
+
+
+async def hand_over_if_ready(session: Session) -> None:
+    turn = session.turn
+    if not session.handing_over or session.compaction or session.user_command:
+        return
+    if session.children or (turn and (turn.waiting or turn.calls)):
+        return
+    session.handing_over = False
+    await release(session, end_hook_time=None)
+    await close_models(session)
+    session.log.close(keep_empty=True)
+    session.emit(Ended("handed_over"))
 
 
 async def _switch(
@@ -72,25 +124,37 @@ async def _switch(
     await close(session, None, END_HOOK_TIME)
     retract_prompts(session)
     following.emit(event)
+    if session.catalog != following.catalog:
+        following.emit(CatalogChanged(following.catalog))
     tail, replay = views.page(following), views.in_flight(following)
     following.emit(TranscriptReplaced(tail, replay, following.draft))
     desk.events += [*said, *map(PromptRaised, views.pending_prompts(following))]
     return following
 
 
-def _stored_settings_win(session: Session) -> Launch:
-    return replace(session.launch, model=None, base_url=None, mode=None, cwd=session.workspace.cwd)
+def stored_settings_win(session: Session) -> Launch:
+    return replace(
+        session.launch,
+        model=None,
+        base_url=None,
+        mode=None,
+        cwd=session.workspace.cwd,
+        keep_warm=session.keep_warm,
+        limits=session.limits,
+        carry_on=False,
+    )
 
 
 async def new_session(session: Session) -> Session:
     state, log = session.state, loading.open_log(None)
     launch = replace(
-        _stored_settings_win(session),
+        stored_settings_win(session),
         model=state.settings.model if session.model else None,
         base_url=state.settings.base_url,
         mode=state.mode,
     )
     following = await _switch(session, launch, log, Cleared(log.id))
+    following.start_source = "clear"
     if state.settings.reasoning_level != "default":
         log.append(SettingSet(ReasoningLevel(state.settings.reasoning_level)), lazily=True)
     return following
@@ -106,7 +170,7 @@ async def resume(session: Session, command: c.Resume, client: int) -> Session | 
         by_id = found.lower().startswith(command.query.strip().lower())
         via: Literal["name", "id", "fork"] = "fork" if command.fork else "id" if by_id else "name"
         resumed = Resumed(command.id, session.log.id, log.id, via)
-        return await _switch(session, _stored_settings_win(session), log, resumed)
+        return await _switch(session, stored_settings_win(session), log, resumed)
     except TillerError as error:
         reply(session, client, command.id, CommandResult("error", str(error)))
         return None
@@ -118,4 +182,4 @@ async def fork(session: Session, command: c.Fork) -> Session:
         raise TillerError("There is nothing to fork yet.")
     log = await asyncio.to_thread(loading.open_log, session.log.id, fork=True)
     resumed = Resumed(0, session.log.id, log.id, "fork")
-    return await _switch(session, _stored_settings_win(session), log, resumed, command.keep_items)
+    return await _switch(session, stored_settings_win(session), log, resumed, command.keep_items)

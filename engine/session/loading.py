@@ -1,5 +1,6 @@
 """Making a Session: a new one, a stored one, or a fork."""
 
+from functools import partial
 from pathlib import Path
 
 from engine.errors import TillerError
@@ -9,11 +10,12 @@ from engine.protocol import entries as e
 from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
 from engine.protocol.settings import ModelSetting
 from engine.providers.model import Model
-from engine.session import drafts, models
+from engine.session import drafts, models, outside, setup
 from engine.session.jobs import Desk
 from engine.session.launch import Launch
 from engine.session.recovery import recover
 from engine.session.session import Refused, Session
+from engine.session.subagent_tools import subagent_tools
 from engine.session.workspace import Workspace
 
 
@@ -30,9 +32,11 @@ def make_session(
     log: SessionLog,
     open_models: dict[tuple[str, str | None], Model],
     keep_items: int | None = None,
+    parent: Session | None = None,
 ) -> Session:
     try:
-        session = Session(desk, launch, log, Workspace(_folder(launch, log), launch))
+        workspace = parent.workspace if parent else Workspace(_folder(launch, log), launch)
+        session = Session(desk, launch, log, workspace, parent)
         session.open_models = open_models
         for warning in log.warnings:
             session.notice(f"Session {log.id}: {warning}", "warning")
@@ -50,8 +54,20 @@ def make_session(
     except BaseException:
         log.close()
         raise
-    models.load(session)
+    if not parent:
+        _equip(session)
     return session
+
+
+def _equip(session: Session) -> None:
+    """None of this holds up the first frame."""
+    tools = session.workspace.tools
+    session.own_tools = subagent_tools(session)
+    tools.jobs.on_end = partial(session.jobs.report, partial(outside.deliver, session, "job"))
+    setup.refresh(session)
+    models.load(session)
+    if session.launch.interactive:
+        session.jobs.start(tools.probe_sandbox, lambda _: None)
 
 
 def _folder(launch: Launch, log: SessionLog) -> Path:
@@ -89,6 +105,7 @@ def _write_header(session: Session, model: str, keep_items: int | None) -> None:
         model=model,
         created_at_ms=now_ms(),
         cwd=str(session.workspace.cwd),
+        owner_session_id=session.parent.log.id if session.parent else None,
     )
     log.append(e.HeaderWritten(header), lazily=parent is None)
     if keep_items is not None and keep_items < len(state.history.items):

@@ -4,14 +4,14 @@ from engine.protocol import commands as c
 from engine.protocol.entries import ItemAdded
 from engine.protocol.events import Steered
 from engine.protocol.items import Attachment, UserItem
-from engine.session import models, queue, starting
+from engine.session import models, queue, setup, starting
 from engine.session.drafts import save_draft
 from engine.session.session import Refused, Session
 
 MAX_MESSAGE_CHARS = 10_000_000
 
 
-def _check(text: str, attachments: tuple[Attachment, ...] = ()) -> None:
+def check_message(text: str, attachments: tuple[Attachment, ...] = ()) -> None:
     if not text.strip() and not attachments:
         raise Refused("The message is empty.")
     if len(text) > MAX_MESSAGE_CHARS:
@@ -23,6 +23,9 @@ def _check(text: str, attachments: tuple[Attachment, ...] = ()) -> None:
 
 async def _read(session: Session, attachment: Attachment) -> Attachment:
     model = models.require_model(session)
+    mcp = session.workspace.mcp
+    if attachment.path is not None and mcp and mcp.owns(attachment.path):
+        return await mcp.read_resource(attachment.path)
     if attachment.path is not None:
         return await session.workspace.tools.attach(attachment, model.refuses)
     if attachment.data and (reason := model.refuses(attachment.media_type)):
@@ -32,11 +35,11 @@ async def _read(session: Session, attachment: Attachment) -> Attachment:
 
 async def send(session: Session, command: c.Submit | c.Steer | c.FollowUp) -> None:
     text = command.text
-    _check(text, command.attachments)
+    check_message(text, command.attachments)
     if session.turn and isinstance(command, c.Submit) and command.attachments:
         raise Refused("A turn is running. Send attachments with `steer` or `follow_up`.")
     if command.attachments:
-        session.refresh_config()
+        await setup.load_now(session)
     attachments = tuple([await _read(session, each) for each in command.attachments])
     if not session.busy:
         starting.begin_turn(session, "user", [queue.user_item(text, None, attachments)], text)
@@ -45,12 +48,14 @@ async def send(session: Session, command: c.Submit | c.Steer | c.FollowUp) -> No
     else:
         queue.enqueue(session, "steer", text, attachments)
         session.emit(Steered(text, delivered=not session.compaction))
+    session.auto_turns = 0
     save_draft(session, "")
 
 
 def prompt(session: Session, command: c.Prompt) -> None:
     text, tag = command.text, command.synthetic
-    _check(text)
+    check_message(text)
+    session.auto_turns = 0
     if session.busy:
         queue.enqueue(session, "follow_up", text, synthetic=tag, survives_cancel=True)
     else:
@@ -58,7 +63,7 @@ def prompt(session: Session, command: c.Prompt) -> None:
 
 
 def interject(session: Session, command: c.Interject) -> None:
-    _check(command.text)
+    check_message(command.text)
     if session.turn:
         queue.enqueue(session, "steer", command.text)
         session.emit(Steered(command.text, delivered=not session.compaction))

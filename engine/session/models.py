@@ -8,11 +8,12 @@ from engine.config.choices import load_choices, save_choice
 from engine.config.schema import Config
 from engine.faults import explain
 from engine.protocol.entries import SettingSet
-from engine.protocol.events import LoaderProgress, ModelUnavailable, Progress
+from engine.protocol.events import LoaderProgress, ModelUnavailable
 from engine.protocol.settings import ModelSetting, Settings
+from engine.protocol.views import Progress
 from engine.providers.model import Model, ModelNotReady, Report
 from engine.providers.registry import default_model, open_model
-from engine.session import context
+from engine.session import context, setup
 from engine.session.dialogs import is_yes, open_dialog
 from engine.session.launch import Launch
 from engine.session.session import Refused, Session
@@ -50,6 +51,8 @@ def get_model(session: Session, choice: ModelSetting) -> Model:
 
 
 def close_unused_models(session: Session) -> None:
+    if session.parent or (session.subagents and session.subagents.running):
+        return  # Children share their parent's models.
     for key, model in list(session.open_models.items()):
         if model is not session.model:
             session.jobs.start(session.open_models.pop(key).aclose)
@@ -70,7 +73,7 @@ def require_model(session: Session) -> Model:
 def select_model(session: Session, choice: ModelSetting, done: Callable[[bool], None]) -> None:
     """Switch, unless the user declines a download. `done` hears which."""
     choice = with_server(choice.model.strip(), choice.base_url, session.state.settings)
-    session.refresh_config()
+    setup.refresh(session)
     model = get_model(session, choice)
 
     def decided(agreed: bool) -> None:
@@ -87,7 +90,7 @@ def select_model(session: Session, choice: ModelSetting, done: Callable[[bool], 
 
 def load(session: Session) -> None:
     """Get the model ready while the user types."""
-    if (model := session.model) and session.launch.interactive:
+    if (model := session.model) and session.launch.interactive and not session.parent:
         _ask_to_download(session, model, lambda yes: _prepare(session, model) if yes else None)
 
 

@@ -1,20 +1,23 @@
 """Answers to `query`. Those that take time are jobs."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import assert_never
 
 import msgspec
 
 from engine.faults import explain
+from engine.log import files
+from engine.log.store import SessionLog
 from engine.log.tokens import text_tokens
 from engine.protocol import queries as q
 from engine.protocol.commands import Query
 from engine.protocol.events import QueryResult
 from engine.protocol.items import SystemItem
-from engine.protocol.views import CommandResult, Point
+from engine.protocol.views import CommandResult, Point, TranscriptPage
 from engine.providers.registry import list_models
-from engine.session import compaction, context, system_prompt, views
-from engine.session.session import Session
+from engine.session import catalog, compaction, context, system_prompt, views
+from engine.session.session import Refused, Session
 
 
 def reply(session: Session, client: int, query_id: int, value: object) -> None:
@@ -42,7 +45,7 @@ def _value(session: Session, query: q.SessionQuery) -> object:
     """The answer, or a function that works it out."""
     match query:
         case q.StatusQuery():
-            return _status(session)
+            return views.status(session)
         case q.MessagesQuery():
             return session.state.history.items
         case q.PromptInspectionQuery():
@@ -61,6 +64,12 @@ def _value(session: Session, query: q.SessionQuery) -> object:
         case q.ModelsQuery():
             config, environ = session.workspace.config, session.launch.environ
             return lambda: list_models(config, environ, query.detect)
+        case q.SubagentRowsQuery():
+            return session.subagents.rows() if session.subagents else ()
+        case q.ChildTranscriptQuery():
+            return lambda: asyncio.to_thread(_child_transcript, session.log.id, query)
+        case q.ExpandQuery():
+            return lambda: catalog.expand(session, query.name, query.arg)
         case q.TreeQuery():
             return lambda: _points(session)
         case q.RestorePreviewQuery():
@@ -86,16 +95,12 @@ def prompt_parts(session: Session) -> list[dict[str, object]]:
     ]
 
 
-def _status(session: Session) -> dict[str, object]:
-    state = session.state
-    return {
-        "session": session.log.id,
-        "model": state.settings.model,
-        "lifecycle": "live",
-        "tokens": {"input": state.usage.prompt_tokens, "output": state.usage.output_tokens},
-        "cost": state.cost or 0.0,
-        "messages": len(state.history.items),
-        "streaming": session.turn is not None,
-        "attached": len(session.desk.clients),
-        "pending_prompts": len(views.pending_prompts(session)),
-    }
+def _child_transcript(owner_id: str, query: q.ChildTranscriptQuery) -> TranscriptPage:
+    log = (
+        SessionLog.branch(query.session_id) if files.log_path(query.session_id).is_file() else None
+    )
+    if not log or not log.state.header or log.state.header.owner_session_id != owner_id:
+        raise Refused(f"This session has no subagent or iteration {query.session_id}.")
+    places = log.state.history.transcript
+    start = max(len(places) - query.items, 0)
+    return TranscriptPage(start, len(places), tuple(log.read(places[start:])))

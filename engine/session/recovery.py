@@ -15,7 +15,8 @@ def recover(session: Session) -> None:
     state, calls = session.state, session.state.history.open_calls
     unanswered = {call.id for call in calls} - state.finished.keys() - state.started
     waiting = [entry for entry in state.prompts.values() if call_behind(entry) in unanswered]
-    if waiting and session.launch.interactive:
+    handed_over = session.launch.carry_on and streamed is not None
+    if handed_over or (waiting and session.launch.interactive):
         for call in calls:
             if call.id in state.started and call.id not in state.finished:
                 unknown = interruptions.unfinished_result(session, call, crashed=True)
@@ -23,6 +24,7 @@ def recover(session: Session) -> None:
         starting.open_turn(session)
         return
 
+    session.winding_down = session.launch.carry_on and bool(state.queue)
     for entry in state.prompts.values():
         if isinstance(entry.payload, QuestionRaised) and entry.payload.plan and not calls:
             session.journal.remove()

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from engine.log.tokens import tool_tokens
 from engine.protocol.entries import ItemAdded, UsageCounted
 from engine.protocol.items import Usage
 from engine.protocol.stream import Notice, UsageReport
@@ -20,18 +21,22 @@ def request_reply(session: Session, turn: Turn) -> None:
     model = turn.model or models.require_model(session)
     request = context.build_request(session, model, turn.settings)
 
+    if session.state.history.token_offset is None:
+        session.tool_tokens = tool_tokens(request.tools)
+    turn.requests += 1
+
     async def complete() -> Reply:
         await model.prepare(models.progress_reporter(session))
         return await model.complete(request, partial(turn.jobs.report, session.stream_live))
 
     def failed(error: Exception) -> None:
-        turn.requesting = False
+        turn.waiting = False
         if isinstance(error, ContextOverflow):
             compaction.after_overflow(session, turn, error)
         else:
             interruptions.fail_turn(session, error)
 
-    turn.requesting, turn.paused = True, False
+    turn.waiting, turn.paused = True, False
     turn.jobs.start(complete, partial(_take_reply, session, turn, model), failed)
 
 
@@ -42,7 +47,7 @@ def _take_reply(session: Session, turn: Turn, model: Model, reply: Reply) -> Non
     cost = model.cost(reply.usage)
     session.record(UsageCounted(reply.usage, cost))
     session.stream(UsageReport(reply.usage, cost))
-    turn.requesting, turn.paused, turn.compactions = False, reply.stop == "pause", 0
+    turn.waiting, turn.paused, turn.compactions = False, reply.stop == "pause", 0
     if reply.stop in _STOPS:
         session.stream(Notice(_STOPS[reply.stop]))
 

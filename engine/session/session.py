@@ -1,27 +1,32 @@
 """What handlers work on: the log, what is running, and the way to tell clients."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from engine.errors import TillerError, UsageError
-from engine.extensions.hooks import Hooks
+from engine.errors import TillerError
 from engine.faults import explain
 from engine.log import files
 from engine.log.state import SHOWN, State
 from engine.log.store import SessionLog
 from engine.protocol import entries as e
+from engine.protocol.commands import Command
 from engine.protocol.events import Event, PromptRaised, PromptResolved, Stream, SystemNotice
+from engine.protocol.items import Mode
 from engine.protocol.settings import Settings
-from engine.protocol.stream import MessageHistory, StreamPayload
-from engine.protocol.views import PromptRequest
+from engine.protocol.stream import Done, Failed, MessageHistory, StreamPayload
+from engine.protocol.views import Catalog, PromptRequest
 from engine.providers.model import Model
 from engine.session.jobs import Desk, Jobs
 from engine.session.launch import Launch
 from engine.session.live import Journal, Live, Piece
 from engine.session.prompts import request_for
 from engine.session.workspace import Workspace
+from engine.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from engine.session.subagents import Subagents
 
 
 class Refused(TillerError):
@@ -35,7 +40,10 @@ class Turn:
     jobs: Jobs
     model: Model | None
     settings: Settings
-    requesting: bool = False
+    waiting: bool = False  # for the model or a hook
+    equipped: bool = False  # its tool list is settled
+    requests: int = 0
+    vetted: set[str] = field(default_factory=set)  # the items that hooks have seen
     calls: set[str] = field(default_factory=set)  # under review or running
     paused: bool = False  # the provider asked to be sent the history again
     extensions: int = 0
@@ -61,12 +69,33 @@ class Dialog:
     then: Callable[[str | None], None]
 
 
+class Driver(Protocol):
+    """Proposes turns: a plugin, or the loop."""
+
+    name: str
+    runs_detached: bool
+
+    def takes(self, command: Command) -> bool:
+        """True if it has dealt with the command, in place of the session."""
+
+    def session_is_free(self) -> None:
+        """No turn runs and nothing is queued. While there is a driver, `idle` is not published."""
+
+    def revoke(self, reason: str) -> None: ...
+
+
 class Session:
-    def __init__(self, desk: Desk, launch: Launch, log: SessionLog, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        desk: Desk,
+        launch: Launch,
+        log: SessionLog,
+        workspace: Workspace,
+        parent: "Session | None" = None,
+    ) -> None:
         self.desk, self.launch, self.log, self.workspace = desk, launch, log, workspace
+        self.parent = parent
         self.jobs = self.new_jobs()
-        self.hooks = Hooks(log.id, workspace.cwd, launch.environ, self.warn_later)
-        self.hooks.configured = workspace.config.hooks
         self.journal = Journal(files.journal_path(log.id))
         self.live = Live()
         self.draft = ""
@@ -84,10 +113,33 @@ class Session:
         self.winding_down = False  # something has ended: the queue or `idle` is next
         self.todos_seen = self.state.todos  # as of the last turn's end
         self.warned: set[str] = set()
+        self.last_outcome: Done | Failed | None = None
+
+        self.preparing: set[str] = set()  # what turns must wait for
+        self.setup_error: Exception | None = None
+        self.declined_trust: str | None = None
+        self.start_source: str | None = "resume" if self.state.history.items else "startup"
+        self.greeting: str | None = None  # from `session_start` hooks, for the next request
+        self.catalog = Catalog()
+        self.own_tools: Sequence[Tool[Any]] = ()
+        self.tool_tokens = 0  # as of the last request
+        self.allowed_tools: Collection[str] | None = None  # a named agent's
+
+        self.children: set[asyncio.Event] = set()  # each is set once a child has saved and ended
+        self.subagents: Subagents | None = None
+        self.driver: Driver | None = None
+        self.limits, self.cost_before_limits = launch.limits, self.state.cost or 0
+        self.auto_turns = 0
+        self.keep_warm = launch.keep_warm
+        self.handing_over = False
 
     @property
     def state(self) -> State:
         return self.log.state
+
+    @property
+    def mode(self) -> Mode:
+        return (self.parent or self).state.mode
 
     @property
     def busy(self) -> bool:
@@ -156,11 +208,5 @@ class Session:
         self.jobs.report(self.warn_once, text)
 
     def notify(self, kind: str, detail: str) -> None:
-        self.desk.effects.append(lambda: self.hooks.notify(kind, detail))
-
-    def refresh_config(self) -> None:
-        try:
-            self.workspace.reload_config()
-        except UsageError as error:
-            self.notice(f"{error} The last good config stays in force.", "error")
-        self.hooks.configured = self.workspace.config.hooks
+        if not self.parent and (hooks := self.workspace.hooks):
+            self.desk.effects.append(lambda: hooks.notify(kind, detail))

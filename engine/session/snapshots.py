@@ -17,7 +17,8 @@ class FileChangeWatch:
     """`targets` are the files that will change, or None if that could be any of them."""
 
     def __init__(self, session: Session, targets: Sequence[Path] | None) -> None:
-        self._session, self._targets, self._id = session, targets, new_id()
+        self._changer, self._targets, self._id = session, targets, new_id()
+        self._session = session.parent or session  # whose log keeps the snapshots
 
     async def take(self) -> str | None:
         """Without a snapshot the change still goes ahead, and the user is told."""
@@ -36,8 +37,11 @@ class FileChangeWatch:
         """
         if before is None:
             return change
-        session = self._session
-        session.record(FilesSaved(self._id, "before", before))
+        session, entry = self._session, FilesSaved(self._id, "before", before)
+        if session is self._changer:
+            session.record(entry)
+        else:
+            session.jobs.report(session.record, entry)
 
         async def watched() -> T:
             session.snapshots_due[self._id] = after = asyncio.Future[str | None]()
@@ -55,6 +59,7 @@ class FileChangeWatch:
         finally:
             after.set_result(snapshot)
             self._session.jobs.report(_record_after, self._session)
+        await self._session.workspace.files.prune()
 
 
 def _record_after(session: Session) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from engine.protocol.entries import ItemAdded
 from engine.protocol.events import Trigger, TurnStarted
 from engine.protocol.items import Item
-from engine.session import context, interruptions, models, queue
+from engine.session import context, interruptions, models, queue, setup
 from engine.session.session import Refused, Session, Turn
 
 
@@ -23,7 +23,7 @@ def open_turn(session: Session) -> None:
 
 def make_ready(session: Session) -> None:
     """Whatever must be in the history ahead of a new message."""
-    session.refresh_config()
+    setup.refresh(session)
     interruptions.keep_unfinished(session, crashed=True)
     context.fix_system_prompt(session)
     context.tell_mode(session)

@@ -4,8 +4,10 @@ import re
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from engine.extensions.instructions import Instructions
+if TYPE_CHECKING:
+    from engine.extensions.instructions import Instructions
 
 FULL = """\
 You are Tiller, a coding partner who works in the user's project from their terminal.
@@ -31,14 +33,18 @@ COMPACT = (
 _SECTION = re.compile(r'\n\n<instructions from="([^\n]*)">\n.*?\n</instructions>', re.DOTALL)
 
 
+def section(instructions: "Instructions") -> str:
+    return f'<instructions from="{instructions.path}">\n{instructions.text}\n</instructions>'
+
+
 def compose(
-    cwd: Path, instructions: list[Instructions], *, compact: bool, custom: str, appended: str
+    cwd: Path, instructions: "list[Instructions]", *, compact: bool, custom: str, appended: str
 ) -> str:
     parts = [custom or (COMPACT if compact else FULL)]
     if not compact and not custom:
         today = time.strftime("%Y-%m-%d")
         parts.append(f"Project folder: {cwd}\nSystem: {sys.platform}\nSession began: {today}")
-    parts += [f'<instructions from="{i.path}">\n{i.text}\n</instructions>' for i in instructions]
+    parts += map(section, instructions)
     return "\n\n".join(filter(None, [*parts, appended]))
 
 

@@ -1,21 +1,34 @@
 """What happens next. The actor calls `advance` at the end of every step."""
 
+from functools import partial
+
 from engine.errors import TillerError
 from engine.protocol.events import Idle
 from engine.protocol.items import AssistantItem
 from engine.protocol.stream import Done
-from engine.session import approvals, compaction, context, interruptions, models, queue, starting
+from engine.session import (
+    approvals,
+    compaction,
+    context,
+    hooking,
+    interruptions,
+    limits,
+    models,
+    queue,
+    starting,
+)
 from engine.session.calls import advance_calls
 from engine.session.replies import request_reply
 from engine.session.session import Session, Turn
 
 MAX_TODO_EXTENSIONS = 2
+MAX_EXTENSIONS = 3  # by todos and stop hooks together
 
 
 def advance(session: Session) -> None:
-    while not session.compaction:
+    while not (session.compaction or session.handing_over):
         if turn := session.turn:
-            if turn.requesting or not _advance_turn(session, turn):
+            if turn.waiting or session.preparing or not _advance_turn(session, turn):
                 return
         elif session.winding_down:
             _wind_down(session)
@@ -26,45 +39,68 @@ def advance(session: Session) -> None:
 def _advance_turn(session: Session, turn: Turn) -> bool:
     """False if the turn must now wait for its calls."""
     history = session.state.history
-    if history.open_calls:
+    reply = history.last
+    steered = any(q.kind == "steer" and q.synthetic != "shell" for q in session.state.queue)
+    if not turn.equipped:
+        turn.equipped = True
+        if session.setup_error:
+            interruptions.fail_turn(session, session.setup_error)
+        elif not session.parent:
+            session.workspace.offer_tools(session.own_tools)
+    elif history.open_calls:
         advance_calls(session, turn)
         return not history.open_calls
-    reply = history.last
-    steered = any(each.kind == "steer" and not each.synthetic for each in session.state.queue)
-    if isinstance(reply, AssistantItem) and not turn.paused and not steered:
-        if not _extend_for_todos(session, turn):
-            _finish(session, reply.text)
-        return True
+    elif isinstance(reply, AssistantItem) and not turn.paused and not steered:
+        _conclude(session, turn, reply)
+    else:
+        _go_on(session, turn)
+    return True
+
+
+def _go_on(session: Session, turn: Turn) -> None:
+    if limit := limits.exceeded(session, turn):
+        interruptions.fail_turn(session, limit, cause=limit.cause)
+        return
     if not turn.paused:
+        hooking.add_reminders(session)
+        limits.nudge_if_stuck(session)
         context.tell_mode(session)
         queue.deliver_steers(session)
     session.reset_live()
-    if not compaction.start_if_due(session, turn):
+    if not hooking.check_prompts(session, turn) and not compaction.start_if_due(session, turn):
         request_reply(session, turn)
-    return True
 
 
-def _extend_for_todos(session: Session, turn: Turn) -> bool:
-    """Only a list that changed since the last turn: an old one must not hijack a new request."""
+def _conclude(session: Session, turn: Turn, reply: AssistantItem) -> None:
     todos = session.state.todos
     left = [todo for todo in todos if todo.status != "completed"]
-    stale = todos is session.todos_seen or session.state.mode == "plan"
-    if not left or stale or turn.extensions >= MAX_TODO_EXTENSIONS:
-        return False
-    turn.extensions += 1
-    advice = "These todos are open. Finish them, update the list, or say why you stop:"
-    session.record(context.reminder(f"{advice}\n{context.todo_lines(left)}"))
-    return True
+    # Only a list that changed since the last turn: an old one must not hijack a new request.
+    fresh = todos is not session.todos_seen and session.mode != "plan"
+    if left and fresh and turn.extensions < MAX_TODO_EXTENSIONS:
+        advice = "These todos are open. Finish them, update the list, or say why you stop:"
+        _extend(session, turn, f"{advice}\n{context.todo_lines(left)}")
+    elif not hooking.check_stop(session, turn, partial(_extend, session, turn)):
+        _finish(session, reply.text)
+
+
+def _extend(session: Session, turn: Turn, reason: str) -> None:
+    if turn.extensions < MAX_EXTENSIONS:
+        turn.extensions += 1
+        session.record(context.reminder(reason))
+    else:
+        message = f"A stop hook still objects after {MAX_EXTENSIONS} extensions, so the turn ends."
+        session.notice(message, "warning")
 
 
 def _finish(session: Session, text: str) -> None:
     interruptions.stop_turn(session)
     session.clear_live()
     queue.deliver_steers(session)
-    session.stream(Done(text))
+    session.stream(done := Done(text))
+    session.last_outcome = done
     session.notify("done", text[:200])
     planned = session.state.mode == "plan" and text.strip() and not session.state.queue
-    if planned and session.launch.interactive:
+    if planned and session.launch.interactive and not session.parent:
         approvals.offer_plan(session, text)
 
 
@@ -76,6 +112,9 @@ def _wind_down(session: Session) -> None:
             return
         except TillerError as error:
             session.notice(f"The queued message has to wait. {error}", "error")
+    if session.driver:
+        session.driver.session_is_free()
+        return
     models.close_unused_models(session)
     session.emit(Idle())
     session.notify("idle", "Tiller is waiting for a message.")

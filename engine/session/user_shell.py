@@ -33,6 +33,11 @@ def run_shell(session: Session, command: RunShell) -> None:
     )
 
 
+def send_to_background(session: Session) -> None:
+    if not session.workspace.tools.send_to_background():
+        raise Refused("No shell command is running.")
+
+
 def cancel_shell(session: Session) -> None:
     if running := session.user_command:
         so_far = running.output.outputs.get(running.id, "")

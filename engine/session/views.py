@@ -4,7 +4,14 @@ from msgspec.structs import asdict
 
 from engine.protocol.items import Mode
 from engine.protocol.stream import StreamPayload, ToolResultDelta, ToolResultReady, ToolUse
-from engine.protocol.views import Activity, Conversation, PromptRequest, TranscriptPage, View
+from engine.protocol.views import (
+    Activity,
+    Conversation,
+    PromptRequest,
+    Status,
+    TranscriptPage,
+    View,
+)
 from engine.session import context
 from engine.session.interruptions import awaits_reply
 from engine.session.prompts import request_for
@@ -22,7 +29,9 @@ def view(session: Session) -> View:
 
 
 def activity(session: Session) -> Activity:
-    if session.state.prompts:
+    if session.state.prompts or any(
+        each.request.tool or each.request.question for each in session.dialogs.values()
+    ):
         return "waiting"
     if session.compaction:
         return "compacting"
@@ -50,6 +59,29 @@ def conversation(session: Session) -> Conversation:
         todos=state.todos,
         queue=queue,
         queued_message=queue[-1].text if queue else None,
+        confined=session.workspace.tools.confined,
+        jobs=session.workspace.tools.jobs.running,
+        driver=session.driver.name if session.driver else None,
+        keep_warm=session.keep_warm,
+    )
+
+
+def status(session: Session) -> Status:
+    state = session.state
+    return Status(
+        session=session.log.id,
+        model=state.settings.model,
+        lifecycle="live",
+        tokens={"input": state.usage.prompt_tokens, "output": state.usage.output_tokens},
+        cost=state.cost or 0.0,
+        messages=len(state.history.items),
+        streaming=session.turn is not None,
+        auto_turns=session.auto_turns,
+        attached=len(session.desk.audience.attached),
+        pending_prompts=len(pending_prompts(session)),
+        title=state.title,
+        cwd=str(session.workspace.cwd),
+        activity=activity(session),
     )
 
 

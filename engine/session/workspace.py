@@ -1,19 +1,35 @@
-"""The folder that a session works in, with the config and tools that go with it."""
+"""The folder that a session works in, with the config, set-up and tools that go with it."""
 
+import asyncio
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
-from msgspec.structs import replace
-
+from engine.config.hooks import HookEvent
 from engine.config.load import config_path, load_config
 from engine.config.permissions import PermissionsConfig
 from engine.config.schema import Config
 from engine.session.launch import Launch
+from engine.tools.tool import Tool
 from engine.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
+    from engine.extensions.hooks import Hooks
+    from engine.extensions.mcp.servers import McpServers
+    from engine.extensions.plugins.host import Plugins
+    from engine.extensions.setup import Setup
     from engine.log.snapshots.store import FileStore
+
+
+class Listener(Protocol):
+    """Hears what extensions do by themselves."""
+
+    def changed(self) -> None: ...
+
+    def notice(self, text: str) -> None: ...
+
+    def notification(self, extension_id: str, method: str, params: Any) -> None: ...
 
 
 def _config_stamp() -> tuple[int, int] | None:
@@ -25,11 +41,20 @@ def _config_stamp() -> tuple[int, int] | None:
 
 
 class Workspace:
+    """Hooks, MCP servers and plugins are None, and not even imported, until one is configured."""
+
     def __init__(self, cwd: Path, launch: Launch) -> None:
         self.cwd, self._launch = cwd, launch
         self._stamp = _config_stamp()
-        self.config = load_config()
-        self.tools = Toolbox(cwd, launch.environ, self._permissions(self.config), launch.add_dirs)
+        self.config = config = load_config()
+        self.setup: Setup | None = None
+        self.hooks: Hooks | None = None
+        self.mcp: McpServers | None = None
+        self.plugins: Plugins | None = None
+        self._offered: set[str] = set()
+        keys = [each.api_key_env for each in config.providers.values() if each.api_key_env]
+        rules = self._permissions(config)
+        self.tools = Toolbox(cwd, launch.environ, rules, launch.add_dirs, config.sandbox, keys)
 
     @cached_property
     def files(self) -> "FileStore":
@@ -37,14 +62,77 @@ class Workspace:
 
         return FileStore(self.cwd)
 
-    def reload_config(self) -> None:
+    def reload_config(self) -> bool:
         """Take up an edited config. A broken one raises, once, and the last good one stays."""
-        if (stamp := _config_stamp()) != self._stamp:
-            self._stamp = stamp
-            config = load_config()
-            self.tools.set_permissions(self._permissions(config))
-            self.config = config
+        if (stamp := _config_stamp()) == self._stamp:
+            return False
+        self._stamp, config = stamp, load_config()
+        self.tools.set_permissions(self._permissions(config))
+        self.tools.set_sandbox(config.sandbox)
+        self.config = config
+        return True
+
+    def hooked(self, event: HookEvent, tool: str | None = None) -> "Hooks | None":
+        return self.hooks if self.hooks and self.hooks.wants(event, tool) else None
+
+    def adopt(self, setup: "Setup", session_id: str, listener: Listener) -> None:
+        self.setup, environ = setup, self._launch.environ
+        self.tools.set_permissions(self._permissions(self.config))
+        if (servers := self.config.mcp | setup.mcp) and not self.mcp:
+            from engine.extensions.mcp.servers import McpServers
+
+            self.mcp = McpServers(self.cwd, environ, listener.changed, listener.notice)
+        if self.mcp:
+            self.mcp.configure(servers)
+        if setup.plugins and not self.plugins:
+            from engine.extensions.plugins.host import Plugins
+
+            callbacks = (listener.changed, listener.notification, listener.notice)
+            self.plugins = Plugins(self.cwd, environ, *callbacks)
+        if self.plugins:
+            self.plugins.configure(setup.plugins)
+        self._adopt_hooks(setup, session_id, listener.notice)
+
+    def offer_tools(self, own: Sequence[Tool[Any]]) -> None:
+        """Bring the tool list up to date. Between turns only, since that costs the prompt cache."""
+        tools = list(own)
+        if self.setup and any(skill.model_invocable for skill in self.setup.skills.values()):
+            from engine.extensions.skills import SkillTool
+
+            tools.append(SkillTool(self.setup.skills))
+        tools += self.plugins.tools() if self.plugins else ()
+        tools += self.mcp.tools() if self.mcp else ()
+        for name in self._offered:
+            self.tools.remove(name)
+        for tool in tools:
+            self.tools.add(tool)
+        self._offered = {tool.name for tool in tools}
+
+    async def wait_ready(self, timeout: float) -> None:
+        await asyncio.gather(*(e.wait_ready(timeout) for e in (self.mcp, self.plugins) if e))
+
+    async def aclose(self, end_hook_time: float | None) -> None:
+        """With None the session is not ending, and its end hooks do not run."""
+        if self.hooks:
+            self.hooks.configured = () if end_hook_time is None else self.hooks.configured
+            await self.hooks.end_session(end_hook_time or 0)
+        await asyncio.gather(*(e.aclose() for e in (self.tools, self.mcp, self.plugins) if e))
+
+    def _adopt_hooks(self, setup: "Setup", session_id: str, warn: Callable[[str], None]) -> None:
+        hooks = [*self.config.hooks, *setup.hooks, *(self.plugins.hooks() if self.plugins else ())]
+        if hooks and not self.hooks:
+            from engine.extensions.hooks import Hooks
+
+            self.hooks = Hooks(session_id, self.cwd, self._launch.environ, warn)
+        if self.hooks:
+            self.hooks.configured = hooks
+            self.hooks.call_plugin = self.plugins.call_hook if self.plugins else None
 
     def _permissions(self, config: Config) -> PermissionsConfig:
-        rules, launch = config.permissions, self._launch
-        return replace(rules, allow=(*rules.allow, *launch.allow), deny=(*rules.deny, *launch.deny))
+        own, launch = config.permissions, self._launch
+        found = self.setup.permissions if self.setup else PermissionsConfig()
+        return PermissionsConfig(
+            allow=(*own.allow, *found.allow, *launch.allow),
+            deny=(*own.deny, *found.deny, *launch.deny),
+            ask=(*own.ask, *found.ask),
+        )

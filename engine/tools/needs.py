@@ -41,6 +41,7 @@ class Uses(Struct, frozen=True):
     """A tool with effects that Tiller cannot see. Rules match `subject`, such as a domain."""
 
     subject: str = ""
+    read_only: bool = False  # it still asks, but plan mode lets it
 
 
 class Confirm(Struct, frozen=True):

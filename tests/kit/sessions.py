@@ -125,7 +125,7 @@ class Driver:
 
     async def end(self):
         if not self._tasks[0].done():
-            self.send(c.End())
+            self.actor.send(c.End())
             await asyncio.gather(*self._tasks)
 
     async def crash(self):

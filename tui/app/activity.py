@@ -8,8 +8,7 @@ from textual.timer import Timer
 from textual.widget import Widget
 
 from engine.protocol import stream
-from engine.protocol.events import Progress
-from engine.protocol.views import Conversation
+from engine.protocol.views import Conversation, Progress
 from tui.keymap import Keymap
 from tui.plaintext import one_line
 

@@ -54,7 +54,7 @@ async def _pick_theme(ui: Frontend) -> str | None:
 
 
 async def copy(ui: Frontend, _: str) -> None:
-    from tui.render.views import code_blocks
+    from tui.render.markdown import code_blocks
 
     if not (reply := ui.last_reply()):
         return ui.say("There is no reply to copy yet.")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from engine import paths
 from engine.providers.local.catalog import LISTINGS, format_size
+from engine.tools.sandbox.report import sandbox_report
 from tui.doctor.finding import Finding, ok, problem, warning
 from tui.terminal import clipboard
 
@@ -77,10 +78,15 @@ def programs() -> Iterator[Finding]:
             yield warning(f"{program} is not on PATH; {loss}.", f"Install {package}.")
 
 
+def sandbox() -> Iterator[Finding]:
+    whole, report = sandbox_report()
+    yield ok(report) if whole else warning(report, "On Linux, install bubblewrap.")
+
+
 def clipboard_tool() -> Iterator[Finding]:
     if "SSH_CONNECTION" in os.environ or "SSH_TTY" in os.environ:
         yield ok("Over SSH, copying goes through the terminal (OSC 52).")
-    elif tools := clipboard._copy_tools():
+    elif tools := clipboard.copy_tools():
         yield ok(f"Copying uses {tools[0][0]}.")
     else:
         yield warning(

@@ -88,9 +88,9 @@ def _key_source(provider: str, config: Config) -> str | None:
     variable = endpoint_of(provider, config, os.environ).key_env
     if variable and os.environ.get(variable, "").strip():
         return f"the variable {variable}"
-    if any(keys._stored_keys(provider, ask_keyring=False)):
-        return f"the file {keys._key_file(provider)}"
-    return "the system keyring" if any(keys._stored_keys(provider, ask_keyring=True)) else None
+    if any(keys.stored_keys(provider, ask_keyring=False)):
+        return f"the file {keys.key_file(provider)}"
+    return "the system keyring" if any(keys.stored_keys(provider, ask_keyring=True)) else None
 
 
 def _usable_config() -> Config:

@@ -5,8 +5,8 @@ import re
 from engine.errors import TillerError
 from engine.protocol.items import Question
 from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN, PromptRequest
+from tui.editor import edit_text
 from tui.line.console import Console
-from tui.line.editor import edit_text
 from tui.line.menus import numbered
 from tui.plaintext import one_line, visible
 
@@ -61,7 +61,7 @@ async def _plan(console: Console, proposed: str) -> str | None:
             case None:
                 return None
         try:
-            plan = await edit_text(console, plan)
+            plan = await edit_text(plan, console.handed_over())
         except TillerError as error:
             console.write(str(error))
 

@@ -9,12 +9,12 @@ from engine.config.schema import Config
 from engine.errors import TillerError
 from engine.protocol.views import ContextReport
 from themes.loader import DEFAULT_THEME, load_theme, theme_names
+from tui import editor
 from tui.commands.client import SessionClient
 from tui.commands.frontend import Level
 from tui.commands.interface import theme_folder
 from tui.commands.menus import Menu
 from tui.keymap import Keymap
-from tui.line import editor
 from tui.line.console import Console, emit
 from tui.line.menus import Picker
 from tui.line.status import todo_list
@@ -57,7 +57,7 @@ class LineFrontend:
         self.say(await clipboard.copy(text, self._ask_terminal))
 
     async def edit_file(self, path: Path) -> None:
-        await editor.edit_file(self.console, path)
+        await editor.edit_file(path, self.console.handed_over())
 
     def last_reply(self) -> str:
         return self.transcript.last_reply

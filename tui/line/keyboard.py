@@ -11,9 +11,9 @@ from prompt_toolkit.filters import Condition, FilterOrBool
 from engine.protocol.commands import Cancel, SetDraft
 from tui.commands import dispatch
 from tui.commands.menus import Choice, Menu
+from tui.editor import edit_text
 from tui.history import History
 from tui.line.completing import Completer
-from tui.line.editor import edit_text
 from tui.line.frontend import LineFrontend
 from tui.line.outbox import Outbox
 from tui.line.queue import edit_queue
@@ -149,7 +149,7 @@ class Keyboard:
 
     async def _edit_outside(self) -> None:
         before = self._console.draft
-        edited = await edit_text(self._console, before)
+        edited = await edit_text(before, self._console.handed_over())
         # A cancelled turn may have given text back meanwhile.
         self._console.set_draft(self._console.draft.removesuffix(before) + edited)
 

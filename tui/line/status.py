@@ -4,9 +4,8 @@ import re
 import time
 from collections.abc import Callable, Sequence
 
-from engine.protocol.events import Progress
 from engine.protocol.items import Todo
-from engine.protocol.views import Conversation
+from engine.protocol.views import Conversation, Progress
 from tui.commands.turns import MODE_SUMMARIES
 from tui.plaintext import one_line
 

@@ -21,6 +21,7 @@ CHECKS: dict[str, Check] = {
     "Model": settings.model,
     "Local model": machine.local_model,
     "Programs": machine.programs,
+    "Sandbox": machine.sandbox,
     "Clipboard": machine.clipboard_tool,
     "Terminal": terminal.terminal,
     "tmux": terminal.tmux,

@@ -28,7 +28,7 @@ async def copy(text: str, write: Callable[[str], None]) -> str:
     data = text.encode(errors="replace")
     remote = "SSH_CONNECTION" in os.environ or "SSH_TTY" in os.environ
     if not remote:  # there, a native tool would fill the wrong machine's clipboard
-        for command in _copy_tools():
+        for command in copy_tools():
             utf16 = command[0] == "clip.exe"
             if await _feed(command, text.encode("utf-16", "replace") if utf16 else data):
                 return "Copied to the clipboard."
@@ -59,7 +59,7 @@ async def read_image() -> bytes:
     raise ClipboardError("The clipboard holds no image. Paste text with your terminal's paste key.")
 
 
-def _copy_tools() -> list[list[str]]:
+def copy_tools() -> list[list[str]]:
     tools = _installed(
         mac=[["pbcopy"]],
         wayland=[["wl-copy"]],

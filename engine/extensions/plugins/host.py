@@ -5,12 +5,12 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from engine.config.hooks import HookConfig, HookEvent, PluginHook
 from engine.errors import TillerError
 from engine.extensions.plugins.commands import PluginOutput, run_program, substitute
-from engine.extensions.plugins.extension import Extension, Surroundings
-from engine.extensions.plugins.hooks import HookCaller
+from engine.extensions.plugins.extension import Extension, ExtensionTimeout, Surroundings
 from engine.extensions.plugins.manifest import Command, Plugin
 from engine.extensions.plugins.replies import Decided, DriverNext, DriverStop, Invoked
 from engine.extensions.plugins.tool import ExtensionTool, tool_name
@@ -35,7 +35,6 @@ class Plugins:
         on_notice: Callable[[str], None],
     ) -> None:
         self._around = Surroundings(cwd, environ, on_change, on_notification, on_notice)
-        self._hooks = HookCaller(on_notice)
         self._plugins: dict[str, Plugin] = {}
         self._extensions: dict[str, Extension] = {}
         self._closing: set[asyncio.Task[None]] = set()
@@ -147,16 +146,20 @@ class Plugins:
             raise TillerError(f"The plugin {plugin} chose a model that it did not announce.")
         return step
 
-    def wants_hook(self, event: str) -> bool:
-        return bool(self._hooked(event))
+    def hooks(self) -> list[PluginHook]:
+        return [
+            PluginHook(cast(HookEvent, event), name)
+            for name, extension in self._extensions.items()
+            for event in extension.spec.hooks
+        ]
 
-    async def call_hook(self, event: str, payload: dict[str, Any]) -> list[dict[str, Any]]:
-        """The replies that say anything, in the plugins' order."""
-        calls = (self._hooks.call(extension, event, payload) for extension in self._hooked(event))
-        return [reply for reply in await asyncio.gather(*calls) if reply]
-
-    def _hooked(self, event: str) -> list[Extension]:
-        return [each for each in self._extensions.values() if event in each.spec.hooks]
+    async def call_hook(self, hook: HookConfig, payload: dict[str, Any]) -> dict[str, Any]:
+        if not (extension := self._extensions.get(hook.command)):
+            return {}
+        try:
+            return await extension.request("hook.handle", payload, dict[str, Any], hook.timeout)
+        except ExtensionTimeout:
+            raise TimeoutError from None
 
     def _find(self, plugin: str, name: str) -> tuple[Plugin, Command]:
         if not (owner := self._plugins.get(plugin.lower())):

@@ -37,6 +37,7 @@ class Summary(Struct, array_like=True):
     last_reply: str = ""
     has_items: bool = False
     messages: int = 0
+    owner: str | None = None
 
 
 # The outline of a line. Decoding this skips over text and images without copying them.
@@ -121,7 +122,7 @@ def _describe(summary: Summary, line: bytes) -> None:
     match entry and entry.payload:
         case e.HeaderWritten(header):
             summary.parent, summary.cwd = header.parent_session_id, header.cwd
-            summary.model = header.model
+            summary.model, summary.owner = header.model, header.owner_session_id
         case e.Renamed(name):
             summary.name = name
         case e.SettingSet(ModelSetting(model=model)):

@@ -11,7 +11,7 @@ import msgspec
 
 from engine import paths
 from engine.errors import TillerError
-from engine.protocol.events import Progress
+from engine.protocol.views import Progress
 from engine.providers.local.messages import Failure, InstallJob, Message, Ready, ServeJob, Working
 from engine.providers.model import Report
 

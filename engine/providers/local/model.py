@@ -12,9 +12,9 @@ from msgspec import structs
 from engine.config.models import ModelConfig, ProviderConfig
 from engine.config.schema import Config
 from engine.errors import TillerError, UsageError
-from engine.protocol.events import Progress
 from engine.protocol.items import SystemItem, Usage, UserItem
 from engine.protocol.stream import Notice, Retrying
+from engine.protocol.views import Progress
 from engine.providers.endpoint import Endpoint
 from engine.providers.http_model import HttpModel
 from engine.providers.local.catalog import LISTINGS, Listing, Tuning, alternatives_to, format_size

@@ -9,7 +9,7 @@ from engine.errors import TillerError
 from engine.protocol.commands import Compact
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting, ReasoningLevel
 from engine.protocol.views import CommandResult
-from engine.session import compaction, models, settings
+from engine.session import compaction, models, settings, setup
 from engine.session.session import Refused, Session
 
 _FORMATS: tuple[Literal["md", "html", "jsonl"], ...] = ("md", "html", "jsonl")
@@ -34,7 +34,7 @@ def thinking(session: Session, level: str) -> CommandResult:
 
 
 def permissions(session: Session, arg: str) -> CommandResult:
-    session.refresh_config()
+    setup.refresh(session)
     tools = session.workspace.tools
     verb, _, rule = arg.partition(" ")
     if not arg:
@@ -46,6 +46,18 @@ def permissions(session: Session, arg: str) -> CommandResult:
     if not tools.forget(rule.strip()):
         raise Refused(f"{rule} is not a rule that you saved here. Edit config.toml for the others.")
     return CommandResult("notice", f"{rule} is forgotten.")
+
+
+def mcp(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]:
+    setup.refresh(session)
+
+    async def work() -> CommandResult:
+        if servers := session.workspace.mcp:
+            return CommandResult("output", await servers.command(arg))
+        advice = "Add one under [mcp.NAME] in config.toml, or in a trusted .mcp.json."
+        return CommandResult("notice", f"No MCP server is configured. {advice}")
+
+    return work
 
 
 def trace(session: Session, arg: str) -> CommandResult:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from engine import paths
 from engine.config.choices import choices_path
 from engine.config.load import config_path
-from engine.extensions.instructions import instruction_file
+from engine.extensions.instructions import memory_paths
 from engine.protocol.views import CommandResult
 from engine.session import context as session_context
+from engine.session import setup
 from engine.session.queries import prompt_parts
 from engine.session.session import Session
 from engine.version import __version__
@@ -72,7 +73,7 @@ def context(session: Session, _: str) -> CommandResult:
 
 
 def config(session: Session, _: str) -> CommandResult:
-    session.refresh_config()
+    setup.refresh(session)
     settings, path = session.state.settings, config_path()
     return _facts(
         {
@@ -89,9 +90,9 @@ def config(session: Session, _: str) -> CommandResult:
 
 
 def memory(session: Session, arg: str) -> CommandResult:
-    cwd = session.workspace.cwd
     if arg == "paths":
-        return CommandResult("output", str(instruction_file(cwd) or cwd / "AGENTS.md"))
+        files = memory_paths(session.workspace.cwd, session.launch.environ)
+        return CommandResult("output", "\n".join(map(str, files)))
     parts = prompt_parts(session)[1:]
     if not parts:
         return CommandResult("notice", "The model has no instructions. /init writes an AGENTS.md.")

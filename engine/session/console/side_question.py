@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from engine.faults import explain
 from engine.protocol.entries import Noted, UsageCounted
-from engine.protocol.events import LoaderProgress, Progress
+from engine.protocol.events import LoaderProgress
 from engine.protocol.items import UserItem
-from engine.protocol.views import CommandResult
+from engine.protocol.views import CommandResult, Progress
 from engine.providers.model import Reply
 from engine.session import context, models
 from engine.session.session import Refused, Session

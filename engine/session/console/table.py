@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from engine.errors import TillerError
 from engine.protocol.commands import EngineCommand
 from engine.protocol.views import CommandResult
-from engine.session.console import actions, diff, login, reports, side_question
+from engine.session.console import actions, diff, jobs, login, reports, side_question
 from engine.session.queries import reply, reply_later
 from engine.session.session import Session
 
@@ -19,6 +19,8 @@ COMMANDS: dict[str, Handler] = {
     "cost": reports.cost,
     "diff": diff.working_tree,
     "export": actions.export,
+    "jobs": jobs.jobs,
+    "mcp": actions.mcp,
     "login": login.login,
     "memory": reports.memory,
     "model": actions.model,

@@ -10,6 +10,7 @@ from engine.tools.builtin.grep import Grep
 from engine.tools.builtin.read import Read
 from engine.tools.builtin.shells import ShellEnd, ShellSend, ShellStart
 from engine.tools.builtin.todo_write import TodoWrite
+from engine.tools.builtin.web_fetch import WebFetch
 from engine.tools.builtin.write import Write
 from engine.tools.tool import Tool
 
@@ -25,4 +26,5 @@ BUILT_IN: tuple[Tool[Any], ...] = (
     ShellStart(),
     ShellSend(),
     ShellEnd(),
+    WebFetch(),
 )

@@ -35,7 +35,7 @@ class WebFetch(Tool[WebFetchArguments]):
     def needs(self, args: WebFetchArguments, context: Context) -> Sequence[Need]:
         from engine.tools.web.download import domain_of, parse_url
 
-        return [Uses(domain_of(parse_url(args.url)))]
+        return [Uses(domain_of(parse_url(args.url)), read_only=True)]
 
     def preview(self, args: WebFetchArguments, context: Context) -> Preview:
         from engine.tools.web.download import domain_of, parse_url

@@ -39,6 +39,10 @@ def _path_rule(rules: Sequence[Rule], access: str, path: Path) -> Rule | None:
     return next(covering, None)
 
 
+def _harmless(need: Need) -> bool:
+    return only_reads(need) or (isinstance(need, Uses) and need.read_only)
+
+
 def _spellings(run: Runs) -> list[tuple[str | None, ...]]:
     """A denied program stays denied by any path, and with options before its subcommand."""
     program, *rest = run.words
@@ -62,7 +66,7 @@ class Policy(Struct, frozen=True):
         """No concerns means that the call may run. Blocking."""
         if rule := self._covering(self.rules.deny, needs):
             return Reject(f"Denied by the rule {rule.text}. Do not try to get around it.")
-        if self.mode == "plan" and not all(map(only_reads, needs)):
+        if self.mode == "plan" and not all(map(_harmless, needs)):
             return Reject("Denied: plan mode only allows reading. Finish by presenting a plan.")
         concerns = [Concern(must_ask or "A hook asks.")] if must_ask is not None else []
         if rule := self._covering(self.rules.ask, needs):

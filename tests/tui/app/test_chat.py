@@ -7,7 +7,7 @@ import pytest
 from textual import events
 
 from engine.config.choices import load_choices
-from engine.protocol.events import Progress
+from engine.protocol.views import Progress
 from kit.screens import MODEL, NARROW, chatting, pin_surroundings
 from kit.steps import HttpError, Stall, Text, ToolCall
 from tui.app.opening import Opening

@@ -12,10 +12,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from engine.config.permissions import PermissionsConfig
 from engine.errors import TillerError
-from engine.extensions.plugins import commands, extension, hooks, host
+from engine.extensions.hooks import Hooks
+from engine.extensions.plugins import commands, extension, host
 from engine.extensions.plugins.host import Plugins
 from engine.extensions.plugins.manifest import PERMISSIONS, load_plugins
 from engine.protocol.items import ToolUseBlock
@@ -110,7 +112,9 @@ async def test_the_example_uses_every_kind_of_command_and_drives_until_green(rig
     assert "not passed" in (await rig.decide("green", run.run_id)).prompt
     (project / "fixed").touch()
     assert (await rig.run(keybind)).status == 0
-    await rig.plugins.call_hook("post_tool", {"tool": "edit", "result": ""})
+    await rig.plugins.call_hook(
+        rig.plugins.hooks()[0], {"event": "post_tool", "tool": "edit", "result": ""}
+    )
     assert await rig.decide("green", run.run_id)
     await rig.run(keybind)
     assert await rig.decide("green", run.run_id) is None
@@ -170,7 +174,7 @@ async def test_tools_have_legal_distinct_names_and_ask(rig, tmp_path):
 async def test_permissions_are_enforced(rig, tmp_path):
     await rig.load(install_puppet(tmp_path, permissions=[], hooks=[]))
     assert rig.plugins.tools() == [] and "tools.register" in rig.notices[0]
-    assert not rig.plugins.wants_hook("pre_tool")
+    assert not rig.plugins.hooks()
     with pytest.raises(TillerError, match=r"session\.drive"):
         await rig.order(reply={"session_driver": START})
 
@@ -220,15 +224,16 @@ async def test_a_driver_is_held_to_its_limits(rig, tmp_path, monkeypatch):
         await rig.decide()
 
 
-async def test_a_guard_that_stops_answering_makes_calls_ask(rig, tmp_path, monkeypatch):
+async def test_a_guard_that_stops_answering_makes_calls_ask(rig, tmp_path):
     await rig.load(install_puppet(tmp_path))
-    deny = {"input": {"reply": {"decision": "deny"}}}
-    assert await rig.plugins.call_hook("pre_tool", deny) == [{"decision": "deny"}]
-    monkeypatch.setattr(hooks, "HOOK_SECONDS", 0.05)
-    for payload in [{"input": {"silent": True}}] * 3 + [deny]:
-        [reply] = await rig.plugins.call_hook("pre_tool", payload)
-        assert reply["hookSpecificOutput"]["permissionDecision"] == "ask"
-    assert len(rig.notices) == 3 and "off for this session" in rig.notices[-1]
+    hooks = Hooks("session", tmp_path, os.environ, rig.notices.append)
+    hooks.configured, hooks.call_plugin = rig.plugins.hooks(), rig.plugins.call_hook
+    deny = ToolUseBlock("1", "bash", {"reply": {"decision": "deny"}})
+    assert (await hooks.pre_tool(deny)).deny
+    hooks.configured = [replace(hook, timeout=0.05) for hook in hooks.configured]
+    for call in [ToolUseBlock("2", "bash", {"silent": True})] * 3 + [deny]:
+        assert (await hooks.pre_tool(call)).ask
+    assert len(rig.notices) == 3 and "off for the rest" in rig.notices[-1]
 
 
 async def test_removing_a_plugin_stops_all_that_it_started(rig, tmp_path):

@@ -1,0 +1,97 @@
+"""The points in a turn at which hooks and instruction files have their say."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from engine.errors import TillerError
+from engine.protocol.entries import BranchMoved
+from engine.protocol.events import TranscriptReplaced
+from engine.protocol.items import AssistantItem, ToolResultsItem, UserItem
+from engine.session import context, interruptions, system_prompt, views
+from engine.session.drafts import give_back
+from engine.session.session import Session, Turn
+
+if TYPE_CHECKING:
+    from engine.extensions.hooks import PromptCheck
+
+T = TypeVar("T")
+
+
+def _hold(turn: Turn, work: Callable[[], Awaitable[T]], then: Callable[[T], None]) -> None:
+    def done(result: T) -> None:
+        turn.waiting = False
+        then(result)
+
+    turn.waiting = True
+    turn.jobs.start(work, done)
+
+
+def check_prompts(session: Session, turn: Turn) -> bool:
+    """Put the next message that the model has yet to see to `user_prompt` hooks. True if so."""
+    if session.parent or not (hooks := session.workspace.hooked("user_prompt")):
+        return False
+    history = session.state.history
+    unseen = len(history.items)
+    while unseen and isinstance(history.items[unseen - 1], UserItem):
+        unseen -= 1
+    for index, item in enumerate(history.items[unseen:], unseen):
+        if (
+            isinstance(item, UserItem)
+            and item.typed
+            and history.origins[index].id not in turn.vetted
+        ):
+            turn.vetted.add(history.origins[index].id)
+            _hold(turn, partial(hooks.user_prompt, item.text), partial(_checked, session, index))
+            return True
+    return False
+
+
+def _checked(session: Session, index: int, check: "PromptCheck") -> None:
+    if check.block:
+        withdrawn = [i for i in session.state.history.items[index:] if isinstance(i, UserItem)]
+        give_back(session, "\n".join(item.text for item in withdrawn if item.typed))
+        session.record(BranchMoved(index))
+        session.emit(TranscriptReplaced(views.page(session)))
+        interruptions.fail_turn(session, TillerError(f"A hook blocked that message: {check.block}"))
+    elif check.context:
+        session.record(context.reminder(check.context))
+
+
+def check_stop(session: Session, turn: Turn, extend: Callable[[str], None]) -> bool:
+    """Ask `stop` hooks, once per reply, whether the turn may end. True if they are being asked."""
+    reply_id = session.last_item_id
+    if session.parent or reply_id in turn.vetted or not (hooks := session.workspace.hooked("stop")):
+        return False
+    turn.vetted.add(reply_id)
+    ask = partial(hooks.stop, "success", again=turn.extensions > 0)
+    _hold(turn, ask, lambda reason: extend(reason) if reason else None)
+    return True
+
+
+def add_reminders(session: Session) -> None:
+    """What `session_start` hooks said, and the instructions of subfolders just touched."""
+    items, workspace = session.state.history.items, session.workspace
+    touched: list[Path] = []
+    if isinstance(items[-1], ToolResultsItem) and isinstance(reply := items[-2], AssistantItem):
+        touched = [path for call in reply.calls for path in workspace.tools.touched(call)]
+    if session.greeting:
+        session.record(context.reminder(session.greeting))
+        session.greeting = None
+    for path in touched:
+        _add_subfolder_instructions(session, path)
+
+
+def _add_subfolder_instructions(session: Session, path: Path) -> None:
+    from engine.extensions.instructions import subfolder_instructions
+
+    launch = session.launch
+    found = subfolder_instructions(
+        session.workspace.cwd, path, (), launch.environ, trust=launch.trust
+    )
+    for text in map(system_prompt.section, found):
+        if (
+            added := context.reminder(text, "subdir_instructions")
+        ).item not in session.state.history.items:
+            session.record(added)

@@ -1,0 +1,144 @@
+"""Loading the user's set-up in the background, and asking before a project's applies.
+
+A turn waits while `session.preparing` is not empty, so that nothing runs ahead of its guards.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from engine.errors import UsageError
+from engine.faults import explain
+from engine.protocol.events import ExtensionNotification
+from engine.session import catalog
+from engine.session.dialogs import is_yes, open_dialog
+from engine.session.session import Session
+
+if TYPE_CHECKING:
+    from engine.extensions.setup import Setup
+
+T = TypeVar("T")
+
+HEADLESS_WAIT = 30  # seconds for MCP servers and plugins to start
+
+
+class _Listener:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def changed(self) -> None:
+        self._session.jobs.report(catalog.publish, self._session)
+
+    def notice(self, text: str) -> None:
+        self._session.jobs.report(partial(self._session.notice, level="warning"), text)
+
+    def notification(self, extension_id: str, method: str, params: Any) -> None:
+        event = ExtensionNotification(extension_id, method, params)
+        self._session.jobs.report(self._session.emit, event)
+
+
+def refresh(session: Session) -> None:
+    """Look for edits of the config and the set-up."""
+    if session.parent:
+        return
+    workspace, changed = session.workspace, False
+    try:
+        changed = workspace.reload_config()
+    except UsageError as error:
+        session.notice(f"{error} The last good config stays in force.", "error")
+    outdated = changed or not workspace.setup or workspace.setup.stale()
+    if outdated and "setup" not in session.preparing:
+        _load(session)
+
+
+async def load_now(session: Session) -> None:
+    """For the few commands that need the rules before any turn."""
+    refresh(session)
+    if not session.workspace.setup:
+        _adopt(session, await _read(session))
+
+
+async def _read(session: Session) -> "Setup":
+    def read() -> "Setup":
+        from engine.extensions.setup import load_setup
+
+        launch = session.launch
+        return load_setup(session.workspace.cwd, launch.environ, trust=launch.trust)
+
+    return await asyncio.to_thread(read)
+
+
+def _prepare(
+    session: Session, what: str, work: Callable[[], Awaitable[T]], then: Callable[[T], object]
+) -> None:
+    def done(result: T) -> None:
+        session.preparing.discard(what)
+        then(result)
+
+    def failed(error: Exception) -> None:
+        session.preparing.discard(what)
+        if session.workspace.setup:
+            session.warn_once(f"{explain(error)} The last good set-up stays in force.")
+        else:
+            session.setup_error = error
+            if not session.turn:
+                session.notice(explain(error), "error")
+
+    session.preparing.add(what)
+    session.jobs.start(work, done, failed)
+
+
+def _load(session: Session) -> None:
+    _prepare(session, "setup", partial(_read, session), partial(_loaded, session))
+
+
+def _loaded(session: Session, setup: "Setup") -> None:
+    request, cwd = setup.untrusted, session.workspace.cwd
+    if not request or request.digest == session.declined_trust:
+        _adopt(session, setup)
+        return
+    if not session.launch.interactive:
+        session.warn_once(
+            f"The set-up in {cwd} (hooks, MCP servers, rules, skills) is ignored, because the "
+            "folder is not trusted. Pass --trust, or trust it once in the chat."
+        )
+        _adopt(session, setup)
+        return
+
+    def answered(value: str | None) -> None:
+        if is_yes(value):
+            from engine.extensions.setup import grant_trust
+
+            grant = partial(asyncio.to_thread, grant_trust, cwd, request.digest)
+            _prepare(session, "setup", grant, lambda _: _load(session))
+        else:
+            session.preparing.discard("setup")
+            session.declined_trust = request.digest
+            _adopt(session, setup)
+
+    session.preparing.add("setup")
+    title = (
+        "This folder's set-up has changed. Trust it?" if request.changed else "Trust this folder?"
+    )
+    open_dialog(session, "confirm", title, request.summary, answered)
+
+
+def _adopt(session: Session, setup: "Setup") -> None:
+    workspace = session.workspace
+    workspace.adopt(setup, session.log.id, _Listener(session))
+    session.setup_error = None
+    for warning in setup.warnings:
+        session.warn_once(warning)
+    catalog.publish(session)
+    if not session.launch.interactive and (workspace.mcp or workspace.plugins):
+        _prepare(session, "servers", partial(workspace.wait_ready, HEADLESS_WAIT), lambda _: None)
+    if session.start_source and (hooks := workspace.hooked("session_start")):
+        source, session.start_source = session.start_source, None
+        _prepare(
+            session, "greeting", partial(hooks.session_start, source), partial(_greeted, session)
+        )
+
+
+def _greeted(session: Session, text: str | None) -> None:
+    session.greeting = text

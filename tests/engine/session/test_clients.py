@@ -1,0 +1,171 @@
+"""Several clients on one session, parking, and handing over."""
+
+import gc
+import weakref
+
+import pytest
+
+from engine.log.store import SessionLocked, SessionLog
+from engine.protocol import commands as c
+from engine.protocol import events as ev
+from engine.protocol import queries as q
+from engine.protocol import settings as s
+from engine.protocol import stream
+from engine.protocol.views import ClientMeta
+from engine.session import parking
+from engine.session.launch import Limits
+from kit.sessions import last_text, until
+from kit.steps import Stall, Text, ToolCall, Usage
+
+
+async def first(link, kind):
+    async for envelope in link:
+        if isinstance(envelope.event, kind):
+            return envelope.event
+
+
+async def join(session, mode="mirror"):
+    link = session.actor.link(ClientMeta("test"), mode)
+    return link, (await first(link, ev.Attached)).snapshot
+
+
+def parked(session):
+    return session.actor.status().lifecycle == "parked"
+
+
+async def test_only_the_owner_types_and_input_passes_to_the_oldest(chat):
+    owner = await chat([[Text("So far"), Stall(60)]])
+    owner.send(c.Submit("go"))
+    await owner.next(stream.Text)
+    await owner.settle(c.Steer("queued"))
+    (observer, _), (mirror, snapshot) = await join(owner, "observe"), await join(owner)
+    assert (
+        snapshot.replay == (stream.Text("So far"),) and snapshot.input_owner == owner.link.client.id
+    )
+    assert snapshot.conversation.queued_message == "queued"
+    for command in (
+        c.Cancel(),
+        c.Submit("mine"),
+        c.End(),
+        c.Park(),
+        c.Detach(owner.link.client.id),
+    ):
+        mirror.send(command)
+        assert (await first(mirror, ev.Refusal)).client == mirror.client.id
+    assert not owner.requests[0].disconnected
+    taker, _ = await join(owner, "takeover")
+    assert (await owner.next(ev.InputOwnerChanged)).reason == "takeover"
+    owner.send(c.Detach())
+    taker.send(c.Detach())
+    await first(observer, ev.InputOwnerChanged)
+    assert (await first(observer, ev.InputOwnerChanged)).to == mirror.client.id
+
+
+async def test_the_first_answer_wins_and_observers_have_none(chat, project):
+    owner = await chat([[ToolCall("bash", {"command": "touch x"})], "Done."])
+    owner.send(c.Submit("go"))
+    ask = (await owner.next(ev.PromptRaised)).request
+    (observer, _), (mirror, _) = await join(owner, "observe"), await join(owner)
+    observer.send(c.Answer(ask.id, "y"))
+    mirror.send(c.Answer(ask.id, "n: not now"))
+    await owner.do(c.Answer(ask.id, "y"))
+    assert "not now" in last_text(owner.requests[1]) and not (project / "x").exists()
+
+
+async def test_a_client_that_stops_reading_lags_and_resyncs(chat):
+    session = await chat(["Done."])
+    frozen, _ = await join(session, "observe")
+    for _ in range(12):
+        await session.settle(*[c.KeepWarm()] * 100)
+    await session.say("go")
+    assert (await first(frozen, ev.Lagged)).dropped > 176 and not session.all(ev.Lagged)
+    frozen.send(c.Resync())
+    assert (await first(frozen, ev.Attached)).snapshot.display_tail == (await join(session))[
+        1
+    ].display_tail
+
+
+async def test_an_unattended_session_parks_with_its_ask_and_wakes_as_it_was(
+    chat, project, monkeypatch
+):
+    monkeypatch.setattr(parking, "PARK_AFTER", 0.01)
+    session = await chat([[ToolCall("bash", {"command": "touch x"})], "Done."])
+    state = weakref.ref(session.state)
+    session.send(c.Set(1, s.BashTimeout(7)), c.Submit("go"), c.Detach())
+    await until(lambda: parked(session) and gc.collect() >= 0 and state() is None)
+    with pytest.raises(SessionLocked):
+        SessionLog.open(session.actor.id)
+    link, snapshot = await join(session)
+    assert snapshot.view.bash_timeout == 7
+    link.send(c.Answer(snapshot.pending_prompts[0].id, "y"))
+    await first(link, ev.Idle)
+    assert (project / "x").exists()
+
+
+async def test_a_pin_prevents_parking_and_an_outside_event_wakes(chat):
+    session = await chat(["One.", "Woken."])
+    await session.do(c.KeepWarm(), c.Submit("go"))
+    host = session.actor.watch()
+    session.send(c.Detach())
+    for command in (c.Park(), c.KeepWarm(False), c.Query(1, q.StatusQuery())):
+        host.send(command)
+    assert (await first(host, ev.QueryResult)).value["lifecycle"] == "live"
+    for command in (c.Park(), c.Query(2, q.StatusQuery()), c.OutsideEvent("the build broke")):
+        host.send(command)
+    assert (await first(host, ev.QueryResult)).value["lifecycle"] == "parked"
+    await first(host, ev.Idle)
+    assert "the build broke" in last_text(session.requests[1])
+
+
+@pytest.mark.parametrize(("used", "reason"), [(False, "idle"), (True, "evicted")])
+async def test_unattended_sessions_end_in_time(chat, monkeypatch, used, reason):
+    for timer in ("END_EMPTY_AFTER", "PARK_AFTER", "EVICT_AFTER"):
+        monkeypatch.setattr(parking, timer, 0.01)
+    session = await chat(["One."])
+    if used:
+        await session.say("go")
+    host = session.actor.watch()
+    session.send(c.Detach())
+    assert (await first(host, ev.Ended)).reason == reason
+
+
+async def test_a_handed_over_turn_goes_on_and_no_tool_runs_twice(chat, project):
+    wait = "while [ ! -e go ]; do sleep 0.02; done"
+    steps = [ToolCall("bash", {"command": f"{wait}; echo {n} >> ran"}) for n in (1, 2)]
+    here = await chat([steps, "Done.", "Followed."], mode="bypass")
+    here.send(c.Submit("go"))
+    await here.next(stream.ToolUse)
+    await here.settle(c.FollowUp("next"), c.HandOver())
+    (project / "go").touch()
+    assert (await here.next(ev.Ended)).reason == "handed_over"
+    assert (project / "ran").read_text() == "1\n"
+    there = await chat(here.server, resume=here.id, carry_on=True)
+    await there.next(ev.Idle)
+    assert (project / "ran").read_text() == "1\n2\n" and there.items[-1].text == "Followed."
+    assert not there.requests[-1].mentions("interrupted")
+
+
+@pytest.mark.parametrize(
+    ("limits", "requests"),
+    [(Limits(max_requests=3), 3), (Limits(max_cost=0.015), 2), (Limits(deadline=0), 0)],
+)
+async def test_limits_are_checked_before_every_request(chat, home, limits, requests):
+    price = '[models."openai-chat/fake-model"]\nprice = { input = 10, output = 0 }\n'
+    (home / "config.toml").write_text(price)
+    session = await chat(
+        lambda _: [ToolCall("glob", {"pattern": "*"}), Usage(1000, 1)], limits=limits
+    )
+    await session.say("go")
+    assert len(session.requests) == requests and session.all(stream.Failed)[0].limit
+    assert bool(session.all(ev.CostCapReached)) == bool(limits.max_cost)
+
+
+def test_commands_that_carry_text_print_none_of_it():
+    commands = (
+        c.Submit("X"),
+        c.Steer("X"),
+        c.SubmitPrepared((), "X"),
+        c.Answer("1", "X"),
+        c.Resume(1, "X"),
+    )
+    assert {f"{command!r} {command}".count("(<redacted>)") for command in commands} == {2}

@@ -1,0 +1,203 @@
+"""Each of the 22 base commands, in each state."""
+
+import asyncio
+import shutil
+from pathlib import Path
+
+import pytest
+
+from engine.protocol import commands as c
+from engine.protocol import events as ev
+from engine.protocol import queries as q
+from engine.protocol import settings as s
+from engine.protocol import stream
+from engine.protocol.base import tag_of
+from engine.protocol.items import UserItem
+from engine.protocol.views import ClientMeta
+from kit.sessions import last_text, until
+from kit.steps import Stall, Text, ToolCall
+
+STATES = ("idle", "streaming", "waiting", "compacting", "parked")
+GREEN = Path(__file__).parents[3] / "examples" / "plugins" / "green"
+
+# For each state: the events that follow, in order, then after `>` the state that results.
+# No other event of WATCHED may come. `live` is the lifecycle event of a wake.
+MESSAGE = ("turn_started > streaming", "steered > streaming", "steered > waiting",
+           "steered > compacting", "live turn_started > streaming")  # fmt: skip
+READS = ("query_result > idle", "query_result > streaming", "query_result > waiting",
+         "query_result > compacting", "live query_result > idle")  # fmt: skip
+NOTHING = ("> idle", "> streaming", "> waiting", "> compacting", "> parked")
+
+
+def everywhere(events, parked):
+    return (*(f"{events} > {state}" for state in STATES[:4]), parked)
+
+
+def stops_first(events, then, parked):
+    firsts = ("", "aborted", "prompt_resolved aborted", "compaction_cancelled")
+    return (*(f"{first} {events} > {then}" for first in firsts), parked)
+
+
+def only_when_idle(events, then, declined):
+    return (f"{events} > {then}", *everywhere(declined, "")[1:4], f"live {events} > {then}")
+
+
+TABLE = {
+    "submit": (c.Submit("STALL"), MESSAGE),
+    "steer": (c.Steer("STALL"), MESSAGE),
+    "cancel": (c.Cancel(), stops_first("idle", "idle", "> parked")),
+    "answer": (
+        lambda scene: c.Answer(scene.prompt_id, "n: STALL"),
+        ("> idle", "> streaming", "prompt_resolved > streaming", "> compacting", "> parked"),
+    ),
+    "set": (
+        c.Set(1, s.ApiRetries(1)),
+        everywhere("setting_changed", "live setting_changed > idle"),
+    ),
+    "compact": (c.Compact(), only_when_idle("compaction_started", "compacting", "system_notice")),
+    "new_session": (c.NewSession(), stops_first("cleared", "idle", "live cleared > idle")),
+    "save": (c.Save(), NOTHING),
+    "query": (c.Query(1, q.MessagesQuery()), READS),
+    "attach": (
+        c.Attach(ClientMeta("test")),
+        everywhere("client_joined", "live client_joined input_owner_changed > idle"),
+    ),
+    "detach": (c.Detach(), everywhere("client_left input_owner_changed", "> parked")),
+    "end": (c.End(), stops_first("ended", "ended", "ended > ended")),
+    "resync": (c.Resync(), everywhere("attached", "> parked")),
+    "engine_command": (c.EngineCommand(1, "context"), READS),
+    "submit_prepared": (
+        c.SubmitPrepared((UserItem("a"),), "STALL"),
+        only_when_idle("turn_started", "streaming", "system_notice"),
+    ),
+    "plugin_command": (c.PluginCommand(1, "green", "cover", "x"), READS),
+    "resume": (
+        lambda scene: c.Resume(1, scene.other),
+        only_when_idle("resumed", "idle", "query_result"),
+    ),
+    "checkpoint": (
+        c.Checkpoint(),
+        (
+            "system_notice query_result > idle",
+            *stops_first("system_notice query_result idle", "idle", "query_result > parked")[1:],
+        ),
+    ),
+    "keep_warm": (c.KeepWarm(True), everywhere("system_notice", "live system_notice > idle")),
+    "park": (
+        c.Park(),
+        (
+            "parking parked > parked",
+            "> streaming",
+            "parking parked > parked",
+            "> compacting",
+            "> parked",
+        ),
+    ),
+    "host_event": (
+        c.HostEvent(c.ExtensionNotice("x", "progress")),
+        everywhere("extension_notification", "> parked"),
+    ),
+    "driver_start": (
+        c.DriverStart("green", "fix"),
+        only_when_idle("driver_armed", "idle", "system_notice"),
+    ),
+}
+WATCHED = {
+    word for _, row in TABLE.values() for cell in row for word in cell.partition(">")[0].split()
+} | {"refused"}
+
+
+def script(request):
+    text = last_text(request)
+    if not request.body.get("tools") or "STALL" in text or "test" in text.lower():
+        return [Text("Partly"), Stall(60)]
+    return [ToolCall("bash", {"command": "touch x"})] if text == "ASK" else "A reply. " * 200
+
+
+class Scene:
+    """A session in some state, seen by the host."""
+
+    prompt_id = "unknown"
+
+    async def reach(self, chat, state):
+        other = await chat(script)
+        await other.say("elsewhere")
+        await other.end()
+        self.other, self.session = other.id, await chat(other.server)
+        session, self.heard = self.session, []
+        self.actor, self.host = session.actor, session.actor.watch()
+        self.listening = asyncio.create_task(self.listen())
+        await session.say("hello")
+        if state == "streaming":
+            session.send(c.Submit("STALL"))
+            await session.next(stream.Text)
+        elif state == "waiting":
+            session.send(c.Submit("ASK"))
+            self.prompt_id = (await session.next(ev.PromptRaised)).request.id
+        elif state == "compacting":
+            session.send(c.Compact())
+        elif state == "parked":
+            session.send(c.Detach())
+            self.host.send(c.Park())
+        await self.settle()
+        assert self.state == state
+
+    async def listen(self):
+        async for envelope in self.host:
+            event = envelope.event
+            self.heard.append(getattr(event, "lifecycle", None) or tag_of(event))
+
+    async def settle(self):
+        if not self.actor.ended:
+            self.actor.send(c.Save(), done=(done := asyncio.Future()))
+            await asyncio.wait([done, self.listening], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.sleep(0)
+
+    @property
+    def state(self):
+        status = self.actor.status()
+        return (
+            "ended"
+            if self.actor.ended
+            else "parked"
+            if status.lifecycle == "parked"
+            else status.activity
+        )
+
+
+def test_the_table_has_all_22():
+    assert len(TABLE) == 22 and all(len(row) == len(STATES) for _, row in TABLE.values())
+
+
+@pytest.mark.parametrize("state", STATES)
+@pytest.mark.parametrize("name", TABLE)
+async def test_command_in_state(chat, home, project, name, state):
+    if name in ("plugin_command", "driver_start"):
+        shutil.copytree(GREEN, home / "plugins" / "green")
+        (project / "Makefile").write_text("test:\n\tfalse\n")
+    await (scene := Scene()).reach(chat, state)
+    command, row = TABLE[name]
+    command = command(scene) if callable(command) else command
+    expected, _, result = (part.split() for part in row[STATES.index(state)].partition(">"))
+    assert tag_of(command) == name
+    if name == "park":
+        scene.session.send(c.Detach())
+        await scene.settle()
+    scene.heard.clear()
+    scene.session.events.clear()
+    by_host = state == "parked" or name in ("park", "host_event")
+    (scene.actor.connect() if name == "attach" else scene.host if by_host else scene.session).send(
+        command
+    )
+    await scene.settle()
+
+    def heard():
+        private = [tag_of(event) for event in scene.session.all(ev.Attached)]
+        return [tag for tag in private + scene.heard if tag in WATCHED]
+
+    await until(lambda: set(expected) <= set(heard()))
+    chatty = name == "driver_start" and "driver_armed" in expected
+    assert [tag for tag in heard() if not (chatty and tag == "system_notice")] == expected
+    assert [scene.state] == result
+    scene.host.send(c.End())
+    await scene.listening
