@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from engine.protocol.base import Data
 from engine.protocol.items import Attachment, Item, QueueKind, Todo
+from engine.protocol.loop import LoopOptions
 from engine.protocol.queries import SessionQuery
 from engine.protocol.settings import Setting
 from engine.protocol.views import AttachMode, ClientMeta, Progress
@@ -247,6 +248,31 @@ class DriverStart(BaseCommand, tag="driver_start"):
     arg: str = ""
 
 
+class StartLoop(Private, tag="start_loop"):
+    """Work on an objective in iterations until it is done."""
+
+    options: LoopOptions = LoopOptions()
+
+
+class ContinueLoop(BaseCommand, tag="continue_loop"):
+    """Go on with a loop that has stopped. Of `options`, the limits, check and backend count."""
+
+    options: LoopOptions = LoopOptions()
+
+
+class ChooseHat(BaseCommand, tag="choose_hat"):
+    """Force the hat of the loop's next iteration."""
+
+    hat: str
+
+
+class RollBackIteration(BaseCommand, tag="roll_back_iteration"):
+    """Put files back as they were before this iteration, which undoes the later ones too."""
+
+    number: int
+    overwrite: bool = False  # restore even the files that the user has edited
+
+
 class SendToBackground(BaseCommand, tag="send_to_background"):
     """Make the running shell command a job."""
 
@@ -318,6 +344,10 @@ WireCommand = (
     | Detach
     | PluginCommand
     | DriverStart
+    | StartLoop
+    | ContinueLoop
+    | ChooseHat
+    | RollBackIteration
     | SendToBackground
     | OutsideEvent
     | Checkpoint

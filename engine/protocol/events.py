@@ -6,6 +6,7 @@ from msgspec import field
 
 from engine.protocol.base import Data
 from engine.protocol.commands import EndReason
+from engine.protocol.loop import IterationRow, LoopView, Signal
 from engine.protocol.stream import StreamPayload
 from engine.protocol.views import (
     Catalog,
@@ -315,6 +316,38 @@ class DriverRevoked(BaseEvent, tag="driver_revoked"):
     undelivered_steering: tuple[str, ...] = ()
 
 
+class LoopRunning(BaseEvent, tag="loop_running"):
+    """A loop has started or goes on. A panel needs no loop event: it has `Conversation.loop`."""
+
+    objective: str
+    loop: LoopView
+
+
+class IterationRunning(BaseEvent, tag="iteration_running"):
+    """An iteration has started or goes on."""
+
+    row: IterationRow
+
+
+class IterationOver(BaseEvent, tag="iteration_over"):
+    """An iteration has ended, or the loop has stopped in it. `error` is why it failed."""
+
+    row: IterationRow
+    error: str | None = None
+
+
+class SignalPublished(BaseEvent, tag="signal_published"):
+    """A hat, or Tiller, has published an event of the loop."""
+
+    signal: Signal
+
+
+class LoopOver(BaseEvent, tag="loop_over"):
+    """The loop has stopped. `loop.outcome` says why."""
+
+    loop: LoopView
+
+
 class CostCapReached(BaseEvent, tag="cost_cap_reached"):
     """No further request is made."""
 
@@ -369,6 +402,11 @@ Event = (
     | DriverArmed
     | DriverTurnOutcome
     | DriverRevoked
+    | LoopRunning
+    | IterationRunning
+    | IterationOver
+    | SignalPublished
+    | LoopOver
     | CostCapReached
     | Ended
 )

@@ -70,6 +70,18 @@ class ChildTranscriptQuery(BaseQuery, tag="child_transcript"):
     items: int = 500
 
 
+class IterationsQuery(BaseQuery, tag="iterations"):
+    """A list of IterationReport: every iteration of the latest loop, oldest first."""
+
+    include_content: bool = False
+
+
+class IterationChangesQuery(BaseQuery, tag="iteration_changes"):
+    """A list of FileDiff: what that iteration of the latest loop did to files."""
+
+    number: int
+
+
 class ExpandQuery(BaseQuery, tag="expand"):
     """Prepared: what a skill, Markdown command or MCP prompt stands for."""
 
@@ -90,6 +102,8 @@ SessionQuery = (
     | TreeQuery
     | SubagentRowsQuery
     | ChildTranscriptQuery
+    | IterationsQuery
+    | IterationChangesQuery
     | ExpandQuery
     | RestorePreviewQuery
 )

@@ -7,6 +7,7 @@ from msgspec import field
 from engine.protocol.base import Data
 from engine.protocol.entries import Entry
 from engine.protocol.items import Item, Mode, Question, QueuedMessage, Todo, Usage
+from engine.protocol.loop import LoopView
 from engine.protocol.settings import Settings
 from engine.protocol.stream import StreamPayload
 
@@ -55,6 +56,7 @@ class Conversation(Data, kw_only=True):
     jobs: int = 0  # running in the background
     driver: str | None = None  # what proposes turns, such as a plugin's name
     keep_warm: bool = False
+    loop: LoopView | None = None  # the latest, running or not
 
 
 class PromptRequest(Data, kw_only=True):
