@@ -4,11 +4,16 @@ import gc
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from engine.errors import UsageError
 from tui.options import SUBCOMMANDS, chat_parser
+
+if TYPE_CHECKING:
+    from engine.host.chat import ChatLink
+    from engine.protocol.commands import Command
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -46,8 +51,32 @@ def _run(argv: list[str]) -> int:
         return run_one_shot(flags)
     if flags.output_format:
         raise UsageError("--output-format is for -p. Add -p TEXT, or leave it out.")
-    if flags.plain or os.environ.get("TERM") == "dumb":
-        return _chat(flags, _line_mode)
+    return chat(flags)
+
+
+def chat(flags: Namespace, *, first: Sequence["Command"] = ()) -> int:
+    """Open the usual screen on the session that the flags name, and send it `first`."""
+
+    def connect() -> "ChatLink":
+        from engine.protocol.views import ClientMeta
+        from tui.launching import link_from
+
+        return link_from(flags, ClientMeta("chat" if flags.plain else "tui"), "mirror", first)
+
+    return show(
+        connect,
+        plain=flags.plain,
+        prompt=" ".join(getattr(flags, "prompt", None) or ()) or None,
+        pick_session=flags.resume == "",
+        fork=flags.fork,
+    )
+
+
+def show(connect: Callable[[], "ChatLink"], *, plain: bool, **opening: object) -> int:
+    """Whatever `connect` raises is printed before the screen is taken over."""
+    if plain or os.environ.get("TERM") == "dumb":
+        link = connect()
+        return _line_mode()(link, link.config, **opening)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
             "The chat needs a terminal. For pipes and scripts, use -p TEXT or --plain."
@@ -55,22 +84,8 @@ def _run(argv: list[str]) -> int:
     from tui.terminal.modes import early_raw_mode
 
     with early_raw_mode():
-        return _chat(flags, _full_screen)
-
-
-def _chat(flags: Namespace, front_end: Callable[[], FrontEnd]) -> int:
-    from engine.protocol.views import ClientMeta
-    from engine.session.opening import open_session
-    from tui.launching import launch_from
-
-    actor = open_session(launch_from(flags, interactive=True))
-    return front_end()(
-        actor.link(ClientMeta("chat" if flags.plain else "tui")),
-        actor.session.workspace.config,
-        prompt=" ".join(flags.prompt) or None,
-        pick_session=flags.resume == "",
-        fork=flags.fork,
-    )
+        link = connect()
+        return _full_screen()(link, link.config, **opening)
 
 
 def _line_mode() -> FrontEnd:

@@ -1,20 +1,36 @@
 """From flags to a session's launch."""
 
+import asyncio
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from engine.errors import UsageError
+from engine.host.chat import ChatLink
 from engine.log.lookup import latest_session
+from engine.log.store import SessionLocked
+from engine.protocol import commands as c
+from engine.protocol.settings import ModelSetting
+from engine.protocol.views import AttachMode, ClientMeta
 from engine.session.launch import Launch, Limits
+from engine.session.opening import open_session
+
+
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("The current folder has been deleted. Change to another one.") from None
 
 
 def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
-    try:
-        cwd = Path.cwd()
-    except FileNotFoundError:
-        raise UsageError("The current folder has been deleted. Change to another one.") from None
+    cwd = current_folder()
     if flags.fork and not flags.latest and flags.resume is None:
         raise UsageError("--fork copies a session: name one with --continue or --resume.")
+    if flags.worktree is not None:
+        from engine.loop.worktree import enter_worktree
+
+        cwd = enter_worktree(cwd, flags.worktree or None)
     resume = latest_session(cwd) if flags.latest else flags.resume or None
     return Launch(
         cwd=cwd,
@@ -35,3 +51,33 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
             max_cost=getattr(flags, "max_cost", None),
         ),
     )
+
+
+def link_from(
+    flags: Namespace, meta: ClientMeta, mode: AttachMode, first: Sequence[c.Command] = ()
+) -> ChatLink:
+    """Open the session that the flags name, or attach to it if it is live elsewhere."""
+    launch = launch_from(flags, interactive=True)
+    try:
+        return ChatLink(open_session(launch), meta, launch, mode=mode, first=first)
+    except SessionLocked as locked:
+        from engine.host.finding import require_listener
+
+        session_id = asyncio.run(require_listener(locked))
+    if launch.allow or launch.deny or launch.add_dirs or launch.append_system_prompt:
+        raise UsageError(
+            f"Session {session_id} is running, and keeps the rules, folders and system prompt that "
+            "it started with. Leave those flags out to attach, or add --fork to work in a copy."
+        )
+    return ChatLink(session_id, meta, launch, mode=mode, first=[*_overrides(launch), *first])
+
+
+def _overrides(launch: Launch) -> list[c.Command]:
+    commands: list[c.Command] = []
+    if launch.model:
+        commands.append(c.Set(0, ModelSetting(launch.model, launch.base_url)))
+    if launch.mode:
+        commands.append(c.SetMode(launch.mode))
+    if launch.keep_warm:
+        commands.append(c.KeepWarm())
+    return commands

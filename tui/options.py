@@ -9,6 +9,12 @@ from engine.version import __version__
 SUBCOMMANDS = {
     "sessions": "list stored sessions, or search their text",
     "export": "write a session as Markdown, HTML or JSONL",
+    "attach": "open the screen on a session that is running elsewhere",
+    "send": "deliver a message to a session from outside",
+    "host": "show, stop or reload the host of background sessions",
+    "rpc": "drive a session with JSON lines on stdio",
+    "run": "work on a goal in a loop until it is done",
+    "emit": "publish an event from inside a loop",
     "doctor": "check the set-up, and say how to fix it",
 }
 _MODES = ("ask", "edit", "plan", "dontask", "bypass")
@@ -67,6 +73,13 @@ def add_session_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--append-system-prompt", metavar="TEXT", help="add this to the system prompt")
     add("--trust", action="store_true", help="apply this folder's hooks, servers and rules unasked")
+    add(
+        "--worktree",
+        nargs="?",
+        const="",
+        metavar="NAME",
+        help="work in a git worktree of this repository, on a branch of its own",
+    )
     add("--keep-warm", action="store_true", help="never park this session once it is detached")
 
 

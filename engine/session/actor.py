@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
+from collections import deque
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -17,11 +19,13 @@ from engine.session import attaching, cancelling, interruptions, lifecycle, park
 from engine.session.clients import HOST, Client
 from engine.session.decide import decide
 from engine.session.jobs import Work
+from engine.session.launch import Launch
 from engine.session.parking import Parked
 from engine.session.session import Refused, Session
 from engine.session.turn import advance
 
 JOBS_EXIT_TIME = 3
+_BACKLOG = 32  # waiting steps, beyond which clients get a turn after each
 _CARRY_TEXT = (c.Submit, c.Steer, c.FollowUp, c.EditQueued, c.Prompt, c.Interject)
 
 
@@ -30,6 +34,9 @@ class Actor:
         self.current = session
         self.on_commit: Callable[[], None] = lambda: None
         self.ended = False
+        self.end_reason: c.EndReason | None = None
+        self.finished = asyncio.Event()
+        self._unread: deque[tuple[c.Command, int]] = deque()
         self._desk = session.desk
         self._client_ids = count(1)
         self._seq = 0
@@ -51,6 +58,21 @@ class Actor:
     def status(self) -> Status:
         now = self.current
         return now.status if isinstance(now, Parked) else views.status(now)
+
+    def relaunch(self) -> Launch:
+        """How another process goes on with this session, once it has been handed over."""
+        now = self.current
+        launch = now.launch if isinstance(now, Parked) else lifecycle.stored_settings_win(now)
+        return replace(launch, resume=self.id, fork=False, carry_on=True)
+
+    def announce(self, event: ev.Event, only: int | None = None) -> None:
+        """Publish one of the host's own events, in order with the session's."""
+        desk = self._desk
+        desk.mailbox.put_nowait(
+            lambda: (
+                desk.events.append(event) if only is None else desk.private.append((only, event))
+            )
+        )
 
     def connect(self) -> "LocalLink":
         """A client that has yet to send `attach`. It must send `detach` when it goes."""
@@ -75,6 +97,7 @@ class Actor:
         urgent = isinstance(command, c.Cancel) and sender in (HOST, self._desk.audience.owner)
         if urgent and isinstance(self.current, Session):
             cancelling.interrupt_jobs(self.current)
+        self._unread.append((command, sender))
         self._desk.mailbox.put_nowait(partial(self._obey, command, sender, done))
 
     async def run(self) -> None:
@@ -82,15 +105,21 @@ class Actor:
             await self._step(lambda: None)
             while not self.ended:
                 await self._step(await self._desk.mailbox.get())
+                if self._desk.mailbox.qsize() > _BACKLOG:
+                    await asyncio.sleep(0)
         finally:
             self.ended = True
             self._set_timer(None)
             self.current.log.close()
+            for client in self._desk.audience.known.values():
+                client.close()
+            self.finished.set()
             await self._desk.stop_tasks(JOBS_EXIT_TIME)
 
     async def _obey(
         self, command: c.Command, sender: int, done: asyncio.Future[None] | None
     ) -> None:
+        self._unread.popleft()
         self._desk.trace.write("command", tag_of(command))
         error = None
         try:
@@ -145,6 +174,13 @@ class Actor:
     def _publish(self) -> None:
         desk = self._desk
         events, desk.events = desk.events, []
+        if ev.Ended("handed_over") in events[-1:]:
+            reason = "The session was moving to another process. Send that again."
+            events[-1:-1] = [
+                ev.Refusal(sender, tag_of(command), reason, command.text)
+                for command, sender in self._unread
+                if isinstance(command, _CARRY_TEXT)
+            ]
         if (
             isinstance(self.current, Session)
             and (now := views.conversation(self.current)) != self._told
@@ -158,7 +194,8 @@ class Actor:
             self._seq += only is None
             desk.trace.write_event(event)
             desk.audience.deliver(ev.Envelope(self.id, self._seq, now_ms(), event), only)
-            self.ended = self.ended or isinstance(event, ev.Ended)
+            if isinstance(event, ev.Ended):
+                self.ended, self.end_reason = True, event.reason
         desk.private.clear()
 
     def _set_timer(self, wanted: tuple[float, c.Command] | None) -> None:
@@ -186,6 +223,9 @@ class LocalLink:
 
     def send(self, command: c.Command) -> None:
         self._actor.send(command, self.client.id)
+
+    def close(self) -> None:
+        self.send(c.Detach())
 
     def __aiter__(self) -> AsyncIterator[ev.Envelope]:
         return self.client

@@ -43,7 +43,7 @@ def attach(session: Session, command: c.Attach, sender: int) -> None:
     elif command.mode == "observe" and before == sender:
         audience.owner = _next_owner(audience)
     if session.limits.lifted_by_attaching and command.mode != "observe":
-        session.limits = Limits()
+        session.limits = Limits(max_requests=session.limits.max_requests)
     send_snapshot(session, sender)
     if joins and len(audience.attached) + len(audience.watchers) > 1:
         session.emit(ev.ClientJoined(sender, client.meta.kind))

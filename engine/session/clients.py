@@ -11,6 +11,7 @@ from engine.protocol.views import AttachMode, ClientMeta
 
 BUFFERED_EVENTS = 1024
 HOST = 0  # the sender of commands that come from no client
+NOBODY = -1  # the id of a buffer that no session knows
 
 
 class Client:
@@ -35,6 +36,14 @@ class Client:
         self._buffer.append(envelope)
         self._arrived.set()
 
+    def close(self) -> None:
+        """The events end after those that are waiting."""
+        self._over = True
+        self._arrived.set()
+
+    def take_waiting(self) -> list[ev.Envelope]:
+        return [self._take() for _ in range(len(self._buffer))]
+
     def __aiter__(self) -> Self:
         return self
 
@@ -44,6 +53,9 @@ class Client:
                 raise StopAsyncIteration
             self._arrived.clear()
             await self._arrived.wait()
+        return self._take()
+
+    def _take(self) -> ev.Envelope:
         envelope = self._buffer.popleft()
         self._over = self._over or self._is_last(envelope.event)
         return envelope

@@ -133,6 +133,10 @@ async def _switch(
 
 
 def stored_settings_win(session: Session) -> Launch:
+    limits = session.limits
+    if limits.max_cost is not None:  # The next session counts from its own start.
+        spent = (session.state.cost or 0) - session.cost_before_limits
+        limits = replace(limits, max_cost=max(limits.max_cost - spent, 0))
     return replace(
         session.launch,
         model=None,
@@ -140,7 +144,7 @@ def stored_settings_win(session: Session) -> Launch:
         mode=None,
         cwd=session.workspace.cwd,
         keep_warm=session.keep_warm,
-        limits=session.limits,
+        limits=limits,
         carry_on=False,
     )
 

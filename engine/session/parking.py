@@ -11,7 +11,6 @@ from engine.protocol import events as ev
 from engine.protocol import queries as q
 from engine.protocol.views import Status, View
 from engine.session import lifecycle, loading, views
-from engine.session.clients import HOST
 from engine.session.jobs import Desk
 from engine.session.launch import Launch
 from engine.session.session import Session
@@ -84,7 +83,7 @@ async def decide_parked(parked: Parked, command: c.Command, sender: int) -> Sess
         case c.KeepWarm(on=False):
             emit(ev.SystemNotice("This session is not kept warm."))
         case c.Detach():
-            if sender != HOST:
+            if sender in parked.desk.audience.known:
                 emit(ev.ClientLeft(sender))
         case c.End() | c.HandOver():
             parked.log.close()

@@ -1,0 +1,1 @@
+"""Sessions behind sockets: the host, and the links that reach into other processes."""

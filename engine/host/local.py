@@ -1,0 +1,81 @@
+"""The sessions that run in a front end's own process."""
+
+import asyncio
+import contextlib
+import os
+from typing import TYPE_CHECKING
+
+from engine.errors import TillerError
+from engine.protocol import commands as c
+from engine.session.actor import Actor
+from engine.session.session import Session
+
+if TYPE_CHECKING:
+    from engine.host.server import Server
+
+
+def at_work(actor: Actor) -> bool:
+    now = actor.current
+    if not isinstance(now, Session):
+        return False
+    return bool(now.busy or now.driver or now.user_command or now.children)
+
+
+class LocalSessions:
+    """Runs them, lets other terminals in, and passes on to the host those that are handed over."""
+
+    def __init__(self) -> None:
+        self.running: dict[Actor, asyncio.Task[None]] = {}
+        self._server: Server | None = None
+        self._name = f"chat-{os.getpid()}-{os.urandom(3).hex()}.sock"
+
+    def start(self, actor: Actor) -> asyncio.Task[None]:
+        self.running[actor] = task = asyncio.create_task(self._run(actor))
+        return task
+
+    async def _run(self, actor: Actor) -> None:
+        try:
+            await actor.run()
+            if actor.end_reason == "handed_over":
+                await _pass_on(actor)
+        finally:
+            del self.running[actor]
+
+    async def hand_over(self, actor: Actor) -> None:
+        """If no host can be started, this raises and the session stays as it is."""
+        from engine.host.starting import reach_host
+
+        if task := self.running.get(actor):
+            with contextlib.closing(await reach_host()):
+                actor.send(c.HandOver())
+                await asyncio.shield(task)
+
+    async def end(self, actor: Actor) -> None:
+        if task := self.running.get(actor):
+            actor.send(c.End())
+            await asyncio.shield(task)
+
+    async def listen(self) -> None:
+        from engine.host import sockets
+        from engine.host.server import Server
+
+        self._server = Server(lambda: self.running)
+        await self._server.start(sockets.listen(self._name))
+
+    async def close(self) -> None:
+        if self._server:
+            from engine.host import sockets
+
+            with contextlib.suppress(OSError):
+                (sockets.folder() / self._name).unlink()
+            await self._server.close()
+
+
+async def _pass_on(actor: Actor) -> None:
+    from engine.host.starting import open_in_host
+
+    try:
+        await open_in_host(actor.relaunch())
+    except TillerError as error:
+        way_out = f"The session is saved: tiller --resume {actor.id}"
+        raise TillerError(f"The host did not take the session. {error} {way_out}") from None

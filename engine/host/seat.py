@@ -1,0 +1,55 @@
+"""One client's place at one session, in this process or behind a socket."""
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
+
+from engine.protocol import commands as c
+from engine.protocol import events as ev
+from engine.protocol.views import AttachMode
+from engine.session.actor import Actor
+
+if TYPE_CHECKING:
+    from engine.host.client import Connection
+
+
+class Seat:
+    def __init__(self, place: "Actor | Connection", session_id: str, attach: c.Attach) -> None:
+        self.actor = place if isinstance(place, Actor) else None
+        self.session_id = session_id
+        self.mode = attach.mode
+        self._link = place.connect() if isinstance(place, Actor) else place
+        self.client = self._owner = 0
+        self.send = self._link.send
+        self.send(attach)
+
+    @property
+    def owns_input(self) -> bool:
+        """Taken to be so until `attached` says otherwise."""
+        return self.client == self._owner
+
+    @property
+    def mode_to_return_in(self) -> AttachMode:
+        if self.mode == "observe":
+            return "observe"
+        return "takeover" if self.owns_input else "mirror"
+
+    @property
+    def has_company(self) -> bool:
+        """Other clients are attached to a session of this process."""
+        attached = self.actor.current.desk.audience.attached if self.actor else {}
+        return any(each is not getattr(self._link, "client", None) for each in attached.values())
+
+    def is_own_leaving(self, event: ev.Event) -> bool:
+        return isinstance(event, ev.ClientLeft) and event.client == self.client
+
+    async def __aiter__(self) -> AsyncIterator[ev.Envelope]:
+        async for envelope in self._link:
+            self.session_id = envelope.session_id
+            if isinstance(event := envelope.event, ev.Attached):
+                self.client, self._owner = event.client, event.snapshot.input_owner or 0
+            elif isinstance(event, ev.InputOwnerChanged):
+                self._owner = event.to or 0
+            yield envelope
+
+    def close(self) -> None:
+        self._link.close()
