@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from dataclasses import replace
 
 from engine.config.load import load_config
+from engine.config.schema import Config
 from engine.errors import TillerError
 from engine.faults import explain
 from engine.host.local import LocalSessions, at_work
@@ -282,6 +283,10 @@ class ChatLink:
 
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(done)
+
+
+def _config_of(session: Actor | str) -> Config:
+    return session.session.workspace.config if isinstance(session, Actor) else load_config()
 
 
 def _lost(session_id: str) -> str:

@@ -69,6 +69,8 @@ class Server:
             try:
                 request = handshake.decode_request(first)
                 concerned = await self._carry_out(request)
+            except ConnectionAbortedError:
+                return  # The host is on its way out. The caller tries the next one.
             except Exception as error:
                 writer.write(handshake.encode(Reply(error=explain(error))))
             else:

@@ -67,12 +67,14 @@ class Actor:
 
     def announce(self, event: ev.Event, only: int | None = None) -> None:
         """Publish one of the host's own events, in order with the session's."""
-        desk = self._desk
-        desk.mailbox.put_nowait(
-            lambda: (
-                desk.events.append(event) if only is None else desk.private.append((only, event))
-            )
-        )
+
+        def publish() -> None:
+            if only is None:
+                self._desk.events.append(event)
+            else:
+                self._desk.private.append((only, event))
+
+        self._desk.mailbox.put_nowait(publish)
 
     def connect(self) -> "LocalLink":
         """A client that has yet to send `attach`. It must send `detach` when it goes."""

@@ -1,0 +1,47 @@
+"""`tiller attach`: the usual screen, on a session in another process."""
+
+import argparse
+import asyncio
+
+from engine.host import finding
+from engine.host.chat import ChatLink
+from engine.protocol.views import ClientMeta
+from engine.session.launch import Launch
+from tui.cli import show
+from tui.launching import current_folder
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tiller attach",
+        description="Show a session that runs in the host or in another terminal. "
+        "You get the input if nobody has it. Quitting leaves the session running.",
+    )
+    parser.add_argument(
+        "session",
+        metavar="SESSION",
+        nargs="?",
+        help="a name or id prefix; without it, this folder's newest live session",
+    )
+    how = parser.add_mutually_exclusive_group().add_argument
+    how("--takeover", dest="mode", action="store_const", const="takeover", help="take the input")
+    how("--observe", dest="mode", action="store_const", const="observe", help="only watch")
+    parser.add_argument("--plain", action="store_true", help="line mode")
+    return parser
+
+
+async def _find(query: str | None, launch: Launch) -> str:
+    if query is None:
+        return await finding.likeliest(launch)
+    await finding.make_live(session_id := await finding.resolve(query), launch)
+    return session_id
+
+
+def main(argv: list[str]) -> int:
+    flags = _parser().parse_args(argv)
+    launch = Launch(cwd=current_folder())
+    session_id = asyncio.run(_find(flags.session, launch))
+    return show(
+        lambda: ChatLink(session_id, ClientMeta("attach"), launch, mode=flags.mode or "mirror"),
+        plain=flags.plain,
+    )

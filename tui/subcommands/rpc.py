@@ -1,0 +1,24 @@
+"""`tiller rpc`: one session's commands and events as JSON lines on stdio."""
+
+import argparse
+import asyncio
+
+from engine.errors import UsageError
+from engine.host.stdio import Rpc
+from engine.protocol.views import ClientMeta
+from tui.launching import link_from
+from tui.options import add_session_flags
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="tiller rpc",
+        description="Read commands from stdin and write events to stdout, one JSON object a line.",
+        epilog="""try: echo '{"cmd":"submit","text":"Hello"}' | tiller rpc""",
+        allow_abbrev=False,
+    )
+    add_session_flags(parser)
+    flags = parser.parse_args(argv)
+    if flags.resume == "":
+        raise UsageError("There is no picker here. Give --resume a name or id, or use --continue.")
+    return asyncio.run(Rpc(link_from(flags, ClientMeta("rpc"), "takeover")).run())
