@@ -1,12 +1,12 @@
 # make run [DIR=folder] [ARGS="--continue"]   make test   make check   make install
 PYTHON ?= python3
 DIR ?= .
-NAME = race
+NAME = race growth overheads
 BIN ?= $(HOME)/.local/bin
 PIP = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 SOURCE := $(shell find engine tui themes tiller_launcher.py -not -path '*/__pycache__*')
 
-.PHONY: run install test check bench
+.PHONY: run install test check bench peers
 
 run: .venv/installed
 	@cd $(DIR) && exec "$(CURDIR)/.venv/bin/tiller" $(ARGS)
@@ -24,7 +24,12 @@ check: .venv-dev/installed
 	.venv-dev/bin/lint-imports
 
 bench: .venv-dev/installed
-	cd tests && PATH="$(CURDIR)/.venv-dev/bin:$$PATH" python -m bench.$(NAME) $(ARGS)
+	@cd tests && export PATH="$(CURDIR)/.venv-dev/bin:$$PATH" \
+		PEERS_BIN="$${PEERS_BIN:-$(CURDIR)/.peers/node_modules/.bin}" && \
+		for name in $(NAME); do python -m bench.$$name $(ARGS) || exit; done
+
+peers:
+	npm install --prefix .peers @openai/codex @mariozechner/pi-coding-agent
 
 # Both environments hold the built wheel, not the checkout, so tests see what users get.
 .venv/installed: WHAT = .

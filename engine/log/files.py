@@ -33,3 +33,7 @@ def draft_path(session_id: str) -> Path:
 def journal_path(session_id: str) -> Path:
     """Exists while a turn runs, and holds what has streamed since the last item."""
     return _file(session_id, ".live")
+
+
+def checkpoint_path(session_id: str) -> Path:
+    return paths.cache_dir() / "checkpoints" / _file(session_id, ".msgpack").name

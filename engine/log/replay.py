@@ -60,12 +60,20 @@ class Lineage:
                 break
         return state
 
-    def _read(self, path: Path, tip: str | None, place: int) -> Iterator[tuple[Entry, int]]:
+    def catch_up(self, state: State, offset: int) -> None:
+        """Apply the session's own entries from this offset on."""
+        place = (len(self.paths) - 1 << OFFSET_BITS) + offset
+        for entry, at in self._read(self.paths[-1], None, place, state.leaf):
+            apply(state, entry, at)
+
+    def _read(
+        self, path: Path, tip: str | None, place: int, previous: str | None = None
+    ) -> Iterator[tuple[Entry, int]]:
         damaged: list[int] = []
         unchained: list[int] = []
         unknown: Counter[str] = Counter()
-        previous: str | None = None
-        with path.open("rb") as file:
+        with path.open("rb", buffering=1 << 20) as file:
+            file.seek(place % (1 << OFFSET_BITS))
             # Binary lines end at LF alone. Text mode would also split at U+2028 and the like.
             for number, line in enumerate(file, 1):
                 if entry := decode_entry(line):

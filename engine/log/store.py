@@ -2,17 +2,19 @@
 
 import asyncio
 import contextlib
+import errno
 import fcntl
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Self
 
 from engine import paths
 from engine.errors import TillerError
-from engine.log import files
+from engine.log import checkpoints, files
 from engine.log.codec import decode_entry, encode_entry
 from engine.log.replay import OFFSET_BITS, Lineage
 from engine.log.state import State, apply
@@ -48,7 +50,7 @@ class SessionLog:
         self.read_only: str | None = None  # the reason
         self._lineage = [self.path]
         self._fd: int | None = None
-        self._size = 0
+        self._size = self._checkpointed = 0
         self._held = b""  # goes ahead of the next write
         self._unsynced = self._name_unsynced = self._created = self._appended = False
 
@@ -58,7 +60,9 @@ class SessionLog:
         try:
             log._lock_existing()
             lineage = Lineage(session_id)
-            log.state = lineage.replay()
+            if not log._load_checkpoint(lineage):
+                lineage = Lineage(session_id)
+                log.state = lineage.replay()
         except OSError as error:
             log.close()
             raise TillerError(f"Cannot read {log.path}: {error.strerror}.") from None
@@ -110,6 +114,15 @@ class SessionLog:
             except OSError as error:
                 raise self._unwritable(error) from None
 
+    def checkpoint(self) -> Callable[[], None] | None:
+        """If one is due, a blocking function that saves it. A damaged log is always replayed."""
+        due = self._size - self._checkpointed >= checkpoints.WORTHWHILE_BYTES
+        if not due or self._fd is None or self.warnings or self.read_only or self._held:
+            return None
+        self._checkpointed = self._size
+        data = checkpoints.encode(self._fd, self._size, len(self._lineage) - 1, self.state)
+        return partial(checkpoints.save, self.id, data)
+
     def read(self, places: Iterable[int]) -> list[Entry]:
         entries = []
         for number, group in groupby(places, key=lambda place: place >> OFFSET_BITS):
@@ -136,6 +149,16 @@ class SessionLog:
             self.path.unlink(missing_ok=True)  # It was only made to keep a draft.
         os.close(self._fd)
         self._fd, self.read_only = None, "This session is closed."
+
+    def _load_checkpoint(self, lineage: Lineage) -> bool:
+        if self._fd is None or self._size < checkpoints.WORTHWHILE_BYTES:
+            return False
+        if not (found := checkpoints.load(self.id, self._fd, len(lineage.paths) - 1)):
+            return False
+        lineage.catch_up(found.state, found.offset)
+        if not lineage.warnings:  # which need the whole log, to name its lines
+            self.state, self._checkpointed = found.state, found.offset
+        return not lineage.warnings
 
     def _lock_existing(self) -> None:
         try:
@@ -176,6 +199,8 @@ class SessionLog:
     def _flush(self) -> None:
         assert self._fd is not None
         os.fsync(self._fd)
+        if not os.fstat(self._fd).st_nlink:
+            raise OSError(errno.ENOENT, "it was deleted while open, so start a /new session")
         if self._name_unsynced:
             self._name_unsynced = False
             _sync_folder(self.path.parent)

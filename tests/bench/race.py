@@ -10,6 +10,7 @@ from itertools import product
 
 from bench.harness import describe, installed, keep_screen, log, options, table
 from bench.scenarios import SCENARIOS, Sizes
+from bench.targets import verdict
 
 BASELINE = "tiller"
 
@@ -41,6 +42,14 @@ def rows(scenario: str, names: list[str], outcomes: dict[str, Outcome]) -> list[
         [
             f"{scenario}: {label}" if label else scenario,
             *(cell(label, outcomes.get(name), outcomes.get(BASELINE)) for name in names),
+            verdict(
+                f"{scenario}: {label}",
+                {
+                    n: statistics.median(o.samples[label])
+                    for n, o in outcomes.items()
+                    if o.samples.get(label)
+                },
+            ),
         ]
         for label in labels or [""]
     ]
@@ -78,7 +87,7 @@ def main() -> None:
                 args.json.write_text(json.dumps(report, default=vars, indent=1))
 
     body = [row for scenario in args.only for row in rows(scenario, args.apps, results[scenario])]
-    print(table(args.apps, stages, body))
+    print(table([*args.apps, "target"], stages, body))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ class Sizes:
     exchanges: int
 
 
-def _exchange(stage: Stage, terminal: Terminal) -> float:
+def exchange(stage: Stage, terminal: Terminal) -> float:
     """One short turn. Returns the milliseconds from Enter to the request."""
     marker = stage.marker("END")
     pressed, request = stage.send(terminal, f"Fine. {marker}\n")
@@ -38,12 +38,12 @@ def _exchange(stage: Stage, terminal: Terminal) -> float:
     return (request.arrived - pressed) * 1000
 
 
-def _await_end(request: Request) -> None:
+def await_end(request: Request) -> None:
     if not request.done.wait(SLOW) or request.disconnected or request.problems:
         raise Failure(f"reply not delivered {request.problems or ''}".strip())
 
 
-def _type_keys(terminal: Terminal, until: Callable[[], bool] = lambda: False) -> list[float]:
+def type_keys(terminal: Terminal, until: Callable[[], bool] = lambda: False) -> list[float]:
     """Type on a fixed schedule, without waiting for echoes. Returns when each key was sent."""
     terminal.type(ANCHOR)
     sent = []
@@ -55,7 +55,7 @@ def _type_keys(terminal: Terminal, until: Callable[[], bool] = lambda: False) ->
     return sent
 
 
-def _echo_delays(terminal: Terminal, sent: list[float], where: str) -> Results:
+def echo_delays(terminal: Terminal, sent: list[float], where: str) -> Results:
     delays = sorted(
         (terminal.wait_for(ANCHOR + KEYSTROKES[:count], SLOW) - at) * 1000
         for count, at in enumerate(sent, 1)
@@ -84,6 +84,7 @@ def start(stage: Stage, _: Sizes) -> Results:
             with contextlib.suppress(Failure):
                 stage.await_request(text, timeout=0.2)
         yield "spawn to first request (ms)", (request.arrived - terminal.spawned_at) * 1000
+        yield "first request (KB)", len(request.raw) / 1000
         yield "CPU until then (s)", terminal.tree.cpu()
 
 
@@ -94,13 +95,13 @@ def idle(stage: Stage, _: Sizes) -> Results:
         time.sleep(5)
         yield "CPU (% of a core)", (terminal.tree.cpu() - before) / (time.monotonic() - began) * 100
         yield from _memory(terminal, "at rest")
-        yield from _echo_delays(terminal, _type_keys(terminal), "at rest")
+        yield from echo_delays(terminal, type_keys(terminal), "at rest")
 
 
 def submit(stage: Stage, _: Sizes) -> Results:
     with stage.opened() as terminal:
-        yield "Enter to request, first turn (ms)", _exchange(stage, terminal)
-        later = [_exchange(stage, terminal) for _ in range(3)]
+        yield "Enter to request, first turn (ms)", exchange(stage, terminal)
+        later = [exchange(stage, terminal) for _ in range(3)]
         yield "Enter to request, later turns (ms)", statistics.median(later)
 
 
@@ -111,10 +112,10 @@ def _start_stream(stage: Stage, terminal: Terminal, sizes: Sizes) -> tuple[Reque
 
 def stream(stage: Stage, sizes: Sizes) -> Results:
     with stage.opened() as terminal:
-        _exchange(stage, terminal)  # keeps first-turn costs out
+        exchange(stage, terminal)  # keeps first-turn costs out
         cpu_before, bytes_before = terminal.tree.cpu(), terminal.bytes_written
         request, marker = _start_stream(stage, terminal, sizes)
-        _await_end(request)
+        await_end(request)
         # Take the readings before pyte starts to compete for the machine.
         terminal.tree.settle(SLOW)
         read_at, cpu, written = time.monotonic(), terminal.tree.cpu(), terminal.bytes_written
@@ -131,17 +132,17 @@ def stream(stage: Stage, sizes: Sizes) -> Results:
 
 def typing(stage: Stage, sizes: Sizes) -> Results:
     with stage.opened() as terminal:
-        _exchange(stage, terminal)
+        exchange(stage, terminal)
         request, _ = _start_stream(stage, terminal, sizes)
-        sent = _type_keys(terminal, until=request.done.is_set)
-        _await_end(request)
+        sent = type_keys(terminal, until=request.done.is_set)
+        await_end(request)
         terminal.tree.settle(5)
-        yield from _echo_delays(terminal, sent, "while streaming")
+        yield from echo_delays(terminal, sent, "while streaming")
 
 
 def cancel(stage: Stage, _: Sizes) -> Results:
     with stage.opened() as terminal:
-        _exchange(stage, terminal)
+        exchange(stage, terminal)
         ignored = 0
         for rate in (50, RATE):
             reply: Reply = [Text(markdown(100_000, "END"), rate=rate), Stall(SLOW)]
@@ -175,7 +176,7 @@ def _build_history(stage: Stage, exchanges: int) -> str:
             terminal.paste(f"{text} Please explain the next part.")
             terminal.wait_for(text)
             terminal.key("enter")
-            _await_end(stage.await_request(text))
+            await_end(stage.await_request(text))
             terminal.wait_for(marker)
             stage.model.requests.clear()
             if (number + 1) % 50 == 0:
@@ -197,8 +198,8 @@ def history(stage: Stage, sizes: Sizes) -> Results:
         erase_probes(terminal)
         yield "CPU to continue (s)", terminal.tree.cpu()
         yield from _memory(terminal, "after continuing")
-        sent = _type_keys(terminal)
-        yield from _echo_delays(terminal, sent, "long history")
+        sent = type_keys(terminal)
+        yield from echo_delays(terminal, sent, "long history")
         terminal.key("backspace", len(ANCHOR) + len(sent))
         terminal.tree.settle()
         marker = stage.marker("END")
