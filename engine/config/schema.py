@@ -5,6 +5,7 @@ from msgspec import Meta, field
 from engine.config.hooks import HookConfig
 from engine.config.host import HostConfig
 from engine.config.interface import InterfaceConfig
+from engine.config.loop import LoopConfig
 from engine.config.mcp import McpServerConfig
 from engine.config.models import ModelConfig, ProviderConfig
 from engine.config.permissions import PermissionsConfig
@@ -25,5 +26,6 @@ class Config(Section):
     sandbox: SandboxConfig = SandboxConfig()
     max_auto_turns: Annotated[int, Meta(ge=0)] = 5  # 0 is unlimited
     host: HostConfig = HostConfig()
+    loop: LoopConfig = LoopConfig()
     ui: InterfaceConfig = InterfaceConfig()
     keys: dict[str, str] = field(default_factory=dict)  # action = "key,key"

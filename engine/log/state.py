@@ -5,6 +5,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from engine.log.loop_state import LoopState, fold
 from engine.log.projection import Projection
 from engine.protocol import entries as e
 from engine.protocol import settings as s
@@ -42,6 +43,7 @@ class State:
     finished: dict[str, ToolResult] = field(default_factory=dict)  # likewise
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
+    loop: LoopState | None = None
 
     @property
     def title(self) -> str:
@@ -98,8 +100,12 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
             state.finished[payload.result.tool_use_id] = payload.result
         case e.Cancelled() | e.Noted() | e.FilesSaved() | e.Rewound() | e.Unknown():
             pass
+        case _ if isinstance(payload, e.LoopPayload):
+            pass
         case _:
             assert_never(payload)
+    if state.loop or isinstance(payload, e.LoopStarted):
+        state.loop = fold(state.loop, entry, state.todos)
     if isinstance(payload, SHOWN):
         history.transcript.append(place)
     state.leaf = entry.id

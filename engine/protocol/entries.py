@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from engine.protocol.base import Data, Sparse
 from engine.protocol.items import Item, Question, QueuedMessage, Todo, ToolResult, Usage
+from engine.protocol.loop import IterationRow, LoopOutcome, LoopSpec, Signal
 from engine.protocol.settings import Setting
 
 FORMAT_VERSION = 1
@@ -162,12 +163,61 @@ class Noted(BasePayload, tag="note"):
     markdown: bool = False
 
 
+class LoopStarted(BasePayload, tag="loop_started"):
+    spec: LoopSpec
+
+
+class LoopContinued(BasePayload, tag="loop_continued"):
+    spec: LoopSpec
+
+
+class LoopGuided(BasePayload, tag="loop_guided"):
+    """Adds guidance, or replaces that with its id. Empty text removes it."""
+
+    message: QueuedMessage
+
+
+class HatChosen(BasePayload, tag="hat_chosen"):
+    hat: str
+
+
+class IterationBegan(BasePayload, tag="iteration_began"):
+    row: IterationRow
+    signals: tuple[Signal, ...] = ()  # those in its prompt
+    waiting: tuple[Signal, ...] = ()  # those left for other hats
+    guidance: tuple[QueuedMessage, ...] = ()
+    notes_digest: str = ""  # of the scratchpad
+
+
+class IterationEnded(BasePayload, tag="iteration_ended"):
+    row: IterationRow
+    signals: tuple[Signal, ...] = ()
+    content: str = ""  # its last reply
+    progressed: bool = False
+    malformed_streak: int = 0
+    completed: bool = False
+
+
+class LoopStopped(BasePayload, tag="loop_stopped"):
+    outcome: LoopOutcome
+    crashed: bool = False  # written on reopening, so the time since the last entry was not spent
+
+
 class Unknown(BasePayload, tag="unknown"):
     """Stands in for a kind from another release. Never written."""
 
     name: str = "unknown"
 
 
+LoopPayload = (
+    LoopStarted
+    | LoopContinued
+    | LoopGuided
+    | HatChosen
+    | IterationBegan
+    | IterationEnded
+    | LoopStopped
+)
 Payload = (
     HeaderWritten
     | ItemAdded
@@ -192,6 +242,7 @@ Payload = (
     | FilesSaved
     | Rewound
     | Noted
+    | LoopPayload
     | Unknown
 )
 

@@ -26,6 +26,7 @@ from engine.protocol.base import Data, Sparse
 from engine.protocol.items import Usage
 
 COORDINATOR = "ralph"  # the hat that takes whatever no other does
+SESSION_MODEL = "default"  # as a backend's name
 ROWS_IN_VIEW = 50
 
 StopReason = Literal["completed", "max_iterations", "error", "interrupted"]

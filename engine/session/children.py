@@ -37,6 +37,8 @@ class Child:
         model: str | None = None,
         instructions: str | None = None,
         tools: Collection[str] | None = None,
+        limits: Limits | None = None,
+        carry_on: bool = False,
     ) -> None:
         self._parent, self._label, self._on_event = parent, label, on_event
         settings = parent.state.settings
@@ -50,8 +52,8 @@ class Child:
             base_url=settings.base_url if same_provider else None,
             mode=None,
             append_system_prompt=appended or None,
-            limits=Limits(),
-            carry_on=False,
+            limits=limits or Limits(),
+            carry_on=carry_on,
         )
         log = loading.open_log(resume)
         self.session = loading.make_session(Desk(), launch, log, parent.open_models, parent=parent)

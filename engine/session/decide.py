@@ -87,6 +87,10 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
 
             await setup.load_now(session)
             start_driver(session, command)
+        case c.StartLoop() | c.ContinueLoop() | c.ChooseHat() | c.RollBackIteration():
+            from engine.loop.commands import obey
+
+            await obey(session, command)
         case c.SendToBackground():
             user_shell.send_to_background(session)
         case c.OutsideEvent():

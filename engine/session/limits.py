@@ -27,15 +27,21 @@ def exceeded(session: Session, turn: Turn) -> LimitReached | None:
         message = f"Stopped: the model made the same failing call {STOP_AFTER} times in a row."
         return LimitReached("no progress", message)
     for owner in filter(None, (session, session.parent)):
-        limits, spent = owner.limits, (owner.state.cost or 0) - owner.cost_before_limits
-        if limits.deadline is not None and time.time() >= limits.deadline:
-            return LimitReached("time limit", f"Stopped at the time limit for {limits.scope}.")
-        if limits.max_cost is not None and spent >= limits.max_cost:
-            session.emit(CostCapReached(limits.scope, spent, limits.max_cost))
-            message = f"Stopped at the cost limit of ${limits.max_cost:g} for {limits.scope}."
-            return LimitReached("cost cap", message)
-        if limits.max_cost is not None and turn.requests and session.state.cost is None:
+        if reached := budget_spent(session, owner):
+            return reached
+        if owner.limits.max_cost is not None and turn.requests and session.state.cost is None:
             session.warn_once("This model's price is unknown, so the cost limit cannot stop it.")
+    return None
+
+
+def budget_spent(session: Session, owner: Session) -> LimitReached | None:
+    limits, spent = owner.limits, (owner.state.cost or 0) - owner.cost_before_limits
+    if limits.deadline is not None and time.time() >= limits.deadline:
+        return LimitReached("time limit", f"Stopped at the time limit for {limits.scope}.")
+    if limits.max_cost is not None and spent >= limits.max_cost:
+        session.emit(CostCapReached(limits.scope, spent, limits.max_cost))
+        message = f"Stopped at the cost limit of ${limits.max_cost:g} for {limits.scope}."
+        return LimitReached("cost cap", message)
     return None
 
 

@@ -18,7 +18,9 @@ def deliver(session: Session, source: str, text: str, synthetic: str = "system_r
     check_message(text)
     item = UserItem(f"[From outside the conversation: {source}]\n{text}", synthetic)
     cap = session.workspace.config.max_auto_turns
-    if session.busy:
+    if session.loop:
+        session.loop.tell(source, text)
+    elif session.busy:
         queue.enqueue(session, "steer", item.text, synthetic=synthetic)
     elif cap and session.auto_turns >= cap:
         append_aside(session, item)

@@ -76,6 +76,14 @@ def _value(session: Session, query: q.SessionQuery) -> object:
             from engine.session.time_travel import preview
 
             return lambda: preview(session, query.entry_id, after=query.after)
+        case q.IterationsQuery():
+            from engine.loop.history import reports
+
+            return lambda: reports(session, query.include_content)
+        case q.IterationChangesQuery():
+            from engine.loop.history import changes
+
+            return lambda: changes(session, query.number)
         case _:
             assert_never(query)
 

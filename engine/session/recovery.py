@@ -10,6 +10,11 @@ def recover(session: Session) -> None:
     if session.log.read_only:
         session.notice(f"This session is read-only. {session.log.read_only}", "warning")
         return
+    if (loop := session.state.loop) and not loop.outcome:
+        from engine.loop.commands import recover as recover_loop
+
+        recover_loop(session, loop)
+        return
     streamed = session.journal.recover(session.last_item_id)
     session.live = streamed or session.live
     state, calls = session.state, session.state.history.open_calls

@@ -26,6 +26,7 @@ from engine.session.workspace import Workspace
 from engine.tools.tool import Tool
 
 if TYPE_CHECKING:
+    from engine.loop.driver import LoopDriver
     from engine.session.subagents import Subagents
 
 
@@ -112,6 +113,8 @@ class Session:
         self.snapshots_due: dict[str, asyncio.Future[str | None]] = {}
         self.winding_down = False  # something has ended: the queue or `idle` is next
         self.todos_seen = self.state.todos  # as of the last turn's end
+        self.chases_todos = True  # a turn is extended for the todos that it left open
+        self.missed_snapshot = False  # files may have changed unseen
         self.warned: set[str] = set()
         self.last_outcome: Done | Failed | None = None
 
@@ -128,6 +131,7 @@ class Session:
         self.children: set[asyncio.Event] = set()  # each is set once a child has saved and ended
         self.subagents: Subagents | None = None
         self.driver: Driver | None = None
+        self.loop: LoopDriver | None = None  # the driver, if that is a loop
         self.limits, self.cost_before_limits = launch.limits, self.state.cost or 0
         self.auto_turns = 0
         self.keep_warm = launch.keep_warm
@@ -143,11 +147,11 @@ class Session:
 
     @property
     def busy(self) -> bool:
-        return bool(self.turn or self.compaction)
+        return bool(self.turn or self.compaction or self.loop)
 
     def require_idle(self, action: str) -> None:
         if self.busy:
-            what = "turn" if self.turn else "summary"
+            what = "turn" if self.turn else "loop" if self.loop else "summary"
             raise Refused(f"Cannot {action} during a {what}. Wait for it, or cancel it first.")
 
     def new_jobs(self, on_error: Callable[[Exception], None] | None = None) -> Jobs:

@@ -25,6 +25,7 @@ class FileChangeWatch:
         try:
             return await self._session.workspace.files.snapshot(self._targets)
         except TillerError as error:
+            self._session.missed_snapshot = True
             self._session.warn_later(str(error))
             return None
 

@@ -77,6 +77,12 @@ async def _rewind(session: Session, command: Rewind) -> None:
         _summarise_branch(session, left)
 
 
+async def restore_files(session: Session, entry_id: str, *, overwrite: bool) -> None:
+    """To how they were at any entry."""
+    tree = await _settled_tree(session, "restore files")
+    await _travel(session, tree, entry_id, e.Rewound(False, True), overwrite=overwrite)
+
+
 async def _undo_rewind(session: Session) -> None:
     tree = await _settled_tree(session, "undo a rewind")
     if not tree.last_rewind:

@@ -30,6 +30,10 @@ def advance(session: Session) -> None:
         if turn := session.turn:
             if turn.waiting or session.preparing or not _advance_turn(session, turn):
                 return
+        elif session.loop:
+            session.loop.advance()
+            if session.loop:
+                return
         elif session.winding_down:
             _wind_down(session)
         else:
@@ -76,7 +80,7 @@ def _conclude(session: Session, turn: Turn, reply: AssistantItem) -> None:
     left = [todo for todo in todos if todo.status != "completed"]
     # Only a list that changed since the last turn: an old one must not hijack a new request.
     fresh = todos is not session.todos_seen and session.mode != "plan"
-    if left and fresh and turn.extensions < MAX_TODO_EXTENSIONS:
+    if left and fresh and session.chases_todos and turn.extensions < MAX_TODO_EXTENSIONS:
         advice = "These todos are open. Finish them, update the list, or say why you stop:"
         _extend(session, turn, f"{advice}\n{context.todo_lines(left)}")
     elif not hooking.check_stop(session, turn, partial(_extend, session, turn)):

@@ -2,7 +2,11 @@
 
 from msgspec.structs import asdict
 
+from engine.log.loop_state import LoopState
+from engine.log.state import title_from
+from engine.log.store import SessionLog
 from engine.protocol.items import Mode
+from engine.protocol.loop import SESSION_MODEL, HatChoice, LoopOutcome, LoopView
 from engine.protocol.stream import StreamPayload, ToolResultDelta, ToolResultReady, ToolUse
 from engine.protocol.views import (
     Activity,
@@ -18,6 +22,7 @@ from engine.session.prompts import request_for
 from engine.session.session import Session
 
 TAIL_ITEMS = 120
+_UNRECORDED = LoopOutcome("interrupted", "The loop stopped, and its log cannot be written.", 130)
 
 
 def view(session: Session) -> View:
@@ -33,6 +38,9 @@ def activity(session: Session) -> Activity:
         each.request.tool or each.request.question for each in session.dialogs.values()
     ):
         return "waiting"
+    if session.loop:
+        inner = session.loop.digest.activity if session.loop.digest else "tools"
+        return "streaming" if inner in ("idle", "waiting") else inner
     if session.compaction:
         return "compacting"
     if session.turn:
@@ -43,6 +51,9 @@ def activity(session: Session) -> Activity:
 def conversation(session: Session) -> Conversation:
     state = session.state
     queue = tuple(each for each in state.queue if not each.synthetic)
+    if session.loop and state.loop:
+        queue = tuple(state.loop.guidance.values())
+    inner = session.loop.digest if session.loop else None
     return Conversation(
         session_id=session.log.id,
         cwd=str(session.workspace.cwd),
@@ -54,8 +65,8 @@ def conversation(session: Session) -> Conversation:
         messages=len(state.history.items),
         usage=state.usage,
         cost=state.cost,
-        context_tokens=context.tokens_used(session),
-        context_window=context.window(session),
+        context_tokens=inner.context_tokens if inner else context.tokens_used(session),
+        context_window=inner.context_window if inner else context.window(session),
         todos=state.todos,
         queue=queue,
         queued_message=queue[-1].text if queue else None,
@@ -63,6 +74,30 @@ def conversation(session: Session) -> Conversation:
         jobs=session.workspace.tools.jobs.running,
         driver=session.driver.name if session.driver else None,
         keep_warm=session.keep_warm,
+        loop=loop_view(session, state.loop) if state.loop else None,
+    )
+
+
+def loop_view(session: Session, loop: LoopState) -> LoopView:
+    spec, driver = loop.spec, session.loop
+    return LoopView(
+        title=title_from(spec.objective),
+        hats=tuple(HatChoice(hat.id, hat.name, hat.description) for hat in spec.hats),
+        backend=session.state.settings.model
+        if spec.backend in (None, SESSION_MODEL)
+        else str(spec.backend),
+        iterations=loop.rows,
+        iteration=loop.iteration,
+        max_iterations=spec.max_iterations,
+        cost=loop.cost,
+        max_cost_usd=spec.max_cost_usd,
+        started_at_ms=loop.started_at_ms,
+        max_runtime_seconds=spec.max_runtime_seconds,
+        deadline_ms=loop.deadline_ms if driver else None,
+        elapsed_ms=0 if driver else loop.elapsed_ms,
+        next_hat=loop.next_hat,
+        checking=driver.checking if driver else None,
+        outcome=None if driver else loop.outcome or _UNRECORDED,
     )
 
 
@@ -75,7 +110,7 @@ def status(session: Session) -> Status:
         tokens={"input": state.usage.prompt_tokens, "output": state.usage.output_tokens},
         cost=state.cost or 0.0,
         messages=len(state.history.items),
-        streaming=session.turn is not None,
+        streaming=bool(session.turn or session.loop),
         auto_turns=session.auto_turns,
         attached=len(session.desk.audience.attached),
         pending_prompts=len(pending_prompts(session)),
@@ -91,14 +126,21 @@ def pending_prompts(session: Session) -> tuple[PromptRequest, ...]:
 
 
 def page(session: Session, items: int = TAIL_ITEMS, before: int | None = None) -> TranscriptPage:
-    places = session.state.history.transcript
-    end = len(places) if before is None else min(max(before, 0), len(places))
+    if session.loop and session.loop.mirror:
+        return session.loop.mirror.page(items, before)
+    return page_of(session.log, len(session.state.history.transcript), items, before)
+
+
+def page_of(log: SessionLog, total: int, items: int, before: int | None) -> TranscriptPage:
+    end = total if before is None else min(max(before, 0), total)
     start = max(end - max(items, 0), 0)
-    return TranscriptPage(start, len(places), tuple(session.log.read(places[start:end])))
+    return TranscriptPage(start, total, tuple(log.read(log.state.history.transcript[start:end])))
 
 
 def in_flight(session: Session) -> tuple[StreamPayload, ...]:
     """What a new client must be told to see what the others see, beyond the transcript."""
+    if session.loop and session.loop.mirror:
+        return session.loop.mirror.in_flight()
     state = session.state
     payloads: list[StreamPayload] = [*session.live.deltas()]
     for call in state.history.open_calls:

@@ -1,6 +1,7 @@
 """The folder that a session works in, with the config, set-up and tools that go with it."""
 
 import asyncio
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -52,9 +53,11 @@ class Workspace:
         self.mcp: McpServers | None = None
         self.plugins: Plugins | None = None
         self._offered: set[str] = set()
+        self.variables: dict[str, str] = {}  # for commands, while a loop runs
+        self.environ = ChainMap(self.variables, dict(launch.environ))
         keys = [each.api_key_env for each in config.providers.values() if each.api_key_env]
         rules = self._permissions(config)
-        self.tools = Toolbox(cwd, launch.environ, rules, launch.add_dirs, config.sandbox, keys)
+        self.tools = Toolbox(cwd, self.environ, rules, launch.add_dirs, config.sandbox, keys)
 
     @cached_property
     def files(self) -> "FileStore":

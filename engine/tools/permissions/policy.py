@@ -18,6 +18,7 @@ from engine.tools.verdicts import Reject
 from engine.tools.walk import project_files
 from engine.tools.workspace import Workspace, real
 
+SCRATCHPAD_VARIABLE = "TILLER_SCRATCHPAD"  # names a running loop's notes, which never ask
 _SEARCHED_FILES = 50_000
 
 
@@ -169,6 +170,8 @@ class Policy(Struct, frozen=True):
             return Concern(why, protected=True)
         if self.mode != "bypass" and runs_later(need.path, self.workspace):
             return Concern(f"Other tools run what {name} holds.")
+        if str(real(need.path)) == self.workspace.environ.get(SCRATCHPAD_VARIABLE):
+            return None
         if need.by_command or self.mode == "edit" or self._allows("edit", need.path):
             return None
         rule = path_rule("edit", need.path, self.workspace)

@@ -71,6 +71,8 @@ def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool
     known = len(values) == len(args)
     if program in _NO_FILES:
         return known
+    if program == "tiller":  # `emit` only appends to the running loop's own event file
+        return bool(args) and args[0].value == "emit"
     if program == "printf":
         return known and not any(re.search(r"^-v|%[^a-zA-Z]*[a-zA-Z]?n", text) for text in values)
     if program == "date":

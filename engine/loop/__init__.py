@@ -1,0 +1,1 @@
+"""The autonomous loop: a driver that runs one child session per iteration."""

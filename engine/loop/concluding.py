@@ -1,0 +1,125 @@
+"""Weighing up an iteration whose session has finished."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from engine.errors import TillerError
+from engine.log.file_history import FileHistory, changes_from
+from engine.log.loop_state import LoopState
+from engine.log.state import title_from
+from engine.log.store import now_ms
+from engine.loop import judging
+from engine.loop.folder import FOLDER_NAME, LoopFolder
+from engine.loop.iteration import Iteration
+from engine.loop.routing import RESUME
+from engine.protocol import entries as e
+from engine.protocol import events as ev
+from engine.protocol import stream
+from engine.protocol.items import ToolResult, ToolUseBlock
+from engine.protocol.loop import Signal, TaskCounts
+from engine.session.jobs import Jobs
+from engine.session.session import Session
+from engine.session.snapshots import settle_snapshots
+from engine.tools.verdicts import RunOptions
+
+SNAPSHOT_WAIT = 30
+CHECK_OUTPUT_BYTES = 12_000
+KEPT_REPLY_CHARS = 20_000
+
+
+class Conclusion:
+    """Records `iteration_ended`, once the files have been compared and any check has run."""
+
+    def __init__(
+        self,
+        session: Session,
+        loop: LoopState,
+        folder: LoopFolder,
+        iteration: Iteration,
+        jobs: Jobs,
+        then: Callable[[], None],
+    ) -> None:
+        self._session, self._loop, self._folder = session, loop, folder
+        self._iteration, self._jobs, self._then = iteration, jobs, then
+        outcome = iteration.outcome
+        self._reply = outcome.text if isinstance(outcome, stream.Done) else None
+        self._error = outcome.message if isinstance(outcome, stream.Failed) else None
+        lines = folder.event_lines(iteration.number)
+        self._harvest = judging.harvest(loop, iteration.hat, lines, self._reply)
+        self._progressed = False
+        self.checking: str | None = None
+        jobs.start(self._wait_for_snapshots, self._compare)
+
+    async def _wait_for_snapshots(self) -> None:
+        if due := list(self._session.snapshots_due.values()):
+            await asyncio.wait(due, timeout=SNAPSHOT_WAIT)
+
+    async def _compare(self, _: None) -> None:
+        session, found = self._session, self._loop.open
+        assert found
+        await settle_snapshots(session, 0)
+        unseen, session.missed_snapshot = session.missed_snapshot, False
+        noted = self._folder.notes_digest() != found.began.notes_digest
+        changes = changes_from(found.snapshots)
+        known = unseen or noted or found.todos != session.state.todos
+
+        async def changed_files() -> bool:
+            try:
+                paths = await FileHistory(session.workspace.cwd).changed_paths(changes)
+            except TillerError:
+                return True  # A loop is not stopped for what cannot be seen.
+            return any(not path.startswith(FOLDER_NAME) for path in paths)
+
+        if known or not changes:
+            self._check(known)
+        else:
+            self._jobs.start(changed_files, self._check)
+
+    def _check(self, progressed: bool) -> None:
+        self._progressed, command = progressed, self._loop.spec.check
+        if not (command and self._harvest.claims_completion) or self._objection():
+            self._record(None)
+            return
+        self.checking, session = command, self._session
+        settings = replace(session.state.settings, max_tool_output=CHECK_OUTPUT_BYTES)
+        call = ToolUseBlock(
+            "check", "bash", {"command": command, "timeout": settings.bash_max_timeout}
+        )
+        # Not `approved`: it runs the model's code, so it belongs in the sandbox.
+        run = partial(session.workspace.tools.run, call, RunOptions(settings, lambda _: None))
+        self._jobs.start(run, lambda finished: self._record(finished.result))
+
+    def _objection(self) -> str | None:
+        return judging.objection(self._loop, self._harvest.signals, self._session.state.todos)
+
+    def _record(self, check: ToolResult | None) -> None:
+        session, loop, digest = self._session, self._loop, self._iteration.digest
+        signals, malformed, claimed = self._harvest
+        objection = self._objection() if claimed else None
+        if check and check.is_error:
+            objection = f"`{loop.spec.check}` failed:\n{check.content}"
+        if objection:
+            signals = (*signals, Signal(RESUME, f"The loop is not complete, because {objection}"))
+        todos = session.state.todos
+        row = replace(
+            loop.rows[-1],
+            status="failed" if self._error else "done",
+            duration_ms=loop.iteration_ms(now_ms()),
+            context_tokens=digest.context_tokens if digest else 0,
+            context_window=digest.context_window if digest else 0,
+            tasks=TaskCounts(len(todos), sum(todo.status == "completed" for todo in todos)),
+            summary=self._error[:500] if self._error else title_from(self._reply or ""),
+            claimed_completion=claimed,
+        )
+        content = (self._reply or self._error or "")[-KEPT_REPLY_CHARS:]
+        completed = claimed and not objection
+        session.record(
+            e.IterationEnded(row, signals, content, self._progressed, malformed, completed)
+        )
+        for signal in signals:
+            session.emit(ev.SignalPublished(signal))
+        session.emit(ev.IterationOver(row, self._error))
+        self._then()

@@ -1,0 +1,69 @@
+"""A loop's past iterations, read back from the log."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from engine.log.file_history import FileHistory, changes_from
+from engine.log.replay import Lineage
+from engine.loop.folder import FOLDER_NAME
+from engine.protocol import entries as e
+from engine.protocol.commands import RollBackIteration
+from engine.protocol.loop import FileDiff, IterationReport
+from engine.session import time_travel
+from engine.session.session import Refused, Session
+
+
+@dataclass
+class _Past:
+    began_at: str  # an entry's id
+    ended: e.IterationEnded | None = None
+    snapshots: list[e.FilesSaved] = field(default_factory=list)
+
+
+def _read(session_id: str) -> dict[int, _Past]:
+    found: dict[int, _Past] = {}
+    current, running = None, False
+    for entry, _ in Lineage(session_id).entries():
+        match payload := entry.payload:
+            case e.LoopStarted() | e.HeaderWritten():
+                found, current, running = {}, None, True
+            case e.LoopStopped() | e.LoopContinued():
+                running = isinstance(payload, e.LoopContinued)
+            case e.IterationBegan(row):
+                current = found.setdefault(row.number, _Past(entry.id))
+            case e.IterationEnded() if current:
+                current.ended, current = payload, None
+            # The snapshot after a call that an abort cut short comes after the stop.
+            case e.FilesSaved(moment=moment) if current and (running or moment == "after"):
+                current.snapshots.append(payload)
+    return found
+
+
+async def _all(session: Session) -> dict[int, _Past]:
+    return await asyncio.to_thread(_read, session.log.id) if session.state.loop else {}
+
+
+async def _one(session: Session, number: int) -> _Past:
+    if not (past := (await _all(session)).get(number)):
+        raise Refused(f"This session's loop has no iteration {number}.")
+    return past
+
+
+async def reports(session: Session, include_content: bool) -> list[IterationReport]:
+    ended = (past.ended for past in (await _all(session)).values() if past.ended)
+    found = [IterationReport(each.row, each.content if include_content else None) for each in ended]
+    if (loop := session.state.loop) and loop.iteration > len(found):
+        found.append(IterationReport(loop.rows[len(found) - loop.iteration]))
+    return found
+
+
+async def changes(session: Session, number: int) -> list[FileDiff]:
+    made = changes_from((await _one(session, number)).snapshots)
+    diffs = await FileHistory(session.workspace.cwd).diffs(made) if made else []
+    return [each for each in diffs if not each.path.startswith(FOLDER_NAME)]
+
+
+async def roll_back(session: Session, command: RollBackIteration) -> None:
+    session.require_idle("roll an iteration back")
+    past = await _one(session, command.number)
+    await time_travel.restore_files(session, past.began_at, overwrite=command.overwrite)

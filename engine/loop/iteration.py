@@ -1,0 +1,200 @@
+"""One iteration: a child session, whose progress is passed on as the parent's own."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from engine.log import files
+from engine.log.loop_state import LoopState
+from engine.log.store import now_ms
+from engine.loop import prompting, routing
+from engine.loop.external import CommandModel
+from engine.loop.folder import LoopFolder
+from engine.loop.mirror import Mirror
+from engine.loop.spec import backend_for
+from engine.protocol import commands as c
+from engine.protocol import entries as e
+from engine.protocol import events as ev
+from engine.protocol import stream
+from engine.protocol.items import AssistantItem, Todo, UserItem
+from engine.protocol.loop import IterationRow
+from engine.protocol.views import Conversation
+from engine.session import context
+from engine.session.children import Child
+from engine.session.launch import Limits
+from engine.session.session import Session
+
+_PASSED_ON = (
+    ev.TurnStarted,
+    ev.CompactionStarted,
+    ev.CompactionApplied,
+    ev.CompactionFailed,
+    ev.LoaderProgress,
+    ev.ModelUnavailable,
+)
+
+
+class Iteration:
+    """Begins the loop's next iteration, or takes up its open one."""
+
+    def __init__(
+        self,
+        session: Session,
+        loop: LoopState,
+        folder: LoopFolder,
+        show: Callable[[Mirror], None],
+        *,
+        carry_on: bool,
+    ) -> None:
+        self._session, self._loop, self._folder, self._show = session, loop, folder, show
+        self._mirror: Mirror | None = None
+        self._todos, self._attended = session.state.todos, True
+        self.digest: Conversation | None = None
+        self.outcome: stream.Done | stream.Failed | None = None
+        began = loop.open.began if loop.open else self._plan()
+        self.number = began.row.number
+        self.hat = routing.hat_by_id(loop.spec, began.row.hat) or loop.spec.hats[0]
+        session.workspace.variables.update(folder.prepare(self.number, session.launch.environ))
+        resumes = bool(loop.open) and files.log_path(began.row.session_id).is_file()
+        self._child = self._open_child(began.row.session_id if resumes else None, carry_on)
+        if not resumes:
+            began = replace(began, row=replace(began.row, session_id=self._child.id))
+            session.record(began)
+        session.emit(ev.IterationRunning(loop.rows[-1]))
+        self._set_going(began)
+
+    def send(self, command: c.Command) -> None:
+        if self._attended and not self.outcome:
+            self._child.send(command)
+
+    def steer(self, text: str) -> None:
+        if self._external:
+            self._folder.leave_steer(self.number, text)
+        else:
+            self.send(c.Interject(text))
+
+    def withdraw_steer(self, text: str) -> None:
+        for message in self._child.session.state.queue:
+            if message.text == text:
+                self.send(c.DropQueued(message.id))
+
+    def tell(self, source: str, text: str) -> None:
+        if not self._external:
+            self.send(c.OutsideEvent(text, source))
+
+    def end(self) -> None:
+        if self._attended:
+            self._attended = False
+            self._child.end()
+
+    def _plan(self) -> e.IterationBegan:
+        loop, assignment = self._loop, routing.assign(self._loop)
+        hat, signals = assignment.hat, assignment.signals
+        for signal in assignment.published:
+            self._session.emit(ev.SignalPublished(signal))
+        name, backend = backend_for(loop.spec, hat)
+        row = IterationRow(
+            number=loop.iteration + 1,
+            hat=hat.id,
+            hat_name=hat.name,
+            backend=name
+            if backend.model or backend.command
+            else self._session.state.settings.model,
+            session_id="",
+            trigger="" if loop.next_hat else signals[0].topic,
+            started_at_ms=now_ms(),
+        )
+        guidance, notes = tuple(loop.guidance.values()), self._folder.notes_digest()
+        return e.IterationBegan(row, signals, assignment.waiting, guidance, notes)
+
+    def _open_child(self, resume: str | None, carry_on: bool) -> Child:
+        session, loop = self._session, self._loop
+        name, backend = backend_for(loop.spec, self.hat)
+        self._external, model = bool(backend.command), backend.model
+        if self._external:
+            model = f"command/{name}"
+            if (model, None) not in session.open_models:
+                session.open_models[model, None] = CommandModel(
+                    session, self._folder, model, backend
+                )
+        most = loop.spec.max_cost_usd
+        limits = Limits(
+            scope="this iteration",
+            max_requests=session.limits.max_requests,
+            max_cost=None if most is None else most - (loop.cost or 0),
+        )
+        label = f"iteration {self.number}"
+        child = Child(
+            session,
+            label,
+            self._follow,
+            resume=resume,
+            model=model,
+            limits=limits,
+            carry_on=carry_on,
+        )
+        child.session.chases_todos = False  # Tasks are meant to outlast an iteration.
+        return child
+
+    def _set_going(self, began: e.IterationBegan) -> None:
+        child, session = self._child.session, self._session
+        history = child.state.history
+        if not any(isinstance(item, UserItem) for item in history.items):
+            if self._todos:
+                child.record(e.TodosSet(self._todos, by_tool=True))  # The prompt lists them.
+            where = str(self._folder.scratchpad.relative_to(session.workspace.cwd.resolve()))
+            notes, tasks = self._folder.notes(), context.todo_lines(self._todos)
+            self.send(
+                c.Prompt(prompting.compose(self._loop.spec, self.hat, began, where, notes, tasks))
+            )
+        elif not child.turn and isinstance(history.last, AssistantItem):
+            self.outcome = stream.Done(history.last.text)
+        elif not child.turn:
+            self.send(c.Continue())
+        self._take_todos(child.state.todos)
+        known = {
+            each.text for each in (*child.state.queue, *history.items) if hasattr(each, "text")
+        }
+        for message in self._loop.guidance.values():
+            if message.kind == "steer" and message.text not in known and not self._external:
+                self.steer(message.text)
+
+    def _take_todos(self, todos: tuple[Todo, ...]) -> None:
+        if todos != self._todos:
+            self._todos = todos
+            self._session.record(e.TodosSet(todos))
+
+    def _follow(self, event: ev.Event) -> None:
+        session = self._session
+        match event:
+            case _ if not self._attended:
+                pass
+            case ev.Attached(_, snapshot):
+                log, total = self._child.session.log, snapshot.display_tail.total
+                self._mirror = Mirror(log, total, snapshot.replay)
+                self._show(self._mirror)
+                session.emit(ev.TranscriptReplaced(snapshot.display_tail, snapshot.replay))
+            case ev.Lagged():
+                self._child.send(c.Resync())
+            case ev.ConversationChanged(digest):
+                self.digest = digest
+                self._take_todos(digest.todos)
+            case ev.Stream(stream.Done() | stream.Failed() as outcome):
+                self.outcome = self.outcome or outcome
+            case ev.Stream(payload) if self._mirror and not isinstance(payload, stream.UsageReport):
+                self._mirror.follow(payload)
+                session.emit(event)
+                if isinstance(payload, stream.SteeringDelivered):
+                    self._delivered(payload.text)
+            case ev.Refusal(command="prompt" | "continue", reason=reason):
+                self.outcome = stream.Failed(reason)
+            case ev.SystemNotice(text, "warning"):
+                session.warn_once(text)
+            case _ if isinstance(event, (ev.SystemNotice, *_PASSED_ON)):
+                session.emit(event)
+
+    def _delivered(self, text: str) -> None:
+        """From now on that steer only waits for the next prompt."""
+        steers = (m for m in self._loop.guidance.values() if (m.kind, m.text) == ("steer", text))
+        if message := next(steers, None):
+            self._session.record(e.LoopGuided(replace(message, kind="follow_up")))

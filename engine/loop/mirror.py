@@ -1,0 +1,50 @@
+"""An iteration's transcript, as far as the parent's clients have been told of it.
+
+The iteration's own state may be ahead of that. A client that attached to it would hear some
+things twice.
+"""
+
+from collections.abc import Iterable
+
+from engine.log.store import SessionLog
+from engine.protocol import stream
+from engine.protocol.entries import ItemAdded
+from engine.protocol.items import AssistantItem, ToolResultsItem
+from engine.protocol.views import TranscriptPage
+from engine.session.live import Live, Piece
+from engine.session.views import page_of
+
+
+class Mirror:
+    def __init__(self, log: SessionLog, total: int, replay: Iterable[stream.StreamPayload]) -> None:
+        self._log, self._total, self._live = log, total, Live()
+        self._calls: dict[str, stream.ToolUse | stream.ToolResultReady] = {}
+        for payload in replay:
+            self.follow(payload)
+
+    def follow(self, payload: stream.StreamPayload) -> None:
+        match payload:
+            case stream.MessageHistory(entries):
+                self._total += len(entries)
+                items = (e.payload.item for e in entries if isinstance(e.payload, ItemAdded))
+                if any(isinstance(item, AssistantItem | ToolResultsItem) for item in items):
+                    self._live, self._calls = Live(), {}
+            case stream.ToolUse(call_id):
+                self._calls[call_id] = payload
+            case stream.ToolResultReady(result):
+                self._calls[result.tool_use_id] = payload
+            case _ if isinstance(payload, Piece):
+                self._live.add([payload])
+
+    def page(self, items: int, before: int | None) -> TranscriptPage:
+        return page_of(self._log, self._total, items, before)
+
+    def in_flight(self) -> tuple[stream.StreamPayload, ...]:
+        payloads: list[stream.StreamPayload] = [*self._live.deltas()]
+        for call_id, payload in self._calls.items():
+            payloads.append(payload)
+            if isinstance(payload, stream.ToolUse):
+                payloads.append(
+                    stream.ToolResultDelta(call_id, self._live.outputs.get(call_id, ""))
+                )
+        return tuple(payloads)

@@ -1,0 +1,1 @@
+"""`tiller run` without a screen: plain progress, or the RPC."""

@@ -1,0 +1,53 @@
+"""A loop's progress as plain text, for logs and pipes."""
+
+import sys
+
+from engine.protocol import events as ev
+from engine.protocol import stream
+from engine.protocol.entries import ItemAdded
+from engine.protocol.items import AssistantItem
+from tui.plaintext import describe_call, one_line, printable
+
+
+def show(event: ev.Event) -> None:
+    diagnose(event)
+    match event.event if isinstance(event, ev.Stream) else event:
+        case ev.IterationRunning(row):
+            _print(f"Iteration {row.number}: {row.hat_name} ({row.backend})")
+        case stream.ToolUse(_, name, arguments):
+            _print(f"  {describe_call(name, arguments)}")
+        case stream.ToolResultReady(result) if result.is_error:
+            _print(f"  {one_line(result.content)}")
+        case stream.MessageHistory(entries):
+            for item in (
+                each.payload.item for each in entries if isinstance(each.payload, ItemAdded)
+            ):
+                if isinstance(item, AssistantItem) and item.text:
+                    _print(item.text)
+        case ev.SignalPublished(signal):
+            _print(f"Event {one_line(f'{signal.topic} {signal.payload}')}")
+        case ev.IterationOver(row, error) if row.status != "interrupted":
+            cost = "" if row.cost is None else f", ${row.cost:.2f}"
+            took = f"{row.status} in {row.duration_ms / 1000:.1f} s{cost}"
+            _print(f"Iteration {row.number} {took}. {error or ''}".rstrip() + "\n")
+
+
+def diagnose(event: ev.Event) -> None:
+    """What is not the loop's own progress goes to stderr."""
+    match event.event if isinstance(event, ev.Stream) else event:
+        case ev.SystemNotice(text) | stream.Notice(text):
+            warn(text)
+        case stream.Retrying(attempt, of, delay, reason):
+            warn(f"{reason} Retry {attempt} of {of} in {delay:.0f} s.")
+        case ev.LoaderProgress(progress) if progress.text and not progress.done:
+            warn(progress.text)
+        case ev.LoopOver(loop) if loop.outcome and loop.outcome.exit_status:
+            warn(f"tiller: {loop.outcome.message}")
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def _print(text: str) -> None:
+    print(printable(text), flush=True)

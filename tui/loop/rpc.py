@@ -1,0 +1,170 @@
+"""`tiller run --rpc`: one JSON object per line, each way. docs/loop-rpc.md is the reference."""
+
+import sys
+from contextlib import suppress
+from typing import assert_never
+
+import msgspec
+
+from engine.errors import TillerError
+from engine.protocol import commands as c
+from engine.protocol import events as ev
+from engine.protocol.base import tag_of
+from engine.protocol.loop import COORDINATOR, IterationReport, LoopOptions
+from engine.protocol.queries import IterationsQuery
+from tui.loop import progress
+from tui.loop import rpc_commands as rpc
+from tui.loop.remote import Remote
+from tui.loop.rpc_events import Json, Translator, present, task_counts, tasks_of
+
+
+class Rpc:
+    def __init__(self, remote: Remote, options: LoopOptions) -> None:
+        self._remote, self._options = remote, options
+        self._translator = Translator()
+        self._input_ended = False
+
+    def show(self, event: ev.Event) -> None:
+        progress.diagnose(event)
+        for kind, fields in self._translator.translate(event):
+            _write(kind, fields)
+        if self._input_ended and isinstance(event, ev.PromptRaised):
+            self._remote.send(c.Answer(event.request.id))
+
+    async def serve(self) -> None:
+        """Until the input ends. From then on nobody can answer a prompt, so each is dismissed."""
+        async for line in rpc.stdin_lines():
+            await self._answer(line)
+        self._input_ended = True
+        for prompt_id in self._remote.prompts:
+            self._remote.send(c.Answer(prompt_id))
+        if not self._remote.conversation.loop:
+            raise TillerError("The input ended before a `prompt` command gave an objective.")
+
+    async def _answer(self, line: bytes) -> None:
+        try:
+            if len(line) > rpc.MAX_LINE_BYTES:
+                raise ValueError(f"The line is over {rpc.MAX_LINE_BYTES:,} bytes.")
+            command: rpc.Command = msgspec.json.decode(line, type=rpc.Command)
+        except (ValueError, RecursionError) as error:
+            _respond("parse", _id_in(line), error=str(error))
+            return
+        try:
+            data = await self._obey(command)
+        except TillerError as error:
+            _respond(tag_of(command), command.id, error=str(error))
+        else:
+            _respond(tag_of(command), command.id, data=data)
+
+    async def _obey(self, command: rpc.Command) -> Json | None:
+        remote = self._remote
+        match command:
+            case rpc.Prompt():
+                await self._start(command)
+            case rpc.Guidance() | rpc.FollowUp() | rpc.Steer():
+                self._require_loop()
+                steers = isinstance(command, rpc.Steer)
+                await remote.do((c.Steer if steers else c.FollowUp)(command.message))
+                applies_to = "current" if steers else "next"
+                _write("guidance_ack", {"message": command.message, "applies_to": applies_to})
+            case rpc.Abort():
+                progress.warn(f"Aborted: {command.reason or 'no reason was given'}")
+                remote.end()
+            case rpc.GetState():
+                return self._state()
+            case rpc.GetIterations():
+                return await self._iterations(command.include_content)
+            case rpc.SetHat():
+                self._require_loop()
+                await remote.do(c.ChooseHat(command.hat))
+            case rpc.UiResponse():
+                if command.request_id not in remote.prompts:
+                    raise TillerError(f"No prompt with the id {command.request_id!r} is open.")
+                await remote.do(c.Answer(command.request_id, _as_answer(command.response)))
+            case _:
+                assert_never(command)
+        return None
+
+    def _require_loop(self) -> None:
+        if self._remote.ending or not self._remote.conversation.loop:
+            raise TillerError("No loop is running. `prompt` starts one.")
+
+    async def _start(self, command: rpc.Prompt) -> None:
+        if self._remote.conversation.loop:
+            raise TillerError("The loop is running already. Use `guidance` or `steer`.")
+        given = present(backend=command.backend, max_iterations=command.max_iterations)
+        options = msgspec.structs.replace(self._options, objective=command.prompt, **given)
+        await self._remote.do(c.StartLoop(options))
+
+    def _state(self) -> Json:
+        conversation = self._remote.conversation
+        loop, todos = conversation.loop, conversation.todos
+        row = loop.iterations[-1] if loop and loop.iterations else None
+        active = (task for task in tasks_of(todos) if task["status"] == "in_progress")
+        return {
+            "iteration": loop.iteration if loop else 0,
+            "max_iterations": loop.max_iterations if loop else self._options.max_iterations,
+            "hat": row.hat if row else COORDINATOR,
+            "hat_display": row.hat_name if row else "Coordinator",
+            "backend": row.backend if row else loop.backend if loop else conversation.view.model,
+            "completed": bool(loop and loop.outcome),
+            "started_at": loop.started_at_ms if loop else 0,
+            "iteration_started_at": row.started_at_ms if row and row.status == "running" else None,
+            "task_counts": task_counts(todos),
+            "active_task": next(active, None),
+            "total_cost_usd": (loop and loop.cost) or 0.0,
+        }
+
+    async def _iterations(self, include_content: bool) -> Json:
+        value = await self._remote.query(IterationsQuery(include_content))
+        if isinstance(value, dict):
+            raise TillerError(value["text"])
+        iterations = [
+            present(
+                iteration=each.row.number,
+                hat=each.row.hat,
+                backend=each.row.backend,
+                duration_ms=each.row.duration_ms,
+                cost_usd=each.row.cost or 0.0,
+                loop_complete_triggered=each.row.claimed_completion,
+                content=each.content,
+            )
+            for each in msgspec.convert(value, list[IterationReport])
+            if each.row.status != "running"
+        ]
+        state = self._state()
+        position = {name: state[name] for name in ("iteration", "max_iterations")}
+        return {**position, "include_content": include_content, "iterations": iterations}
+
+
+def _as_answer(response: object) -> str | None:
+    match response:
+        case bool():
+            return "y" if response else "n"
+        case str() | None:
+            return response
+        case list():
+            return ", ".join(map(str, response))
+        case dict() if len(response) == 1:
+            return _as_answer(*response.values())
+    raise TillerError("`response` must be text, true, false, null or a list of labels.")
+
+
+def _id_in(line: bytes) -> str | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(raw := msgspec.json.decode(line), dict) and isinstance(raw.get("id"), str):
+            return str(raw["id"])
+    return None
+
+
+def _respond(
+    command: str, id: str | None, data: Json | None = None, error: str | None = None
+) -> None:
+    _write(
+        "response", present(command=command, id=id, success=error is None, data=data, error=error)
+    )
+
+
+def _write(kind: str, fields: Json) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode({"type": kind, **fields}) + b"\n")
+    sys.stdout.buffer.flush()

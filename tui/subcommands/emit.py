@@ -1,0 +1,5 @@
+"""`tiller emit`."""
+
+from engine.loop.emitting import main
+
+__all__ = ["main"]
