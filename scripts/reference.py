@@ -15,7 +15,7 @@ TABLE = re.compile(r"(?<=<!-- scripts/reference.py writes this table -->\n\n)(\|
 def main() -> None:
     tables = {
         "commands.md": reference.command_table(COMMANDS),
-        "keys.md": reference.key_table(Keymap()),
+        "keys.md": reference.key_table(Keymap(), {}),
     }
     for name, table in tables.items():
         page = (DOCS / name).read_text("utf-8")

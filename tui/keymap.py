@@ -21,6 +21,7 @@ ACTIONS = {
     "cycle_mode": Action("shift+tab", "Switch to the next permission mode"),
     "details": Action("ctrl+o", "Unfold or fold tool output and reasoning"),
     "todos": Action("ctrl+t", "Show or hide the todo list"),
+    "background": Action("ctrl+b", "Send the running command to the background"),
     "find": Action("ctrl+f", "Find in the session"),
     "palette": Action("ctrl+p", "Open the command palette"),
     "history_search": Action("ctrl+r", "Search earlier prompts"),
@@ -79,6 +80,15 @@ class Keymap:
     def action(self, key: str) -> str | None:
         return self._actions.get(_normalise(key))
 
+    def unclaimed(self, keybinds: Mapping[str, str]) -> dict[str, str]:
+        """Plugins' keys, less those that an action has or that typing needs."""
+        wanted = {_normalise(key.lower().replace(" ", "")): line for key, line in keybinds.items()}
+        return {
+            key: line
+            for key, line in wanted.items()
+            if _can_bind(key) and key not in self._actions and ("+" in key or key[1:].isdigit())
+        }
+
     def labels(self, action: str) -> list[str]:
         """The action's keys as people write them, such as "Ctrl+J"."""
         return [
@@ -96,12 +106,16 @@ def _normalise(key: str) -> str:
     return "+".join([*sorted(modifiers), _SYNONYMS.get(base, base)])
 
 
+def _can_bind(key: str) -> bool:
+    *modifiers, base = key.split("+")
+    chord = len(base) == 1 and base.isalnum() and bool(set(modifiers) - {"shift"})
+    return set(modifiers) <= set(_MODIFIERS) and (chord or base in _NAMED_KEYS)
+
+
 def _parse(action: str, text: str) -> tuple[str, ...]:
     keys = tuple(_normalise(key) for key in text.lower().replace(" ", "").split(",") if key)
     for key in keys:
-        *modifiers, base = key.split("+")
-        chord = len(base) == 1 and base.isalnum() and bool(set(modifiers) - {"shift"})
-        if not (set(modifiers) <= set(_MODIFIERS) and (chord or base in _NAMED_KEYS)):
+        if not _can_bind(key):
             raise UsageError(
                 f"[keys] in config.toml cannot bind {action} to {key!r}. "
                 'Write keys like "ctrl+k", "alt+enter" or "f2", with commas between them.'

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -30,9 +30,9 @@ class OpenMention(NamedTuple):
     query: str
 
 
-def attachments(text: str, cwd: Path) -> tuple[Attachment, ...]:
-    """The files that a message names and that exist, each once. The session reads them."""
-    found = [_mentioned(match, cwd) for match in _MENTION.finditer(text)]
+def attachments(text: str, cwd: Path, resources: Collection[str] = ()) -> tuple[Attachment, ...]:
+    """The files and MCP resources that a message names, each once. The session reads them."""
+    found = [_mentioned(match, cwd, resources) for match in _MENTION.finditer(text)]
     found += [_attachment(path) for path in _dropped(text)]
     return tuple(dict.fromkeys(filter(None, found)))
 
@@ -66,11 +66,11 @@ def names_file(path: str, cwd: Path) -> bool:
     return len(path) < _LONGEST_PATH and os.path.isfile(os.path.join(cwd, _expand(path)))
 
 
-def _mentioned(match: re.Match[str], cwd: Path) -> Attachment | None:
+def _mentioned(match: re.Match[str], cwd: Path, resources: Collection[str]) -> Attachment | None:
     written = match["double"] or match["single"] or match["bare"].replace("\\ ", " ")
     written += match["lines"] or ""
     for candidate in dict.fromkeys((written, written.rstrip(_PUNCTUATION))):
-        if names_file(candidate, cwd):
+        if candidate in resources or names_file(candidate, cwd):
             return _attachment(candidate)
         if (lines := _LINES.search(candidate)) and names_file(candidate[: lines.start()], cwd):
             first, last = sorted(max(1, int(line)) for line in (lines[1], lines[2] or lines[1]))

@@ -9,6 +9,7 @@ from textual.widget import Widget
 
 from engine.protocol import stream
 from engine.protocol.views import Conversation, Progress
+from tui.commands import wording
 from tui.keymap import Keymap
 from tui.plaintext import one_line
 
@@ -89,15 +90,17 @@ class ActivityLine(Widget):
             return Content.styled(self._flash, "$foreground")
         if self._conversation.activity == "waiting":
             return Content.styled("? Waiting for your answer", "$warning")
+        if not self.working and (driver := self._conversation.driver):
+            stop = self._stop_key and f"{self._stop_key} to stop"
+            return Content(wording.facts(f"{one_line(driver)} starts the next turn", stop))
         if not self.working:
             interrupted = self._conversation.interrupted
             return Content("/continue goes on with the unfinished turn" if interrupted else "")
         now = monotonic()
-        minutes, seconds = divmod(int(now - self._began_at), 60)
         spinner = Content.styled(f"{_FRAMES[int(now / _TICK) % len(_FRAMES)]} ", "$accent")
         line = spinner + self._doing(now)
         for extra in (
-            f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s",
+            wording.duration(now - self._began_at),
             f"{self._stop_key} to stop" if self._stop_key else "",
         ):
             if extra and line.cell_length + len(extra) + 3 <= self.size.width:

@@ -1,7 +1,7 @@
 """The app: it lays out the widgets and hands each job to a controller."""
 
 from collections.abc import Coroutine
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual import events, on
 from textual.app import App, ComposeResult
@@ -30,6 +30,9 @@ from tui.keymap import Keymap
 from tui.terminal.driver import TillerDriver
 from tui.transcript.widget import Transcript
 
+if TYPE_CHECKING:
+    from tui.app.panels.base import Panel
+
 
 class ChatScreen(Screen[None], inherit_bindings=False):
     DEFAULT_CSS = "ChatScreen { overflow: hidden hidden; }"
@@ -51,8 +54,9 @@ class ChatApp(App[Any], inherit_bindings=False):
         self.transcript = Transcript(self.palette)
         self.activity = ActivityLine(self.keymap)
         self.todos = TodoPanel()
-        self.composer = Composer(self.keymap, self.palette, _complete_command, deliver=self._take)
+        self.composer = Composer(self.keymap, self.palette, self._complete, deliver=self._take)
         self.status = StatusLine(self.keymap)
+        self.panels: dict[type[Panel], Panel] = {}
 
         self.faults = Faults(self)
         self.frontend = AppFrontend(self, mouse=config.ui.mouse)
@@ -82,6 +86,11 @@ class ChatApp(App[Any], inherit_bindings=False):
         """Run a job in the background, and report its failure."""
         self.run_worker(self.faults.guard(lambda: job))
 
+    def add_panel(self, kind: "type[Panel]") -> None:
+        if kind not in self.panels:
+            self.panels[kind] = kind(self)
+            self.screen.mount(self.panels[kind], before=self.todos)
+
     def exit(self, result: Any = None, return_code: int = 0, message: Any = None) -> None:
         """However the app is asked to exit, the session ends first."""
         leave = super().exit
@@ -105,6 +114,11 @@ class ChatApp(App[Any], inherit_bindings=False):
     def on_resize(self) -> None:
         self.call_after_refresh(self.dialogs.arrange)
 
+    def _complete(self, text: str) -> list[Completion]:
+        from tui.commands.dispatch import complete
+
+        return complete(text, self.session.catalog)
+
     def _take(self, message: Message) -> None:
         """Called, not posted: a posted prompt could be overtaken by the Esc that follows it."""
         match message:
@@ -126,9 +140,3 @@ class ChatApp(App[Any], inherit_bindings=False):
     @on(Transcript.LinkClicked)
     def _open_link(self, message: Transcript.LinkClicked) -> None:
         self.spawn(self.frontend.open_link(message.url))
-
-
-def _complete_command(text: str) -> list[Completion]:
-    from tui.commands.dispatch import complete
-
-    return complete(text)

@@ -96,19 +96,23 @@ class Connection:
                 app.activity.show_progress(progress)
             case ev.ModelUnavailable():
                 app.outbox.offer_alternatives(event)
-            case ev.CompactionStarted(_, disclosure):
-                say(disclosure)
-            case ev.CompactionFailed(message):
-                say(message, "error")
-            case ev.CompactionCancelled():
-                say("Compaction was stopped. The history is as it was.")
+            case ev.CatalogChanged(catalog):
+                app.composer.set_resources(catalog.resources)
+            case ev.SubagentRows():
+                self._show_panels()
             case ev.Ended("error"):
                 self.failure = "The session ended after an error."
+            case _:
+                from tui.commands.remarks import remark_on
+
+                if remark := remark_on(event):
+                    say(*remark)
 
     def _attach(self, snapshot: Snapshot) -> None:
         app = self._app
         self._show_state(snapshot.conversation)
         app.transcript.show(snapshot.display_tail, snapshot.replay)
+        app.composer.set_resources(snapshot.catalog.resources)
         app.prompts.replace(snapshot.pending_prompts)
         if start := self._start:
             self._start = None
@@ -130,3 +134,13 @@ class Connection:
         app.todos.show(conversation.todos)
         app.status.show(conversation)
         app.attention.show(conversation)
+        self._show_panels()
+
+    def _show_panels(self) -> None:
+        app = self._app
+        if app.session.subagents:
+            from tui.app.panels.subagents import SubagentPanel
+
+            app.add_panel(SubagentPanel)
+        for panel in app.panels.values():
+            panel.update()

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.protocol.views import ContextReport
+from engine.protocol.queries import ChildTranscriptQuery
+from engine.protocol.views import ContextReport, TranscriptPage
 from tui.app import theming
 from tui.terminal.driver import driver_of
 
@@ -42,6 +43,12 @@ class AppFrontend:
         from tui.app.dialogs.viewers import ContextViewer
 
         await self._app.dialogs.ask(ContextViewer(self._app, report))
+
+    async def show_child(self, title: str, session_id: str) -> None:
+        from tui.app.dialogs.child import ChildViewer
+
+        page = await self.session.query(ChildTranscriptQuery(session_id), TranscriptPage)
+        await self._app.dialogs.ask(ChildViewer(self._app, title, session_id, page))
 
     async def copy(self, text: str) -> None:
         from tui.terminal import clipboard

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from textual import events
 
-from engine.protocol.commands import Cancel
+from engine.protocol.commands import Cancel, SendToBackground
 from tui.terminal.driver import driver_of
 
 if TYPE_CHECKING:
@@ -51,6 +51,10 @@ class KeyRouter:
         elif action in self._without_dialog:
             if not app.dialogs.current:
                 self._without_dialog[action]()
+        elif action == "background" and self._may_be_running():
+            app.session.send(SendToBackground())
+        elif not app.dialogs.current and (line := self._plugin_line(event)):
+            app.composer.submit(line)
         elif action == "quit" and not app.composer.text:
             app.exit()
         elif app.dialogs.yield_to_typing():
@@ -58,6 +62,16 @@ class KeyRouter:
                 app.composer.handle_key(event)
             else:
                 app.composer.handle_paste(event.text)
+
+    def _may_be_running(self) -> bool:
+        """Otherwise Ctrl+B keeps its meaning in a line editor."""
+        return self._app.session.conversation.activity == "tools" or not self._app.composer.text
+
+    def _plugin_line(self, event: events.Key | events.Paste) -> str | None:
+        keybinds = self._app.session.catalog.keybinds
+        if keybinds and isinstance(event, events.Key):
+            return self._app.keymap.unclaimed(keybinds).get(event.key)
+        return None
 
     def _cancel(self) -> None:
         app = self._app
@@ -67,7 +81,7 @@ class KeyRouter:
             return app.dialogs.current.close(None)
         # Even when the screen says idle: a turn may have begun that it does not show yet.
         app.session.send(Cancel())
-        if app.activity.working:
+        if app.activity.working or app.session.working:
             return
         if app.transcript.selected_text():
             app.transcript.clear_selection()

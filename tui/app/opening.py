@@ -28,7 +28,9 @@ async def begin(app: "ChatApp", opening: Opening) -> None:
 
             await resume(app.frontend, "", fork=opening.fork)
     finally:
-        if opening.prompt:
+        if opening.prompt and opening.prompt.startswith("/"):
+            app.composer.submit(opening.prompt)
+        elif opening.prompt:
             app.outbox.send_message(opening.prompt)
         elif not app.session.conversation.view.model:
             app.outbox.choose_model()

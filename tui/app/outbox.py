@@ -22,7 +22,7 @@ class Outbox:
         if text.startswith("/"):
             from tui.commands import dispatch
 
-            if command := dispatch.parse(text):
+            if command := dispatch.parse(text, app.session.catalog):
                 # The command may leave this session, which must not keep it as a draft.
                 app.session.send(SetDraft(app.composer.text))
                 return app.spawn(dispatch.run(app.frontend, *command))

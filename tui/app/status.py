@@ -52,6 +52,10 @@ class StatusLine(Widget):
     def _right(self, detail: int) -> Content:
         state = self.conversation
         parts = []
+        if state.confined is False:
+            parts.append(Content.styled("unconfined", "$warning"))
+        if state.jobs:
+            parts.append(Content.styled(wording.plural(state.jobs, "job"), "$secondary"))
         if state.context_window and state.view.model:
             used = min(state.context_tokens / state.context_window, 1)
             filled = round(used * _GAUGE)
@@ -65,5 +69,5 @@ class StatusLine(Widget):
                 )
             )
         if state.cost:
-            parts.append(Content(f"${state.cost:.2f}" if state.cost >= 0.005 else "<$0.01"))
+            parts.append(Content(wording.dollars(state.cost)))
         return Content(" · ").join(parts)

@@ -15,9 +15,19 @@ from engine.protocol.commands import Command, EngineCommand, Query, Resume, Resy
 from engine.protocol.link import Link
 from engine.protocol.queries import SessionQuery
 from engine.protocol.settings import Setting
-from engine.protocol.views import CommandResult, Conversation
+from engine.protocol.views import (
+    Catalog,
+    CommandResult,
+    Conversation,
+    PromptRequest,
+    Snapshot,
+    SubagentRow,
+)
 
 T = TypeVar("T")
+
+_SETUP_TIME = 3  # seconds; no event says that a set-up has loaded and adds no commands
+_IDS_PER_CLIENT = 2**32  # some replies carry only an id, so each client has its own range
 
 
 class SessionClient:
@@ -26,7 +36,13 @@ class SessionClient:
     def __init__(self, link: Link) -> None:
         self.send = link.send
         self.conversation = Conversation(session_id="", cwd="")
-        self._client = 0
+        self.catalog = Catalog()
+        self.subagents: tuple[SubagentRow, ...] = ()
+        self.setup_changed = asyncio.Event()
+        self.setup_due: float | None = None  # on the loop's clock; None until trust is answered
+        self.client = 0
+        self._confirming: set[str] = set()
+        self._resyncing = False
         self._ids = count(1)
         self._replies: dict[int, tuple[str, asyncio.Future[Any]]] = {}
         self._turn_waiters: list[asyncio.Future[bool]] = []
@@ -35,28 +51,47 @@ class SessionClient:
     def busy(self) -> bool:
         return self.conversation.activity != "idle"
 
+    @property
+    def working(self) -> bool:
+        """Whether a cancel would stop anything."""
+        helped = any(row.status == "running" for row in self.subagents)
+        return self.busy or helped or bool(self.conversation.driver)
+
     def observe(self, event: ev.Event) -> bool:
-        """Take note of an event. True if it is a reply that its caller will report."""
+        """Take note of an event. True if it is not to be shown: a reply, or another's refusal."""
         match event:
             case ev.Attached(client, snapshot):
-                self._client, self.conversation = client, snapshot.conversation
+                self._attach(client, snapshot)
+            case ev.CatalogChanged(catalog):
+                self.catalog = catalog
+                self.setup_changed.set()
+            case ev.SubagentRows(rows):
+                self.subagents = rows
+            case ev.PromptRaised(request):
+                self._note_prompt(request)
+            case ev.PromptResolved(prompt_id) if prompt_id in self._confirming:
+                self._confirming.remove(prompt_id)
+                self._expect_setup()
+            case ev.Cleared():
+                self._begin_session()
             case ev.ConversationChanged(digest):
                 self.conversation = digest
             case ev.Lagged():
-                self.send(Resync(self._client))
-                for id in list(self._replies):
-                    self._resolve(id, TillerError("The session's reply was lost. Try again."))
+                self._resyncing = True
+                self.send(Resync(self.client))
+                self._lose_replies()
             case ev.Aborted() | ev.Idle():
-                while self._turn_waiters:
-                    if not (waiter := self._turn_waiters.pop(0)).done():
-                        waiter.set_result(isinstance(event, ev.Idle))
-            case ev.QueryResult(id, value, client) if client == self._client:
+                self._end_turn(finished=isinstance(event, ev.Idle))
+            case ev.QueryResult(id, value, client) if client == self.client:
                 return self._resolve(id, value)
             case ev.SettingChanged(applied):
                 return self._resolve(applied.id, applied)
             case ev.Resumed(id):
+                self._begin_session()
                 return self._resolve(id, event)
-            case ev.Refusal(client, command, reason) if client == self._client:
+            case ev.Refusal(client) if client not in (self.client, 0):
+                return True
+            case ev.Refusal(_, command, reason):
                 asked = (id for id, (tag, _) in self._replies.items() if tag == command)
                 return self._resolve(next(asked, 0), TillerError(reason))
         return False
@@ -78,24 +113,24 @@ class SessionClient:
         return await waiter
 
     async def query(self, query: SessionQuery, shape: type[T]) -> T:
-        return msgspec.convert(await self._request(lambda id: Query(id, query)), shape)
+        return msgspec.convert(await self.request(lambda id: Query(id, query)), shape)
 
     async def run(self, name: str, arg: str = "") -> CommandResult:
-        value = await self._request(lambda id: EngineCommand(id, name, arg))
+        value = await self.request(lambda id: EngineCommand(id, name, arg))
         return msgspec.convert(value, CommandResult)
 
     async def set(self, setting: Setting) -> ev.AppliedSetting:
-        applied: ev.AppliedSetting = await self._request(lambda id: Set(id, setting))
+        applied: ev.AppliedSetting = await self.request(lambda id: Set(id, setting))
         if not applied.ok:
             raise TillerError(applied.message)
         return applied
 
     async def resume(self, query: str, *, fork: bool = False) -> ev.Resumed:
-        resumed: ev.Resumed = await self._request(lambda id: Resume(id, query, fork))
+        resumed: ev.Resumed = await self.request(lambda id: Resume(id, query, fork))
         return resumed
 
-    async def _request(self, make: Callable[[int], Command]) -> Any:
-        command = make(id := next(self._ids))
+    async def request(self, make: Callable[[int], Command]) -> Any:
+        command = make(id := self.client * _IDS_PER_CLIENT + next(self._ids))
         reply = asyncio.get_running_loop().create_future()
         self._replies[id] = (tag_of(command), reply)
         self.send(command)
@@ -105,6 +140,43 @@ class SessionClient:
         if isinstance(value, dict) and value.get("kind") == "error":
             raise TillerError(value["text"])
         return value
+
+    def _attach(self, client: int, snapshot: Snapshot) -> None:
+        before, self.conversation = self.conversation, snapshot.conversation
+        same_session = before.session_id == self.conversation.session_id
+        if before.session_id and not self._resyncing:
+            self._lose_replies()
+        if not (same_session and self.busy):
+            self._end_turn(finished=same_session)
+        self.client, self._resyncing = client, False
+        self.catalog, self.subagents = snapshot.catalog, snapshot.subagents
+        self._confirming.clear()
+        self._expect_setup()
+        for request in snapshot.pending_prompts:
+            self._note_prompt(request)
+
+    def _begin_session(self) -> None:
+        self.subagents = ()
+        self._expect_setup()
+
+    def _note_prompt(self, request: PromptRequest) -> None:
+        if request.kind == "confirm" and not request.tool:
+            self._confirming.add(request.id)
+            self._expect_setup()
+
+    def _expect_setup(self) -> None:
+        now = asyncio.get_running_loop().time()
+        self.setup_due = None if self._confirming else now + _SETUP_TIME
+        self.setup_changed.set()
+
+    def _end_turn(self, *, finished: bool) -> None:
+        while self._turn_waiters:
+            if not (waiter := self._turn_waiters.pop(0)).done():
+                waiter.set_result(finished)
+
+    def _lose_replies(self) -> None:
+        for id in list(self._replies):
+            self._resolve(id, TillerError("The session's reply was lost. Try again."))
 
     def _resolve(self, id: int, value: object) -> bool:
         if id not in self._replies:

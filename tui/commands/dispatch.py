@@ -2,22 +2,33 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from engine.errors import TillerError
+from engine.protocol.views import Catalog
+from tui.commands.extras import extra_commands, look_for
 from tui.commands.frontend import Frontend
 from tui.commands.menus import Choice, Menu
 from tui.commands.table import BY_NAME, COMMANDS, SlashCommand
 from tui.completion import Completion
 
-_COMMAND = re.compile(r"/([\w:-]+|\Z)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"/(\S*)(?:(?<!/)\s+(.*))?", re.DOTALL)
+_NAME = re.compile(r"[\w:-]+")
+_NO_EXTRAS = Catalog()
 
 
-def parse(text: str) -> tuple[str, str] | None:
+def _known(catalog: Catalog) -> dict[str, SlashCommand]:
+    return BY_NAME | extra_commands(catalog)
+
+
+def parse(text: str, catalog: Catalog = _NO_EXTRAS) -> tuple[str, str] | None:
     """A command's name and argument, or None for a message, such as "/etc/hosts is wrong"."""
     if not (match := _COMMAND.fullmatch(text.rstrip())):
         return None
     name = match[1].lower() or "help"
-    if name not in BY_NAME and os.path.exists(f"/{match[1]}"):
+    if name not in _known(catalog) and (
+        not _NAME.fullmatch(name) or os.path.exists(f"/{match[1]}")
+    ):
         return None
     return name, match[2] or ""
 
@@ -26,7 +37,7 @@ async def run(ui: Frontend, name: str, argument: str = "") -> None:
     """Raises TillerError if the command cannot run, with its argument back in the prompt."""
     line = f"/{name} {argument}".strip()
     try:
-        command = _admit(ui, name, argument)
+        command = await _admit(ui, name, argument)
     except TillerError:
         if argument:
             ui.give_back(line)
@@ -38,9 +49,9 @@ async def run(ui: Frontend, name: str, argument: str = "") -> None:
     await command.run(ui, argument)
 
 
-def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
-    if not (command := BY_NAME.get(name)):
-        guess = _nearest(name)
+async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
+    if not (command := BY_NAME.get(name) or await look_for(ui.session, name, argument)):
+        guess = _nearest(name, _known(ui.session.catalog))
         advice = f"Did you mean /{guess}?" if guess else "/help lists them."
         raise TillerError(f"There is no command /{name}. {advice}")
     if command.mid_turn == "refused" and ui.session.busy:
@@ -53,30 +64,29 @@ def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
     return command
 
 
-def _nearest(name: str) -> str | None:
+def _nearest(name: str, names: Iterable[str]) -> str | None:
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 
-    best = process.extractOne(
-        name, list(BY_NAME), scorer=OSA.normalized_similarity, score_cutoff=0.5
-    )
+    best = process.extractOne(name, list(names), scorer=OSA.normalized_similarity, score_cutoff=0.5)
     return best[0] if best else None
 
 
-def complete(text: str) -> list[Completion]:
+def complete(text: str, catalog: Catalog = _NO_EXTRAS) -> list[Completion]:
     """Ways to finish a prompt that begins with a slash. Each value is the whole prompt."""
     typed, space, argument = text[1:].lower().partition(" ")
+    known = _known(catalog)
     if space:
-        values = BY_NAME[typed].values() if typed in BY_NAME else ()
+        values = known[typed].values() if typed in known else ()
         return [
             Completion(f"/{typed} {value}", value, "", True)
             for value in sorted(values, key=lambda value: value != argument)
             if argument in value
         ]
     found: dict[str, Completion] = {}
-    names = [name for name in BY_NAME if typed in name]
+    names = [name for name in known if typed in name]
     for name in sorted(names, key=lambda name: (name != typed, not name.startswith(typed))):
-        command = BY_NAME[name]
+        command = known[name]
         value = f"/{name} " if command.needs_argument else f"/{name}"
         label = f"/{name} {command.argument}".strip()
         completion = Completion(value, label, command.summary, not command.needs_argument)
@@ -85,10 +95,11 @@ def complete(text: str) -> list[Completion]:
 
 
 async def palette(ui: Frontend) -> None:
-    rows = [Choice(command.name, f"/{command.name}", command.summary) for command in COMMANDS]
+    commands = {each.name: each for each in COMMANDS} | extra_commands(ui.session.catalog)
+    rows = [Choice(name, f"/{name}", command.summary) for name, command in commands.items()]
     if not (name := await ui.pick(Menu("Commands", rows, searchable=True))):
         return
-    if BY_NAME[name].needs_argument:
+    if commands[name].needs_argument:
         ui.give_back(f"/{name} ")
     else:
         await run(ui, name)

@@ -28,6 +28,9 @@ class Frontend(Protocol):
 
     async def show_context(self, report: ContextReport) -> None: ...
 
+    async def show_child(self, title: str, session_id: str) -> None:
+        """Show the transcript of a subagent, or of a loop's iteration."""
+
     async def copy(self, text: str) -> None: ...
 
     async def edit_file(self, path: Path) -> None:

@@ -1,6 +1,7 @@
 """The command and key tables as Markdown, for /help, /keys and the manual."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tui.keymap import ACTIONS, Keymap
@@ -13,7 +14,8 @@ _MID_TURN_MARKS = {"works": "", "waits": " ¹", "refused": " ²"}
 
 def help_text(commands: Iterable["SlashCommand"], keymap: Keymap) -> str:
     rows = (
-        (f"`/{each.usage}`", each.summary + _MID_TURN_MARKS[each.mid_turn]) for each in commands
+        (_code(f"/{each.usage}"), _literal(each.summary) + _MID_TURN_MARKS[each.mid_turn])
+        for each in commands
     )
     return (
         f"{_table(('Command', 'Does'), rows)}\n\n"
@@ -39,14 +41,21 @@ def command_table(commands: Iterable["SlashCommand"]) -> str:
     )
 
 
-def key_table(keymap: Keymap) -> str:
-    return _table(
-        ("Key", "Does", "Name in `[keys]`"),
-        (
-            (", ".join(keymap.labels(name)), action.description, f"`{name}`")
-            for name, action in ACTIONS.items()
-        ),
-    )
+def key_table(keymap: Keymap, keybinds: Mapping[str, str]) -> str:
+    rows = [
+        (", ".join(keymap.labels(name)), action.description, f"`{name}`")
+        for name, action in ACTIONS.items()
+    ]
+    rows += [(key.title(), _code(line), "") for key, line in keymap.unclaimed(keybinds).items()]
+    return _table(("Key", "Does", "Name in `[keys]`"), rows)
+
+
+def _code(text: str) -> str:
+    return f"`{' '.join(text.replace('`', ' ').split())}`"
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[\\`*_~\[\]<>&]", r"\\\g<0>", text)
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -7,7 +7,16 @@ from typing import Literal
 from engine.protocol.items import MODES
 from engine.protocol.settings import REASONING_LEVELS
 from themes.loader import theme_names
-from tui.commands import inspecting, interface, models, reference, rewinding, sessions, turns
+from tui.commands import (
+    agents,
+    inspecting,
+    interface,
+    models,
+    reference,
+    rewinding,
+    sessions,
+    turns,
+)
 from tui.commands.frontend import Frontend
 from tui.commands.inspecting import in_engine
 
@@ -35,11 +44,14 @@ class SlashCommand:
 
 
 async def _help(ui: Frontend, _: str) -> None:
-    ui.say(reference.help_text(COMMANDS, ui.keymap), markdown=True)
+    from tui.commands.extras import extra_commands  # which builds on this table
+
+    extras = extra_commands(ui.session.catalog).values()
+    ui.say(reference.help_text([*COMMANDS, *extras], ui.keymap), markdown=True)
 
 
 async def _keys(ui: Frontend, _: str) -> None:
-    ui.say(reference.key_table(ui.keymap), markdown=True)
+    ui.say(reference.key_table(ui.keymap, ui.session.catalog.keybinds), markdown=True)
 
 
 _C = SlashCommand
@@ -77,6 +89,14 @@ COMMANDS = (
     _C("init [WISHES]", "Have the model write AGENTS.md", turns.init, "waits"),
     _C("memory", "Edit the standing instructions", inspecting.memory),
     _C("todos", "Show or hide the todo list", interface.todos),
+    _C("agents", "Open a subagent's transcript", agents.agents),
+    _C(
+        "jobs [ARGS]",
+        "List background commands, or show, stop or keep one",
+        in_engine("jobs"),
+        values=lambda: ["show", "stop", "keep"],
+    ),
+    _C("mcp [ARGS]", "Show the MCP servers, or reconnect one", in_engine("mcp")),
     _C("copy", "Copy the last reply or its code", interface.copy),
     _C("rename NAME", "Name this session", sessions.rename),
     _C(

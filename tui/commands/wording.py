@@ -15,6 +15,23 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def dollars(cost: float | None) -> str:
+    """Empty if the cost is nothing, or is not known."""
+    return "" if not cost else f"${cost:.2f}" if cost >= 0.005 else "<$0.01"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(int(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def facts(*parts: str) -> str:
+    return " · ".join(filter(None, parts))
+
+
 def age(then_ms: int) -> str:
     seconds = time.time() - then_ms / 1000
     for size, unit in ((86_400, "d"), (3600, "h"), (60, "m")):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -68,6 +68,15 @@ class FileIndex:
                 )[:MAX_MATCHES]
         except (OSError, ValueError):
             return []
+
+
+def with_resources(paths: list[str], query: str, resources: Iterable[str]) -> list[str]:
+    """MCP resources follow the paths that hold the query, ahead of any near misses."""
+    needle = query.lower()
+    found = [name for name in resources if needle in name.lower()][:MAX_MATCHES]
+    if not found:
+        return paths
+    return sorted([*paths, *found], key=lambda name: needle not in name.lower())
 
 
 def _matches(query: str, paths: list[str], names: list[str]) -> Iterator[int]:

@@ -209,7 +209,7 @@ def _edit(editor: Editor, key: str, action: str | None, character: str | None) -
     buffer = editor.buffer
     if action == "newline":
         buffer.type("\n")
-    elif key in EDITS and (action is None or (action == "quit" and buffer.text)):
+    elif key in EDITS and (action in (None, "background") or (action == "quit" and buffer.text)):
         EDITS[key](buffer)
     elif character and action is None:
         buffer.type(character)

@@ -1,13 +1,13 @@
 """Decides what the popup offers for the text at the caret: commands or files."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tui import mentions
 from tui.completion import Completion
 from tui.composer.buffer import Buffer
-from tui.composer.files import FileIndex
+from tui.composer.files import FileIndex, with_resources
 from tui.composer.popup import Popup
 
 
@@ -20,6 +20,7 @@ class Suggestions:
     ) -> None:
         self.popup = Popup()
         self.files = FileIndex(Path())
+        self.resources: Mapping[str, str] = {}  # of MCP servers, with their descriptions
         self._buffer, self._complete_command, self._on_found = buffer, complete_command, on_found
         self._offered_for = ("", 0)
         self._mention: mentions.OpenMention | None = None
@@ -80,7 +81,9 @@ class Suggestions:
         if not (choice := self.popup.current):
             return True
         if self._mention:
-            if not self.popup.moved and mentions.names_file(self._mention.query, self.files.root):
+            query = self._mention.query
+            whole = query in self.resources or mentions.names_file(query, self.files.root)
+            if whole and not self.popup.moved:
                 return True
             self.complete()
             return False
@@ -108,7 +111,10 @@ class Suggestions:
             paths = await asyncio.to_thread(self.files.search, mention.query)
             if mention == self._mention:
                 self._listed = mention
-                self.popup.show([Completion(_written(path), path) for path in paths])
+                paths = with_resources(paths, mention.query, self.resources)
+                self.popup.show(
+                    [Completion(_written(p), p, self.resources.get(p, "")) for p in paths]
+                )
                 if self._accept_when_listed:
                     self.complete()
                 self._on_found()

@@ -5,7 +5,7 @@ Textual's TextArea would cost start-up time, and a layout pass for many keys.
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,6 +84,12 @@ class Composer(Widget, can_focus=True):
         """What is being typed: the draft, unless a search or a queued message has text."""
         return self._prompt.editor.buffer.expanded or self._prompt.draft.buffer.expanded
 
+    def submit(self, text: str) -> None:
+        """Send text as if it had been typed, leaving the draft alone."""
+        self._submit(text, follow_up=False)
+        self._saved_draft = None
+        self._changed()
+
     def set_text(self, text: str) -> None:
         self._prompt.set_text(text)
         self._changed()
@@ -117,6 +123,9 @@ class Composer(Widget, can_focus=True):
 
     def set_folder(self, cwd: Path) -> None:
         self._prompt.suggestions.set_folder(cwd)
+
+    def set_resources(self, resources: Mapping[str, str]) -> None:
+        self._prompt.suggestions.resources = resources
 
     def set_busy(self, busy: bool) -> None:
         if busy != self._prompt.busy:
@@ -208,8 +217,8 @@ class Composer(Widget, can_focus=True):
         return Strip(row).adjust_cell_length(self.size.width, self._view.inks.text)
 
     def _submit(self, text: str, follow_up: bool) -> None:
-        folder = self._prompt.suggestions.files.root
-        files = () if text.startswith("!") else mentions.attachments(text, folder)
+        folder, resources = self._prompt.suggestions.files.root, self._prompt.suggestions.resources
+        files = () if text.startswith("!") else mentions.attachments(text, folder, resources)
         self._deliver(self.Submitted(text, files, follow_up))
         # The session drops its draft when it logs a message, but it never sees a command.
         self._saved_draft = None if text.lstrip().startswith(("/", "!")) else ""

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from engine.errors import TillerError
 from engine.protocol.items import Question
 from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN, PromptRequest
@@ -24,7 +26,8 @@ async def ask(console: Console, request: PromptRequest, *, mid_turn: bool) -> st
         return (secret or "").strip() or None
     if request.plan is not None:
         return await _plan(console, request.plan)
-    return await _question(console, request.question or Question(request.title, request.prompt))
+    question = replace(request.question or Question("", request.prompt), header=request.title)
+    return await _question(console, question)
 
 
 async def _permission(console: Console, request: PromptRequest) -> str | None:

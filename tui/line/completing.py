@@ -8,7 +8,7 @@ from prompt_toolkit.document import Document
 from tui import mentions
 from tui.commands import dispatch
 from tui.completion import Completion
-from tui.composer.files import FileIndex
+from tui.composer.files import FileIndex, with_resources
 from tui.line.frontend import LineFrontend
 from tui.line.menus import numbered
 from tui.line.terminal import TerminalConsole
@@ -28,7 +28,7 @@ class Completer:
     def applies(self) -> bool:
         """Whether the caret is in a command or in a file's name."""
         before = self._buffer.document.text_before_cursor
-        command = before.startswith("/") and dispatch.complete(before)
+        command = before.startswith("/") and dispatch.complete(before, self._ui.session.catalog)
         return bool(self._cycling or command or mentions.open_mention(before, len(before)))
 
     async def complete(self) -> None:
@@ -57,7 +57,7 @@ class Completer:
 
     async def _matches(self, before: str) -> list[Completion]:
         if not (mention := mentions.open_mention(before, len(before))):
-            return dispatch.complete(before)
+            return dispatch.complete(before, self._ui.session.catalog)
         return [
             Completion(before[: mention.start] + _written(path), path)
             for path in await asyncio.to_thread(self._search, mention.query)
@@ -68,7 +68,7 @@ class Completer:
             self._files = FileIndex(cwd)
         if self._files.stale:
             self._files.read()
-        return self._files.search(query)
+        return with_resources(self._files.search(query), query, self._ui.session.catalog.resources)
 
 
 def _written(path: str) -> str:

@@ -1,13 +1,14 @@
 """Puts the session's events into words, and its prompts to the user."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from engine.protocol import events as ev
 from engine.protocol.commands import Answer, Cancel, Continue
 from engine.protocol.views import PromptRequest, Snapshot
 from engine.version import __version__
 from tui.commands import models, wording
+from tui.commands.remarks import remark_on
 from tui.line.asking import ask
 from tui.line.frontend import LineFrontend
 from tui.line.status import Status
@@ -17,6 +18,8 @@ from tui.line.tasks import Tasks
 class Announcer:
     def __init__(self, ui: LineFrontend, tasks: Tasks) -> None:
         self.attached = asyncio.Event()
+        self.on_catalog: Callable[[], None] = lambda: None
+        self._worked = False  # since the last "Ready."
         self._ui = ui
         self._tasks = tasks
         self._status = Status(ui.say)
@@ -24,6 +27,7 @@ class Announcer:
 
     def show(self, event: ev.Event) -> None:
         ui = self._ui
+        self._worked |= ui.session.working or isinstance(event, ev.Stream)
         match event:
             case ev.Stream(payload):
                 ui.transcript.feed(payload)
@@ -35,7 +39,12 @@ class Announcer:
                 ui.say("\nThe conversation starts afresh from here.")
                 ui.transcript.open(tail, replay)
                 self._restore(draft)
-            case ev.Idle():
+            case ev.CatalogChanged():
+                self.on_catalog()
+            case ev.SubagentRows(rows):
+                self._status.show_subagents(rows)
+            case ev.Idle() if self._worked:
+                self._worked = False
                 ui.say("Ready.")
             case ev.Dequeued(text):
                 ui.give_back(text)
@@ -55,12 +64,8 @@ class Announcer:
                 ui.say(message, "error")
             case ev.ModelUnavailable():
                 self._tasks.spawn(self._switch_model(event))
-            case ev.CompactionStarted(_, disclosure):
-                ui.say(disclosure)
-            case ev.CompactionFailed(message):
-                ui.say(message, "error")
-            case ev.CompactionCancelled():
-                ui.say("Compaction was stopped. The history is as it was.")
+            case _ if remark := remark_on(event):
+                ui.say(*remark)
 
     def _attach(self, snapshot: Snapshot) -> None:
         ui, conversation = self._ui, snapshot.conversation
@@ -76,6 +81,7 @@ class Announcer:
             if conversation.interrupted and not snapshot.pending_prompts:
                 ui.say("The last turn was interrupted. /continue goes on with it.")
         self._status.show(conversation)
+        self.on_catalog()
         self._replace_prompts(snapshot.pending_prompts)
 
     def _restore(self, draft: str) -> None:

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
+from textwrap import indent
 
 from engine.config.choices import load_choices
 from engine.config.schema import Config
 from engine.errors import TillerError
-from engine.protocol.views import ContextReport
+from engine.protocol.queries import ChildTranscriptQuery
+from engine.protocol.views import ContextReport, TranscriptPage
 from themes.loader import DEFAULT_THEME, load_theme, theme_names
 from tui import editor
 from tui.commands.client import SessionClient
@@ -52,6 +54,12 @@ class LineFrontend:
         self.say(f"Context: {sum(report.parts.values()):,} of {report.window:,} tokens")
         for name, count in report.parts.items():
             self.say(f"  {tool_title(name)}: {count:,}")
+
+    async def show_child(self, title: str, session_id: str) -> None:
+        page = await self.session.query(ChildTranscriptQuery(session_id), TranscriptPage)
+        self.say(f"\nTranscript of {title}")
+        Transcript(lambda text: self.say(indent(text, "| ", bool))).catch_up(page, ())
+        self.say("End of that transcript.")
 
     async def copy(self, text: str) -> None:
         self.say(await clipboard.copy(text, self._ask_terminal))

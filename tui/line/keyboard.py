@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from prompt_toolkit.application import get_app
 from prompt_toolkit.filters import Condition, FilterOrBool
 
-from engine.protocol.commands import Cancel, SetDraft
+from engine.protocol.commands import Cancel, SendToBackground, SetDraft
 from tui.commands import dispatch
 from tui.commands.menus import Choice, Menu
 from tui.editor import edit_text
@@ -36,6 +37,7 @@ class Keyboard:
         self._recalled: list[str] = []  # earlier prompts and then the draft, while Up walks them
         self._recall_at = 0
         self._pressed_at: dict[str, float] = {}
+        self._plugin_keys: set[str] = set()
         self._saving: asyncio.TimerHandle | None = None
         console.message.on_text_changed += self._draft_changed
 
@@ -43,6 +45,7 @@ class Keyboard:
         ui, console, spawn = self._ui, self._console, self._spawn
         writing = Condition(lambda: not console.asking)
         empty = writing & Condition(lambda: not console.draft)
+        running = Condition(lambda: ui.session.conversation.activity == "tools") | empty
         self._add(["up"], lambda: self._vertical(-1), writing)
         self._add(["down"], lambda: self._vertical(1), writing)
         self._add(["tab"], self._complete, writing)
@@ -56,6 +59,7 @@ class Keyboard:
             "cycle_mode": (ui.session.cycle_mode, True),
             "details": (lambda: ui.say(ui.transcript.last_details or "No details yet."), True),
             "todos": (ui.toggle_todos, True),
+            "background": (lambda: ui.session.send(SendToBackground()), running),
             "palette": (lambda: spawn(dispatch.palette(ui)), writing),
             "history_search": (lambda: spawn(self._search_history()), writing),
             "external_editor": (lambda: spawn(self._edit_outside()), writing),
@@ -67,6 +71,23 @@ class Keyboard:
                     self._add(_sequence(label), run, when)
         if console.dumb:  # editors' shells send a line feed for Enter
             self._add(["c-j"], self._send, True)
+        self.bind_plugins()
+
+    def bind_plugins(self) -> None:
+        for key in self._plugin_lines().keys() - self._plugin_keys:
+            self._plugin_keys.add(key)
+            with suppress(ValueError):
+                bound = Condition(partial(self._runs_plugin, key))
+                self._add(_sequence(key), partial(self._run_plugin, key), bound)
+
+    def _plugin_lines(self) -> dict[str, str]:
+        return self._ui.keymap.unclaimed(self._ui.session.catalog.keybinds)
+
+    def _runs_plugin(self, key: str) -> bool:
+        return key in self._plugin_lines() and not self._console.asking
+
+    def _run_plugin(self, key: str) -> None:
+        self._outbox.submit(self._plugin_lines()[key])
 
     def _add(self, keys: list[str], run: Callable[[], object], when: FilterOrBool) -> None:
         def press(_: object) -> None:
@@ -104,7 +125,7 @@ class Keyboard:
             self._console.answer(accept=False)
             return True
         self._ui.session.send(Cancel())  # an idle session may still be downloading a model
-        return self._ui.session.busy or self._ui.transcript.shell_running
+        return self._ui.session.working or self._ui.transcript.shell_running
 
     def _cancel(self) -> None:
         if not self._stop() and not self._console.draft and self._twice("cancel"):

@@ -83,7 +83,9 @@ class LineChat:
             if prompt:
                 self._ui.give_back(prompt)
             raise
-        if prompt:
+        if prompt and prompt.startswith("/"):
+            self._outbox.submit(prompt)
+        elif prompt:
             self._outbox.send_message(prompt)
         else:
             await models.first_run(self._ui)
@@ -104,7 +106,9 @@ class LineChat:
 
     async def _read(self) -> None:
         if isinstance(self._console, TerminalConsole):
-            Keyboard(self._ui, self._console, self._outbox, self._tasks).bind()
+            keyboard = Keyboard(self._ui, self._console, self._outbox, self._tasks)
+            keyboard.bind()
+            self._announcer.on_catalog = keyboard.bind_plugins
             return await self._console.run()
         while True:
             await self._settled()
@@ -118,7 +122,7 @@ class LineChat:
         session = self._ui.session
 
         def working() -> bool:
-            return session.busy or self._tasks.busy or self._ui.transcript.shell_running
+            return session.working or self._tasks.busy or self._ui.transcript.shell_running
 
         while True:
             while working():

@@ -16,7 +16,7 @@ class Outbox:
 
     def submit(self, text: str, *, follow_up: bool = False) -> None:
         ui = self._ui
-        if command := dispatch.parse(text):
+        if command := dispatch.parse(text, ui.session.catalog):
             ui.say(f"> {text}")
             self._tasks.spawn(dispatch.run(ui, *command))
         elif not text.startswith("!"):
@@ -30,7 +30,8 @@ class Outbox:
         session = self._ui.session
         if session.conversation.view.model:
             kind = FollowUp if follow_up else Steer if session.busy else Submit
-            session.send(kind(text, mentions.attachments(text, Path(session.conversation.cwd))))
+            folder, resources = Path(session.conversation.cwd), session.catalog.resources
+            session.send(kind(text, mentions.attachments(text, folder, resources)))
         else:
             self._tasks.spawn(self._choose_model_for(text))
 

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from engine.protocol.items import Todo
-from engine.protocol.views import Conversation, Progress
+from engine.protocol.views import Conversation, Progress, SubagentRow
+from tui.commands import agents
 from tui.commands.turns import MODE_SUMMARIES
 from tui.plaintext import one_line
 
@@ -18,6 +19,7 @@ class Status:
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
         self._before = Conversation(session_id="", cwd="")
+        self._subagents: dict[str, str] = {}
         self._stage, self._told_at = "", 0.0
 
     def show(self, now: Conversation) -> None:
@@ -26,12 +28,23 @@ class Status:
             self._write(f"Mode: {now.view.mode}, which {MODE_SUMMARIES[now.view.mode]}.")
         if now.name and now.name != before.name:
             self._write(f"Session: {one_line(now.name)}")
+        if now.confined is False and before.confined is not False:
+            self._write("Commands run unconfined: there is no sandbox. tiller doctor says why.")
+        if now.jobs != before.jobs:
+            self._write(f"Jobs in the background: {now.jobs}. /jobs lists them.")
         if now.todos and now.todos != before.todos:
             self._write(todo_list(now.todos))
         known = {(each.id, each.kind, each.text) for each in before.queue}
         for each in now.queue:
             if (each.id, each.kind, each.text) not in known:
                 self._write(f"Queued {QUEUE_KINDS[each.kind]}: {one_line(each.text)}")
+
+    def show_subagents(self, rows: Sequence[SubagentRow]) -> None:
+        before, self._subagents = self._subagents, {row.handle_id: row.status for row in rows}
+        for row in rows:
+            if row.status != before.get(row.handle_id):
+                spent = "" if row.status == "running" else f" ({agents.spent(row)})"
+                self._write(f"{agents.name(row)} - {row.status}{spent}")
 
     def show_progress(self, progress: Progress) -> None:
         stage, now = re.sub(r"[\d.,]", "", progress.text), time.monotonic()

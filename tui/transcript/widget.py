@@ -11,6 +11,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from engine.protocol import stream
+from engine.protocol.entries import Entry
 from engine.protocol.views import TranscriptPage
 from themes.schema import Theme
 from tui.render.block import Block, Place
@@ -44,8 +45,8 @@ class Transcript(Pane, can_focus=False):
     class LinkClicked(Message):
         url: str
 
-    def __init__(self, theme: Theme, *, id: str | None = None) -> None:
-        super().__init__([], theme, id=id)
+    def __init__(self, theme: Theme, *, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__([], theme, id=id, classes=classes)
         self.earlier = 0
         self._timeline = Timeline(self._bar.forget_from)
         self._pacer = Pacer(self._paint)
@@ -72,6 +73,9 @@ class Transcript(Pane, can_focus=False):
             self._timeline.prepend(page.entries[: self.earlier - page.start])
             self.earlier = page.start
             self._paint()
+
+    def append(self, entries: Sequence[Entry]) -> None:
+        self.feed(stream.MessageHistory(tuple(entries)))
 
     def feed(self, payload: stream.StreamPayload) -> None:
         self._timeline.feed(payload)

@@ -240,7 +240,10 @@ async def test_plugin_commands(chat, green):
 
 
 async def test_a_driver_proposes_turns_until_it_is_content(chat, green):
-    session = await chat(["Thinking.", [*bash("touch fixed"), ToolCall("plugin__green__run_tests", {})], "Fixed."], mode="bypass")
+    session = await chat(
+        ["Thinking.", [*bash("touch fixed"), ToolCall("plugin__green__run_tests", {})], "Fixed."],
+        mode="bypass",
+    )
     await session.do(c.DriverStart("green", "fix"))
     assert [each.outcome for each in session.all(ev.DriverTurnOutcome)] == ["success"] * 2
     assert session.all(ev.DriverRevoked) == [ev.DriverRevoked("stopped")]

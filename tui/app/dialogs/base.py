@@ -13,6 +13,7 @@ from textual.widgets import Static
 from tui.app.dialogs.bodies import view_of
 from tui.app.dialogs.rows import Rows
 from tui.commands.menus import Preview
+from tui.render.pane import Pane
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
@@ -35,7 +36,7 @@ class Dialog(Widget, can_focus_children=False):
         super().__init__()
         self.chat = chat
         self.armed = False
-        self.body = None if body is None else view_of(body, chat.palette)
+        self.body: Pane | None = None if body is None else view_of(body, chat.palette)
         self.overflows = False
         self.columns = self.room = 0
         self._above, self._below = Static(), Static()

@@ -9,22 +9,35 @@ from engine.protocol.views import PromptRequest
 from tui.app.dialogs import rows
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
-from tui.plaintext import printable, tool_title, visible
+from tui.plaintext import one_line, printable, tool_title, visible
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
 
-_QUESTIONS = {"bash": "Allow this command?", "edit": "Allow this edit?", "read": "Allow this read?"}
+_QUESTIONS = {
+    "bash": "Allow this command?",
+    "edit": "Allow this edit?",
+    "read": "Allow this read?",
+    "web_fetch": "Allow fetching this page?",
+}
+
+
+def _language(tool: str) -> str:
+    if tool in ("bash", "shell_start"):
+        return "bash"
+    return "json" if tool.startswith(("mcp__", "plugin__")) else ""
 
 
 class PermissionDialog(OptionDialog):
     def __init__(self, chat: "ChatApp", request: PromptRequest) -> None:
         if request.command:
-            body = Preview(request.command, "code", "bash")
+            body = Preview(request.command, "code", _language(request.tool or ""))
         else:
             body = Preview(request.diff, "diff") if request.diff else Preview(request.prompt)
         super().__init__(chat, body)
         self._request = request
+        if request.tool is None and "trust" in request.title.lower():
+            self.cursor.index = 1  # a stray Enter at start-up must not let a stranger's hooks run
 
     def above(self) -> rows.Rows:
         request = self._request
@@ -35,6 +48,9 @@ class PermissionDialog(OptionDialog):
         if request.protected_why:
             why, style = f"Protected: {request.protected_why}", "$warning"
         reasons = rows.paragraph(printable(why), self.columns, style)[: max(self.room // 5, 1)]
+        asker = request.title.partition(" (")[2].removesuffix(")")
+        if asker:
+            reasons.insert(0, Content.styled(f"Asked by {one_line(asker)}", "$secondary"))
         return [rows.title(heading), *reasons, *self.gap]
 
     def options(self) -> list[Option]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _LIST_ROWS = 10
 _PREVIEW_ROWS = 10
+_LIVE_EVERY = 1  # seconds
 _SETTLE = 0.05  # seconds; a held arrow key or fast typing starts no work for each step
 
 
@@ -195,6 +196,19 @@ class Picker(Dialog):
             self._loading = False
         if self._enter_waits:
             self.choose(self._cursor.index)
+        while self._menu.live:
+            self.draw()
+            await asyncio.sleep(_LIVE_EVERY)
+            self._update_choices(await load())
+
+    def _update_choices(self, choices: Sequence[Choice]) -> None:
+        """Rows keep their places, or Enter could take one that has just moved under the cursor."""
+        places = {choice.value: index for index, choice in enumerate(self._choices)}
+        chosen = self._chosen and self._chosen.value
+        self._set_choices(sorted(choices, key=lambda each: places.get(each.value, len(places))))
+        for index, choice in enumerate(self._shown):
+            if choice.value == chosen:
+                self._cursor.index = index
 
     async def _search(
         self, search: Callable[[str], Awaitable[Sequence[Choice]]], query: str

@@ -79,6 +79,8 @@ class DialogQueue:
         keeps_draft = dialog is not None and dialog.unprompted and roomy
         app.composer.display = not in_charge or keeps_draft
         app.todos.make_way(dialog is not None)
+        for panel in app.panels.values():
+            panel.update()
         if in_charge:
             app.screen.set_focus(None)
         else:
