@@ -25,6 +25,7 @@ from engine.session.session import Session
 LISTEN_AFTER = 0.25  # seconds, so that the first frame comes first
 MOVE_TIME = 40  # seconds that a session may take to turn up in the host
 LEAVE_TIME = 2  # seconds that another process gets to confirm a detach
+_HANDED_OVER = ev.Ended("handed_over")
 
 
 class ChatLink:
@@ -43,9 +44,7 @@ class ChatLink:
         first: Sequence[c.Command] = (),
     ) -> None:
         self.parting_words: str | None = None
-        self.config = (
-            session.session.workspace.config if isinstance(session, Actor) else load_config()
-        )
+        self.config = _config_of(session)
         self.events = Client(NOBODY)
         self._start, self._meta, self._mode = session, meta, mode
         self._launch = launch or Launch()
@@ -59,6 +58,7 @@ class ChatLink:
         self._tasks: set[asyncio.Task[None]] = set()
         self._moving = asyncio.Lock()
         self._begun = asyncio.Event()
+        self._attached = asyncio.Event()
 
     @property
     def remote(self) -> bool:
@@ -163,6 +163,7 @@ class ChatLink:
 
     async def _relay(self, seat: Seat) -> None:
         last: ev.Event | None = None
+        patience = 0
         with contextlib.closing(seat), contextlib.ExitStack() as reloading:
             async for envelope in seat:
                 last = envelope.event
@@ -170,29 +171,40 @@ class ChatLink:
                     continue
                 if isinstance(last, ev.Reloading):
                     reloading.enter_context(self._holding())
-                if last != ev.Ended("handed_over") or self._leaving:
+                if isinstance(last, ev.Reloading) or last == _HANDED_OVER:
+                    patience = MOVE_TIME
+                elif isinstance(last, ev.Attached):
+                    self._attached.set()
+                if last != _HANDED_OVER or self._leaving:
                     self._seq = envelope.seq
                     self.events.deliver(envelope)
                 if isinstance(last, ev.AttachRefused):
                     raise TillerError(last.message)
             if seat is self._seat:
-                await self._after(seat, last)
+                await self._after(seat, last, patience)
 
-    async def _after(self, seat: Seat, last: ev.Event | None) -> None:
-        if last == ev.Ended("handed_over") and not self._leaving:
-            with self._holding():
-                if seat.actor and (passing_on := self._locals.running.get(seat.actor)):
-                    await passing_on
-                async with self._moving:
-                    if seat is self._seat and not self._leaving:
-                        await self._sit(seat.session_id, seat.mode_to_return_in, MOVE_TIME)
+    async def _after(self, seat: Seat, last: ev.Event | None, patience: float) -> None:
+        if last == _HANDED_OVER:
+            await self._follow(seat, patience)
         elif last == ev.Ended("host_shutdown"):
             again = f"To continue: tiller --resume {seat.session_id}"
             self.parting_words = f"The session was stopped by `tiller host stop`. {again}"
         elif last and seat.is_own_leaving(last) and not self._leaving:
             await self._let_go(seat)
         elif not (isinstance(last, ev.Ended) or self._leaving):
-            raise TillerError(_lost(seat.session_id))
+            if seat.actor or not seat.client:
+                raise TillerError(_lost(seat.session_id))
+            await self._follow(seat, patience)  # It may have moved while this client was frozen.
+
+    async def _follow(self, seat: Seat, patience: float) -> None:
+        if self._leaving:
+            return
+        with self._holding():
+            if seat.actor and (passing_on := self._locals.running.get(seat.actor)):
+                await passing_on
+            async with self._moving:
+                if seat is self._seat and not self._leaving:
+                    await self._sit(seat.session_id, seat.mode_to_return_in, patience)
 
     async def _leave(self, *, keep: bool, may_stay: bool = False) -> None:
         await self._begun.wait()
@@ -252,6 +264,7 @@ class ChatLink:
         await asyncio.sleep(LISTEN_AFTER)
         from engine.host.hangups import take_notes
 
+        await self._attached.wait()  # A snapshot replaces whatever was told before it.
         for note in take_notes() if self._meta.kind != "rpc" else ():
             self.tell(ev.SystemNotice(note, "warning"))
         try:

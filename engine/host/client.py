@@ -39,8 +39,9 @@ class Connection:
     async def ask(self, request: Request) -> Reply:
         self._writer.write(handshake.encode(request))
         try:
-            reply = handshake.decode(await anext(self._lines, None) or b"", Reply)
-        except (OSError, ValueError):
+            line = await anext(self._lines)
+            reply = handshake.decode(line or b"", Reply)
+        except (OSError, ValueError, StopAsyncIteration):
             raise Unreachable("The Tiller that was asked stopped before it replied.") from None
         if reply.error:
             raise TillerError(reply.error)

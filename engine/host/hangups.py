@@ -12,8 +12,10 @@ from engine.session.session import Session
 def restrain(session: Session) -> None:
     config, limits = session.workspace.config.host, session.limits
     dollars, cost = config.hangup_dollars, session.state.cost or 0
+    held_back = None
     if limits.max_cost is not None:
-        dollars = min(dollars, limits.max_cost - (cost - session.cost_before_limits))
+        left = max(limits.max_cost - (cost - session.cost_before_limits), 0)
+        dollars, held_back = min(dollars, left), max(left - dollars, 0)
     session.cost_before_limits = cost
     session.limits = replace(
         limits,
@@ -21,6 +23,7 @@ def restrain(session: Session) -> None:
         max_cost=dollars,
         deadline=time.time() + config.hangup_minutes * 60,
         lifted_by_attaching=True,
+        held_back=held_back,
     )
     note = (
         f"A terminal closed while session {session.log.id} was at work, so it went on in the "

@@ -10,15 +10,17 @@ from collections.abc import Coroutine, Sequence
 from engine.config.load import load_config
 from engine.errors import TillerError
 from engine.faults import explain
-from engine.host import reloading, sockets
+from engine.host import memory, reloading, sockets
 from engine.host.handshake import Open, Reload, Stop
 from engine.host.reloading import Kept, Manifest
 from engine.host.server import Server
 from engine.protocol import commands as c
 from engine.session.actor import Actor
 from engine.session.opening import open_stored
+from engine.session.parking import Parked
 
 LINGER = 2.0  # seconds with nothing to keep
+TIDY_AFTER = 1.0  # seconds, so that sessions which park together cost one collection
 
 
 class Keeper:
@@ -31,6 +33,7 @@ class Keeper:
         self._closing = False
         self._closed: asyncio.Future[Manifest | None] = asyncio.Future()
         self._linger: asyncio.TimerHandle | None = None
+        self._tidying: asyncio.TimerHandle | None = None
 
     async def run(self, listener: socket.socket) -> Manifest | None:
         """Returns what the next generation must take up, if this one ends by a reload."""
@@ -70,11 +73,24 @@ class Keeper:
                 await actor.run()
             finally:
                 self._actors.discard(actor)
+                self._tidy_soon()
             if actor.end_reason == "handed_over" and not self._closing:  # at a client's wish
                 await self._restore(reloading.keep(actor))
 
+        def committed() -> None:
+            if isinstance(actor.current, Parked):
+                self._tidy_soon()
+
+        actor.on_commit = committed
         self._actors.add(actor)
         self._spawn(run())
+
+    def _tidy_soon(self) -> None:
+        def tidy() -> None:
+            self._tidying = None
+            memory.give_back()
+
+        self._tidying = self._tidying or asyncio.get_running_loop().call_later(TIDY_AFTER, tidy)
 
     async def _stop(self) -> None:
         if self._closing:

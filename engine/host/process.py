@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import resource
 import socket
@@ -21,6 +22,8 @@ def run_host(lock: int, listener: int, manifest: Manifest) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+
+    gc.freeze()  # Collections then skip all that was imported.
 
     async def keep() -> Manifest | None:
         return await Keeper(manifest).run(socket.socket(fileno=os.dup(listener)))

@@ -37,7 +37,8 @@ class Server:
         self.callers: set[asyncio.Task[None]] = set()
 
     async def start(self, listener: socket.socket) -> None:
-        self._server = await asyncio.start_unix_server(
+        # From Python 3.13, `start_unix_server` acts on the path that was bound, which is long gone.
+        self._server = await asyncio.start_server(
             self._accept, sock=listener, backlog=socket.SOMAXCONN
         )
 

@@ -14,6 +14,7 @@ from engine.host import sockets
 from engine.host.client import Connection, Unreachable
 from engine.host.handshake import Open
 from engine.session.launch import Launch
+from engine.tools import reaper
 
 START_TIME = 30  # seconds
 _RETRY_TIME = 0.05
@@ -45,7 +46,8 @@ def _spawn() -> None:
     """The socket listens before the host runs, so callers queue instead of polling."""
     if not (claimed := claim()):
         return
-    environ = dict(os.environ)
+    # If a tool's command starts the host, the end of that command must not end all its sessions.
+    environ = {name: value for name, value in os.environ.items() if name != reaper.MARK}
     if environ.get("TILLER_HOME"):
         environ["TILLER_HOME"] = str(paths.data_dir())  # It may be relative.
     try:

@@ -2,9 +2,12 @@
 
 import asyncio
 import os
+import select
 import signal
 import threading
 from concurrent.futures import CancelledError
+
+from msgspec.structs import replace
 
 from engine.host import wire
 from engine.host.chat import ChatLink
@@ -33,6 +36,9 @@ class Stdin:
         while chunk != b"" and not loop.is_closed():
             try:
                 chunk = os.read(0, wire.READ_BYTES)
+            except BlockingIOError:
+                select.select([0], [], [])
+                continue
             except OSError:
                 chunk = b""
             try:
@@ -44,7 +50,10 @@ class Stdin:
 def write_stdout(data: bytes) -> None:
     rest = memoryview(data)
     while rest:
-        rest = rest[os.write(1, rest) :]
+        try:
+            rest = rest[os.write(1, rest) :]
+        except BlockingIOError:  # Some parents hand out pipes that do not block.
+            select.select([], [1], [])
 
 
 class Rpc:
@@ -57,7 +66,7 @@ class Rpc:
         self._prompts: set[str] = set()
         self._awaited: list[tuple[str, int]] = []
         self._input_over = self._caught_up = False
-        self._status = 0
+        self._status = self._seq = self._hidden = 0
         self._attached = asyncio.Event()
 
     async def run(self) -> int:
@@ -93,10 +102,20 @@ class Rpc:
     async def _write(self) -> None:
         events = self._link.events
         async for first in events:
-            shown = [each for each in (first, *events.take_waiting()) if self._observe(each.event)]
-            await asyncio.to_thread(write_stdout, b"".join(map(wire.encode, shown)))
+            lines = b"".join(map(self._line, (first, *events.take_waiting())))
+            await asyncio.to_thread(write_stdout, lines)
             if self._caught_up:
                 self._wind_down()
+
+    def _line(self, envelope: ev.Envelope) -> bytes:
+        """An event that is hidden leaves no gap in the numbers."""
+        if envelope.seq < self._seq:  # The session is in another process now.
+            self._hidden = 0
+        self._seq = envelope.seq
+        if not self._observe(envelope.event):
+            self._hidden += 1
+            return b""
+        return wire.encode(replace(envelope, seq=envelope.seq - self._hidden))
 
     def _catch_up(self) -> None:
         self._caught_up = False

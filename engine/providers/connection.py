@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import importlib
 import json
+import os
 import ssl
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,15 +26,24 @@ _LONGEST_ERROR = 2**16
 _LONGEST_LISTING = 2**24
 
 
+@cache
+def _certificates(*_sources: str | None) -> ssl.SSLContext:
+    """They take most of a megabyte, so the sessions of one process share them."""
+    return httpx2.create_ssl_context()
+
+
 class Connection:
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks while certificates and the network backend load."""
         self._endpoint = endpoint
         secure = endpoint.base_url.startswith("https:")
+        sources = map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))
         try:
             self._client = httpx2.AsyncClient(
                 # An empty context trusts nobody, and costs nothing to make.
-                verify=secure or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                verify=_certificates(*sources)
+                if secure
+                else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 trust_env=secure or not endpoint.loopback,
                 timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),
                 limits=httpx2.Limits(keepalive_expiry=120),

@@ -42,8 +42,9 @@ def attach(session: Session, command: c.Attach, sender: int) -> None:
         audience.owner = sender
     elif command.mode == "observe" and before == sender:
         audience.owner = _next_owner(audience)
-    if session.limits.lifted_by_attaching and command.mode != "observe":
-        session.limits = Limits(max_requests=session.limits.max_requests)
+    if (limits := session.limits).lifted_by_attaching and command.mode != "observe":
+        own = None if limits.held_back is None else (limits.max_cost or 0) + limits.held_back
+        session.limits = Limits(max_requests=limits.max_requests, max_cost=own)
     send_snapshot(session, sender)
     if joins and len(audience.attached) + len(audience.watchers) > 1:
         session.emit(ev.ClientJoined(sender, client.meta.kind))

@@ -15,6 +15,7 @@ class Limits:
     max_cost: float | None = None  # US dollars, counted from when the limits were set
     deadline: float | None = None  # Unix time
     lifted_by_attaching: bool = False
+    held_back: float | None = None  # what lifting adds to `max_cost`; None removes that limit
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,11 +38,11 @@ async def _send(query: str, text: str) -> None:
         session.send(c.Attach(ClientMeta("server", tail_items=0), "observe"))
         session.send(c.OutsideEvent(text))
         session.send(c.Query(0, StatusQuery()))  # answered once the text is on disk
-        own = None
+        own: int | None = None
         async for envelope in session:
             match envelope.event:
-                case ev.Attached(client=own):
-                    pass
+                case ev.Attached() as attached:
+                    own = attached.client
                 case ev.AttachRefused(message):
                     raise TillerError(message)
                 case ev.Refusal(sender, _, reason) if sender == own:
