@@ -44,6 +44,7 @@ class ChatLink:
         first: Sequence[c.Command] = (),
     ) -> None:
         self.parting_words: str | None = None
+        self.moving = False  # to the host, which takes as long as the step in progress
         self.config = _config_of(session)
         self.events = Client(NOBODY)
         self._start, self._meta, self._mode = session, meta, mode
@@ -63,6 +64,10 @@ class ChatLink:
     @property
     def remote(self) -> bool:
         return not isinstance(self._seat.actor if self._seat else self._start, Actor)
+
+    @property
+    def observing(self) -> bool:
+        return (self._seat.mode if self._seat else self._mode) == "observe"
 
     def __aiter__(self) -> AsyncIterator[ev.Envelope]:
         return self.events
@@ -100,6 +105,10 @@ class ChatLink:
         """Add an event that is for this front end alone."""
         session_id = self._seat.session_id if self._seat else ""
         self.events.deliver(ev.Envelope(session_id, self._seq, now_ms(), event))
+
+    def take_over(self) -> None:
+        self._mode = "mirror"  # for the sessions that it switches to
+        self.send(c.Attach(self._meta, "takeover"))
 
     def quit(self) -> None:
         """End a local session, unless others are attached. Leave a remote one running."""
@@ -218,11 +227,12 @@ class ChatLink:
         elif keep or seat.has_company:
             if at_work(actor):
                 self.tell(ev.SystemNotice("Moving to the background once this step is over."))
+            self.moving = True
             try:
                 await self._locals.hand_over(actor)
             except TillerError as error:
                 if may_stay and not actor.ended:
-                    self._leaving = False
+                    self._leaving = self.moving = False
                     return self.tell(ev.SystemNotice(str(error), "error"))
                 await self._locals.end(actor)
                 raise
