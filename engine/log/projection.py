@@ -45,7 +45,7 @@ class Projection:
     def compact(self, change: Compacted, entry_id: str, todos: tuple[Todo, ...]) -> None:
         start = min(max(change.prefix_end, 0), len(self.items))
         end = min(max(change.kept_from, start), len(self.items))
-        shown = self._shown_before(start)
+        shown = self.shown_before(start)
         self.items[start:end] = change.digest
         self.origins[start:end] = [
             Origin(f"{entry_id}:{number}", shown) for number in range(len(change.digest))
@@ -57,13 +57,13 @@ class Projection:
 
     def cut(self, keep: int, todos: tuple[Todo, ...]) -> None:
         keep = min(max(keep, 0), len(self.items))
-        del self.transcript[self._shown_before(keep) :]
+        del self.transcript[self.shown_before(keep) :]
         del self.items[keep:], self.origins[keep:]
         self.reminders = {at: each for at, each in self.reminders.items() if at < keep}
         self.remind(todos)
         self._rewritten()
 
-    def _shown_before(self, index: int) -> int:
+    def shown_before(self, index: int) -> int:
         inside = index < len(self.origins)
         return self.origins[index].shown_before if inside else len(self.transcript)
 

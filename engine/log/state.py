@@ -10,6 +10,7 @@ from engine.log.projection import Projection
 from engine.protocol import entries as e
 from engine.protocol import settings as s
 from engine.protocol.items import (
+    AssistantItem,
     Mode,
     QueuedMessage,
     Todo,
@@ -34,6 +35,7 @@ class State:
     latest_request: str = ""
     mode: Mode = "ask"
     mode_before_plan: Mode = "ask"
+    mode_worked_in: Mode | None = None  # that of the last reply outside plan mode
     settings: s.Settings = field(default_factory=s.Settings)
     system: e.SystemReplaced | None = None
     todos: tuple[Todo, ...] = ()
@@ -41,6 +43,7 @@ class State:
     prompts: dict[str, e.Entry] = field(default_factory=dict)  # open asks and questions
     started: set[str] = field(default_factory=set)  # of the open calls
     finished: dict[str, ToolResult] = field(default_factory=dict)  # likewise
+    user_shell: str | None = None  # the `!command` that is running
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
     loop: LoopState | None = None
@@ -98,6 +101,8 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
             state.started.add(payload.tool_use_id)
         case e.ToolFinished():
             state.finished[payload.result.tool_use_id] = payload.result
+        case e.UserShellSet():
+            state.user_shell = payload.command
         case e.Cancelled() | e.Noted() | e.FilesSaved() | e.Rewound() | e.Unknown():
             pass
         case _ if isinstance(payload, e.LoopPayload):
@@ -114,7 +119,7 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
 def _begin(state: State, header: e.Header) -> None:
     """A fork's header comes after its parent's entries, and ends what was the parent's alone."""
     state.header = header
-    state.name, state.queue, state.prompts = None, [], {}
+    state.name, state.queue, state.prompts, state.user_shell = None, [], {}, None
     state.usage, state.cost = Usage(), None
     if header.model and header.model != state.settings.model:
         state.settings = replace(state.settings, model=header.model, base_url=None)
@@ -127,6 +132,8 @@ def _add_item(state: State, added: e.ItemAdded, entry_id: str) -> None:
         _dequeue(state, added.queue_id)
     if isinstance(item, ToolResultsItem):
         state.started, state.finished = set(), {}
+    elif isinstance(item, AssistantItem) and state.mode != "plan":
+        state.mode_worked_in = state.mode
     elif isinstance(item, UserItem) and item.typed:
         state.first_request = state.first_request or item.text
         state.latest_request = item.text

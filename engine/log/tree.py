@@ -27,6 +27,7 @@ class Node:
 class Tree:
     nodes: dict[str, Node] = field(default_factory=dict)
     last_rewind: tuple[str | None, e.Rewound] | None = None  # with the entry ahead of it
+    _just_rewound: bool = False
     _order: dict[str | None, int] = field(default_factory=dict)
     _changes: dict[str, tuple[int, Change]] = field(default_factory=dict)
 
@@ -62,8 +63,12 @@ class Tree:
                     ts_ms=entry.ts_ms,
                 )
                 self.nodes.setdefault(node_id, Node(point, state.leaf, entry.id))
+                self._just_rewound = False
                 path.append((node_id, len(state.history.transcript)))
+            case e.ItemAdded(item=UserItem()) if self._just_rewound:
+                pass  # A word about restored files is no part of the turn that changed them.
             case e.ItemAdded(copy_of=None) if tip:
+                self._just_rewound = False
                 tip.after = entry.id
                 if isinstance(payload.item, AssistantItem) and payload.item.text:
                     tip.point = replace(tip.point, reply=title_from(payload.item.text))
@@ -74,4 +79,4 @@ class Tree:
                 number, change = self._changes[payload.change]
                 self._changes[payload.change] = (number, Change(change.before, payload.snapshot))
             case e.Rewound():
-                self.last_rewind = (state.leaf, payload)
+                self.last_rewind, self._just_rewound = (state.leaf, payload), True

@@ -140,6 +140,12 @@ class ToolFinished(BasePayload, tag="tool_finished"):
     result: ToolResult
 
 
+class UserShellSet(BasePayload, tag="user_shell"):
+    """The `!command` that is running, or None once it has ended."""
+
+    command: str | None = None
+
+
 class FilesSaved(BasePayload, tag="files"):
     """Names a snapshot in the private file store."""
 
@@ -239,6 +245,7 @@ Payload = (
     | MessageDropped
     | ToolStarted
     | ToolFinished
+    | UserShellSet
     | FilesSaved
     | Rewound
     | Noted

@@ -99,6 +99,7 @@ class Actor:
         urgent = isinstance(command, c.Cancel) and sender in (HOST, self._desk.audience.owner)
         if urgent and isinstance(self.current, Session):
             cancelling.interrupt_jobs(self.current)
+        self._desk.cancels_due += isinstance(command, c.Cancel)
         self._unread.append((command, sender))
         self._desk.mailbox.put_nowait(partial(self._obey, command, sender, done))
 
@@ -122,6 +123,7 @@ class Actor:
         self, command: c.Command, sender: int, done: asyncio.Future[None] | None
     ) -> None:
         self._unread.popleft()
+        self._desk.cancels_due -= isinstance(command, c.Cancel)
         self._desk.trace.write("command", tag_of(command))
         error = None
         try:

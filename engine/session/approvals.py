@@ -5,7 +5,7 @@ import asyncio
 from engine.log.files import new_id
 from engine.protocol import entries as e
 from engine.protocol.commands import Answer
-from engine.protocol.items import Option, Question, ToolResult, ToolUseBlock, UserItem
+from engine.protocol.items import Mode, Option, Question, ToolResult, ToolUseBlock, UserItem
 from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN
 from engine.session import calls, starting
 from engine.session.dialogs import close_dialog, is_yes
@@ -64,13 +64,21 @@ def _answer_question(session: Session, raised: e.QuestionRaised, value: str | No
         calls.finish(session, turn, ToolResult(call.id, value) if value else dismissed)
 
 
+def _mode_after_plan(session: Session) -> Mode:
+    """Shift+Tab reaches plan mode by way of edit mode, and passing through must grant nothing."""
+    state = session.state
+    used = state.mode_worked_in or session.launch.mode or session.workspace.config.mode
+    passed_through = state.mode_before_plan == "edit" and used not in ("edit", "bypass")
+    return "ask" if passed_through else state.mode_before_plan
+
+
 def _answer_plan(session: Session, raised: e.QuestionRaised, value: str) -> None:
     session.require_idle("answer a plan")
     session.record(e.QuestionResolved(raised.id, value))
     verdict, _, edited = value.partition("\n")
     if verdict.strip().lower() == APPROVE_PLAN.lower():
         if session.state.mode == "plan":
-            session.record(e.ModeSet(session.state.mode_before_plan))
+            session.record(e.ModeSet(_mode_after_plan(session)))
         text = "The user approved the plan. Carry it out now."
         if edited.strip() not in ("", (raised.plan or "").strip()):
             text = f"The user edited the plan and approved it. Carry out this version:\n\n{edited}"

@@ -1,6 +1,6 @@
 """Esc: stop whatever is going on."""
 
-from engine.session import interruptions, models, queue
+from engine.session import interruptions, messages, models, queue
 from engine.session.dialogs import close_dialog
 from engine.session.session import Session
 from engine.session.user_shell import cancel_shell
@@ -26,6 +26,7 @@ def stop_work(session: Session, cause: str | None = None) -> None:
         interruptions.stop_compaction(session)
         queue.return_undelivered(session)
     cancel_shell(session)
+    messages.cancel_fetches(session)
 
 
 def cancel(session: Session) -> None:

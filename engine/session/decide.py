@@ -30,7 +30,7 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
         return None
     match command:
         case c.Submit() | c.Steer() | c.FollowUp():
-            await messages.send(session, command)
+            await messages.send(session, command, client)
         case c.Prompt():
             messages.prompt(session, command)
         case c.Interject():

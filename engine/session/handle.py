@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+import msgspec
+
 from engine.errors import TillerError
 from engine.protocol import commands as c
 from engine.protocol.events import Envelope
@@ -117,7 +119,11 @@ class SessionHandle:
         await self._request(c.SetMode(mode))
 
     async def set_todos(self, items: Iterable[Todo]) -> None:
-        await self._request(c.SetTodos(tuple(items)))
+        try:
+            todos = msgspec.convert(msgspec.to_builtins(list(items)), tuple[Todo, ...])
+        except (TypeError, msgspec.ValidationError) as error:
+            raise TillerError(f"That is not a list of todos: {error}.") from None
+        await self._request(c.SetTodos(todos))
 
     async def continue_turn(self) -> bool:
         """Run a turn without a new prompt. False if the history does not wait for a reply."""

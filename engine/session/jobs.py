@@ -23,6 +23,7 @@ class Desk:
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
     private: list[tuple[int, Event]] = field(default_factory=list)  # each for one client
     unheard: list[Event] = field(default_factory=list)  # for the next client that attaches
+    cancels_due: int = 0  # in the mailbox
     audience: Audience = field(default_factory=Audience)
     trace: Trace = field(default_factory=Trace)
 

@@ -45,6 +45,8 @@ async def release(session: Session, end_hook_time: float | None) -> None:
                     await child.wait()
         await settle_snapshots(session, SAVE_TIME)
         await session.log.sync()
+        if save := session.log.checkpoint():
+            await asyncio.to_thread(save)
     session.jobs.close()
     if session.turn:
         session.turn.jobs.close()

@@ -22,6 +22,8 @@ def deliver(session: Session, source: str, text: str, synthetic: str = "system_r
         session.loop.tell(source, text)
     elif session.busy:
         queue.enqueue(session, "steer", item.text, synthetic=synthetic)
+    elif session.state.prompts:  # A plan waits for the user.
+        append_aside(session, item)
     elif cap and session.auto_turns >= cap:
         append_aside(session, item)
         session.emit(AutoTurnCapReached(cap))

@@ -1,6 +1,6 @@
 """Opening a session that was killed. Nothing is run again."""
 
-from engine.protocol.entries import QuestionRaised, ToolFinished
+from engine.protocol.entries import Noted, QuestionRaised, ToolFinished, UserShellSet
 from engine.session import interruptions, starting
 from engine.session.prompts import call_behind, request_for
 from engine.session.session import Session
@@ -10,6 +10,10 @@ def recover(session: Session) -> None:
     if session.log.read_only:
         session.notice(f"This session is read-only. {session.log.read_only}", "warning")
         return
+    if command := session.state.user_shell:
+        text = "Tiller stopped while this ran, so its outcome is unknown."
+        session.record(Noted(f"$ {command}", text))
+        session.record(UserShellSet())
     if (loop := session.state.loop) and not loop.outcome:
         from engine.loop.commands import recover as recover_loop
 

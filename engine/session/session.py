@@ -109,6 +109,7 @@ class Session:
         self.compaction: Jobs | None = None
         self.loading: Jobs | None = None
         self.user_command: UserCommand | None = None
+        self.fetches: dict[Jobs, str] = {}  # messages that wait for their MCP resources
         self.dialogs: dict[str, Dialog] = {}
         self.snapshots_due: dict[str, asyncio.Future[str | None]] = {}
         self.winding_down = False  # something has ended: the queue or `idle` is next

@@ -57,7 +57,7 @@ async def go(session: Session, command: Rewind | UndoRewind | Retry) -> None:
     elif isinstance(command, UndoRewind):
         await _undo_rewind(session)
     else:
-        _retry(session)
+        await _retry(session)
 
 
 async def _rewind(session: Session, command: Rewind) -> None:
@@ -90,17 +90,17 @@ async def _undo_rewind(session: Session) -> None:
     await _travel(session, tree, *tree.last_rewind, overwrite=False)
 
 
-def _retry(session: Session) -> None:
-    session.require_idle("retry")
+async def _retry(session: Session) -> None:
+    tree = await _settled_tree(session, "retry")
     models.require_model(session)
-    interruptions.keep_unfinished(session, crashed=True)
-    for index, item in reversed(list(enumerate(session.state.history.items))):
-        if isinstance(item, UserItem) and item.typed:
-            session.record(e.BranchMoved(index))
-            session.emit(ev.TranscriptReplaced(views.page(session)))
-            starting.begin_turn(session, "user", [item], item.text)
-            return
-    raise Refused("There is no prompt to answer again.")
+    node = next((each for each in reversed(tree.nodes.values()) if each.point.current), None)
+    prompt = node and (await _state_at(session, node.point.entry_id)).history.last
+    if not node or not isinstance(prompt, UserItem):
+        raise Refused("There is no prompt to answer again.")
+    await _travel(session, tree, node.before, e.Rewound(True, False), overwrite=False)
+    if tree.changes_since(node.before):
+        session.notice("Files stay as the last answer left them. /rewind restores them too.")
+    starting.begin_turn(session, "user", [prompt], prompt.text)
 
 
 async def _travel(
@@ -133,7 +133,7 @@ async def _travel(
 
 
 def _move_to(session: Session, target: State) -> list[Item]:
-    """Cut back to what both branches share, then append the target's other items again."""
+    """Cut back to what both branches share, then append the target's other entries again."""
     here, there = session.state.history, target.history
     pairs = zip(here.origins, there.origins, strict=False)
     shared = next(
@@ -142,8 +142,15 @@ def _move_to(session: Session, target: State) -> list[Item]:
     )
     left = here.items[shared:]
     session.log.append(e.BranchMoved(shared))
-    for item, origin in zip(there.items[shared:], there.origins[shared:], strict=True):
-        session.log.append(e.ItemAdded(item, copy_of=origin.id))
+    # What was shown, not just what was sent: the transcript keeps what a summary stands for.
+    for entry in session.log.read(there.transcript[there.shown_before(shared) :]):
+        if isinstance(payload := entry.payload, e.ItemAdded):
+            payload = e.ItemAdded(payload.item, copy_of=payload.copy_of or entry.id)
+        session.log.append(payload)
+    if here.items != there.items:  # The branch was cut inside the tail that a summary kept.
+        session.log.append(e.BranchMoved(0))
+        for item, origin in zip(there.items, there.origins, strict=True):
+            session.log.append(e.ItemAdded(item, copy_of=origin.id))
     if target.todos != session.state.todos or (target.todos and shared < len(there.items)):
         session.record(e.TodosSet(target.todos))
     session.todos_seen = session.state.todos

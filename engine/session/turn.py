@@ -1,5 +1,6 @@
 """What happens next. The actor calls `advance` at the end of every step."""
 
+import asyncio
 from functools import partial
 
 from engine.errors import TillerError
@@ -34,7 +35,8 @@ def advance(session: Session) -> None:
             session.loop.advance()
             if session.loop:
                 return
-        elif session.winding_down:
+        # A cancel that is on its way was meant for the turn that has ended, not for the next.
+        elif session.winding_down and not session.desk.cancels_due:
             _wind_down(session)
         else:
             return
@@ -120,5 +122,7 @@ def _wind_down(session: Session) -> None:
         session.driver.session_is_free()
         return
     models.close_unused_models(session)
+    if save := session.log.checkpoint():
+        session.jobs.start(partial(asyncio.to_thread, save))
     session.emit(Idle())
     session.notify("idle", "Tiller is waiting for a message.")

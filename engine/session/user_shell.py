@@ -3,7 +3,7 @@
 from engine.faults import explain
 from engine.log.files import new_id
 from engine.protocol.commands import RunShell
-from engine.protocol.entries import Noted
+from engine.protocol.entries import Noted, UserShellSet
 from engine.protocol.items import ToolResult, UserItem
 from engine.protocol.stream import ToolResultDelta, ToolResultReady, ToolUse
 from engine.session.messages import append_aside
@@ -16,6 +16,7 @@ def run_shell(session: Session, command: RunShell) -> None:
         raise Refused("Your last command is still running. Wait for it, or cancel it first.")
     if not (line := command.command.strip()):
         raise Refused("Put a command after the `!`.")
+    session.record(UserShellSet(line))
     jobs = session.new_jobs(lambda error: _finish(session, running, explain(error), failed=True))
     running = session.user_command = UserCommand(new_id(), line, command.private, jobs)
 
@@ -53,3 +54,4 @@ def _finish(session: Session, running: UserCommand, output: str, *, failed: bool
         session.record(Noted(f"$ {running.command}", output))
     else:
         append_aside(session, UserItem(f"$ {running.command}\n{output}", "shell"))
+    session.record(UserShellSet())

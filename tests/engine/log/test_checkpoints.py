@@ -49,3 +49,10 @@ def test_a_checkpoint_that_does_not_fit_is_ignored(harm):
 def test_deleting_a_session_deletes_its_checkpoint():
     delete_session("recorded")
     assert not files.checkpoint_path("recorded").exists()
+
+
+async def test_a_session_keeps_its_own_checkpoint(chat):
+    session = await chat(["word " * 300])
+    await session.say("hello")
+    await session.end()
+    assert files.checkpoint_path(session.id).exists()

@@ -159,3 +159,19 @@ async def test_a_script_that_resumes_at_an_open_ask_does_not_wait_for_it(chat, p
     second = await chat(first.server, resume=first.id, interactive=False)
     await second.do(c.Prompt("next"))
     assert second.items[-1].text == "Went on." and not (project / "x").exists()
+
+
+async def test_passing_through_edit_mode_on_the_way_to_a_plan_grants_nothing(chat):
+    session = await chat(["1. The plan", "On it."])
+    await session.do(c.SetMode("edit"), c.SetMode("plan"), c.Submit("plan it"))
+    await session.do(c.Answer(session.all(ev.PromptRaised)[0].request.id, "Approve"))
+    assert session.state.mode == "ask"
+
+
+async def test_an_open_plan_outlasts_shell_commands_and_outside_events(chat):
+    session = await chat(["1. The plan", "On it."], mode="plan")
+    await session.say("plan it")
+    await session.do(c.RunShell("echo plum"))
+    await session.settle(c.OutsideEvent("the build passed"))
+    await session.do(c.Answer(next(iter(session.state.prompts)), "Approve"))
+    assert session.requests[1].mentions("plum") and session.requests[1].mentions("build passed")

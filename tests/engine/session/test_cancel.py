@@ -6,6 +6,7 @@ from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.items import UserItem
+from engine.providers.model import Reply
 from kit.sessions import WIRES, texts, until
 from kit.steps import Reasoning, Stall, Text, ToolCall
 
@@ -110,3 +111,20 @@ async def test_cancel_closes_an_open_ask(chat, project):
     await session.settle(c.Answer(ask.id, "y"))
     assert session.all(ev.PromptResolved) == [ev.PromptResolved(ask.id)]
     assert not (project / "x").exists()
+
+
+async def test_a_cancel_that_meets_the_end_of_its_turn_spares_the_next(chat):
+    session = await chat(["One.", "Two."])
+    mailbox = session.actor.session.desk.mailbox
+    put = mailbox.put_nowait
+
+    def cancel_as_the_reply_arrives(work):
+        put(work)
+        if any(isinstance(cell.cell_contents, Reply) for cell in work.__closure__ or ()):
+            mailbox.put_nowait = put
+            session.send(c.Cancel())
+
+    session.send(c.Prompt("first"), c.Prompt("second"))
+    mailbox.put_nowait = cancel_as_the_reply_arrives
+    await session.next(ev.Idle)
+    assert mailbox.put_nowait == put and session.items[-1].text == "Two."

@@ -169,3 +169,10 @@ async def test_hooks_that_never_end_are_given_up_on(handle, home, project):
         pids
         and not psutil.wait_procs([psutil.Process(p) for p in pids if psutil.pid_exists(p)], 20)[1]
     )
+
+
+async def test_bad_todos_are_refused(handle):
+    session, _ = await handle([])
+    with pytest.raises(TillerError, match="not a list of todos"):
+        await session.set_todos([Todo("Ship", "someday")])
+    assert not session.head().todos

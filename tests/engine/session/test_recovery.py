@@ -8,6 +8,7 @@ from engine.errors import TillerError
 from engine.log import files
 from engine.log.lookup import latest_session
 from engine.protocol import commands as c
+from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import settings as s
 from engine.protocol import stream
@@ -184,3 +185,12 @@ async def test_new_and_resume_switch_sessions(chat):
     await session.do(c.Resume(3, old), c.Submit("again"))
     assert session.id == old and UserItem("old") in session.items
     assert last_text(session.requests[2]) == "again"
+
+
+async def test_the_users_own_command_is_shown_as_outcome_unknown(chat):
+    session = await chat([])
+    await session.settle(c.RunShell("sleep 60"))
+    await session.crash()
+    resumed = await chat([], resume=session.id)
+    [note] = resumed.entries(e.Noted)
+    assert note.title == "$ sleep 60" and "unknown" in note.text and not resumed.state.user_shell

@@ -267,3 +267,12 @@ async def test_a_turn_that_repeats_a_failing_call_is_nudged_then_stopped(chat):
     await session.say("go")
     assert len(session.requests) == 5 and "3 times in a row" in last_text(session.requests[3])
     assert session.all(stream.Failed)[0].limit
+
+
+async def test_a_resource_that_never_comes_blocks_nothing_and_esc_returns_the_text(chat, home):
+    put(home, "config.toml", mcp_server.toml("slow", ignore=["resources/read"]))
+    session = await chat([])
+    catalog = await until(lambda: session.actor.session.catalog.resources)
+    await session.settle(c.Submit("read it", (Attachment(path=next(iter(catalog))),)))
+    await session.do(c.Cancel())
+    assert session.all(ev.Dequeued) == [ev.Dequeued("read it")] and not session.items

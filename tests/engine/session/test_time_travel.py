@@ -108,7 +108,8 @@ async def test_the_abandoned_branch_can_leave_a_summary(chat):
     await session.say("a")
     await session.say("b")
     await rewind(session, "b", summarise=True)
-    await until(lambda: session.entries(e.Superseded))
+    await session.next(ev.Idle, lambda _: session.entries(e.Superseded))
+    await session.settle()
     await session.say("c")
     assert not session.requests[2].body.get("tools")
     assert session.requests[3].mentions("B went badly.")
@@ -138,3 +139,44 @@ async def test_diff_shows_the_sessions_changes_outside_a_repository(chat, projec
     session = await two_changes(chat, project)
     await until(lambda: len(session.entries(e.FilesSaved)) == 6)
     assert "+two" in (await session.run("diff"))["text"]
+
+
+def shown(session):
+    entries = session.actor.session.log.read(session.state.history.transcript)
+    return [getattr(each.payload, "item", type(each.payload)) for each in entries]
+
+
+async def compacted(chat):
+    session = await chat(lambda r: "reply " * 300 if r.body.get("tools") else "The summary.")
+    for text in ("one", "two", "three", "four"):
+        await session.say(text)
+    await session.do(c.Compact())
+    return session
+
+
+async def test_undoing_a_rewind_across_a_compaction_brings_the_transcript_back(chat):
+    session = await compacted(chat)
+    before = shown(session), list(session.items)
+    await rewind(session, "two")
+    await session.settle(c.UndoRewind())
+    assert (shown(session), session.items) == before
+
+
+async def test_retry_after_a_compaction_asks_the_same_again(chat):
+    session = await compacted(chat)
+    await session.do(c.Retry())
+    assert session.requests[-1].body == session.requests[3].body
+
+
+async def test_retry_says_that_files_stay(chat, project):
+    session = await two_changes(chat, project, "Again.")
+    await session.do(c.Retry())
+    assert "Files stay" in session.all(ev.SystemNotice)[-1].text
+
+
+async def test_a_turns_end_has_its_files_even_after_they_were_restored(chat, project):
+    session = await two_changes(chat, project)
+    finished = contents(project)
+    await rewind(session, "first", conversation=False, files=True)
+    await rewind(session, "second", after=True, files=True)
+    assert contents(project) == finished
