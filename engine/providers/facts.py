@@ -51,12 +51,10 @@ class Facts:
         if self._pricing and not self._pricing.done() and not self._config.price:
             await asyncio.wait([self._pricing])
 
-    async def server_answered(self) -> bool:
-        """Wait for a question that is on its way to the server. False if none is."""
-        if self._asking is None or self._asking.done():
-            return False
-        await asyncio.wait([self._asking])
-        return True
+    async def server_answered(self) -> None:
+        """Wait for a question that is on its way to the server."""
+        if self._asking and not self._asking.done():
+            await asyncio.wait([self._asking])
 
     async def aclose(self) -> None:
         tasks = [task for task in (self._pricing, self._asking) if task]

@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 from engine.config.models import ModelConfig, WireName
 from engine.protocol.items import Usage
@@ -32,7 +30,7 @@ from engine.providers.wires.messages import Messages
 from engine.providers.wires.responses import Responses
 
 if TYPE_CHECKING:
-    from engine.providers.connection import Connection
+    from engine.providers.http.connection import Connection
 
 WIRES: dict[WireName, type[Wire]] = {
     "anthropic": Messages,
@@ -41,7 +39,6 @@ WIRES: dict[WireName, type[Wire]] = {
 }
 
 _METADATA_TIMEOUT = 5
-_STAYS_OPEN = 30  # seconds for which a used connection is taken to be open still
 
 
 class HttpModel:
@@ -62,7 +59,6 @@ class HttpModel:
         self._bodies = BodyBuilder(WIRES[endpoint.wire](endpoint, model_id, traits))
         self._facts = Facts(endpoint, model_id, config)
         self._connection: Connection | None = None
-        self._open_until = 0.0
 
     @property
     def context_window(self) -> int:
@@ -78,11 +74,9 @@ class HttpModel:
 
     async def warm(self, request: Request) -> None:
         self._bodies.build(request)
-        if await self._facts.server_answered() or not self._endpoint.options.keep_alive:
-            return
-        if time.monotonic() > self._open_until:
-            # Any small request will do: httpx2 cannot open a connection without one.
-            await self._get(f"{self._endpoint.base_url}/models/{quote(self._bodies.wire.model_id)}")
+        await self._facts.server_answered()  # whose socket will serve
+        with contextlib.suppress(ModelError):
+            await (await self._connect()).open()
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         if limit := self._config.max_output_tokens:
@@ -123,7 +117,6 @@ class HttpModel:
         return self._bodies.wire.headers | ({"authorization": f"Bearer {key}"} if key else {})
 
     async def _get(self, url: str) -> Any:
-        self._open_until = time.monotonic() + _STAYS_OPEN
         with contextlib.suppress(ModelError):
             headers = self._headers(await self._keys.get())
             return await (await self._connect()).get(url, headers, _METADATA_TIMEOUT)
@@ -154,7 +147,6 @@ class HttpModel:
         draft = Draft(self._endpoint.provider, request.items)
         headers, parser = self._headers(key), wire.parser(draft)
         await connection.stream(wire.path, headers, body.data, parser, emit, request.on_http)
-        self._open_until = time.monotonic() + _STAYS_OPEN
         reply = draft.finish(body.binding)
         if reply.stop == "end" and not reply.item.calls and not reply.item.text.strip():
             raise Failure("passing", "the reply was empty")
@@ -207,8 +199,8 @@ class HttpModel:
 
 
 def open_connection(endpoint: Endpoint) -> "Connection":
-    """Blocks, mostly to import httpx2."""
-    from engine.providers.connection import Connection
+    """Blocks, to import h11 and load certificates."""
+    from engine.providers.http.connection import Connection
 
     return Connection(endpoint)
 

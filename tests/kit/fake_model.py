@@ -70,6 +70,12 @@ class FakeModel:
         self._server.model = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
 
+    def secure(self, context) -> Self:
+        """Serve HTTPS. Call before entering."""
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
+        return self
+
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
         return self

@@ -217,7 +217,7 @@ async def test_a_key_that_cannot_be_a_header_is_not_sent(connect, key):
 async def test_warming_opens_the_connection_that_requests_use(connect, keep_alive, warmed, used):
     client = connect("openai-chat", ["One.", "Two."], keep_alive=keep_alive)
     await client.model.warm(Request(client.items))
-    assert client.server.connections == warmed
+    await until(lambda: client.server.connections == warmed)
     await client.ask()
     await client.ask(UserItem("Again"))
     assert client.server.connections == used
