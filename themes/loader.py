@@ -25,7 +25,11 @@ class ThemeError(Exception):
 
 
 class _Invalid(Exception):
-    """What is wrong inside a file."""
+    """What is wrong inside a file, and at which key."""
+
+    def __init__(self, problem: str, key: str | None = None) -> None:
+        super().__init__(problem)
+        self.key = key
 
 
 def theme_names(user_folder: Path | None = None) -> list[str]:
@@ -42,7 +46,16 @@ def load_theme(name: str = DEFAULT_THEME, user_folder: Path | None = None) -> Th
     try:
         return _build(key, _read(files[key]))
     except _Invalid as problem:
-        raise ThemeError(f"Cannot use the theme {files[key]}: {problem}") from None
+        place = _place(files[key], problem.key)
+        raise ThemeError(f"Cannot use the theme {place}: {problem}") from None
+
+
+def _place(path: Path, key: str | None) -> str:
+    """No two tables of a theme share a key."""
+    lines = path.read_text("utf-8-sig").split("\n") if key else []
+    pattern = rf"""[^#]*?(?<![\w-]){re.escape(key or "")}["']?\s*[=.\]]"""
+    numbers = (number for number, line in enumerate(lines, 1) if re.match(pattern, line, re.I))
+    return f"{path}, line {number}" if (number := next(numbers, None)) else str(path)
 
 
 def _files(folder: Path | None) -> dict[str, Path]:
@@ -63,11 +76,12 @@ def _read(path: Path) -> dict[str, Any]:
             raise _Invalid("it is not a regular file. Replace or delete it.")
         if path.stat().st_size > MAX_THEME_BYTES:
             raise _Invalid(f"it is larger than {MAX_THEME_BYTES // 1024} KB. Shorten it.")
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.read_text("utf-8-sig") + "\n")
     except OSError as error:
         raise _Invalid(f"{error.strerror}. Make it readable.") from None
-    except UnicodeDecodeError:
-        raise _Invalid("it is not UTF-8. Save it in that encoding.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _Invalid(f"line {line} is not UTF-8. Save it in that encoding.") from None
     except RecursionError:
         raise _Invalid("its values are nested too deeply. Each is one quoted colour.") from None
     except ValueError as error:
@@ -79,7 +93,9 @@ def _build(name: str, own: dict[str, Any]) -> Theme:
     base = _base(own["extends"]) if "extends" in own else {}
     dark = own.get("dark", base.get("dark"))
     if not isinstance(dark, bool):
-        raise _Invalid(f'it needs dark = true or dark = false, or extends = "{DEFAULT_THEME}".')
+        raise _Invalid(
+            f'it needs dark = true or dark = false, or extends = "{DEFAULT_THEME}".', "dark"
+        )
     tables = {table: _colours(table, own.get(table, {}), base.get(table, {})) for table in _TABLES}
     return msgspec.convert({"name": name, "dark": dark, **tables}, Theme)
 
@@ -89,13 +105,13 @@ def _base(name: object) -> dict[str, Any]:
     key = str(name).strip().lower()
     if key not in builtin:
         hint = _nearest(key, builtin) or f"Name one such as {DEFAULT_THEME!r}."
-        raise _Invalid(f"extends = {name!r} is not a built-in theme. {hint}")
+        raise _Invalid(f"extends = {name!r} is not a built-in theme. {hint}", "extends")
     return _read(builtin[key])
 
 
 def _colours(table: str, own: object, inherited: dict[str, str]) -> dict[str, str]:
     if not isinstance(own, dict):
-        raise _Invalid(f"{table} must be a table. Put its colours under a [{table}] line.")
+        raise _Invalid(f"{table} must be a table. Put its colours under a [{table}] line.", table)
     fields = _TABLES[table].__struct_fields__
     colours = dict(inherited)
     for key, value in _known_keys(own, fields, f"{table}.").items():
@@ -103,7 +119,8 @@ def _colours(table: str, own: object, inherited: dict[str, str]) -> dict[str, st
         if not _COLOUR.fullmatch(colours[key]):
             raise _Invalid(
                 f'{table}.{key} = {value!r} is not a colour. Write "#rrggbb", '
-                'or a terminal colour such as "ansi_red".'
+                'or a terminal colour such as "ansi_red".',
+                key,
             )
     if missing := [field for field in fields if field not in colours]:
         raise _Invalid(
@@ -118,7 +135,7 @@ def _known_keys(table: dict[str, Any], known: Collection[str], prefix: str) -> d
     for key in table:
         if key.lower() not in known:
             hint = _nearest(key.lower(), known) or f"Use {', '.join(known)}."
-            raise _Invalid(f"{prefix + key!r} is not a known key. {hint}")
+            raise _Invalid(f"{prefix + key!r} is not a known key. {hint}", key)
     return {key.lower(): value for key, value in table.items()}
 
 

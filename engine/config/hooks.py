@@ -35,3 +35,4 @@ class FoundHook(HookConfig):
 
     folder: str | None = None  # the project it belongs to and runs in
     claude: bool = False  # it speaks Claude Code's names, and `matcher` is a regular expression
+    blocks_on_failure: bool = False

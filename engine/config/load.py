@@ -2,15 +2,16 @@
 
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from engine import paths
+from engine.config.files import BadFile, read_text
 from engine.config.schema import Config
-from engine.errors import UsageError
 
-MAX_BYTES = 1_000_000
+if TYPE_CHECKING:
+    from engine.config.source import Source
 
 T = TypeVar("T")
 
@@ -26,21 +27,30 @@ def load_config() -> Config:
 def load_toml(path: Path, shape: type[T]) -> T:
     """A missing file counts as an empty one."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path} is over {MAX_BYTES:,} bytes. Is it the right file?")
-        text = path.read_text("utf-8-sig")
-        table = tomllib.loads(text)
-    except FileNotFoundError:
-        text, table = "", {}
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}. Fix that line.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    try:
-        return msgspec.convert(table, shape)
-    except msgspec.ValidationError:
+        return msgspec.convert(tomllib.loads(_text(path)), shape)
+    except (ValueError, RecursionError):
         from engine.config.diagnose import convert_or_explain
 
-        return convert_or_explain(table, shape, path, text)
+        source = read_toml(path)
+        return convert_or_explain(source.data, shape, source)
+
+
+def read_toml(path: Path) -> "Source":
+    from engine.config.source import Source
+
+    text = _text(path)
+    try:
+        # With a line end after it, a mistake in the last line gets a number too.
+        return Source(path, text, tomllib.loads, tomllib.loads(f"{text}\n"))
+    except (ValueError, RecursionError) as error:
+        raise BadFile(f"{path} is not valid TOML: {error}. Fix that line.") from None
+
+
+def _text(path: Path) -> str:
+    try:
+        path.stat()
+    except FileNotFoundError:
+        return ""
+    except OSError:
+        pass  # reading it names the cause
+    return read_text(path)

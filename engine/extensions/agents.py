@@ -6,7 +6,8 @@ from pathlib import Path
 from engine.extensions.claude.names import ALL_TOOLS, tiller_tools
 from engine.extensions.front_matter import Document
 
-_UNSUPPORTED = ("permissionmode", "hooks", "skills", "mcpservers", "maxturns", "isolation")
+_UNSUPPORTED = ("permissionMode", "hooks", "skills", "mcpServers", "maxTurns", "isolation")
+AGENT_KEYS = ("name", "description", "tools", "disallowedTools", "model", *_UNSUPPORTED)
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class AgentFile:
 
 def parse_agent(document: Document, folder: Path) -> tuple[AgentFile, list[str]]:
     """The agent, and what in its file has no effect."""
-    ignored = [key for key in _UNSUPPORTED if document.fields.get(key)]
+    ignored = [key for key in _UNSUPPORTED if document.fields.get(key.lower())]
     listed = document.names("tools")
     tools = None
     if listed is not None and listed != ["*"]:

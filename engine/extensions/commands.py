@@ -7,8 +7,17 @@ from pathlib import Path
 
 from engine.extensions.front_matter import Document
 
-UNSUPPORTED = ("allowed-tools", "disallowed-tools", "model", "hooks", "context", "agent")
-_PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[(\d{1,3})\])?|\$([1-9])(?!\d|[.,]\d)")
+UNSUPPORTED = (
+    "allowed-tools",
+    "disallowed-tools",
+    "model",
+    "hooks",
+    "context",
+    "agent",
+    "arguments",
+)
+COMMAND_KEYS = ("description", "argument-hint", *UNSUPPORTED)
+_PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[(\d{1,3})\])?|\$([0-9])(?!\d|[.,]\d)")
 
 
 @dataclass(frozen=True)
@@ -27,11 +36,13 @@ class PromptCommand:
 def fill(template: str, arg: str, *, keep_unfilled: bool) -> str:
     """One pass, so that a `$1` typed by the user stays as it is."""
     words = _words(arg)
+    # Claude Code once counted from `$1`, and now counts from `$0`.
+    first = 0 if any(found[2] == "0" for found in _PLACEHOLDER.finditer(template)) else 1
 
     def value(found: re.Match[str]) -> str:
         if not (found[1] or found[2]):
             return arg.strip()
-        index = int(found[1]) if found[1] else int(found[2]) - 1
+        index = int(found[1]) if found[1] else int(found[2]) - first
         if index < len(words):
             return words[index]
         return found[0] if keep_unfilled else ""

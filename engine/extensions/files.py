@@ -1,21 +1,16 @@
-"""Finding and reading set-up files, which may be anything in a folder that nobody has vetted."""
+"""Finding set-up files, which may be anything in a folder that nobody has vetted."""
 
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from engine.errors import UsageError
+from engine.config.files import BadFile
 from engine.tools.workspace import real
 
-MAX_BYTES = 1_000_000
 MAX_ENTRIES = 20_000
 _GENERATED = {".git", "__pycache__", "node_modules", ".venv", ".DS_Store"}
 
 Stamp = tuple[int, int, int, int] | None
-
-
-class BadFile(UsageError):
-    """The message starts with the file's path."""
 
 
 def home_folder(environ: Mapping[str, str]) -> Path:
@@ -33,19 +28,6 @@ def project_folders(cwd: Path, home: Path) -> list[Path]:
         if os.path.exists(folder / ".git"):
             return upwards[::-1]
     return upwards[:1]
-
-
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    try:
-        if not path.is_file():
-            raise BadFile(f"{path} is not a file.")
-        if path.stat().st_size > limit:
-            raise BadFile(f"{path} is over {limit:,} bytes. Shorten it.")
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadFile(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise BadFile(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def _stamp(path: Path) -> Stamp:

@@ -2,12 +2,13 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from engine.extensions.files import BadFile, read_text
+from engine.config.files import BadFile, read_text
 
 MAX_FILE_BYTES = 256_000
 MAX_FRONT_CHARS = 32_000
@@ -25,16 +26,17 @@ class Document:
     path: Path
     fields: dict[str, Any]  # keys in lower case; every scalar is a string
     body: str
+    front: str = ""  # on the lines that it has in the file
 
     def text(self, key: str) -> str:
         value = self.fields.get(key, "")
         if not isinstance(value, str):
-            raise BadFile(f"{self.path}: `{key}` must be text. Put it in quotes.")
+            raise BadFile(f"{self._place(key)}: `{key}` must be text. Put it in quotes.")
         return " ".join(value.split())
 
     def flag(self, key: str, default: bool) -> bool:
         if (word := self.text(key).lower()) and word not in _FLAGS:
-            raise BadFile(f"{self.path}: `{key}` must be true or false.")
+            raise BadFile(f"{self._place(key)}: `{key}` must be true or false.")
         return _FLAGS.get(word, default)
 
     def names(self, key: str) -> list[str] | None:
@@ -45,8 +47,11 @@ class Document:
         return re.findall(r"[^\s,(]+(?:\([^)]*\))?", listed)
 
     def checked_name(self, name: str) -> str:
-        if not _NAME.fullmatch(name := "-".join(name.lower().split())):
-            raise BadFile(f"{self.path}: a name may hold only letters, digits and . : _ -")
+        # macOS may keep an accent in a file's name as a character of its own.
+        name = unicodedata.normalize("NFC", "-".join(name.lower().split()))
+        if not _NAME.fullmatch(name):
+            problem = "a name may hold only letters, digits and . : _ -"
+            raise BadFile(f"{self._place('name')}: {problem}")
         return name
 
     def description(self) -> str:
@@ -56,15 +61,33 @@ class Document:
         found = [key for key in keys if self.fields.get(key)]
         return [*found, "inline shell (not run)"] if _INLINE_SHELL.search(self.body) else found
 
+    def misspelt(self, known: Collection[str]) -> list[str]:
+        """A warning for each key that is nearly a known one. Others belong to other programs."""
+        if not (unknown := self.fields.keys() - set(map(str.lower, known))):
+            return []
+        from engine.config.diagnose import near_miss
+
+        return [
+            f"{self._place(key)}: unknown key `{key}`. Did you mean `{meant}`?"
+            for key in sorted(unknown)
+            if (meant := near_miss(key, known))
+        ]
+
+    def _place(self, key: str) -> str:
+        found = re.search(rf"^{re.escape(key)}[ \t]*:", self.front, re.M | re.I)
+        line = found and self.front.count("\n", 0, found.start()) + 1
+        return f"{self.path}, line {line}" if line else str(self.path)
+
 
 def read_document(path: Path) -> Document:
     text = read_text(path, MAX_FILE_BYTES)
     if not (opening := _OPENING.match(text)):
         return Document(path, {}, text.strip())
     if not (closing := _CLOSING.search(text, opening.end())):
-        raise BadFile(f"{path}: the front matter has no closing `---` line.")
+        line = opening[0].count("\n")
+        raise BadFile(f"{path}, line {line}: the front matter has no closing `---` line.")
     front = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
-    return Document(path, _fields(front, path), text[closing.end() :].strip())
+    return Document(path, _fields(front, path), text[closing.end() :].strip(), front)
 
 
 def _fields(front: str, path: Path) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from engine.tools.workspace import Workspace
 
 MAX_FAILURES = 3
 RESULT_BYTES = 2048
+_GUARDING = ("pre_tool", "user_prompt")
 Fields = dict[str, Any]
 
 
@@ -180,6 +181,9 @@ class Hooks:
             if reply.notice:
                 self._warn(reply.notice)
             return reply
+        if isinstance(hook, FoundHook) and hook.blocks_on_failure and hook.event in _GUARDING:
+            self._warn(problem)
+            return Reply(block=problem)  # and it is never switched off
         self._failures[repr(hook)] += 1
         self._warn(problem + (" It is off for the rest of this session." * self._is_off(hook)))
         return reply

@@ -1,5 +1,6 @@
 """Instruction files: `AGENTS.md`, or else `CLAUDE.md` with its `@file` imports."""
 
+import codecs
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -142,10 +143,13 @@ class _Reader:
         if not (limit := min(MAX_CHARS, self._room)):
             return self._unseen(path, f"the instructions exceed {MAX_TOTAL_CHARS:,} characters")
         try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(limit + 1)
-        except UnicodeDecodeError:
-            return self._unseen(path, "it is not UTF-8 text. Save it as UTF-8")
+            with path.open("rb") as file:
+                start = file.read(4 * limit + 8)  # a character takes four bytes at most
+            decoder = codecs.getincrementaldecoder("utf-8-sig")()
+            text = re.sub(r"\r\n?", "\n", decoder.decode(start))
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            return self._unseen(path, f"line {line} is not UTF-8 text. Save it as UTF-8")
         except OSError as error:
             return self._unseen(path, str(error.strerror))
         if len(text) > limit:

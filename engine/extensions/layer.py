@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
+from engine.config.files import BadFile
 from engine.config.hooks import FoundHook
-from engine.config.load import load_toml
+from engine.config.load import load_toml, read_toml
 from engine.config.schema import Config
 from engine.errors import UsageError
-from engine.extensions.agents import AgentFile, parse_agent
-from engine.extensions.commands import PromptCommand, parse_command
-from engine.extensions.files import BadFile, Watch
+from engine.extensions.agents import AGENT_KEYS, AgentFile, parse_agent
+from engine.extensions.commands import COMMAND_KEYS, PromptCommand, parse_command
+from engine.extensions.files import Watch
 from engine.extensions.front_matter import Document, read_document
 from engine.extensions.settings import RULE_KINDS, FileSettings, anchored
-from engine.extensions.skills import Skill, parse_skill
+from engine.extensions.skills import SKILL_KEYS, Skill, parse_skill
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 Named = TypeVar("Named", Skill, PromptCommand, AgentFile)
 _PROJECT_KEYS = ("permissions", "hooks", "mcp")
+_KEYS = {Skill: SKILL_KEYS, PromptCommand: COMMAND_KEYS, AgentFile: AGENT_KEYS}
 
 
 class Layer:
@@ -102,7 +104,7 @@ class Layer:
                 try:
                     parse_rule(text, self._workspace, deny=kind != "allow")
                 except UsageError as error:
-                    raise BadFile(f"{path}: {error}") from None
+                    raise BadFile(f"{read_toml(path).place_of(text)}: {error}") from None
                 rules = anchored(text, kind, folder, self._workspace.cwd)
                 found.rules += [(kind, rule) for rule in rules]
         for hook in config.hooks:
@@ -152,10 +154,11 @@ class Layer:
             self._warnings.append(f"Skipped: {error}")
         for path in filter(self._watch.exists, files):
             try:
-                found, ignored = parse(read_document(path), folder)
+                found, ignored = parse(document := read_document(path), folder)
             except BadFile as error:
                 self._warnings.append(f"Skipped: {error}")
                 continue
             known[found.name] = found
+            self._warnings += document.misspelt(_KEYS[type(found)])
             for what in ignored:
                 self._ignored.setdefault(what, []).append(found.name)

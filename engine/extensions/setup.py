@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine import paths
+from engine.config.files import BadFile
 from engine.config.hooks import HookConfig
 from engine.config.mcp import McpServerConfig
 from engine.config.permissions import PermissionsConfig
 from engine.extensions.agents import AgentFile
 from engine.extensions.commands import PromptCommand
-from engine.extensions.files import BadFile, Watch, project_folders
+from engine.extensions.files import Watch, project_folders
 from engine.extensions.layer import Layer
 from engine.extensions.settings import RuleKind
 from engine.extensions.skills import Skill

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import TillerError
-from engine.extensions.commands import UNSUPPORTED, argument_hint, fill
+from engine.extensions.commands import COMMAND_KEYS, UNSUPPORTED, argument_hint, fill
 from engine.extensions.front_matter import Document
 from engine.protocol.items import AssistantItem, Item, ToolResult, ToolResultsItem, ToolUseBlock
-from engine.tools.needs import Need
+from engine.tools.needs import Need, Uses
 from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
 
 MAX_DESCRIPTION_CHARS = 1024
 MAX_LISTING_CHARS = 16_000
+SKILL_KEYS = ("name", "disable-model-invocation", "user-invocable", *COMMAND_KEYS)
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ def parse_skill(document: Document, folder: Path) -> tuple[Skill, list[str]]:
 class SkillArguments(Arguments):
     skill: str
 
+    @property
+    def name(self) -> str:
+        return self.skill.strip().lstrip("/").lower()
+
 
 class SkillTool(Tool[SkillArguments]):
     name = "load_skill"
@@ -67,13 +72,13 @@ class SkillTool(Tool[SkillArguments]):
         )
 
     def needs(self, args: SkillArguments, context: Context) -> Sequence[Need]:
-        return []
+        return [Uses(args.name, read_only=True, asks=False)]
 
     def preview(self, args: SkillArguments, context: Context) -> Preview:
         return Preview(f"Load the skill {args.skill}")
 
     async def run(self, args: SkillArguments, context: Context, options: RunOptions) -> Output:
-        if not (skill := self._skills.get(args.skill.strip().lstrip("/").lower())):
+        if not (skill := self._skills.get(args.name)):
             known = ", ".join(self._skills) or "none"
             raise ToolError(f"You cannot load a skill named {args.skill!r}. Skills: {known}.")
         return Output(skill.body())

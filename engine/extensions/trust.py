@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from engine.config.choices import choices_path, load_choices, save_choice
-from engine.extensions.files import BadFile, Watch
+from engine.config.files import BadFile
+from engine.extensions.files import Watch
 from engine.tools.workspace import real
 
 MAX_BYTES = 200_000_000

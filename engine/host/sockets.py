@@ -29,7 +29,7 @@ def private_folder() -> Path:
 
 
 @contextlib.contextmanager
-def _address(name: str) -> Iterator[str]:
+def address(name: str) -> Iterator[str]:
     """A way to the socket that is short enough, however long its path is."""
     if len(os.fsencode(path := folder() / name)) <= _LONGEST_ADDRESS:
         yield str(path)
@@ -50,8 +50,8 @@ def listen(name: str) -> socket.socket:
     scratch = private_folder() / f"{os.urandom(6).hex()}.new"
     with contextlib.ExitStack() as on_failure:
         listener = on_failure.enter_context(socket.socket(socket.AF_UNIX))
-        with _address(scratch.name) as address:
-            listener.bind(address)
+        with address(scratch.name) as short:
+            listener.bind(short)
         scratch.chmod(0o600)
         listener.listen(_BACKLOG)
         scratch.replace(scratch.with_name(name))
@@ -60,8 +60,8 @@ def listen(name: str) -> socket.socket:
 
 
 async def connect(name: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    with _address(name) as address:
-        reader, writer = await asyncio.open_unix_connection(address)
+    with address(name) as short:
+        reader, writer = await asyncio.open_unix_connection(short)
     if not is_own_user(writer):
         writer.close()
         raise PermissionError(f"{folder() / name} belongs to another user")

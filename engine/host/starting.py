@@ -6,6 +6,7 @@ import fcntl
 import os
 import subprocess
 import threading
+from functools import partial
 from pathlib import Path
 
 from engine import paths
@@ -51,7 +52,7 @@ def _spawn() -> None:
     if environ.get("TILLER_HOME"):
         environ["TILLER_HOME"] = str(paths.data_dir())  # It may be relative.
     try:
-        with log_path().open("wb") as log:
+        with open(log_path(), "wb", opener=partial(os.open, mode=0o600)) as log:
             host = subprocess.Popen(
                 host_command(*claimed),
                 stdin=subprocess.DEVNULL,

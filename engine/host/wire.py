@@ -31,7 +31,7 @@ async def lines(
         for piece in re.split(rb"(?<=\n)", chunk):
             if not skipping:
                 held += piece
-            if limit and len(held) > limit:
+            if limit and len(held) - held.endswith(b"\n") > limit:
                 held, skipping = bytearray(), True
                 yield None
             if piece.endswith(b"\n"):

@@ -72,6 +72,8 @@ def fold(loop: LoopState | None, entry: e.Entry, todos: tuple[Todo, ...]) -> Loo
         _go_on(loop, payload.spec, entry.ts_ms)
     elif isinstance(payload, e.HatChosen):
         loop.next_hat = payload.hat
+    elif loop.outcome and isinstance(payload, e.LoopGuided):
+        _note(loop, payload, todos)
     elif not loop.outcome and _note(loop, payload, todos):
         if not (isinstance(payload, e.LoopStopped) and payload.crashed):
             loop.elapsed_ms += max(entry.ts_ms - loop.clock_ms, 0)

@@ -1,6 +1,7 @@
 """The commands that start a loop, or act on one."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import assert_never
 
 from engine.log.loop_state import LoopState
@@ -50,18 +51,18 @@ async def _start(session: Session, options: LoopOptions) -> None:
         make_spec, workspace.cwd, options, workspace.config.loop, trusted=session.launch.trust
     )
     _make_ready(session, spec)
-    for notice in notices:
-        session.notice(notice, "warning")
     session.record(e.ItemAdded(UserItem(spec.objective)))
     if session.state.todos:
         session.record(e.TodosSet(()))
     session.record(e.LoopStarted(spec))
     save_draft(session, "")
-    loop = _drive(session)
+    loop = _drive(session, notices)
     session.emit(ev.SignalPublished(loop.pending[0]))
 
 
 def _continue(session: Session, options: LoopOptions) -> None:
+    if session.loop and options == LoopOptions():
+        return  # as when `tiller run --continue` finds it running in the host
     _require_free(session)
     spec = revised(_unfinished(session).spec, options)
     _make_ready(session, spec)
@@ -106,9 +107,9 @@ def _make_ready(session: Session, spec: LoopSpec) -> None:
     starting.make_ready(session)
 
 
-def _drive(session: Session) -> LoopState:
+def _drive(session: Session, notices: Sequence[str] = ()) -> LoopState:
     loop = session.state.loop
     assert loop
-    LoopDriver(session, loop)
+    LoopDriver(session, loop, notices=notices)
     session.emit(ev.LoopRunning(loop.spec.objective, views.loop_view(session, loop)))
     return loop

@@ -103,15 +103,15 @@ class Conclusion:
             objection = f"`{loop.spec.check}` failed:\n{check.content}"
         if objection:
             signals = (*signals, Signal(RESUME, f"The loop is not complete, because {objection}"))
-        todos = session.state.todos
+        said = (self._reply or "").rstrip().removesuffix(loop.spec.completion_promise)
         row = replace(
             loop.rows[-1],
             status="failed" if self._error else "done",
             duration_ms=loop.iteration_ms(now_ms()),
             context_tokens=digest.context_tokens if digest else 0,
             context_window=digest.context_window if digest else 0,
-            tasks=TaskCounts(len(todos), sum(todo.status == "completed" for todo in todos)),
-            summary=self._error[:500] if self._error else title_from(self._reply or ""),
+            tasks=TaskCounts.of(session.state.todos),
+            summary=self._error[:500] if self._error else title_from(said),
             claimed_completion=claimed,
         )
         content = (self._reply or self._error or "")[-KEPT_REPLY_CHARS:]

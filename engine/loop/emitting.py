@@ -17,6 +17,7 @@ def main(argv: list[str]) -> int:
         allow_abbrev=False,
     )
     parser.add_argument("--target", metavar="HAT", help="the hat that must take it")
+    parser.add_argument("--json", action="store_true", help="accepted; payloads are always text")
     parser.add_argument("topic", help="such as build.done")
     parser.add_argument("payload", nargs=argparse.REMAINDER, help="what the next hat should know")
     flags = parser.parse_args(argv)
@@ -24,7 +25,9 @@ def main(argv: list[str]) -> int:
         parser.error("the topic must be one word, such as build.done")
     if not (path := os.environ.get(EVENTS_VARIABLE)):
         parser.error(f"no loop is running here (${EVENTS_VARIABLE} is not set)")
-    words = flags.payload[flags.payload[:1] == ["--json"] :]  # Ralph's flag; payloads are text
+    words = [word for word in flags.payload if word != "--json"]
+    if words[-2:-1] == ["--target"]:
+        *words, _, flags.target = words
     event = {"topic": flags.topic.strip(), "payload": " ".join(words), "ts": int(time.time() * 1e3)}
     if flags.target:
         event["target"] = flags.target

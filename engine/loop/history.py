@@ -8,6 +8,7 @@ from engine.log.replay import Lineage
 from engine.loop.folder import FOLDER_NAME
 from engine.protocol import entries as e
 from engine.protocol.commands import RollBackIteration
+from engine.protocol.items import QueuedMessage
 from engine.protocol.loop import FileDiff, IterationReport
 from engine.session import time_travel
 from engine.session.session import Refused, Session
@@ -65,5 +66,13 @@ async def changes(session: Session, number: int) -> list[FileDiff]:
 
 async def roll_back(session: Session, command: RollBackIteration) -> None:
     session.require_idle("roll an iteration back")
+    if session.children:  # An iteration that was stopped just now may still be writing.
+        await asyncio.wait([asyncio.create_task(c.wait()) for c in session.children], timeout=5)
     past = await _one(session, command.number)
     await time_travel.restore_files(session, past.began_at, overwrite=command.overwrite)
+    if (loop := session.state.loop) and not loop.completed:
+        news = (
+            f"I have put the files back as they were before iteration {command.number}. "
+            "Check them before you rely on tasks, notes or events."
+        )
+        session.record(e.LoopGuided(QueuedMessage("rolled-back", "steer", news)))

@@ -172,8 +172,8 @@ class Iteration:
             case ev.Attached(_, snapshot):
                 log, total = self._child.session.log, snapshot.display_tail.total
                 self._mirror = Mirror(log, total, snapshot.replay)
-                self._show(self._mirror)
                 session.emit(ev.TranscriptReplaced(snapshot.display_tail, snapshot.replay))
+                self._show(self._mirror)
             case ev.Lagged():
                 self._child.send(c.Resync())
             case ev.ConversationChanged(digest):

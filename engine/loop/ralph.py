@@ -1,6 +1,7 @@
 """Reading Ralph's `ralph.yml` as a LoopConfig."""
 
 from collections.abc import Collection
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ class _Reader:
         if isinstance(raw, str) and (raw in self._known or "/" in raw):
             return raw
         if raw is not None:
-            self._ignore(where, ": it names no backend under [loop.backends] in config.toml")
+            self._ignore(where, ": it names no backend under [loop.backends] in config.toml.")
         return None
 
     def _table(self, raw: object, where: str, keys: Collection[str] | None) -> Table:
@@ -84,10 +85,12 @@ class _Reader:
         for key, value in (raw or {}).items():
             name = str(key) if keys is None else str(key).lower()
             if keys is not None and name not in keys:
-                self._ignore(f"{where}.{key}".lstrip("."))
+                close = get_close_matches(name, sorted(keys), n=1, cutoff=0.8)
+                guess = f"; did you mean `{close[0]}`?" if close else "."
+                self._ignore(f"{where}.{key}".lstrip("."), guess)
             elif value is not None:
                 kept[name] = value
         return kept
 
-    def _ignore(self, key: str, why: str = "") -> None:
-        self.notices.append(f"{self._path.name}: `{key}` is ignored{why}.")
+    def _ignore(self, key: str, why: str) -> None:
+        self.notices.append(f"{self._path.name}: `{key}` is ignored{why}")

@@ -1,17 +1,28 @@
 """From options, files and presets to a loop's settled spec. Blocking."""
 
+from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
 
+from engine.config.diagnose import suggestion
 from engine.config.load import load_toml
 from engine.config.loop import HatConfig, LoopConfig
 from engine.errors import UsageError
-from engine.loop.routing import RESUME, START
+from engine.loop.routing import RESUME, START, route
 from engine.loop.worktree import origin_of
-from engine.protocol.loop import COORDINATOR, SESSION_MODEL, Backend, Hat, LoopOptions, LoopSpec
+from engine.protocol.loop import (
+    COORDINATOR,
+    SESSION_MODEL,
+    Backend,
+    Hat,
+    LoopOptions,
+    LoopSpec,
+    Signal,
+)
 
 MAX_BYTES = 1_000_000
 _PRESETS = Path(__file__).with_name("presets")
@@ -27,7 +38,11 @@ def make_spec(
     cwd: Path, options: LoopOptions, own: LoopConfig, *, trusted: bool
 ) -> tuple[LoopSpec, list[str]]:
     """The spec, and notices about what was ignored."""
-    path = cwd / options.config if options.config else _find(cwd, "loop.toml", "ralph.yml")
+    path = (
+        cwd / options.config
+        if options.config
+        else _find(cwd, "loop.toml", "ralph.yml", "ralph.yaml")
+    )
     project, notices = _read_config(path, own) if path else (LoopConfig(), [])
     given = _checked(options, (*_OVERRIDES, "completion_promise", "prompt_file"))
     settings: dict[str, Any] = {}
@@ -38,6 +53,7 @@ def make_spec(
     prompt_file, hats = settings.pop("prompt_file", None), _hats(settings.pop("hats", {}))
     spec = LoopSpec(**{**settings, "backends": backends}, objective="", hats=hats)
     _validate(spec)
+    notices += _dead_ends(spec)
     if path and not (trusted or options.config):
         spec = _guarded(spec, path, project, options)
     return replace(spec, objective=_objective(cwd, options.objective, prompt_file)), notices
@@ -55,8 +71,9 @@ def backend_for(spec: LoopSpec, hat: Hat) -> tuple[str, Backend]:
     if name in spec.backends:
         return name, spec.backends[name]
     if name != SESSION_MODEL and "/" not in name:
+        known = f"{suggestion(name, spec.backends)} " if spec.backends else ""
         raise UsageError(
-            f"There is no backend {name!r}. Give a model as PROVIDER/ID, "
+            f"There is no backend {name!r}. {known}Give a model as PROVIDER/ID, "
             f"or define [loop.backends.{name}] in config.toml."
         )
     return name, Backend(model=None if name == SESSION_MODEL else name)
@@ -72,7 +89,16 @@ def _checked(options: LoopOptions, keys: tuple[str, ...]) -> LoopConfig:
 def _find(cwd: Path, *names: str) -> Path | None:
     """A worktree lacks files that were never committed, so its main checkout counts too."""
     paths = (folder / name for folder in (cwd, origin_of(cwd)) if folder for name in names)
-    return next(filter(Path.exists, paths), None)
+    return next(filter(None, map(_in_any_case, paths)), None)
+
+
+def _in_any_case(path: Path) -> Path | None:
+    if path.exists():
+        return path
+    with suppress(OSError):
+        name = path.name.casefold()
+        return min((p for p in path.parent.iterdir() if p.name.casefold() == name), default=None)
+    return None
 
 
 def _read(path: Path) -> str:
@@ -139,6 +165,19 @@ def _validate(spec: LoopSpec) -> None:
                 raise UsageError(f"The hats {owner} and {hat.id} both take `{trigger}`. Keep one.")
 
 
+def _dead_ends(spec: LoopSpec) -> list[str]:
+    """A topic that all but matches a trigger would go to the coordinator without a word."""
+    triggers = {trigger.lower(): trigger for hat in spec.hats for trigger in hat.triggers}
+    published = (topic for hat in spec.hats for topic in (*hat.publishes, hat.default_publishes))
+    return [
+        f"No hat takes `{topic}`; did you mean `{triggers[close[0]]}`?"
+        for topic in dict.fromkeys(filter(None, (spec.starting_event, *published)))
+        if topic not in (START, *spec.required_events)
+        and route(spec, Signal(topic)).id == COORDINATOR
+        and (close := get_close_matches(topic.lower(), triggers, n=1, cutoff=0.88))
+    ]
+
+
 def _guarded(spec: LoopSpec, path: Path, project: LoopConfig, options: LoopOptions) -> LoopSpec:
     """A file that was merely found runs no command, and sends none of the user's other files."""
     used = dict(backend_for(spec, hat) for hat in spec.hats)
@@ -156,7 +195,7 @@ def _guarded(spec: LoopSpec, path: Path, project: LoopConfig, options: LoopOptio
     if wishes:
         raise UsageError(
             f"{path} would {' and '.join(wishes)}. If you agree, name it with "
-            f"`tiller run --config {path.name}`, or start Tiller with --trust."
+            f"`--config {path.name}`, or start Tiller with --trust."
         )
     unseen = {name for name, backend in project.backends.items() if backend.command}
     return replace(spec, backends={n: b for n, b in spec.backends.items() if n not in unseen})

@@ -32,7 +32,7 @@ def _account(session: Session, loop: LoopState, outcome: LoopOutcome) -> str:
     closing = f"Its notes are in `{scratchpad}`."
     if outcome.reason != "completed":
         kept = ", with the guidance that waits" * bool(loop.guidance)
-        closing += f" `tiller run --continue` goes on with it{kept}."
+        closing += f" `/loop --continue` or `tiller run --continue` goes on with it{kept}."
     parts = (
         f"{outcome.message} The loop ran {count} iteration{'s' * (count != 1)} "
         f"in {loop.elapsed_ms / 1000:.0f} s{cost}.",

@@ -18,18 +18,26 @@ iteration's, whose `stream` events follow, and with the session's own when the l
 `Conversation.todos` are the tasks, and `activity` is never `idle` while the loop runs.
 """
 
-from typing import Literal
+import re
+from collections.abc import Sequence
+from typing import Literal, Self
 
 from msgspec import field
 
 from engine.protocol.base import Data, Sparse
-from engine.protocol.items import Usage
+from engine.protocol.items import Todo, Usage
 
 COORDINATOR = "ralph"  # the hat that takes whatever no other does
 SESSION_MODEL = "default"  # as a backend's name
 ROWS_IN_VIEW = 50
 
 StopReason = Literal["completed", "max_iterations", "error", "interrupted"]
+
+
+def briefing_title(prompt: str) -> str | None:
+    """The heading of an iteration's prompt, under which front ends fold the rest."""
+    found = re.match(r"## (Iteration \d+: .*)\n", prompt)
+    return found[1] if found else None
 
 
 class LoopOptions(Sparse, kw_only=True):
@@ -98,6 +106,10 @@ class Signal(Sparse):
 class TaskCounts(Data):
     total: int = 0
     closed: int = 0
+
+    @classmethod
+    def of(cls, todos: Sequence[Todo]) -> Self:
+        return cls(len(todos), sum(todo.status == "completed" for todo in todos))
 
 
 class IterationRow(Data, kw_only=True):

@@ -42,6 +42,7 @@ class Uses(Struct, frozen=True):
 
     subject: str = ""
     read_only: bool = False  # it still asks, but plan mode lets it
+    asks: bool = True  # if not, only deny and ask rules apply
 
 
 class Confirm(Struct, frozen=True):

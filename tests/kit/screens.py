@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from pytest_textual_snapshot import SVGImageExtension
 from textual import events
 
-from engine.config.load import load_config
+from engine.host.chat import ChatLink
 from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from engine.session.opening import open_session
@@ -37,10 +37,23 @@ async def chatting(project, server, *, size=WIDE, start=None, model=MODEL, tail=
     environ = {**os.environ, "OLLAMA_HOST": server.url.removesuffix("/v1")}
     environ["LLAMA_CPP_HOST"] = environ["OLLAMA_HOST"]
     base_url = server.url if model else None
-    session = open_session(
-        Launch(cwd=project, environ=environ, model=model, base_url=base_url, **launch)
-    )
-    app = ChatApp(session.link(ClientMeta("tui", tail_items=tail)), load_config(), start)
+    launch = Launch(cwd=project, environ=environ, model=model, base_url=base_url, **launch)
+    link = ChatLink(open_session(launch), ClientMeta("tui", tail_items=tail), launch)
+    async with _running(link, size, start) as chat:
+        yield chat
+
+
+@asynccontextmanager
+async def beside(chat, mode="mirror", *, size=WIDE):
+    """A second app on the same session, through its socket."""
+    session_id = chat.app.session.conversation.session_id
+    async with _running(ChatLink(session_id, ClientMeta("attach"), mode=mode), size) as other:
+        yield other
+
+
+@asynccontextmanager
+async def _running(link, size, start=None):
+    app = ChatApp(link, link.config, start)
     async with app.run_test(size=size) as pilot:
         chat = Chat(app, pilot)
         await chat.until(lambda: app.session.conversation.session_id)

@@ -146,7 +146,7 @@ def test_every_command_and_every_event(rpc, serve, project):
 
 
 def test_from_failing_to_passing_through_three_hats_a_steer_and_a_kill(rpc, serve, project, home):
-    (home / "config.toml").write_text(f'[models."{MODEL}"]\nprice = {{input = 1, output = 0}}')
+    (home / "config.toml").write_text(f'[models."{MODEL}"]\nprice = {{input = 1000, output = 0}}')
     (project / "calc.py").write_text("def add(a, b):\n    return a - b\n")
     (project / "test_calc.py").write_text("from calc import add\nassert add(2, 3) == 5\n")
     (project / "PROMPT.md").write_text("Make the tests pass.")
@@ -174,7 +174,7 @@ def test_from_failing_to_passing_through_three_hats_a_steer_and_a_kill(rpc, serv
     def script(request):
         if len(server.requests) == 3:
             assert steered.wait(30)
-        return [*next(replies), Usage(1_000_000, 1)]
+        return [*next(replies), Usage(1000, 1)]
 
     server = serve(script)
     first = rpc("--preset", "build", "--mode", "bypass", "--check", check, server=server)

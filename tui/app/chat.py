@@ -1,5 +1,6 @@
 """The app: it lays out the widgets and hands each job to a controller."""
 
+import signal
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,6 @@ from textual.message import Message
 from textual.screen import Screen
 
 from engine.config.schema import Config
-from engine.protocol.link import Link
 from tui.app import opening, theming
 from tui.app.activity import ActivityLine
 from tui.app.attention import Attention
@@ -31,6 +31,7 @@ from tui.terminal.driver import TillerDriver
 from tui.transcript.widget import Transcript
 
 if TYPE_CHECKING:
+    from engine.host.chat import ChatLink
     from tui.app.panels.base import Panel
 
 
@@ -43,7 +44,9 @@ class ChatApp(App[Any], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
 
-    def __init__(self, link: Link, config: Config, start: opening.Opening | None = None) -> None:
+    def __init__(
+        self, link: "ChatLink", config: Config, start: opening.Opening | None = None
+    ) -> None:
         super().__init__(driver_class=TillerDriver)
         self._disable_notifications = self._disable_tooltips = True  # two widgets less to mount
         self.keymap = Keymap(config.keys)
@@ -55,7 +58,7 @@ class ChatApp(App[Any], inherit_bindings=False):
         self.activity = ActivityLine(self.keymap)
         self.todos = TodoPanel()
         self.composer = Composer(self.keymap, self.palette, self._complete, deliver=self._take)
-        self.status = StatusLine(self.keymap)
+        self.status = StatusLine(self.keymap, self.session)
         self.panels: dict[type[Panel], Panel] = {}
 
         self.faults = Faults(self)
@@ -66,7 +69,7 @@ class ChatApp(App[Any], inherit_bindings=False):
         self.scrollback = Scrollback(self)
         self.outbox = Outbox(self)
         self.keys = KeyRouter(self)
-        self.connection = Connection(self, link, start or opening.Opening())
+        self.connection = Connection(self, start or opening.Opening())
 
     def get_default_screen(self) -> Screen[None]:
         return ChatScreen()
@@ -92,9 +95,9 @@ class ChatApp(App[Any], inherit_bindings=False):
             self.screen.mount(self.panels[kind], before=self.todos)
 
     def exit(self, result: Any = None, return_code: int = 0, message: Any = None) -> None:
-        """However the app is asked to exit, the session ends first."""
-        leave = super().exit
-        self.connection.close(lambda: leave(result, return_code, message))
+        """However the app is asked to exit, the session is seen to first."""
+        leave, hung_up = super().exit, return_code == 128 + signal.SIGHUP
+        self.connection.close(lambda: leave(result, return_code, message), hung_up=hung_up)
 
     async def on_event(self, event: events.Event) -> None:
         # Keys skip Textual's queues and bindings, so they act in the order they were typed.

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 from engine.faults import explain
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.commands import End
-from engine.protocol.link import Link
-from engine.protocol.views import Conversation, Snapshot
+from engine.protocol.views import Conversation, Progress, Snapshot
 from tui.app import opening
 
 if TYPE_CHECKING:
@@ -20,10 +18,10 @@ _END_LIMIT = 12  # seconds; longer than saving and the session's end hooks may t
 
 
 class Connection:
-    def __init__(self, app: "ChatApp", link: Link, start: opening.Opening) -> None:
+    def __init__(self, app: "ChatApp", start: opening.Opening) -> None:
         self.failure = ""  # why the session stopped by itself
         self._app = app
-        self._link = link
+        self._link = app.session.link
         self._start: opening.Opening | None = start
         self._running = False
         self._leave: Callable[[], None] | None = None
@@ -32,15 +30,15 @@ class Connection:
         self._running = True
         self._app.run_worker(self._run())
 
-    def close(self, leave: Callable[[], None]) -> None:
-        """End the session, then call `leave`."""
+    def close(self, leave: Callable[[], None], *, hung_up: bool = False) -> None:
+        """End the session or leave it to others, then call `leave`."""
         if not self._running:
             leave()
         elif not self._leave:
             self._leave = leave
-            self._app.composer.save_draft()
-            self._link.send(End())
-            self._app.set_timer(_END_LIMIT, leave)
+            self._app.composer.finish()
+            (self._link.hang_up if hung_up else self._link.quit)()
+            self._app.set_timer(_END_LIMIT, lambda: self._link.moving or leave())
 
     async def _run(self) -> None:
         try:
@@ -72,9 +70,14 @@ class Connection:
                 self._attach(snapshot)
             case ev.TranscriptReplaced(tail, replay, draft):
                 app.transcript.show(tail, replay)
-                self._restore_draft(draft)
+                if app.session.role == "owner":
+                    app.composer.restore(draft)
             case ev.Resumed(via="fork", old_id=original):
                 app.activity.flash(f"This is a fork. /resume {original} opens the original.", 8)
+            case ev.ClientJoined() | ev.ClientLeft():
+                app.status.refresh()
+            case ev.InputOwnerChanged(before):
+                self._show_role(lost=before == app.session.client)
             case ev.Aborted():
                 app.transcript.end_turn()
             case ev.Idle():
@@ -83,7 +86,7 @@ class Connection:
             case ev.Dequeued(text):
                 app.composer.give_back(text)
             case ev.Refusal(_, _, reason, text):
-                say(reason, "warning")
+                say(app.session.hindrance or reason, "warning")
                 if text:
                     app.composer.give_back(text)
             case ev.PromptRaised(request):
@@ -113,15 +116,22 @@ class Connection:
         self._show_state(snapshot.conversation)
         app.transcript.show(snapshot.display_tail, snapshot.replay)
         app.composer.set_resources(snapshot.catalog.resources)
+        app.activity.show_progress(Progress(""))
+        if app.session.draft_is_news:
+            app.composer.restore(snapshot.draft)
         app.prompts.replace(snapshot.pending_prompts)
+        self._show_role()
         if start := self._start:
             self._start = None
-            self._restore_draft(snapshot.draft)
             app.spawn(opening.begin(app, start))
 
-    def _restore_draft(self, draft: str) -> None:
-        if draft and draft != self._app.composer.text:
-            self._app.composer.give_back(draft)
+    def _show_role(self, *, lost: bool = False) -> None:
+        app = self._app
+        app.composer.set_hindrance(app.session.hindrance)
+        app.status.refresh()
+        app.dialogs.wake()
+        if lost and app.session.role == "mirror":
+            app.frontend.say(app.session.hindrance, "warning")
 
     def _show_state(self, conversation: Conversation) -> None:
         app = self._app

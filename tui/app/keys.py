@@ -80,8 +80,10 @@ class KeyRouter:
         if app.dialogs.current:
             return app.dialogs.current.close(None)
         # Even when the screen says idle: a turn may have begun that it does not show yet.
-        app.session.send(Cancel())
-        if app.activity.working or app.session.working:
+        working = app.activity.working or app.session.working
+        if working or app.session.role == "owner":
+            app.session.send(Cancel())
+        if working:
             return
         if app.transcript.selected_text():
             app.transcript.clear_selection()

@@ -2,16 +2,20 @@
 
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from engine.config.schema import Config
-from engine.protocol.link import Link
 from tui.app.chat import ChatApp
 from tui.app.opening import Opening
+from tui.commands import wording
 from tui.plaintext import printable
+
+if TYPE_CHECKING:
+    from engine.host.chat import ChatLink
 
 
 def run_chat(
-    link: Link,
+    link: "ChatLink",
     config: Config,
     *,
     prompt: str | None = None,
@@ -20,10 +24,11 @@ def run_chat(
 ) -> int:
     app = ChatApp(link, config, Opening(prompt, pick_session, fork))
     app.run(mouse=config.ui.mouse)
-    conversation = app.session.conversation
+    last = app.session.conversation
+    words = link.parting_words or wording.farewell(last.session_id, last.messages)
     with suppress(OSError):  # the terminal may be what went away
         if app.connection.failure:
             print(f"tiller: {printable(app.connection.failure)}", file=sys.stderr, flush=True)
-        if conversation.messages:
-            print(f"To continue: tiller --resume {printable(conversation.session_id)}", flush=True)
+        if words and words not in app.connection.failure:
+            print(printable(words), flush=True)
     return 1 if app.connection.failure else app.return_code or 0

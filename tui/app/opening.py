@@ -32,7 +32,7 @@ async def begin(app: "ChatApp", opening: Opening) -> None:
             app.composer.submit(opening.prompt)
         elif opening.prompt:
             app.outbox.send_message(opening.prompt)
-        elif not app.session.conversation.view.model:
+        elif not app.session.conversation.view.model and app.session.role == "owner":
             app.outbox.choose_model()
 
 

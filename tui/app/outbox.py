@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from engine.protocol.commands import Continue, FollowUp, RunShell, SetDraft, Steer, Submit
+from engine.protocol.commands import Continue, FollowUp, RunShell, Steer, Submit
 from engine.protocol.events import ModelUnavailable
 from engine.protocol.items import Attachment
 
@@ -24,9 +24,12 @@ class Outbox:
 
             if command := dispatch.parse(text, app.session.catalog):
                 # The command may leave this session, which must not keep it as a draft.
-                app.session.send(SetDraft(app.composer.text))
+                app.composer.save_draft(force=True)
                 return app.spawn(dispatch.run(app.frontend, *command))
-        if not text.startswith("!"):
+        if hindrance := app.session.hindrance:
+            app.composer.give_back(text)
+            app.activity.flash(hindrance, 5)
+        elif not text.startswith("!"):
             self.send_message(text, attachments, follow_up=follow_up)
         elif line := text.removeprefix("!").removeprefix("!").strip():
             app.session.send(RunShell(line, private=text.startswith("!!")))
@@ -51,7 +54,7 @@ class Outbox:
             self._app.spawn(self._first_run())
 
     def offer_alternatives(self, event: ModelUnavailable) -> None:
-        if event.alternatives:
+        if event.alternatives and self._app.session.role == "owner":
             self._app.spawn(self._switch_model(event))
         else:
             self._app.frontend.say(event.message, "error")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from engine.protocol.commands import Answer, Cancel
 from engine.protocol.views import PromptRequest
 
 if TYPE_CHECKING:
@@ -21,6 +20,7 @@ class Prompts:
 
         if request.id not in self._open:
             dialog = self._open[request.id] = dialog_for(self._app, request)
+            dialog.answers_session = True
             self._app.dialogs.add(dialog, lambda value: self._answer(request, value))
             self._app.attention.notify(f"Needs you: {request.title}")
 
@@ -36,9 +36,4 @@ class Prompts:
 
     def _answer(self, request: PromptRequest, value: str | None) -> None:
         del self._open[request.id]
-        holds_turn = request.tool is not None or (
-            request.kind == "question" and request.plan is None
-        )
-        self._app.session.send(
-            Cancel() if value is None and holds_turn else Answer(request.id, value)
-        )
+        self._app.session.answer(request, value)

@@ -5,10 +5,12 @@ from textual.widget import Widget
 
 from engine.protocol.views import Conversation
 from tui.commands import wording
+from tui.commands.client import SessionClient
 from tui.keymap import Keymap
 from tui.plaintext import one_line
 
 _MODE_STYLES = {"edit": "$success", "plan": "$secondary", "dontask": "$warning", "bypass": "$error"}
+_ROLES = {"mirror": "mirror", "observer": "observing"}
 _GAUGE = 8
 _FULL = 0.8  # of the context window; from here on the gauge warns
 
@@ -16,8 +18,9 @@ _FULL = 0.8  # of the context window; from here on the gauge warns
 class StatusLine(Widget):
     DEFAULT_CSS = "StatusLine { height: 1; padding: 0 2; color: $muted; }"
 
-    def __init__(self, keymap: Keymap) -> None:
+    def __init__(self, keymap: Keymap, session: SessionClient) -> None:
         super().__init__()
+        self._session = session
         self.conversation = Conversation(session_id="", cwd="")
         self._cycle_key = keymap.label("cycle_mode")
 
@@ -52,6 +55,12 @@ class StatusLine(Widget):
     def _right(self, detail: int) -> Content:
         state = self.conversation
         parts = []
+        if role := _ROLES.get(self._session.role):
+            parts.append(Content.styled(role, "bold $warning"))
+        elif others := len(self._session.others):
+            parts.append(Content.styled(f"{others + 1} terminals", "$secondary"))
+        if state.keep_warm and detail:
+            parts.append(Content("warm"))
         if state.confined is False:
             parts.append(Content.styled("unconfined", "$warning"))
         if state.jobs:

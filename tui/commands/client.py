@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from itertools import count
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -11,8 +11,17 @@ from msgspec.structs import replace
 from engine.errors import TillerError
 from engine.protocol import events as ev
 from engine.protocol.base import tag_of
-from engine.protocol.commands import Command, EngineCommand, Query, Resume, Resync, Set, SetMode
-from engine.protocol.link import Link
+from engine.protocol.commands import (
+    Answer,
+    Cancel,
+    Command,
+    EngineCommand,
+    Query,
+    Resume,
+    Resync,
+    Set,
+    SetMode,
+)
 from engine.protocol.queries import SessionQuery
 from engine.protocol.settings import Setting
 from engine.protocol.views import (
@@ -24,16 +33,25 @@ from engine.protocol.views import (
     SubagentRow,
 )
 
+if TYPE_CHECKING:
+    from engine.host.chat import ChatLink
+
 T = TypeVar("T")
+Role = Literal["owner", "mirror", "observer"]
 
 _SETUP_TIME = 3  # seconds; no event says that a set-up has loaded and adds no commands
 _IDS_PER_CLIENT = 2**32  # some replies carry only an id, so each client has its own range
+_NOT_YOURS = {
+    "mirror": "Another terminal has the input. /takeover brings it here.",
+    "observer": "This terminal only watches. /takeover brings the input here.",
+}
 
 
 class SessionClient:
     """Every method that awaits a reply raises TillerError if the session declines."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: "ChatLink") -> None:
+        self.link = link
         self.send = link.send
         self.conversation = Conversation(session_id="", cwd="")
         self.catalog = Catalog()
@@ -41,6 +59,9 @@ class SessionClient:
         self.setup_changed = asyncio.Event()
         self.setup_due: float | None = None  # on the loop's clock; None until trust is answered
         self.client = 0
+        self.others: set[int] = set()  # the clients that are attached beside this one
+        self.draft_is_news = False  # the latest snapshot's draft may be one that we have not seen
+        self._owner: int | None = 0
         self._confirming: set[str] = set()
         self._resyncing = False
         self._ids = count(1)
@@ -57,8 +78,19 @@ class SessionClient:
         helped = any(row.status == "running" for row in self.subagents)
         return self.busy or helped or bool(self.conversation.driver)
 
+    @property
+    def role(self) -> Role:
+        if self._owner == self.client:
+            return "owner"
+        return "observer" if self.link.observing else "mirror"
+
+    @property
+    def hindrance(self) -> str:
+        """Why this client may not type. Empty if it may."""
+        return _NOT_YOURS.get(self.role, "")
+
     def observe(self, event: ev.Event) -> bool:
-        """Take note of an event. True if it is not to be shown: a reply, or another's refusal."""
+        """Take note of an event. True if it is not to be shown: a reply, or another's business."""
         match event:
             case ev.Attached(client, snapshot):
                 self._attach(client, snapshot)
@@ -77,9 +109,18 @@ class SessionClient:
             case ev.ConversationChanged(digest):
                 self.conversation = digest
             case ev.Lagged():
-                self._resyncing = True
-                self.send(Resync(self.client))
+                self._resync()
                 self._lose_replies()
+            case ev.ClientJoined(client) if client != self.client:
+                self.others.add(client)
+            case ev.ClientLeft(client):
+                self.others.discard(client)
+            case ev.InputOwnerChanged(to=owner):
+                if owner == self.client != self._owner:
+                    self._resync()  # for the draft that the last owner left
+                self._owner = owner
+            case ev.Dequeued():
+                return self.role != "owner"
             case ev.Aborted() | ev.Idle():
                 self._end_turn(finished=isinstance(event, ev.Idle))
             case ev.QueryResult(id, value, client) if client == self.client:
@@ -93,8 +134,14 @@ class SessionClient:
                 return True
             case ev.Refusal(_, command, reason):
                 asked = (id for id, (tag, _) in self._replies.items() if tag == command)
-                return self._resolve(next(asked, 0), TillerError(reason))
+                return self._resolve(next(asked, 0), TillerError(self.hindrance or reason))
         return False
+
+    def answer(self, request: PromptRequest, value: str | None) -> None:
+        """Backing out of a prompt that holds up the turn stops the turn, if this client may."""
+        holds_turn = request.tool or (request.kind == "question" and request.plan is None)
+        stops = value is None and holds_turn and self.role == "owner"
+        self.send(Cancel() if stops else Answer(request.id, value))
 
     def cycle_mode(self) -> None:
         view = self.conversation.view
@@ -102,7 +149,8 @@ class SessionClient:
         mode = modes[(modes.index(view.mode) + 1) % len(modes) if view.mode in modes else 0]
         self.send(SetMode(mode))
         # A second press may come before the session's word on the first.
-        self.conversation = replace(self.conversation, view=replace(view, mode=mode))
+        if self.role == "owner":
+            self.conversation = replace(self.conversation, view=replace(view, mode=mode))
 
     async def turn_finished(self) -> bool:
         """Wait until the session is idle. False if its turn was cancelled."""
@@ -141,6 +189,10 @@ class SessionClient:
             raise TillerError(value["text"])
         return value
 
+    def _resync(self) -> None:
+        self._resyncing = True
+        self.send(Resync(self.client))
+
     def _attach(self, client: int, snapshot: Snapshot) -> None:
         before, self.conversation = self.conversation, snapshot.conversation
         same_session = before.session_id == self.conversation.session_id
@@ -148,7 +200,10 @@ class SessionClient:
             self._lose_replies()
         if not (same_session and self.busy):
             self._end_turn(finished=same_session)
-        self.client, self._resyncing = client, False
+        knew_draft = same_session and self.role == "owner" and not self._resyncing
+        self.client, self._owner, self._resyncing = client, snapshot.input_owner, False
+        self.others = snapshot.clients.keys() - {client}
+        self.draft_is_news = self.role == "owner" and not knew_draft
         self.catalog, self.subagents = snapshot.catalog, snapshot.subagents
         self._confirming.clear()
         self._expect_setup()

@@ -43,6 +43,8 @@ def remark_on(event: ev.Event) -> Remark | None:
             return Remark(setback.strip(), "warning")
         case ev.DriverRevoked(reason):
             return Remark(f"The plugin starts no more turns ({one_line(reason)}).")
+        case ev.Reloading():
+            return Remark("The host is restarting. This terminal reconnects by itself.")
         case ev.CostCapReached(scope, cost, cap):
             spent = f"The {scope} has cost {dollars(cost)}, and its limit is {dollars(cap)}."
             return Remark(spent, "warning")

@@ -3,7 +3,7 @@
 import asyncio
 
 from engine.errors import TillerError
-from engine.protocol.commands import Fork, NewSession, Rename
+from engine.protocol.commands import Cancel, Fork, NewSession, Rename, SetDraft
 from engine.protocol.views import SessionRow
 from tui.commands import wording
 from tui.commands.frontend import Frontend, confirm
@@ -12,6 +12,10 @@ from tui.plaintext import one_line
 
 
 async def new(ui: Frontend, _: str) -> None:
+    if ui.session.conversation.queue and ui.session.role == "owner":
+        ui.session.send(Cancel())
+    # The prompt's text, and what the cancel returns to it, comes along and must not also stay.
+    ui.session.send(SetDraft(""))
     ui.session.send(NewSession())
 
 
@@ -27,9 +31,17 @@ async def quit(ui: Frontend, _: str) -> None:
     ui.quit()
 
 
+async def find(query: str) -> str:
+    from engine.log.lookup import find_session
+
+    return await asyncio.to_thread(find_session, query)
+
+
 async def resume(ui: Frontend, query: str, *, fork: bool = False) -> None:
-    if not (query := query or await _pick_session(ui) or ""):
+    if not (query := query or await pick_session(ui) or ""):
         return
+    if ui.session.role != "owner" and not fork:  # only this terminal moves
+        return await ui.session.link.switch(await find(query))
     if query == ui.session.conversation.session_id and not fork:
         return
     try:
@@ -44,7 +56,7 @@ async def resume(ui: Frontend, query: str, *, fork: bool = False) -> None:
         ui.say(resumed.clamp_notice, "warning")
 
 
-async def _pick_session(ui: Frontend) -> str | None:
+async def pick_session(ui: Frontend) -> str | None:
     from engine.log.listing import delete_session, list_sessions, search_sessions, session_preview
 
     here = ui.session.conversation

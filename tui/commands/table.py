@@ -9,6 +9,7 @@ from engine.protocol.settings import REASONING_LEVELS
 from themes.loader import theme_names
 from tui.commands import (
     agents,
+    hosting,
     inspecting,
     interface,
     models,
@@ -58,7 +59,8 @@ _C = SlashCommand
 COMMANDS = (
     _C("help", "List the commands", _help),
     _C("new", "Start an empty session", sessions.new, aliases=("clear",)),
-    _C("resume [NAME]", "Open another session", sessions.resume, "refused", ("sessions",)),
+    _C("resume [NAME]", "Open another session", sessions.resume, "refused"),
+    _C("sessions [NAME]", "See the live sessions, and switch to one", hosting.board),
     _C("model [PROVIDER/ID]", "Choose the model", models.model, aliases=("models",)),
     _C("mode [MODE]", "Choose what runs without asking", turns.mode, values=lambda: MODES),
     _C("plan [TASK]", "Plan first, changing nothing", turns.plan),
@@ -127,6 +129,14 @@ COMMANDS = (
         "trace [on|off]",
         "Record timings for a bug report",
         in_engine("trace"),
+        values=lambda: ["on", "off"],
+    ),
+    _C("detach", "Leave, and let the session go on", hosting.detach),
+    _C("takeover", "Take the input from another terminal", hosting.take_over),
+    _C(
+        "keep-warm [on|off]",
+        "Keep this session from parking",
+        hosting.keep_warm,
         values=lambda: ["on", "off"],
     ),
     _C("quit", "Leave Tiller", sessions.quit, aliases=("exit",)),

@@ -11,6 +11,7 @@ from tui.composer.queue import QueuePanel
 from tui.composer.readline import EDITS
 from tui.composer.recall import Recall, search
 from tui.composer.suggest import Suggestions
+from tui.drafts import Draft, merged
 from tui.history import History
 
 _STEPS = {"up": -1, "down": 1}
@@ -47,7 +48,14 @@ class Prompt:
     @property
     def unsent(self) -> str:
         """What a crash must not lose: an unsaved edit of a queued message, and the draft."""
-        return "\n".join(filter(None, (self.queue.unsaved, self.recall.draft)))
+        return Draft(self.recall.draft, *self.queue.unsaved or ()).stored
+
+    def restore(self, stored: str) -> None:
+        """Take back what `unsent` was. An edit opens again, if its message still waits."""
+        draft, typed = Draft.read(stored), self.recall.draft
+        text = draft.text if self.queue.reopen(draft.queued_id, draft.edit) else draft.flat
+        if (whole := merged(text, typed)) != typed:
+            self.set_text(whole)
 
     def handle(self, key: str, action: str | None, character: str | None) -> bool:
         """False if the key is not the prompt's."""

@@ -27,11 +27,20 @@ class QueuePanel:
         self._request = request
 
     @property
-    def unsaved(self) -> str:
+    def unsaved(self) -> tuple[str, str] | None:
+        """The open message's id and its text, if that has changed."""
         if not self.editor or self.selected is None:
-            return ""
-        text = self.editor.buffer.expanded
-        return "" if text == self.messages[self.selected].text else text
+            return None
+        message, text = self.messages[self.selected], self.editor.buffer.expanded
+        return None if text == message.text else (message.id, text)
+
+    def reopen(self, message_id: str, text: str) -> bool:
+        for index, message in enumerate(self.messages):
+            if message.id == message_id:
+                if not self.editor:
+                    self.selected, self.editor = index, Editor(text)
+                return self.selected == index
+        return False
 
     def update(self, messages: Sequence[QueuedMessage]) -> str | None:
         """Returns the text of an open edit whose message has left the queue."""

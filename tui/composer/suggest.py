@@ -23,6 +23,7 @@ class Suggestions:
         self.resources: Mapping[str, str] = {}  # of MCP servers, with their descriptions
         self._buffer, self._complete_command, self._on_found = buffer, complete_command, on_found
         self._offered_for = ("", 0)
+        self._completing_command = False
         self._mention: mentions.OpenMention | None = None
         self._listed: mentions.OpenMention | None = None  # the one whose files are shown
         self._accept_when_listed = False
@@ -49,6 +50,7 @@ class Suggestions:
             self.close()
             command = text.startswith("/") and caret == len(text) and text.isprintable()
             self.popup.show(self._complete_command(text) if command else ())
+            self._completing_command = command
             return
         if not before:
             self.popup.show()
@@ -57,11 +59,17 @@ class Suggestions:
         self._offered_for, self._mention, self._accept_when_listed = (text, caret), mention, False
         self._start_search()
 
+    def refresh(self) -> None:
+        """There is more to offer. A choice that the user has moved to stays where it is."""
+        if (self._completing_command or self._mention) and not self.popup.moved:
+            self._offered_for, self._listed = ("", -1), None
+            self.update()
+
     def close(self) -> None:
         """Stay closed until the text or the caret changes."""
         self._offered_for = (self._buffer.text, self._buffer.caret)
         self._mention = self._listed = None
-        self._accept_when_listed = False
+        self._accept_when_listed = self._completing_command = False
         self.popup.show()
 
     def complete(self) -> None:

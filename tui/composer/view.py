@@ -24,6 +24,7 @@ class Picture(NamedTuple):
 class View:
     def __init__(self, prompt: Prompt, keymap: Keymap, inks: Inks) -> None:
         self.inks = inks
+        self.hindrance = ""
         self._prompt, self._keymap = prompt, keymap
 
     def draw(self, width: int, screen_height: int, *, focused: bool) -> Picture:
@@ -71,6 +72,8 @@ class View:
     def _placeholder(self, width: int, *, caret: bool) -> Row:
         if self._prompt.search:
             text = hints(width, "Type to search")
+        elif self.hindrance:
+            text = self.hindrance if len(self.hindrance) <= width else "/takeover to type here"
         elif self._prompt.busy:
             text = hints(
                 width,

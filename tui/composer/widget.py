@@ -99,6 +99,18 @@ class Composer(Widget, can_focus=True):
         self._prompt.give_back(text)
         self._changed()
 
+    def restore(self, stored: str) -> None:
+        """Take up a session's draft. From now on that session keeps what is typed here."""
+        self._prompt.restore(stored)
+        self._saved_draft = stored
+        self._changed()
+
+    def finish(self) -> None:
+        """Before leaving. The queue is about to join the draft, with an open edit in its place."""
+        if self._prompt.queue.unsaved:
+            self._prompt.queue.save()
+        self.save_draft()
+
     def insert(self, text: str) -> None:
         self._prompt.draft.buffer.insert(text)
         self._prompt.suggestions.update()
@@ -125,12 +137,20 @@ class Composer(Widget, can_focus=True):
         self._prompt.suggestions.set_folder(cwd)
 
     def set_resources(self, resources: Mapping[str, str]) -> None:
+        """The commands may have changed too."""
         self._prompt.suggestions.resources = resources
+        self._prompt.suggestions.refresh()
+        self._redraw_soon()
 
     def set_busy(self, busy: bool) -> None:
         if busy != self._prompt.busy:
             self._prompt.busy = busy
             self._redraw_soon()
+
+    def set_hindrance(self, text: str) -> None:
+        """Why nothing can be sent from here, shown in the empty prompt."""
+        self._view.hindrance = text
+        self._redraw_soon()
 
     def set_queue(self, messages: Sequence[QueuedMessage]) -> None:
         if list(messages) == self._prompt.queue.messages:
@@ -144,12 +164,12 @@ class Composer(Widget, can_focus=True):
         self._view.inks = Inks(theme)
         self._redraw_soon()
 
-    def save_draft(self) -> None:
+    def save_draft(self, *, force: bool = False) -> None:
         """Send the draft now, if it has changed."""
         if self._draft_timer:
             self._draft_timer.cancel()
             self._draft_timer = None
-        if (draft := self._prompt.unsent) != self._saved_draft:
+        if (draft := self._prompt.unsent) != self._saved_draft or force:
             self._saved_draft = draft
             self._request(SetDraft(draft))
 

@@ -18,6 +18,8 @@ class Console(Protocol):
     def give_back(self, text: str) -> None:
         """Put text in the prompt, keeping what is there."""
 
+    def set_draft(self, text: str) -> None: ...
+
     async def read(
         self, label: str, *, text: str = "", secret: bool = False, unprompted: bool = False
     ) -> str | None:

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from engine.protocol import events as ev
-from engine.protocol.commands import Answer, Cancel, Continue
+from engine.protocol.commands import Continue, SetDraft
 from engine.protocol.views import PromptRequest, Snapshot
 from engine.version import __version__
 from tui.commands import models, wording
+from tui.commands.client import Role
 from tui.commands.remarks import remark_on
+from tui.drafts import Draft, merged
 from tui.line.asking import ask
 from tui.line.frontend import LineFrontend
 from tui.line.status import Status
@@ -20,6 +22,8 @@ class Announcer:
         self.attached = asyncio.Event()
         self.on_catalog: Callable[[], None] = lambda: None
         self._worked = False  # since the last "Ready."
+        self._session_id = ""
+        self._role: Role = "owner"
         self._ui = ui
         self._tasks = tasks
         self._status = Status(ui.say)
@@ -32,13 +36,19 @@ class Announcer:
             case ev.Stream(payload):
                 ui.transcript.feed(payload)
             case ev.ConversationChanged(digest):
+                self._session_id = digest.session_id
                 self._status.show(digest)
+            case ev.InputOwnerChanged():
+                self._tell_role()
+            case ev.ClientJoined(client) if client != ui.session.client:
+                ui.say("Another terminal has attached.")
             case ev.Attached(_, snapshot):
                 self._attach(snapshot)
             case ev.TranscriptReplaced(tail, replay, draft):
                 ui.say("\nThe conversation starts afresh from here.")
                 ui.transcript.open(tail, replay)
-                self._restore(draft)
+                if ui.session.role == "owner":
+                    self._restore(draft)
             case ev.CatalogChanged():
                 self.on_catalog()
             case ev.SubagentRows(rows):
@@ -49,7 +59,7 @@ class Announcer:
             case ev.Dequeued(text):
                 ui.give_back(text)
             case ev.Refusal(_, _, reason, text):
-                ui.say(reason, "warning")
+                ui.say(ui.session.hindrance or reason, "warning")
                 if text:
                     ui.give_back(text)
             case ev.PromptRaised(request):
@@ -60,7 +70,9 @@ class Announcer:
                 ui.say(text, level)
             case ev.LoaderProgress(progress):
                 self._status.show_progress(progress)
-            case ev.ModelUnavailable(message, alternatives) if not alternatives:
+            case ev.ModelUnavailable(message, alternatives) if (
+                ui.session.hindrance or not alternatives
+            ):
                 ui.say(message, "error")
             case ev.ModelUnavailable():
                 self._tasks.spawn(self._switch_model(event))
@@ -69,24 +81,41 @@ class Announcer:
 
     def _attach(self, snapshot: Snapshot) -> None:
         ui, conversation = self._ui, snapshot.conversation
-        if self.attached.is_set():
+        if conversation.session_id == self._session_id:
             ui.transcript.catch_up(snapshot.display_tail, snapshot.replay)
+        elif self.attached.is_set():
+            ui.say(f"\nNow in another session, in {wording.folder(conversation.cwd)}.")
+            ui.transcript.open(snapshot.display_tail, snapshot.replay)
         else:
             self.attached.set()
             model, key = conversation.view.model or "no model yet", ui.keymap.label
             ui.say(f"Tiller {__version__} in {wording.folder(conversation.cwd)}, with {model}.")
             ui.say(f"{key('send')} sends or steers, {key('cancel')} stops, /help lists commands.")
             ui.transcript.open(snapshot.display_tail, snapshot.replay)
-            self._restore(snapshot.draft)
             if conversation.interrupted and not snapshot.pending_prompts:
                 ui.say("The last turn was interrupted. /continue goes on with it.")
+        self._session_id = conversation.session_id
+        if ui.session.draft_is_news:
+            self._restore(snapshot.draft)
         self._status.show(conversation)
+        self._tell_role()
         self.on_catalog()
         self._replace_prompts(snapshot.pending_prompts)
 
-    def _restore(self, draft: str) -> None:
-        if draft and draft != self._ui.console.draft:
-            self._ui.give_back(draft)
+    def _tell_role(self) -> None:
+        session = self._ui.session
+        before, self._role = self._role, session.role
+        if self._role != before:
+            self._ui.say(session.hindrance or "This terminal has the input now.")
+            if before == "observer":  # whose prompts were only told
+                self._prompts.clear()
+
+    def _restore(self, stored: str) -> None:
+        console = self._ui.console
+        if (whole := merged(Draft.read(stored).flat, console.draft)) != console.draft:
+            console.set_draft(whole)
+        if whole != stored:
+            self._ui.session.send(SetDraft(whole))
 
     def _replace_prompts(self, requests: Sequence[PromptRequest]) -> None:
         for prompt_id in self._prompts.keys() - {request.id for request in requests}:
@@ -99,15 +128,16 @@ class Announcer:
             self._prompts[request.id] = self._tasks.spawn(self._answer(request))
 
     def _withdraw(self, prompt_id: str) -> None:
-        if task := self._prompts.pop(prompt_id, None):
-            task.cancel()
+        if (task := self._prompts.pop(prompt_id, None)) and task.cancel():
+            self._ui.say("That question is closed.")
 
     async def _answer(self, request: PromptRequest) -> None:
         ui = self._ui
+        if ui.session.role == "observer":
+            return ui.say(f"Waiting for an answer: {request.title}. /takeover to answer here.")
         async with ui.floor:
             value = await ask(ui.console, request, mid_turn=ui.session.busy)
-        holds_turn = request.tool or (request.kind == "question" and request.plan is None)
-        ui.session.send(Cancel() if value is None and holds_turn else Answer(request.id, value))
+        ui.session.answer(request, value)
 
     async def _switch_model(self, event: ev.ModelUnavailable) -> None:
         session = self._ui.session

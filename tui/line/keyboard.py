@@ -124,8 +124,11 @@ class Keyboard:
         if self._console.asking:
             self._console.answer(accept=False)
             return True
-        self._ui.session.send(Cancel())  # an idle session may still be downloading a model
-        return self._ui.session.working or self._ui.transcript.shell_running
+        session = self._ui.session
+        if session.role != "owner":
+            return False
+        session.send(Cancel())  # an idle session may still be downloading a model
+        return session.working or self._ui.transcript.shell_running
 
     def _cancel(self) -> None:
         if not self._stop() and not self._console.draft and self._twice("cancel"):

@@ -6,15 +6,15 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from engine.config.schema import Config
 from engine.faults import explain
-from engine.protocol.commands import Cancel, End, SetDraft
+from engine.protocol.commands import Cancel, SetDraft
 from engine.protocol.events import Ended
-from engine.protocol.link import Link
 from engine.protocol.queries import ViewQuery
 from engine.protocol.views import View
-from tui.commands import models, sessions
+from tui.commands import models, sessions, wording
 from tui.commands.client import SessionClient
 from tui.line.console import emit
 from tui.line.events import Announcer
@@ -26,11 +26,15 @@ from tui.line.tasks import Tasks
 from tui.line.terminal import TerminalConsole
 from tui.plaintext import printable
 
+if TYPE_CHECKING:
+    from engine.host.chat import ChatLink
+
 _END_LIMIT = 12  # seconds; longer than saving and the session's end hooks may take
+_HUNG_UP = 128 + signal.SIGHUP
 
 
 def run_line(
-    link: Link,
+    link: "ChatLink",
     config: Config,
     *,
     prompt: str | None = None,
@@ -44,7 +48,7 @@ def run_line(
 
 
 class LineChat:
-    def __init__(self, link: Link, config: Config) -> None:
+    def __init__(self, link: "ChatLink", config: Config) -> None:
         self._link = link
         self._leaving = asyncio.Event()
         self._status = 0
@@ -66,8 +70,11 @@ class LineChat:
         await self._tasks.cancel()
         if self._announcer.attached.is_set():  # or the stored draft has not been read yet
             self._link.send(SetDraft(self._console.draft))
-        self._link.send(End())
+        if not session.done():
+            (self._link.hang_up if self._status == _HUNG_UP else self._link.quit)()
         await asyncio.wait([session], timeout=_END_LIMIT)
+        if self._link.moving:
+            await asyncio.wait([session])
         reading.cancel()
         await asyncio.wait([reading])
         return self._farewell()
@@ -87,7 +94,7 @@ class LineChat:
             self._outbox.submit(prompt)
         elif prompt:
             self._outbox.send_message(prompt)
-        else:
+        elif self._ui.session.role == "owner":
             await models.first_run(self._ui)
 
     async def _serve(self) -> None:
@@ -109,7 +116,8 @@ class LineChat:
             keyboard = Keyboard(self._ui, self._console, self._outbox, self._tasks)
             keyboard.bind()
             self._announcer.on_catalog = keyboard.bind_plugins
-            return await self._console.run()
+            await self._console.run()
+            return self._signalled(signal.SIGHUP)
         while True:
             await self._settled()
             if self._leaving.is_set() or (line := await self._console.next_line()) is None:
@@ -145,10 +153,11 @@ class LineChat:
         self._leaving.set()
 
     def _farewell(self) -> int:
-        conversation = self._ui.session.conversation
+        last = self._ui.session.conversation
+        words = self._link.parting_words or wording.farewell(last.session_id, last.messages)
         if self._failure:
             with suppress(OSError):
                 print(f"tiller: {printable(self._failure)}", file=sys.stderr, flush=True)
-        if conversation.messages:
-            emit(f"To continue: tiller --resume {printable(conversation.session_id)}\n")
+        if words and words not in self._failure:
+            emit(f"{printable(words)}\n")
         return 1 if self._failure else self._status

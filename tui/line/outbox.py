@@ -19,6 +19,9 @@ class Outbox:
         if command := dispatch.parse(text, ui.session.catalog):
             ui.say(f"> {text}")
             self._tasks.spawn(dispatch.run(ui, *command))
+        elif hindrance := ui.session.hindrance:
+            ui.say(hindrance, "warning")
+            ui.give_back(text)
         elif not text.startswith("!"):
             self.send_message(text, follow_up=follow_up)
         elif line := text.removeprefix("!").removeprefix("!").strip():

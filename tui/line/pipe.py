@@ -26,6 +26,10 @@ class PipeConsole:
     def write(self, text: str) -> None:
         emit(f"{printable(text)}\n")
 
+    def set_draft(self, text: str) -> None:
+        self.draft = ""
+        self.give_back(text)
+
     def give_back(self, text: str) -> None:
         self.draft = "\n".join(filter(None, (text, self.draft)))
         self.write(f"Not sent, and kept as the draft: {text}")

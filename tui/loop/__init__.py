@@ -1,1 +1,1 @@
-"""`tiller run` without a screen: plain progress, or the RPC."""
+"""What `tiller run` needs besides the chat's screens: its flags, plain progress and the RPC."""

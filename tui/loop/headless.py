@@ -6,6 +6,7 @@ import signal
 from argparse import Namespace
 
 from engine.errors import TillerError, UsageError
+from engine.log.store import SessionLocked
 from engine.loop.spec import NoObjective
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -20,13 +21,19 @@ INTERRUPTED = 130
 
 
 def run_headless(flags: Namespace, first: c.StartLoop | c.ContinueLoop) -> int:
-    actor = open_session(launch_from(flags, interactive=flags.rpc))
+    try:
+        actor = open_session(launch_from(flags, interactive=flags.rpc))
+    except SessionLocked as locked:
+        watch = f"tiller attach {locked.session_id}"
+        raise UsageError(f"That loop is open in another Tiller. To see it: {watch}") from None
     if not flags.rpc and actor.session.mode == "ask":
         actor.session.log.close()
         raise UsageError(
             "Nobody is there to answer what the loop asks. Give --mode edit, dontask or bypass, "
             "with --allow for the commands that it needs."
         )
+    if flags.worktree is not None:
+        progress.warn(f"Working in {actor.session.workspace.cwd}")
     return asyncio.run(_run(actor, first, rpc=flags.rpc))
 
 

@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator
 from itertools import count
 
+from engine.errors import TillerError
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.queries import SessionQuery
 from engine.protocol.views import ClientMeta, Conversation
 from engine.session.actor import Actor
+
+_OVER = "The loop has ended."
 
 
 class Remote:
@@ -22,11 +25,13 @@ class Remote:
 
     async def do(self, command: c.Command) -> None:
         """Returns once it is durable. Raises TillerError if it was refused."""
+        self._require_open()
         done = asyncio.Future[None]()
         self._actor.send(command, self._link.client.id, done)
         await done
 
     async def query(self, query: SessionQuery) -> object:
+        self._require_open()
         reply = self._replies[query_id := next(self._query_ids)] = asyncio.Future[object]()
         self.send(c.Query(query_id, query))
         return await reply
@@ -53,3 +58,9 @@ class Remote:
                 case ev.QueryResult(query_id, value) if query_id in self._replies:
                     self._replies.pop(query_id).set_result(value)
             yield event
+        for reply in self._replies.values():
+            reply.set_exception(TillerError(_OVER))
+
+    def _require_open(self) -> None:
+        if self.ending:
+            raise TillerError(_OVER)

@@ -1,12 +1,12 @@
 """`tiller run --rpc`: one JSON object per line, each way. docs/loop-rpc.md is the reference."""
 
-import sys
-from contextlib import suppress
 from typing import assert_never
 
 import msgspec
 
 from engine.errors import TillerError
+from engine.host import wire
+from engine.host.stdio import Stdin, write_stdout
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.base import tag_of
@@ -33,22 +33,17 @@ class Rpc:
 
     async def serve(self) -> None:
         """Until the input ends. From then on nobody can answer a prompt, so each is dismissed."""
-        async for line in rpc.stdin_lines():
-            await self._answer(line)
+        async for command in rpc.commands(Stdin().read):
+            await self._answer(command)
         self._input_ended = True
         for prompt_id in self._remote.prompts:
             self._remote.send(c.Answer(prompt_id))
-        if not self._remote.conversation.loop:
+        if not (self._remote.conversation.loop or self._remote.ending):
             raise TillerError("The input ended before a `prompt` command gave an objective.")
 
-    async def _answer(self, line: bytes) -> None:
-        try:
-            if len(line) > rpc.MAX_LINE_BYTES:
-                raise ValueError(f"The line is over {rpc.MAX_LINE_BYTES:,} bytes.")
-            command: rpc.Command = msgspec.json.decode(line, type=rpc.Command)
-        except (ValueError, RecursionError) as error:
-            _respond("parse", _id_in(line), error=str(error))
-            return
+    async def _answer(self, command: rpc.Command | rpc.Malformed) -> None:
+        if isinstance(command, rpc.Malformed):
+            return _respond("parse", command.id, error=command.error)
         try:
             data = await self._obey(command)
         except TillerError as error:
@@ -150,13 +145,6 @@ def _as_answer(response: object) -> str | None:
     raise TillerError("`response` must be text, true, false, null or a list of labels.")
 
 
-def _id_in(line: bytes) -> str | None:
-    with suppress(ValueError, RecursionError):
-        if isinstance(raw := msgspec.json.decode(line), dict) and isinstance(raw.get("id"), str):
-            return str(raw["id"])
-    return None
-
-
 def _respond(
     command: str, id: str | None, data: Json | None = None, error: str | None = None
 ) -> None:
@@ -166,5 +154,4 @@ def _respond(
 
 
 def _write(kind: str, fields: Json) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode({"type": kind, **fields}) + b"\n")
-    sys.stdout.buffer.flush()
+    write_stdout(wire.encode({"type": kind, **fields}))

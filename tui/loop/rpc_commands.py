@@ -1,13 +1,12 @@
-"""The commands of the loop RPC, and reading them from stdin."""
+"""The commands of the loop RPC, and reading them."""
 
-import asyncio
-import codecs
-import sys
-import threading
-from collections.abc import AsyncIterator
-from concurrent.futures import CancelledError
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import NamedTuple, get_args
 
+import msgspec
+
+from engine.config.diagnose import suggestion
+from engine.host import wire
 from engine.protocol.base import Data
 
 MAX_LINE_BYTES = 10_000_000
@@ -61,24 +60,34 @@ Command = (
 )
 
 
-async def stdin_lines() -> AsyncIterator[bytes]:
-    """Without the blank ones. One that is too long is cut just past the limit."""
-    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes](maxsize=1)
+_TYPES = [kind.__struct_config__.tag for kind in get_args(Command)]
 
-    # A thread, because stdin may be a file. Its own reader, so that exiting waits for no lock.
-    def read() -> None:
-        def put(line: bytes) -> None:
-            asyncio.run_coroutine_threadsafe(lines.put(line), loop).result()
 
-        with suppress(RuntimeError, CancelledError):  # The loop has ended.
-            with suppress(OSError), open(sys.stdin.fileno(), "rb", closefd=False) as stdin:
-                while line := stdin.readline(MAX_LINE_BYTES + 1):
-                    put(line)
-                    while line and not line.endswith(b"\n"):
-                        line = stdin.readline(MAX_LINE_BYTES)
-            put(b"")
+class Malformed(NamedTuple):
+    error: str
+    id: str | None = None
 
-    threading.Thread(target=read, daemon=True).start()
-    while line := await lines.get():
-        if (line := line.removeprefix(codecs.BOM_UTF8)).strip():
-            yield line
+
+async def commands(read: Callable[[int], Awaitable[bytes]]) -> AsyncIterator[Command | Malformed]:
+    async for line in wire.lines(read, MAX_LINE_BYTES):
+        yield _parse(line) if line else Malformed(f"The line is over {MAX_LINE_BYTES:,} bytes.")
+
+
+def _parse(line: bytes) -> Command | Malformed:
+    """Unknown fields are ignored, so that programs can send their own."""
+    try:
+        fields = msgspec.json.decode(line, type=dict[str, object])
+    except (ValueError, RecursionError) as error:
+        return Malformed(f'{error}. Send one object a line, such as {{"type":"get_state"}}.')
+    id = given if isinstance(given := fields.get("id"), str) else None
+    if isinstance(kind := fields.get("type"), str):
+        fields["type"] = kind.lower()
+        if fields["type"] not in _TYPES:
+            return Malformed(
+                f"There is no command {kind[:60]!r}. {suggestion(kind[:60], _TYPES)}", id
+            )
+    try:
+        command: Command = msgspec.convert(fields, Command)
+    except msgspec.ValidationError as error:
+        return Malformed(f"{error}.", id)
+    return command

@@ -1,5 +1,7 @@
 """What Claude Code calls Tiller's tools and hook events."""
 
+from fnmatch import fnmatchcase
+
 from engine.config.hooks import HookEvent
 
 EVENT_NAMES: dict[HookEvent, str] = {
@@ -45,5 +47,5 @@ def tiller_tools(name: str) -> tuple[str, ...]:
     return tuple(
         tool
         for tool, names in _TOOL_NAMES.items()
-        if folded == tool or folded in map(str.lower, names)
+        if any(fnmatchcase(known.lower(), folded) for known in (tool, *names))
     )

@@ -1,33 +1,35 @@
 """Claude Code's `settings.json`."""
 
-import json
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-import msgspec
 from msgspec import Meta, Struct
 
+from engine.config.diagnose import convert_or_explain, near_miss
+from engine.config.files import BadFile
 from engine.config.hooks import FoundHook, HookEvent
+from engine.config.source import Keys, read_json
 from engine.errors import UsageError
 from engine.extensions.claude.names import EVENT_NAMES
 from engine.extensions.claude.rules import translate_rule
-from engine.extensions.files import BadFile, read_text
 from engine.extensions.settings import RULE_KINDS, FileSettings, RuleKind
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 
 T = TypeVar("T")
 _EVENTS = {name.lower(): event for event, name in EVENT_NAMES.items()}
-_READ = ("$schema", "permissions", "hooks", "disableallhooks")
+_READ = ("$schema", "permissions", "hooks", "disableAllHooks")
 
 
-class _Handler(Struct):
+class _Handler(Struct, rename="camel"):
     type: str = "command"
     command: str = ""
     args: list[str] | None = None
     timeout: Annotated[float, Meta(gt=0)] = 10
+    on_failure: str = ""
 
 
 class _Group(Struct):
@@ -40,44 +42,42 @@ class ClaudeSettings:
 
     def __init__(self, path: Path, project: Path | None, workspace: Workspace) -> None:
         self._path, self._project, self._workspace = path, project, workspace
+        self._source = read_json(path)
         self._found = FileSettings()
         self._ignored: list[str] = []
 
     def load(self) -> FileSettings:
-        table = self._shaped(self._parse(), dict[str, Any], "the file")
-        self._ignored += [key for key in table if key.lower() not in _READ]
-        table = {key.lower(): value for key, value in table.items()}
-        self._add_permissions(table.get("permissions", {}))
-        if table.get("disableallhooks") is not True:
-            self._add_hooks(table.get("hooks", {}))
+        table = self._shaped(self._source.data, dict[str, Any], ())
+        hooks_off = any(k.lower() == "disableallhooks" and v is True for k, v in table.items())
+        for key, value in table.items():
+            if key.lower() == "permissions":
+                self._add_permissions(value, (key,))
+            elif key.lower() == "hooks" and not hooks_off:
+                self._add_hooks(value, (key,))
+            elif key.lower() not in map(str.lower, _READ):
+                self._ignore(key, (key,), _READ)
         if self._ignored:
             names = ", ".join(dict.fromkeys(self._ignored))
             self._found.warnings.append(f"Ignored in {self._path}: {names}.")
         return self._found
 
-    def _parse(self) -> object:
-        text = read_text(self._path)
-        try:
-            return json.loads(text) if text.strip() else {}
-        except json.JSONDecodeError as error:
-            where = f"{self._path}, line {error.lineno}"
-            raise BadFile(f"{where}: not valid JSON: {error.msg}. Fix that line.") from None
-        except (RecursionError, ValueError):
-            raise BadFile(f"{self._path} is nested too deeply, or has a huge number.") from None
+    def _shaped(self, value: object, shape: type[T], keys: Keys) -> T:
+        return convert_or_explain(value, shape, self._source, *keys)
 
-    def _shaped(self, value: object, shape: type[T], name: str) -> T:
-        try:
-            return msgspec.convert(value, shape)
-        except msgspec.ValidationError as error:
-            raise BadFile(f"{self._path}: in {name}: {error}. Fix that value.") from None
+    def _ignore(self, what: str, keys: Keys, known: Iterable[str]) -> None:
+        """A misspelt key is refused, since a guard would be off."""
+        if meant := near_miss(str(keys[-1]), known):
+            problem = f"unknown key `{keys[-1]}`. Did you mean `{meant}`?"
+            raise BadFile(f"{self._source.place(*keys)}: {problem}")
+        self._ignored.append(what)
 
-    def _add_permissions(self, permissions: object) -> None:
-        for key, rules in self._shaped(permissions, dict[str, Any], "`permissions`").items():
+    def _add_permissions(self, permissions: object, keys: Keys) -> None:
+        for key, rules in self._shaped(permissions, dict[str, Any], keys).items():
             if kind := next((kind for kind in RULE_KINDS if kind == key.lower()), None):
-                for text in self._shaped(rules, list[str], f"`permissions.{key}`"):
+                for text in self._shaped(rules, list[str], (*keys, key)):
                     self._add_rule(kind, text)
             elif rules:
-                self._ignored.append(f"permissions.{key}")
+                self._ignore(f"permissions.{key}", (*keys, key), RULE_KINDS)
 
     def _add_rule(self, kind: RuleKind, text: str) -> None:
         rules = translate_rule(text, kind, self._project, self._workspace.cwd)
@@ -95,21 +95,27 @@ class ClaudeSettings:
     def _ask_instead(self, kind: RuleKind, text: str, error: UsageError) -> None:
         """A rule about a pipeline has no equal here, and dropping it would be more permissive."""
         if not (program := re.fullmatch(r"\s*bash\(\s*([\w*./-]+).*\)\s*", text, re.I | re.S)):
-            raise BadFile(f"{self._path}: {error}")
+            raise BadFile(f"{self._source.place_of(text)}: {error}")
         self._found.rules.append(("ask", f"bash({program[1]} *)"))
         self._found.warnings.append(
             f"{self._path}: {kind} {text} is not one command, so every `{program[1]}` asks."
         )
 
-    def _add_hooks(self, hooks: object) -> None:
-        for name, groups in self._shaped(hooks, dict[str, Any], "`hooks`").items():
+    def _add_hooks(self, hooks: object, keys: Keys) -> None:
+        for name, groups in self._shaped(hooks, dict[str, Any], keys).items():
             if not (event := _EVENTS.get(name.lower())):
-                self._ignored.append(f"{name} hooks")
+                self._ignore_event(name)
                 continue
-            for group in self._shaped(groups, list[_Group], f"`hooks.{name}`"):
+            for number, group in enumerate(self._shaped(groups, list[_Group], (*keys, name))):
                 matcher = self._matcher(group.matcher)
-                for fields in group.hooks:
-                    self._add_hook(event, matcher, fields)
+                for index, fields in enumerate(group.hooks):
+                    self._add_hook(event, matcher, fields, (*keys, name, number, "hooks", index))
+
+    def _ignore_event(self, name: str) -> None:
+        """Real events are as alike as `PreCompact` and `PostCompact`, so this only suggests."""
+        meant = near_miss(name, EVENT_NAMES.values(), cutoff=0.85)
+        hint = f" (did you mean `{meant}`?)" if meant else ""
+        self._ignored.append(f"{name} hooks{hint}")
 
     def _matcher(self, matcher: str | None) -> str | None:
         if not matcher or matcher.strip() in ("", "*"):
@@ -118,19 +124,21 @@ class ClaudeSettings:
             re.compile(matcher)
         except re.error as error:
             problem = f"the matcher {matcher!r} is not a regular expression: {error}"
-            raise BadFile(f"{self._path}: {problem}.") from None
+            raise BadFile(f"{self._source.place_of(matcher)}: {problem}.") from None
         return matcher
 
-    def _add_hook(self, event: HookEvent, matcher: str | None, fields: dict[str, Any]) -> None:
+    def _add_hook(
+        self, event: HookEvent, matcher: str | None, fields: dict[str, Any], keys: Keys
+    ) -> None:
         name = EVENT_NAMES[event]
-        handler = self._shaped(fields, _Handler, f"`hooks.{name}`")
+        handler = self._shaped(fields, _Handler, keys)
         if handler.type.lower() != "command":
             self._ignored.append(f"a {name} hook of type {handler.type}")
             return
         if not (command := handler.command).strip():
-            raise BadFile(f"{self._path}: a {name} hook needs a `command`.")
+            raise BadFile(f"{self._source.place(*keys)}: a {name} hook needs a `command`.")
         self._ignored += [
-            f"a hook's `{key}`" for key in fields if key not in handler.__struct_fields__
+            f"a hook's `{key}`" for key in fields if key not in handler.__struct_encode_fields__
         ]
         if handler.args is not None:
             root = str(self._project or self._workspace.cwd)
@@ -138,4 +146,6 @@ class ClaudeSettings:
             command = shlex.join(word.replace("${CLAUDE_PROJECT_DIR}", root) for word in words)
         folder = str(self._project) if self._project else None
         timeout = min(handler.timeout, 86_400)
-        self._found.hooks.append(FoundHook(event, command, matcher, {}, timeout, folder, True))
+        strict = handler.on_failure.lower() == "block"
+        hook = FoundHook(event, command, matcher, {}, timeout, folder, True, strict)
+        self._found.hooks.append(hook)

@@ -7,20 +7,28 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from engine.config.diagnose import convert_or_explain
+from engine.config.files import BadFile
+from engine.config.hooks import HookEvent
+from engine.config.source import read_json
+
 MAX_BYTES = 256_000
 
 Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,39}\Z")]
 Program = Annotated[str, Meta(min_length=1)]
 Kind = Literal["shell", "tool", "skill", "interactive"]
+Permission = Literal[
+    "tools.register", "tools.intercept", "prompts.read", "session.lifecycle", "session.drive"
+]
 
-PERMISSIONS = {
+PERMISSIONS: dict[Permission, str] = {
     "tools.register": "offer tools to the model",
     "tools.intercept": "see, deny and rewrite tool calls and their results",
     "prompts.read": "see your prompts and add context to them",
     "session.lifecycle": "follow the session, add context at its start and extend turns",
     "session.drive": "start turns by itself after you run one of its commands",
 }
-HOOK_PERMISSIONS = {
+HOOK_PERMISSIONS: dict[HookEvent, Permission] = {
     "pre_tool": "tools.intercept",
     "post_tool": "tools.intercept",
     "user_prompt": "prompts.read",
@@ -63,17 +71,12 @@ class ExtensionSpec(Struct, frozen=True, forbid_unknown_fields=True):
     command: Program
     runtime: Literal["process"] = "process"
     args: tuple[str, ...] = ()
-    permissions: tuple[str, ...] = ()
-    hooks: tuple[str, ...] = ()
+    permissions: tuple[Permission, ...] = ()
+    hooks: tuple[HookEvent, ...] = ()
 
     def __post_init__(self) -> None:
         _check_program(self.command)
-        for permission in self.permissions:
-            if permission not in PERMISSIONS:
-                raise ValueError(f"`{permission}` is no permission. Use {', '.join(PERMISSIONS)}")
         for event in self.hooks:
-            if event not in HOOK_PERMISSIONS:
-                raise ValueError(f"`{event}` is no hook. Use {', '.join(HOOK_PERMISSIONS)}")
             if (needed := HOOK_PERMISSIONS[event]) not in self.permissions:
                 raise ValueError(f"The hook `{event}` needs the permission `{needed}`")
 
@@ -124,17 +127,16 @@ def load_plugins(folder: Path) -> tuple[list[Plugin], list[str]]:
         try:
             plugin = _read(path)
             if twin := plugins.get(plugin.name.lower()):
-                raise ValueError(f"{twin.folder} has the same name. Rename one")
+                raise BadFile(f"{path}: {twin.folder} has the same name. Rename one.")
             plugins[plugin.name.lower()] = plugin
-        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
-            problems.append(f"Skipped the plugin {path}: {error}.")
+        except BadFile as error:
+            problems.append(f"Skipped the plugin {error}")
     return list(plugins.values()), problems
 
 
 def _read(path: Path) -> Plugin:
-    if not path.is_file() or path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"it must be a file of at most {MAX_BYTES:,} bytes")
-    manifest = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Manifest)
+    source = read_json(path, MAX_BYTES)
+    manifest = convert_or_explain(source.data, _Manifest, source)
     return Plugin(folder=path.parent.absolute(), **msgspec.structs.asdict(manifest))
 
 

@@ -120,6 +120,8 @@ class Policy(Struct, frozen=True):
                 if self._unrestricted() and not any(at_stake):
                     return None
                 return Concern(f"The command cannot be checked against the rules: {why}.")
+            case Uses(asks=False):
+                return None
             case Uses(subject):
                 allowed = any(rule.covers_subject(self.tool, subject) for rule in self.rules.allow)
                 if allowed or self.mode == "bypass":

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import unicodedata
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from engine.tools.workspace import Workspace, real
 
 _RULE = re.compile(r"\s*([\w*.:-]+)\s*(?:\((.*\S.*)\))?\s*", re.S)
 _PATH_TOOLS = {"read": "read", "glob": "read", "grep": "read", "edit": "edit", "write": "edit"}
+PATTERN_TOOLS = ("bash", *_PATH_TOOLS, "web_fetch", "load_skill", "subagent", "subagent_start")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
@@ -23,6 +25,7 @@ class Rule(Struct, frozen=True):
     pattern: str | None = None
     words: tuple[str, ...] = ()  # of a `bash` pattern
     paths: re.Pattern[str] | None = None  # of a path pattern
+    line: str | None = None  # a guard's words as one text, in which any `*` may span words
 
     def names(self, tool: str) -> bool:
         tool = tool.lower()
@@ -34,16 +37,24 @@ class Rule(Struct, frozen=True):
         return _PATH_TOOLS[self.tool] == access if self.paths else self.tool == access
 
     def covers_path(self, access: str, path: Path) -> bool:
-        return self.restricts(access) and (not self.paths or bool(self.paths.fullmatch(str(path))))
+        if not self.restricts(access):
+            return False
+        return not self.paths or bool(self.paths.fullmatch(_composed(str(path))))
 
     def covers_subject(self, tool: str, subject: str) -> bool:
         return self.names(tool) and (self.pattern is None or _like(subject, self.pattern))
 
     def surely_covers(self, words: tuple[str | None, ...]) -> bool:
         """Whether the command matches, whatever its unknown words turn out to be."""
+        if self.line and _like(" ".join("\0" if w is None else w for w in words), self.line):
+            return True
         return bool(self.words) and _match(self.words, words, hopeful=False)
 
     def may_cover(self, words: tuple[str | None, ...]) -> bool:
+        if self.line and None in words:
+            known = " ".join(map(str, words[: words.index(None)]))
+            if known.startswith(self.line.partition("*")[0]):
+                return True
         pattern = tuple(word for word in self.words if not _ASSIGNMENT.match(word))
         return bool(pattern) and _match(pattern, words, hopeful=True)
 
@@ -53,10 +64,13 @@ def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
         if not (parts := _RULE.fullmatch(text)):
             raise ValueError("it is neither TOOL nor TOOL(PATTERN)")
         tool, pattern = parts[1].lower(), parts[2] and parts[2].strip()
+        _check_tool(tool, has_pattern=pattern not in (None, "*"))
         if pattern is None or (tool, pattern) == ("bash", "*"):
             return Rule(text, tool)
         if tool == "bash":
-            return Rule(text, tool, pattern, words=_command_words(pattern))
+            words = _command_words(pattern)
+            line = " ".join(words) if deny and "*" in pattern else None
+            return Rule(text, tool, pattern, words, line=line)
         if tool in _PATH_TOOLS:
             return Rule(text, tool, pattern, paths=_path_pattern(pattern, workspace, deny))
         return Rule(text, tool, pattern)
@@ -65,6 +79,18 @@ def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
             f"The permission rule {text!r} is malformed: {error}. "
             "Rules look like bash(pytest *), edit(src/**), read(.env) or mcp__server__*."
         ) from None
+
+
+def _check_tool(tool: str, has_pattern: bool) -> None:
+    """A rule that can match nothing must not pass for a guard. Any tool may be added later."""
+    if tool in PATTERN_TOOLS or "*" in tool or ("_" in tool and not has_pattern):
+        return
+    from engine.config.diagnose import near_miss
+
+    if meant := near_miss(tool, PATTERN_TOOLS, cutoff=0.7):
+        raise ValueError(f"it should probably name `{meant}`")
+    if has_pattern:
+        raise ValueError(f"only {', '.join(PATTERN_TOOLS)} take a pattern")
 
 
 def _command_words(pattern: str) -> tuple[str, ...]:
@@ -92,7 +118,12 @@ def _path_pattern(pattern: str, workspace: Workspace, deny: bool) -> re.Pattern[
     either = "|".join(re.escape(start.rstrip("/")) for start in starts)
     below = translate(f"/{rest}") if rest else ""
     # Some file systems ignore letter case.
-    return re.compile(f"(?:{either}){below}(?:/.*)?", re.S | (re.I if deny else 0))
+    return re.compile(_composed(f"(?:{either}){below}(?:/.*)?"), re.S | (re.I if deny else 0))
+
+
+def _composed(text: str) -> str:
+    """macOS takes an accented letter, and that letter followed by its accent, for the same."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _like(word: str, pattern: str) -> bool:

@@ -75,7 +75,7 @@ async def test_notes_tasks_and_events_pass_on_without_asking_and_the_chat_goes_o
     for text in ("The goal", "remember the milk", "[ ] milk", "half way", "tasks are open: milk"):
         assert text in prompt_of(second)
     await session.say("Thanks")
-    assert "The objective is met" in texts(session.requests[-1])[1][1]
+    assert session.requests[-1].mentions("The objective is met")
 
 
 @pytest.mark.parametrize(
@@ -102,8 +102,8 @@ async def test_it_stops_when_the_tool_that_ends_it_is_denied(chat):
 
 
 async def test_limits_stop_it_and_can_be_raised(chat, home):
-    (home / "config.toml").write_text(f'[models."{MODEL}"]\nprice = {{input = 1, output = 0}}')
-    session = await chat(lambda _: [*bash("ls"), Usage(1_000_000, 1)])
+    (home / "config.toml").write_text(f'[models."{MODEL}"]\nprice = {{input = 1000, output = 0}}')
+    session = await chat(lambda _: [*bash("ls"), Usage(1000, 1)])
     loop = await run(session, max_cost_usd=1.5)
     assert (loop.cost, loop.outcome.exit_status, len(session.requests)) == (2, 2, 2)
     session.send(c.ContinueLoop(LoopOptions(max_cost_usd=3)))
@@ -120,7 +120,7 @@ async def test_cancel_ends_everything_and_guidance_waits_for_the_loop(chat):
     session = await chat([[Text("Half"), Stall(60)], DONE, DONE])
     session.send(start())
     await session.next(stream.Text)
-    session.send(c.FollowUp("later"), c.FollowUp("never"), c.Resync())
+    session.send(c.FollowUp("wombat"), c.FollowUp("quokka"), c.Resync())
     snapshot = (await session.next(ev.Attached)).snapshot
     assert snapshot.replay == (stream.Text("Half"),)
     assert "Iteration 1" in snapshot.display_tail.entries[-1].payload.item.text
@@ -131,7 +131,7 @@ async def test_cancel_ends_everything_and_guidance_waits_for_the_loop(chat):
     assert len(session.requests) == 1
     session.send(c.ContinueLoop())
     assert (await over(session)).iteration == 2
-    assert session.requests[2].mentions("later") and not session.requests[2].mentions("never")
+    assert session.requests[2].mentions("wombat") and not session.requests[2].mentions("quokka")
 
 
 async def test_a_handed_over_iteration_goes_on_with_its_open_ask(chat, project):

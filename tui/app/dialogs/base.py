@@ -31,6 +31,7 @@ class Dialog(Widget, can_focus_children=False):
     Dialog > .-well { margin: 0 1; }
     """
     unprompted = False  # it may open while the user is typing, so it waits for a pause
+    answers_session = False  # it stands for one of the session's prompts
 
     def __init__(self, chat: "ChatApp", body: Preview | None = None) -> None:
         super().__init__()
@@ -66,6 +67,10 @@ class Dialog(Widget, can_focus_children=False):
 
     def body_height(self, needed: int, free: int) -> int:
         return max(min(needed, free), 1)
+
+    @property
+    def locked(self) -> bool:
+        return self.answers_session and self.chat.session.role == "observer"
 
     @property
     def gap(self) -> Rows:
@@ -117,6 +122,8 @@ class Dialog(Widget, can_focus_children=False):
             self.draw()
 
     def _hint_row(self) -> Content:
+        if self.locked:
+            return Content.styled("/takeover to answer here", "italic $muted")
         if not self.armed:
             return Content.styled("Pause typing to answer", "italic $muted")
         hints = [*(["PgDn shows more"] if self.overflows else []), *self.hints()]

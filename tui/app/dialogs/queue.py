@@ -28,6 +28,11 @@ class DialogQueue:
         return next(iter(self._waiting), None)
 
     def add(self, dialog: "Dialog", answered: Callable[[str | None], None]) -> None:
+        shown = self.current
+        if shown and shown.answers_session and not (dialog.answers_session or dialog.unprompted):
+            # The user may want /diff or /sessions before answering.
+            shown.display = False
+            self._waiting = {dialog: answered, **self._waiting}
         self._waiting[dialog] = answered
         if dialog is self.current:
             self._show_next()
@@ -38,17 +43,23 @@ class DialogQueue:
         return await answer
 
     def answer(self, dialog: "Dialog", value: str | None) -> None:
-        if answered := self._waiting.get(dialog):
+        if (answered := self._waiting.get(dialog)) and not dialog.locked:
             answered(value)
             self.withdraw(dialog)
 
     def withdraw(self, dialog: "Dialog") -> None:
         was_shown = dialog is self.current
         del self._waiting[dialog]
-        if was_shown:
+        if was_shown or dialog.is_attached:
             dialog.display = False
             dialog.remove()
+        if was_shown:
             self._show_next()
+
+    def wake(self) -> None:
+        """The open dialog may have stopped being locked."""
+        if (dialog := self.current) and not dialog.armed:
+            self._arm_after_pause(dialog)
 
     def offer(self, event: events.Key | events.Paste) -> bool:
         """Whether the open dialog took this."""
@@ -64,7 +75,7 @@ class DialogQueue:
 
     def yield_to_typing(self) -> bool:
         """Whether a key may go to the draft. If so, dialogs wait for the next pause."""
-        if (dialog := self.current) and not dialog.unprompted:
+        if (dialog := self.current) and not (dialog.unprompted or dialog.locked):
             return False
         self._typed_at = monotonic()
         if dialog:
@@ -93,7 +104,9 @@ class DialogQueue:
         self._stop_arming()
         if not (dialog := self.current):
             return self.arrange()
-        self._app.screen.mount(dialog, before=self._app.composer)
+        dialog.display = True
+        if not dialog.is_attached:
+            self._app.screen.mount(dialog, before=self._app.composer)
         if dialog.unprompted and monotonic() - self._typed_at < PAUSE:
             self._arm_after_pause(dialog)
         else:
@@ -113,7 +126,7 @@ class DialogQueue:
 
     def _arm(self, dialog: "Dialog") -> None:
         self._stop_arming()
-        dialog.armed = True
+        dialog.armed = not dialog.locked
         self.arrange()
 
     def _stop_arming(self) -> None:

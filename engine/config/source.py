@@ -1,0 +1,70 @@
+"""A TOML or JSON file, and the line on which each of its keys stands."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from engine.config.files import MAX_BYTES, BadFile, read_text
+
+Keys = tuple[str | int, ...]
+
+_MARK = re.compile(r"--at-(\d+)--")
+
+
+class Source(NamedTuple):
+    path: Path
+    text: str
+    parse: Callable[[str], Any]
+    data: Any
+
+    def place(self, *keys: str | int) -> str:
+        """The path, with the line of these nested keys if it can be found."""
+        try:
+            return self._at(self._offset(keys))
+        except (ValueError, LookupError, TypeError, StopIteration):
+            return str(self.path)
+
+    def place_of(self, value: str) -> str:
+        """Likewise for a text value."""
+        spellings = (json.dumps(value, ensure_ascii=False), json.dumps(value), f"'{value}'")
+        found = [at for spelling in spellings if (at := self.text.find(spelling)) >= 0]
+        return self._at(found[0]) if found else str(self.path)
+
+    def _at(self, offset: int) -> str:
+        line = self.text.count("\n", 0, offset) + 1
+        return f"{self.path}, line {line}"
+
+    def _offset(self, keys: Keys) -> int:
+        """Parsers keep no positions. So write its position into the key's name, and parse again."""
+        value = self.data
+        for key in keys:
+            value = value[key]
+        if isinstance(keys[-1], int) and value and isinstance(value, dict):
+            keys = (*keys, next(iter(value)))
+        while isinstance(last := keys[-1], int):
+            keys = keys[:-1]
+        anywhere = rf"""(?<![\w-]){re.escape(last)}(?=["']?\s*[=:.\]])"""
+        value = self.parse(re.sub(anywhere, lambda m: f"{last}--at-{m.start()}--", self.text))
+        for key in keys:
+            if isinstance(key, str):
+                key = next(name for name in value if _MARK.sub("", name) == key)
+            value = value[key]
+        return int(_MARK.findall(str(key))[-1])
+
+
+def read_json(path: Path, limit: int = MAX_BYTES) -> Source:
+    """An empty file counts as an empty object."""
+    text = read_text(path, limit)
+    try:
+        data = json.loads(text) if text.strip() else {}
+        msgspec.json.encode(data)  # refuses half a surrogate pair
+    except json.JSONDecodeError as error:
+        problem = f"not valid JSON: {error.msg}. Fix that line."
+        raise BadFile(f"{path}, line {error.lineno}: {problem}") from None
+    except (RecursionError, ValueError) as error:
+        raise BadFile(f"{path} is not valid JSON: {error}.") from None
+    return Source(path, text, json.loads, data)

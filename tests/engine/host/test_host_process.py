@@ -1,0 +1,210 @@
+"""The host as a real process: what it keeps, and how it stops, reloads and dies."""
+
+import json
+import os
+import signal
+
+import psutil
+
+from kit import mcp_server
+from kit.hosting import ask, eventually, gate, gone, hosted, open_in_host
+from kit.sessions import last_text, texts
+from kit.steps import Stall, Text, ToolCall
+
+PARTIAL = [Text("So far"), Stall(60)]
+
+
+def said(snapshot):
+    return json.dumps([snapshot["display_tail"], snapshot["replay"]])
+
+
+def talk_and_leave(tiller, session):
+    peer = tiller.join(session)
+    peer.send("submit", text="hello")
+    peer.next("idle")
+    peer.close()
+    return session
+
+
+def wait_parked(session):
+    return eventually(lambda: hosted()[session]["lifecycle"] == "parked")
+
+
+def test_each_session_keeps_its_folder_environment_and_keys(
+    tiller, serve, tmp_path, home, monkeypatch
+):
+    with monkeypatch.context() as only_for_the_host:
+        only_for_the_host.setenv("OF_THE_HOST", "leaked")
+        tiller.host(park_after=0.01)
+    look = {"command": 'echo "$WHO:$OF_THE_HOST:$PWD" >> seen'}
+    servers = {}
+    for who in ("ann", "bob"):
+        (folder := tmp_path.resolve() / who).mkdir()
+        server = serve(lambda r: "Done." if texts(r)[-1][0] == "tool" else [ToolCall("bash", look)])
+        environ = {"WHO": who, "OPENAI_API_KEY": f"key-of-{who}"}
+        session = open_in_host(server, folder, environ, mode="bypass")
+        servers[who] = server, talk_and_leave(tiller, session), folder
+    wait_parked(servers["ann"][1])
+    assert tiller.run("host", "reload").stdout == "Reloaded the host, with 2 sessions.\n"
+    for who, (server, session, folder) in servers.items():
+        talk_and_leave(tiller, session)
+        assert (folder / "seen").read_text() == f"{who}::{folder}\n" * 2
+        assert {r.headers["authorization"] for r in server.requests} == {f"Bearer key-of-{who}"}
+    assert not any(b"key-of" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+def test_parking_stops_processes_and_send_wakes_within_the_cap(tiller, serve, home, project):
+    (home / "config.toml").write_text("max_auto_turns = 1\n" + mcp_server.toml("mock"))
+    host = psutil.Process(tiller.host(park_after=0.01).pid)
+    server = serve(lambda _: "Noted.")
+    peer = tiller.join(session := open_in_host(server, project))
+    eventually(lambda: any("mcp_server" in str(each.cmdline()) for each in host.children()))
+    peer.send("submit", text="hello")
+    peer.next("idle")
+    peer.close()
+    wait_parked(session)
+    eventually(lambda: not host.children())
+    assert "parked" in tiller.run("host", "status").stdout
+
+    sent = tiller.run("send", session, "The build is green")
+    assert (sent.returncode, sent.stdout) == (0, f"Delivered to session {session}.\n")
+    eventually(lambda: "The build is green" in last_text(server.requests[-1]))
+    wait_parked(session)
+    assert "No turn starts" in tiller.run("send", session, "Now it is red").stderr
+    assert "Now it is red" in said(tiller.join(session).snapshot) and len(server.requests) == 2
+
+
+def test_a_reload_during_a_stream(tiller, serve, project):
+    host = tiller.host(park_after=0.01)
+    parked = talk_and_leave(tiller, open_in_host(serve(["Hello."]), project))
+    server = serve([PARTIAL, "And the rest."])
+    busy = open_in_host(server, project, keep_warm=True)
+    (first := tiller.join(busy)).send("submit", text="go")
+    first.next("text")
+    mirror, owner = tiller.rpc(None, "-r", busy), tiller.rpc(None, "-r", busy)
+    wait_parked(parked)
+
+    assert ask("reload")["generation"] == 0
+    for client in (mirror, owner):
+        assert client.next("reloading")["generation"] == 1
+        assert "So far" in said(client.next("attached")["snapshot"])
+    assert first.rest()[-1] == {"ev": "ended", "reason": "handed_over"}
+    owner.send("continue")
+    assert mirror.next("done")["text"] == "And the rest."
+    assert server.requests[1].mentions("interrupted: restart")
+    status = json.loads(tiller.run("host", "status", "--json").stdout)
+    assert status["host"] == {"pid": host.pid, "generation": 1}
+    assert [each["lifecycle"] for each in status["sessions"]] == ["parked", "live"]
+
+
+def test_a_reload_is_declined_while_the_config_is_broken(tiller, serve, home, project):
+    tiller.host()
+    peer = tiller.join(open_in_host(serve([]), project))
+    (home / "config.toml").write_text("model = [")
+    done = tiller.run("host", "reload")
+    assert done.returncode == 1 and "Nothing was reloaded" in done.stderr
+    assert peer.query("status")["lifecycle"] == "live"
+
+
+def test_a_stopped_client_holds_up_nobody_and_catches_up(tiller, serve, project):
+    tiller.host()
+    session = open_in_host(serve([PARTIAL, "Meanwhile."]), project, keep_warm=True)
+    (owner := tiller.join(session)).send("submit", text="go")
+    owner.next("text")
+    frozen = tiller.rpc(None, "-r", session)
+    owner = tiller.join(session, "takeover")
+
+    def flood():
+        frozen.process.send_signal(signal.SIGSTOP)
+        for number in range(300):  # enough to fill the socket, and then the buffer behind it
+            for _ in range(4):
+                owner.send("keep_warm")
+            owner.send("query", id=number, query={"query": "tools_schema"})
+            owner.next("query_result", id=number)
+
+    flood()
+    owner.send("follow_up", text="queued")
+    owner.send("resync")
+    seen_by_owner = owner.next("attached")["snapshot"]
+    frozen.process.send_signal(signal.SIGCONT)
+    assert frozen.next("lagged")["dropped"] > 0 and not owner.all("lagged")
+    frozen.send("resync")
+    assert frozen.next("attached")["snapshot"] == seen_by_owner and "So far" in said(seen_by_owner)
+
+    # Frozen through a reload, it never hears of it.
+    flood()
+    ask("reload")
+    assert eventually(hosted)
+    frozen.process.send_signal(signal.SIGCONT)
+    assert "So far" in said(frozen.next("attached")["snapshot"]) and not frozen.all("reloading")
+
+
+def test_a_killed_host_loses_nothing_and_leaves_nothing(tiller, serve, project):
+    host = tiller.host()
+    streaming = tiller.join(open_in_host(serve([PARTIAL]), project))
+    streaming.send("submit", text="go")
+    streaming.next("text")
+    streaming.send("follow_up", text="queued words")
+    asking = tiller.join(open_in_host(serve([[ToolCall("bash", {"command": "touch x"})]]), project))
+    asking.send("submit", text="go")
+    request = asking.next("prompt")["request"]
+    server = serve([[ToolCall("bash", {"command": gate("a")})]])
+    (running := tiller.join(open_in_host(server, project, mode="bypass"))).send("submit", text="go")
+    eventually((project / "a.began").exists)
+    watcher = tiller.rpc(None, "-r", streaming.id)
+    children = psutil.Process(host.pid).children(recursive=True)
+
+    host.kill()
+    assert watcher.process.wait() == 1
+    assert f"tiller --resume {streaming.id}" in watcher.process.stderr.read().decode()
+    assert children and eventually(lambda: all(gone(each.pid) for each in children))
+    resumed = tiller.rpc(None, "-r", streaming.id).snapshot
+    assert "So far" in said(resumed) and "queued words" in str(resumed)
+
+    # The dead host's socket is still there, and a new host takes its place.
+    assert "not running" in tiller.run("host", "status").stdout
+    assert tiller.run("send", asking.id, "anyone there?").returncode == 0
+    assert tiller.join(asking.id).snapshot["pending_prompts"] == [request]
+    assert len(server.requests) == 1 and not (project / "ran").exists()
+
+
+def test_stop_saves_and_tells_clients(tiller, serve, project):
+    host = tiller.host()
+    peers = [tiller.join(open_in_host(serve([PARTIAL]), project)) for _ in range(2)]
+    for peer in peers:
+        peer.send("submit", text="go")
+        peer.next("text")
+    assert "running already" in tiller.run("host").stderr
+    assert tiller.run("host", "stop", peers[0].id).returncode == 0
+    assert list(hosted()) == [peers[1].id]
+    assert tiller.run("host", "stop").stdout == "Stopped the host, and saved 1 session.\n"
+    assert host.wait() == 0
+    for peer in peers:
+        assert peer.rest()[-1] == {"ev": "ended", "reason": "host_shutdown"}
+        assert "So far" in str(peer.all("message_history"))
+
+
+def test_it_starts_on_demand_under_a_long_path_and_exits_when_empty(
+    tiller, serve, home, monkeypatch
+):
+    monkeypatch.setenv("TILLER_HOME", str(home := home / ("long " * 30) / ("é" * 60)))
+    umask = os.umask(0)
+    try:
+        rpc = tiller.rpc(serve(["Here.", "There."]))
+    finally:
+        os.umask(umask)
+    rpc.send("submit", text="go")
+    rpc.next("idle")
+    rpc.send("hand_over")
+    rpc.next("attached")
+    rpc.send("submit", text="again")
+    assert rpc.next("done")["text"] == "There." and list(hosted()) == [rpc.id]
+    eventually(lambda: len(list((home / "run").glob("*.sock"))) == 2)
+    assert not any(path.stat().st_mode & 0o077 for path in (home / "run", *home.glob("run/*")))
+    assert not (home / "host.log").stat().st_mode & 0o077
+
+    pid = ask("list")["pid"]
+    rpc.send("end")
+    assert rpc.process.wait() == 0
+    eventually(lambda: gone(pid))
+    assert not list(home.glob("run/*.sock")) and not (home / "host.log").read_text()
