@@ -66,8 +66,11 @@ def _checked(value: Any, kind: types.Type, keys: Keys) -> Any:
         each = "each entry of " if keys and isinstance(keys[-1], int) else ""
         raise _Mistake(keys, f"{each}{_name(keys)} must be {wanted}.")
     match kind:
-        case types.Metadata():
-            return _checked(value, kind.type, keys)
+        case types.Metadata(
+            type=types.StrType(pattern=str(pattern)), extra_json_schema=dict(about)
+        ):
+            if not re.search(pattern, _checked(value, kind.type, keys)):
+                raise _Mistake(keys, f"{_name(keys)} must be {about['description']}.")
         case types.UnionType() if value is not None:
             options = [option for option in kind.types if not isinstance(option, types.NoneType)]
             return _checked(value, options[0], keys) if len(options) == 1 else value

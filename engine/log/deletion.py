@@ -24,7 +24,8 @@ def remove_log(id: str) -> None:
     for sidecar in paths.sessions_dir().iterdir():
         if sidecar.stem == id and sidecar not in (log, kept) and sidecar.is_file():
             sidecar.unlink(missing_ok=True)
-    files.checkpoint_path(id).unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        files.checkpoint_path(id).unlink()
     _remove_unneeded_ancestors()
 
 

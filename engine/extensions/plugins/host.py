@@ -5,9 +5,9 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from engine.config.hooks import HookConfig, HookEvent, PluginHook
+from engine.config.hooks import HookConfig, PluginHook
 from engine.errors import TillerError
 from engine.extensions.plugins.commands import PluginOutput, run_program, substitute
 from engine.extensions.plugins.extension import Extension, ExtensionTimeout, Surroundings
@@ -148,7 +148,7 @@ class Plugins:
 
     def hooks(self) -> list[PluginHook]:
         return [
-            PluginHook(cast(HookEvent, event), name)
+            PluginHook(event, name)
             for name, extension in self._extensions.items()
             for event in extension.spec.hooks
         ]

@@ -14,7 +14,14 @@ from engine.config.source import read_json
 
 MAX_BYTES = 256_000
 
-Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,39}\Z")]
+Name = Annotated[
+    str,
+    Meta(
+        pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,39}\Z",
+        description="up to 40 letters, digits, _ and -, with a letter or digit first",
+    ),
+]
+SlashCommand = Annotated[str, Meta(pattern=r"\A/\S", description="a command that starts with /")]
 Program = Annotated[str, Meta(min_length=1)]
 Kind = Literal["shell", "tool", "skill", "interactive"]
 Permission = Literal[
@@ -88,7 +95,7 @@ class _Manifest(Struct, frozen=True, kw_only=True):
     version: str = ""
     description: str = ""
     commands: tuple[Command, ...] = ()
-    keybinds: dict[str, Annotated[str, Meta(pattern=r"\A/\S")]] = field(default_factory=dict)
+    keybinds: dict[str, SlashCommand] = field(default_factory=dict)
     extension: ExtensionSpec | None = None
 
     def __post_init__(self) -> None:

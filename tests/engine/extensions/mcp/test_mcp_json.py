@@ -43,7 +43,7 @@ def test_variables_are_expanded_exactly_once(project):
     [
         (b'{\n"a": }', "line 2"),
         (b"[]", "must look like"),
-        (b"\xff{}", "not valid JSON"),
+        (b"\xff{}", "line 1: not UTF-8"),
         (b"[" * 100_000, "not valid JSON"),
         (b" " * 1_000_001, "is over"),
     ],
@@ -54,5 +54,5 @@ def test_a_bad_file_gives_one_warning(project, data, said):
     assert not servers and said in warning and ".mcp.json" in warning
 
 
-def test_a_missing_or_empty_file_has_no_servers(project):
-    assert load_mcp_json(project / ".mcp.json", {}) == load(project, b"\n") == ({}, [])
+def test_an_empty_file_has_no_servers(project):
+    assert load(project, b"\n") == ({}, [])

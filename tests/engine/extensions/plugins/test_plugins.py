@@ -124,15 +124,16 @@ async def test_the_example_uses_every_kind_of_command_and_drives_until_green(rig
 @pytest.mark.parametrize(
     ("manifest", "why"),
     [
-        ({"name": "a b"}, "$.name"),
+        ({"name": "a b"}, "line 1: `name` must be up to 40 letters"),
+        ({"keybinds": {"f5": "go"}}, "`keybinds.f5` must be a command that starts with /"),
         ({"name": "A"}, "same name"),
         ({"commands": [{"name": "x"}]}, "needs one of"),
         ({"commands": [{"name": "x", "command": "/bin/ls"}]}, "inside the plugin"),
         ({"commands": [{"name": "x", "command": "a/../../b"}]}, "inside the plugin"),
         ({"commands": [{"name": "x", "tool": "t"}]}, "needs an `extension`"),
         ({"extension": {"command": "x", "hooks": ["pre_tool"]}}, "tools.intercept"),
-        ({"extension": {"command": "x", "hook": []}}, "unknown field"),
-        ({"description": "x" * 300_000}, "at most"),
+        ({"extension": {"command": "x", "hook": []}}, "Did you mean `hooks`?"),
+        ({"description": "x" * 300_000}, "is over 256,000 bytes"),
     ],
 )
 def test_a_bad_plugin_is_named_and_the_rest_load(tmp_path, manifest, why):
