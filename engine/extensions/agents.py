@@ -1,17 +1,16 @@
 """Named subagents, from Markdown files."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from engine.extensions.claude.names import ALL_TOOLS, tiller_tools
 from engine.extensions.front_matter import Document
+from engine.protocol.base import Data
 
 _UNSUPPORTED = ("permissionMode", "hooks", "skills", "mcpServers", "maxTurns", "isolation")
 AGENT_KEYS = ("name", "description", "tools", "disallowedTools", "model", *_UNSUPPORTED)
 
 
-@dataclass(frozen=True)
-class AgentFile:
+class AgentFile(Data):
     name: str
     description: str
     prompt: str

@@ -2,10 +2,10 @@
 
 import re
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 
 from engine.extensions.front_matter import Document
+from engine.protocol.base import Data
 
 UNSUPPORTED = (
     "allowed-tools",
@@ -20,8 +20,7 @@ COMMAND_KEYS = ("description", "argument-hint", *UNSUPPORTED)
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[(\d{1,3})\])?|\$([0-9])(?!\d|[.,]\d)")
 
 
-@dataclass(frozen=True)
-class PromptCommand:
+class PromptCommand(Data):
     name: str
     description: str
     hint: str = ""

@@ -4,11 +4,11 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from engine.config.files import BadFile, read_text
+from engine.protocol.base import Data
 
 MAX_FILE_BYTES = 256_000
 MAX_FRONT_CHARS = 32_000
@@ -21,8 +21,7 @@ _NAME = re.compile(r"\w[\w.:-]{0,99}")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Data):
     path: Path
     fields: dict[str, Any]  # keys in lower case; every scalar is a string
     body: str

@@ -5,7 +5,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from engine.extensions.claude import calls
 from engine.extensions.claude.names import EVENT_NAMES
 from engine.extensions.hook_processes import Finished, HookProcesses
 from engine.extensions.hook_replies import MAX_TEXT_CHARS, BrokenHook, Reply, read_reply
+from engine.protocol.base import Data
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools.workspace import Workspace
 
@@ -26,8 +26,7 @@ _GUARDING = ("pre_tool", "user_prompt")
 Fields = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class PreTool:
+class PreTool(Data):
     """No field grants anything: the call, rewritten or not, still goes through permissions."""
 
     deny: str | None = None
@@ -35,8 +34,7 @@ class PreTool:
     ask: str | None = None
 
 
-@dataclass(frozen=True)
-class PromptCheck:
+class PromptCheck(Data):
     block: str | None = None
     context: str | None = None
 

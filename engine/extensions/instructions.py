@@ -4,13 +4,13 @@ import codecs
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from engine import paths
 from engine.extensions.files import home_folder, project_folders
 from engine.extensions.trust import is_trusted
+from engine.protocol.base import Data
 from engine.tools.workspace import real
 
 MAX_CHARS = 100_000
@@ -21,8 +21,7 @@ _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)")
 _IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
 
 
-@dataclass(frozen=True)
-class Instructions:
+class Instructions(Data):
     path: Path
     text: str
 

@@ -2,9 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from engine.config.hooks import FoundHook
 from engine.config.mcp import McpServerConfig
@@ -14,8 +15,7 @@ RULE_KINDS: tuple[RuleKind, ...] = ("deny", "ask", "allow")
 _PATH_RULE = re.compile(r"\s*(read|glob|grep|edit|write)\s*\(\s*(.*\S)\s*\)\s*", re.I | re.S)
 
 
-@dataclass
-class FileSettings:
+class FileSettings(Struct):
     rules: list[tuple[RuleKind, str]] = field(default_factory=list)
     hooks: list[FoundHook] = field(default_factory=list)
     mcp: dict[str, McpServerConfig] = field(default_factory=dict)

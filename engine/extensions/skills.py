@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import TillerError
 from engine.extensions.commands import COMMAND_KEYS, UNSUPPORTED, argument_hint, fill
 from engine.extensions.front_matter import Document
+from engine.protocol.base import Data
 from engine.protocol.items import AssistantItem, Item, ToolResult, ToolResultsItem, ToolUseBlock
 from engine.tools.needs import Need, Uses
 from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
@@ -18,8 +18,7 @@ MAX_LISTING_CHARS = 16_000
 SKILL_KEYS = ("name", "disable-model-invocation", "user-invocable", *COMMAND_KEYS)
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(Data):
     name: str
     description: str
     path: Path  # of its SKILL.md

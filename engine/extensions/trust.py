@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from engine.config.choices import choices_path, load_choices, save_choice
 from engine.config.files import BadFile
 from engine.extensions.files import Watch
+from engine.protocol.base import Data
 from engine.tools.workspace import real
 
 MAX_BYTES = 200_000_000
@@ -26,8 +26,7 @@ _NOTES = (".json", ".txt", ".md", ".csv")
 Standing = Literal["trusted", "changed", "new"]
 
 
-@dataclass(frozen=True)
-class TrustRequest:
+class TrustRequest(Data):
     summary: str  # plain text: what would run or apply
     digest: str  # for `grant_trust`
     changed: bool  # an earlier state of these files was trusted

@@ -1,8 +1,8 @@
 """The latest loop of a session, folded from its entries. Its size does not grow with the loop."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from engine.protocol import entries as e
@@ -10,16 +10,14 @@ from engine.protocol.items import QueuedMessage, Todo
 from engine.protocol.loop import ROWS_IN_VIEW, IterationRow, LoopOutcome, LoopSpec, Signal
 
 
-@dataclass
-class OpenIteration:
+class OpenIteration(Struct):
     began: e.IterationBegan
     todos: tuple[Todo, ...]  # as it found them
     elapsed_before_ms: int
     snapshots: list[e.FilesSaved] = field(default_factory=list)
 
 
-@dataclass
-class Streaks:
+class Streaks(Struct):
     """How many in a row."""
 
     failures: int = 0
@@ -29,8 +27,7 @@ class Streaks:
     last_signal: Signal | None = None
 
 
-@dataclass
-class LoopState:
+class LoopState(Struct):
     id: str
     spec: LoopSpec
     started_at_ms: int

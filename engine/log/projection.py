@@ -1,7 +1,8 @@
 """The history that the model sees, and the transcript that the user sees, kept in step."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from engine.log.tokens import item_tokens
 from engine.protocol.entries import Compacted
@@ -13,8 +14,7 @@ class Origin(NamedTuple):
     shown_before: int  # how much of the transcript stays if the history is cut here
 
 
-@dataclass
-class Projection:
+class Projection(Struct):
     items: list[Item] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)
     # Where each shown entry is on disk. Compaction leaves it alone, and it holds no text.

@@ -1,8 +1,8 @@
 """A session's state is the fold of its entries, by `apply`, live and on replay alike."""
 
-from dataclasses import dataclass, field
 from typing import assert_never
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from engine.log.loop_state import LoopState, fold
@@ -25,8 +25,7 @@ TITLE_LENGTH = 64
 SHOWN = (e.ItemAdded, e.Cancelled, e.Compacted, e.Superseded, e.Noted)
 
 
-@dataclass
-class State:
+class State(Struct):
     header: e.Header | None = None
     leaf: str | None = None
     history: Projection = field(default_factory=Projection)

@@ -1,9 +1,9 @@
 """Request bodies, encoded one message at a time so that Enter costs only the new message."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from hashlib import blake2b
 
+from engine.protocol.base import Data
 from engine.protocol.items import AssistantItem, Item, ToolSpec
 from engine.providers.model import Request
 from engine.providers.repair import Message, Rules, repair
@@ -11,14 +11,12 @@ from engine.providers.text import encode_json
 from engine.providers.wires.base import Wire
 
 
-@dataclass(frozen=True, slots=True)
-class Body:
+class Body(Data):
     data: bytes
     binding: str  # a digest of the model, system text, tools and messages
 
 
-@dataclass(frozen=True, slots=True)
-class _Encoded:
+class _Encoded(Data):
     message: Message
     data: bytes
     digest: str  # of everything up to and including this message

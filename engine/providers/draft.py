@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from engine.protocol.items import (
     AssistantItem,
@@ -29,8 +30,7 @@ Stop = Literal["end", "length", "refusal", "pause"]
 _CUT_OFF = "The arguments were cut off at the output limit. Try again in smaller steps."
 
 
-@dataclass(slots=True, eq=False)
-class Part:
+class Part(Struct, eq=False):
     """One block in the making. A call's `pieces` are the JSON of its arguments."""
 
     kind: Kind

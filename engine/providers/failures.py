@@ -24,20 +24,20 @@ Cause = Literal[
 
 LONGEST_WAIT = 60.0
 
-_OVERFLOW = re.compile(
+_OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
     r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds|request_too_large"
 )
-_WINDOW = re.compile(r'"n_ctx": (\d+)|> (\d+) maximum|context length is (\d+)|allowed \((\d+)\)')
-_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit")
-_KEY = re.compile(r"authentication_error|invalid_api_key|api key not valid|valid api key")
-_REASONING = re.compile(
+_WINDOW = r'"n_ctx": (\d+)|> (\d+) maximum|context length is (\d+)|allowed \((\d+)\)'
+_QUOTA = r"insufficient_quota|credit.balance|spend_limit"
+_KEY = r"authentication_error|invalid_api_key|api key not valid|valid api key"
+_REASONING = (
     r"invalid_encrypted_content|different conversation|invalid .?signature"
     r"|without its required|reasoning_content.{0,80}(unsupported|not permitted)"
 )
-_IMAGES = re.compile(r"image.*(not supported|only supported)|not support.*image|not.*multimodal")
-_SEARCH = re.compile(r"web.?search|server_tool_use|search_result|encrypted_index")
-_NOT_FOUND = re.compile(r"model_not_found|not a valid model")
+_IMAGES = r"image.*(not supported|only supported)|not support.*image|not.*multimodal"
+_SEARCH = r"web.?search|server_tool_use|search_result|encrypted_index"
+_NOT_FOUND = r"model_not_found|not a valid model"
 
 
 class Failure(Exception):
@@ -76,25 +76,25 @@ def from_error(error: Any, status: int | None = None) -> Failure:
     message = " ".join(well_formed(_message(error)).split())[:600].rstrip(".")
     if status:
         message = f"{message} (HTTP {status})" if message else f"HTTP {status}"
-    found = _WINDOW.search(whole)
+    found = re.search(_WINDOW, whole)
     window = int(found[found.lastindex or 0]) if found else None
     return Failure(_cause(status, whole), message or "unknown error", window=window)
 
 
 def _cause(status: int | None, whole: str) -> Cause:
-    if status == 402 or _QUOTA.search(whole):
+    if status == 402 or re.search(_QUOTA, whole):
         return "quota"
-    if status == 413 or (status != 429 and _OVERFLOW.search(whole)):
+    if status == 413 or (status != 429 and re.search(_OVERFLOW, whole)):
         return "overflow"
-    if status == 401 or _KEY.search(whole):
+    if status == 401 or re.search(_KEY, whole):
         return "key"
-    if _REASONING.search(whole):
+    if re.search(_REASONING, whole):
         return "reasoning"
-    if _IMAGES.search(whole):
+    if re.search(_IMAGES, whole):
         return "images"
-    if status in (None, 400, 403, 404, 422) and _SEARCH.search(whole):
+    if status in (None, 400, 403, 404, 422) and re.search(_SEARCH, whole):
         return "search"
-    if status == 404 or _NOT_FOUND.search(whole):
+    if status == 404 or re.search(_NOT_FOUND, whole):
         return "not_found"
     if status is None:
         return "refused" if re.search("invalid_request|invalid_prompt", whole) else "passing"

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
+
 from engine.config.models import ModelConfig, WireName
 from engine.protocol.items import Usage
 from engine.protocol.stream import Retrying
@@ -80,7 +82,7 @@ class HttpModel:
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         if limit := self._config.max_output_tokens:
-            request = replace(request, max_tokens=min(limit, request.max_tokens or limit))
+            request = structs.replace(request, max_tokens=min(limit, request.max_tokens or limit))
         reply = await self._retry(request, emit)
         await self._facts.after_reply(self._get)
         return reply
@@ -164,10 +166,11 @@ class HttpModel:
                 self._facts.served_window = failure.window
             case "images" if wire.traits.images:
                 # Otherwise one picture in the history would end the session.
-                self._bodies = BodyBuilder(replace(wire, traits=replace(wire.traits, images=False)))
+                traits = structs.replace(wire.traits, images=False)
+                self._bodies = BodyBuilder(replace(wire, traits=traits))
                 return True
             case "search" if wire.traits.searches and request.tools:
-                traits = replace(wire.traits, searches=False)
+                traits = structs.replace(wire.traits, searches=False)
                 self._bodies = BodyBuilder(replace(wire, traits=traits))
                 return True
         return False

@@ -1,10 +1,10 @@
 """What a session needs of a model, whoever serves it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from engine.errors import TillerError
+from engine.protocol.base import Data
 from engine.protocol.items import AssistantItem, Item, ToolSpec, Usage
 from engine.protocol.stream import Delta
 from engine.protocol.views import ModelChoice, Progress
@@ -32,8 +32,7 @@ class ModelNotReady(ModelError):
         self.alternatives = tuple(alternatives)
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Data):
     """`items` may be in any state: whatever a provider would refuse is repaired on the way out."""
 
     items: Sequence[Item]
@@ -45,8 +44,7 @@ class Request:
     on_http: Callable[[str], None] | None = None  # told "POST /v1/messages 200 143 ms", no more
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Data):
     """A whole reply. Its call ids are unique within the request's history."""
 
     item: AssistantItem

@@ -6,10 +6,10 @@ messages. An item that needs no repair is passed on as the same object.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from engine.protocol.base import Data
 from engine.protocol.items import (
     AssistantItem,
     Block,
@@ -33,8 +33,7 @@ _BRIDGE = AssistantItem((TextBlock("Noted."),))
 _NO_RESULT = "This call was interrupted, and its outcome is unknown."
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(Data):
     """What a request demands beyond the rules of every wire."""
 
     has_tools: bool = True

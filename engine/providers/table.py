@@ -1,18 +1,17 @@
 """The providers: those built in, and those from config."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from engine.config.models import ProviderConfig, WireName
 from engine.config.schema import Config
 from engine.errors import UsageError
+from engine.protocol.base import Data
 from engine.providers.endpoint import Endpoint, clean_url
 
 LOCAL = "local"  # served by a child process, so it has no row
 
 
-@dataclass(frozen=True, slots=True)
-class Provider:
+class Provider(Data):
     wire: WireName
     base_url: str
     key_env: str | None = None

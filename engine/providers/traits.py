@@ -1,10 +1,10 @@
 """What a model can take, from config or else from its name."""
 
 import re
-from dataclasses import dataclass
 from typing import get_args
 
 from engine.config.models import Effort, ModelConfig
+from engine.protocol.base import Data
 from engine.providers.endpoint import Endpoint
 from engine.providers.search import offers_search
 
@@ -29,8 +29,7 @@ _EFFORTS_BY_NAME: tuple[tuple[str, tuple[Effort, ...]], ...] = (
 _TEXT_ONLY = r"gpt-3|gpt-oss|o[13]-mini|deepseek-(chat|reasoner|r1)"
 
 
-@dataclass(frozen=True, slots=True)
-class Traits:
+class Traits(Data):
     images: bool = True
     pdfs: bool = True
     efforts: tuple[Effort, ...] = ("none", *_COMMON)

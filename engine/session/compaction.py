@@ -1,7 +1,6 @@
 """Replacing older history with a summary, before the window fills or once it has."""
 
 import asyncio
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -9,6 +8,7 @@ from engine.errors import TillerError
 from engine.faults import explain
 from engine.log.tokens import CHARS_PER_TOKEN, item_tokens
 from engine.protocol import events as ev
+from engine.protocol.base import Data
 from engine.protocol.commands import Compact
 from engine.protocol.entries import Compacted
 from engine.protocol.items import Item, SystemItem, ToolResultsItem, UserItem
@@ -28,8 +28,7 @@ _DROPPED = "Earlier history was dropped to fit the context window, and could not
 Source = Literal["manual", "auto", "overflow"]
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Data):
     """The items to replace."""
 
     start: int

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, field
 from typing import TypeVar
+
+from msgspec import Struct, field
 
 from engine.protocol.events import Event
 from engine.session.clients import Audience
@@ -13,8 +14,7 @@ T = TypeVar("T")
 Work = Callable[[], object]  # one step of the actor; it awaits the result if there is one
 
 
-@dataclass
-class Desk:
+class Desk(Struct):
     """The actor's mailbox, and what the current step holds back until its entries are durable."""
 
     mailbox: asyncio.Queue[Work] = field(default_factory=asyncio.Queue)

@@ -1,9 +1,9 @@
 """A session that nobody needs gives up its memory and processes, and wakes from its log."""
 
 import asyncio
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from engine.log.store import SessionLog
 from engine.protocol import commands as c
@@ -22,8 +22,7 @@ EVICT_AFTER = 3600.0
 _IGNORED = (c.Cancel, c.Answer, c.Save, c.Resync, c.Park, c.HostEvent)
 
 
-@dataclass
-class Parked:
+class Parked(Struct):
     desk: Desk
     launch: Launch
     log: SessionLog  # holds the lock, and no state

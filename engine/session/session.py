@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from msgspec import Struct, field
 
 from engine.errors import TillerError
 from engine.faults import explain
@@ -34,8 +35,7 @@ class Refused(TillerError):
     """A command cannot be carried out, and has changed nothing."""
 
 
-@dataclass
-class Turn:
+class Turn(Struct):
     """From a prompt to the final reply. It keeps the model and settings that it began with."""
 
     jobs: Jobs
@@ -51,8 +51,7 @@ class Turn:
     compactions: int = 0  # since the last reply
 
 
-@dataclass
-class UserCommand:
+class UserCommand(Struct):
     """A `!command` that is running."""
 
     id: str
@@ -62,8 +61,7 @@ class UserCommand:
     output: Live = field(default_factory=Live)
 
 
-@dataclass
-class Dialog:
+class Dialog(Struct):
     """A prompt that leaves no entries, such as for a secret."""
 
     request: PromptRequest

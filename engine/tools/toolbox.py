@@ -1,10 +1,11 @@
 """A session's tools: what the model is offered, whether a call may run, and running it."""
 
 import asyncio
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from engine.config.permissions import PermissionsConfig
 from engine.config.sandbox import SandboxConfig
@@ -138,7 +139,7 @@ class Toolbox:
 
     async def run_user_command(self, command: str, options: RunOptions) -> ToolResult:
         arguments = {"command": command, "timeout": options.settings.bash_max_timeout}
-        options = dataclasses.replace(options, approved=True)  # the user typed it
+        options = structs.replace(options, approved=True)  # the user typed it
         return (await self.run(ToolUseBlock("shell", "bash", arguments), options)).result
 
     async def attach(

@@ -1,27 +1,24 @@
 """What may become of a tool call."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from engine.protocol.base import Data
 from engine.protocol.items import Question, Todo, ToolResult
 from engine.protocol.settings import Settings
 
 
-@dataclass(frozen=True, slots=True)
-class Allow:
+class Allow(Data):
     basis: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Reject:
+class Reject(Data):
     """`reason` is the call's result. `denied` tells a rule or mode from a call that is wrong."""
 
     reason: str
     denied: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Ask:
+class Ask(Data):
     summary: str  # one line, such as "Run pytest -q" or "Edit src/app.py"
     why: str
     protected_why: str | None = None
@@ -35,8 +32,7 @@ class Ask:
 Verdict = Allow | Reject | Ask | Question
 
 
-@dataclass(frozen=True, slots=True)
-class RunOptions:
+class RunOptions(Data):
     settings: Settings
     on_output: Callable[[str], None]  # live output, in batches, at a bounded rate
     approved: bool = False  # a human said yes to this very call
@@ -44,7 +40,6 @@ class RunOptions:
     refuses_media: Callable[[str], str | None] = lambda _: None
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(Data):
     result: ToolResult
     todos: tuple[Todo, ...] | None = None  # the new list, if the call replaced it

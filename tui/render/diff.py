@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import groupby, zip_longest
+
+from msgspec import Struct
 
 from tui.render.code import highlight
 from tui.render.lines import BOLD, MUTED, AnyLine, Columns, Ink, Line, Spans, restyled
@@ -20,8 +21,7 @@ _FILLS = {"+": "added", "-": "removed", " ": ""}
 _SIGNS = {"+": "success", "-": "error", " ": "muted"}
 
 
-@dataclass(eq=False, slots=True)
-class _Row:
+class _Row(Struct, eq=False):
     sign: str  # "+", "-", " ", or else "file" or "remark"
     text: str
     path: str = ""

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from engine.protocol.base import Data
 from tui.render.block import Place
 from tui.render.lines import Ink, restyled
 from tui.render.viewport import Shown, Viewport
@@ -13,8 +13,7 @@ from tui.render.wrap import GUTTER, Piece, graphemes, width_of
 _WORD = re.compile(r"[\w/~-]+(?:[.:@]+[\w/~-]+)*")
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Data):
     start: Place
     end: Place  # just past the last character
 

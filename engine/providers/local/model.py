@@ -138,7 +138,7 @@ class LocalModel:
             items = [*items, UserItem("Hello")]
         with contextlib.suppress(TillerError):
             server = await self._running_server()
-            probe = replace(request, items=items, max_tokens=1)
+            probe = structs.replace(request, items=items, max_tokens=1)
             await server.client.complete(self._fit(probe, server), lambda deltas: None)
 
     async def complete(self, request: Request, emit: Emit) -> Reply:

@@ -1,6 +1,6 @@
 """`/btw`: a question about the conversation that stays out of it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from engine.faults import explain
 from engine.protocol.entries import Noted, UsageCounted

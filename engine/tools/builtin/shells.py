@@ -25,8 +25,8 @@ _BASH = ("bash", "--noprofile", "--norc", "--noediting", "+H", "-i")
 _BASH_VARIABLES = (f"PS1={_PROMPT}", "PROMPT_COMMAND=", "HISTFILE=")
 _ENTER_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec env "$@"')
 _HARMLESS_INPUT = ("", "\x03")
-_WHOLE_LINES = re.compile(r"[^\x00-\x08\x0b-\x1f\x7f]*(?<!\\)\n")
-_CHANGES_SHELL = re.compile(r"cd|source|\.|export|set|exec|declare|typeset|unset|read|.*=.*", re.S)
+_WHOLE_LINES = r"[^\x00-\x08\x0b-\x1f\x7f]*(?<!\\)\n"
+_CHANGES_SHELL = r"(?s)cd|source|\.|export|set|exec|declare|typeset|unset|read|.*=.*"
 _Size = Annotated[int, Meta(ge=1, le=1000)]
 
 
@@ -172,14 +172,14 @@ def _typed_needs(text: str, shell: Shell, context: Context) -> list[Need]:
     needs = analyse(text.replace("\r", "\n"), context.workspace)
     if not (shell.pristine and shell.scrollback.ends_with(_PROMPT)):
         needs.append(Unclear("what typed text does depends on the state of the program"))
-    elif not _WHOLE_LINES.fullmatch(text):
+    elif not re.fullmatch(_WHOLE_LINES, text):
         needs.append(Unclear("it is not a whole line of plain text"))
     return needs
 
 
 def _changes_shell(need: Need) -> bool:
     if isinstance(need, Runs):
-        return bool(_CHANGES_SHELL.fullmatch(need.words[0] or "."))
+        return bool(re.fullmatch(_CHANGES_SHELL, need.words[0] or "."))
     return isinstance(need, Unclear)
 
 

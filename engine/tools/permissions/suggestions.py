@@ -8,12 +8,12 @@ from engine.tools.needs import Runs
 from engine.tools.workspace import Workspace, real
 
 # With any arguments, these could do anything: only the very command is offered.
-_EXACT = re.compile(
+_EXACT = (
     r"python[\d.]*|node|ruby|perl|php|lua|(ba|z|da|k|fi)?sh|eval|source|\.|[gm]?awk|sed|find|rg|"
     r"sort|rm|rmdir|mv|cp|ln|dd|tee|chmod|chown|kill|pkill|killall|sudo|doas|su|env|xargs|ssh|"
     r"scp|rsync|curl|wget|tar|export|cat|head|tail|grep|watch|trap|exec"
 )
-_HAS_SUBCOMMANDS = re.compile(
+_HAS_SUBCOMMANDS = (
     r"git|gh|npm|npx|pnpm|yarn|bun|deno|cargo|go|uv|uvx|pip3?|poetry|docker|podman|kubectl|"
     r"make|just|dotnet|mvn|gradle|brew|apt|apt-get|terraform|aws|gcloud|az|systemctl|bundle"
 )
@@ -35,13 +35,13 @@ def _prefix(program: str, words: tuple[str | None, ...]) -> int | None:
     """How many words name what the command does. None means all of them."""
     if program.startswith("python") and len(words) > 2 and words[1] == "-m":
         return 3
-    if _EXACT.fullmatch(program) or "=" in (words[0] or ""):
+    if re.fullmatch(_EXACT, program) or "=" in (words[0] or ""):
         return None
-    if not _HAS_SUBCOMMANDS.fullmatch(program):
+    if not re.fullmatch(_HAS_SUBCOMMANDS, program):
         return 1
     count = 3 if len(words) > 1 and words[1] in _TAKES_ANOTHER else 2
     named = [word for word in words[1:count] if word and word[0] != "-"]
-    return count if len(named) == count - 1 and not _EXACT.fullmatch(named[-1]) else None
+    return count if len(named) == count - 1 and not re.fullmatch(_EXACT, named[-1]) else None
 
 
 def path_rule(access: str, path: Path, workspace: Workspace) -> str:

@@ -22,14 +22,11 @@ _PROVIDER_KEYS = (
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
 )
-_REFUSED_FILE = re.compile(
-    r"read-only file system|permission denied|operation not permitted|resource busy", re.I
-)
-_REFUSED_WRITE = re.compile(r": (Read-only file system|Permission denied)\r?$", re.M)
-_REFUSED_NETWORK = re.compile(
-    r"network is unreachable|not resolve|name resolution|connection refused|n.t connect|"
-    r"failed to connect|EAI_AGAIN",
-    re.I,
+_REFUSED_FILE = r"(?i)read-only file system|permission denied|operation not permitted|resource busy"
+_REFUSED_WRITE = r"(?m): (Read-only file system|Permission denied)\r?$"
+_REFUSED_NETWORK = (
+    r"(?i)network is unreachable|not resolve|name resolution|connection refused|n.t connect|"
+    r"failed to connect|EAI_AGAIN"
 )
 
 
@@ -93,9 +90,11 @@ class Sandbox:
     def refusal(self, output: str, failed: bool) -> str | None:
         """A note for the model, if a confined command's output looks like the sandbox's doing."""
         offline = not self._config.network
-        likely = _REFUSED_FILE.search(output) or (offline and _REFUSED_NETWORK.search(output))
+        likely = re.search(_REFUSED_FILE, output) or (
+            offline and re.search(_REFUSED_NETWORK, output)
+        )
         # A script may go on after a refusal, but these words also turn up in files that it shows.
-        if not (likely and (failed or _REFUSED_WRITE.search(output))):
+        if not (likely and (failed or re.search(_REFUSED_WRITE, output))):
             return None
         return (
             "The sandbox may have refused this: it allows writes only to the workspace (not git's "

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import takewhile
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from tui.render.code import highlight
 from tui.render.lines import ACCENT, BOLD, BORDER, MUTED, PLAIN, AnyLine, Columns, Ink, Line, Span
@@ -50,8 +51,7 @@ def table_rows(tokens: "Sequence[Token]", start: int) -> list[tuple[int, list[st
     return rows
 
 
-@dataclass
-class _Container:
+class _Container(Struct):
     """A quote or a list item: what it puts before its first line, and before the others."""
 
     first: Span
