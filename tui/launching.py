@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.errors import UsageError
 from engine.host.chat import ChatLink
-from engine.log.lookup import latest_session
+from engine.log.lookup import latest_loop, latest_session
 from engine.log.store import SessionLocked
 from engine.protocol import commands as c
 from engine.protocol.settings import ModelSetting
@@ -30,8 +30,10 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
     if flags.worktree is not None:
         from engine.loop.worktree import enter_worktree
 
-        cwd = enter_worktree(cwd, flags.worktree or None)
-    resume = latest_session(cwd) if flags.latest else flags.resume or None
+        going_on = flags.latest or flags.resume is not None
+        cwd = enter_worktree(cwd, flags.worktree or None, create=not going_on)
+    latest = latest_loop if getattr(flags, "needs_loop", False) else latest_session
+    resume = latest(cwd) if flags.latest else flags.resume or None
     return Launch(
         cwd=cwd,
         model=flags.model,

@@ -46,6 +46,7 @@ class ChatLink:
         self.parting_words: str | None = None
         self.moving = False  # to the host, which takes as long as the step in progress
         self.config = _config_of(session)
+        self.first_session_id = session.id if isinstance(session, Actor) else session
         self.events = Client(NOBODY)
         self._start, self._meta, self._mode = session, meta, mode
         self._launch = launch or Launch()

@@ -47,7 +47,7 @@ def _clean(line: bytearray) -> bytes:
     return bytes(line).removeprefix(codecs.BOM_UTF8).strip()
 
 
-def encode(message: Envelope | c.Command) -> bytes:
+def encode(message: Envelope | c.Command | dict[str, object]) -> bytes:
     try:
         return msgspec.json.encode(message) + b"\n"
     except UnicodeEncodeError:  # a lone surrogate, as in a file name that is not UTF-8

@@ -1,12 +1,14 @@
 """From `--continue` and `--resume` to a session id."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from engine import paths
 from engine.errors import UsageError
 from engine.log import files
 from engine.log.replay import read_header
+from engine.protocol.entries import Header
 
 
 def _newest_first() -> list[Path]:
@@ -22,12 +24,35 @@ def _has_content(path: Path) -> bool:
         return any(b'"item"' in line for line in file) or files.draft_path(path.stem).exists()
 
 
-def latest_session(cwd: Path) -> str:
+def _has_loop(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(b'"loop_started"' in line for line in file)
+
+
+def _of_folder(cwd: Path) -> Iterator[tuple[Path, Header]]:
     for path in _newest_first():
         with contextlib.suppress(OSError):
             header = read_header(path)
-            here = header and header.cwd == str(cwd) and not header.owner_session_id
-            if header and here and (header.parent_session_id or _has_content(path)):
+            if header and header.cwd == str(cwd) and not header.owner_session_id:
+                yield path, header
+
+
+def latest_loop(cwd: Path) -> str:
+    """Chats that were begun since do not hide it."""
+    for path, _ in _of_folder(cwd):
+        with contextlib.suppress(OSError):
+            if _has_loop(path):
+                return path.stem
+    raise UsageError(
+        f"There is no loop to continue in {cwd}. For one that ran in a worktree, "
+        "add --worktree NAME. For one in another folder, use --resume ID."
+    )
+
+
+def latest_session(cwd: Path) -> str:
+    for path, header in _of_folder(cwd):
+        with contextlib.suppress(OSError):
+            if header.parent_session_id or _has_content(path):
                 return path.stem
     raise UsageError(
         f"There is no session to continue in {cwd}. "

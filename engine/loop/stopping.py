@@ -3,6 +3,7 @@
 from engine.log.loop_state import LoopState
 from engine.loop.folder import LoopFolder
 from engine.loop.judging import INTERRUPTED
+from engine.loop.worktree import tree_of
 from engine.protocol.entries import ItemAdded, LoopStopped
 from engine.protocol.items import AssistantItem, TextBlock
 from engine.protocol.loop import LoopOutcome
@@ -30,9 +31,12 @@ def _account(session: Session, loop: LoopState, outcome: LoopOutcome) -> str:
     rows = (f"{r.number}. {r.hat_name}: {r.summary or r.status}" for r in loop.rows[-_LISTED:])
     scratchpad = LoopFolder(cwd, loop.id).scratchpad.relative_to(cwd)
     closing = f"Its notes are in `{scratchpad}`."
+    if tree := tree_of(cwd):
+        closing = f"Its work is in the worktree `{tree}`. {closing}"
     if outcome.reason != "completed":
         kept = ", with the guidance that waits" * bool(loop.guidance)
-        closing += f" `/loop --continue` or `tiller run --continue` goes on with it{kept}."
+        where = f" --worktree {tree.name}" if tree else ""
+        closing += f" `/loop --continue` or `tiller run --continue{where}` goes on with it{kept}."
     parts = (
         f"{outcome.message} The loop ran {count} iteration{'s' * (count != 1)} "
         f"in {loop.elapsed_ms / 1000:.0f} s{cost}.",

@@ -10,14 +10,21 @@ from engine.errors import UsageError
 _PLACE = (".tiller", "worktrees")
 
 
-def enter_worktree(cwd: Path, name: str | None) -> Path:
+def enter_worktree(cwd: Path, name: str | None, *, create: bool = True) -> Path:
     """The counterpart of `cwd` in that worktree, which is made from HEAD if it is new. Blocking."""
-    name = name or os.urandom(3).hex()
+    given, name = name, name or os.urandom(3).hex()
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise UsageError(f"{name!r} cannot name a worktree. Use letters, digits, `-` and `.`.")
+        raise UsageError(
+            f"{name[:70]!r} cannot name a worktree. Use letters, digits, `-` and `.`, "
+            "and put a prompt before --worktree."
+        )
     top = Path(_git(cwd, "rev-parse", "--show-toplevel"))
     tree, branch = (origin_of(top) or top).joinpath(*_PLACE, name), f"tiller/{name}"
     if not (tree / ".git").exists():
+        if not create:
+            known = sorted(path.parent.name for path in tree.parent.glob("*/.git"))
+            fault = f"There is no worktree {name!r}" if given else "Name the worktree to go on in"
+            raise UsageError(f"{fault}. This repository has: {', '.join(known) or 'none'}.")
         _git(top, "rev-parse", "--verify", "HEAD")
         tree.parent.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(ignore := tree.parent / ".gitignore"):
@@ -32,12 +39,14 @@ def enter_worktree(cwd: Path, name: str | None) -> Path:
     return folder.resolve()
 
 
+def tree_of(folder: Path) -> Path | None:
+    """The one of these worktrees that the folder is in."""
+    return next((t for t in (folder, *folder.parents) if t.parent.parts[-2:] == _PLACE), None)
+
+
 def origin_of(folder: Path) -> Path | None:
     """For a folder in one of these worktrees, its counterpart in the main checkout."""
-    for tree in (folder, *folder.parents):
-        if tree.parent.parts[-2:] == _PLACE:
-            return tree.parents[2] / folder.relative_to(tree)
-    return None
+    return tree.parents[2] / folder.relative_to(tree) if (tree := tree_of(folder)) else None
 
 
 def _git(cwd: Path, *args: str) -> str:

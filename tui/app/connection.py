@@ -152,5 +152,9 @@ class Connection:
             from tui.app.panels.subagents import SubagentPanel
 
             app.add_panel(SubagentPanel)
+        if app.session.conversation.loop:
+            from tui.app.panels.loop import LoopPanel
+
+            app.add_panel(LoopPanel)
         for panel in app.panels.values():
             panel.update()

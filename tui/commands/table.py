@@ -12,6 +12,7 @@ from tui.commands import (
     hosting,
     inspecting,
     interface,
+    loop,
     models,
     reference,
     rewinding,
@@ -91,6 +92,7 @@ COMMANDS = (
     _C("init [WISHES]", "Have the model write AGENTS.md", turns.init, "waits"),
     _C("memory", "Edit the standing instructions", inspecting.memory),
     _C("todos", "Show or hide the todo list", interface.todos),
+    _C("loop [GOAL]", "Work on a goal in iterations, or look into the loop", loop.loop),
     _C("agents", "Open a subagent's transcript", agents.agents),
     _C(
         "jobs [ARGS]",

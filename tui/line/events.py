@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 
 from engine.protocol import events as ev
 from engine.protocol.commands import Continue, SetDraft
-from engine.protocol.views import PromptRequest, Snapshot
+from engine.protocol.views import PromptRequest, Snapshot, TranscriptPage
 from engine.version import __version__
 from tui.commands import models, wording
 from tui.commands.client import Role
 from tui.commands.remarks import remark_on
 from tui.drafts import Draft, merged
+from tui.line import loop
 from tui.line.asking import ask
 from tui.line.frontend import LineFrontend
 from tui.line.status import Status
@@ -44,6 +45,12 @@ class Announcer:
                 ui.say("Another terminal has attached.")
             case ev.Attached(_, snapshot):
                 self._attach(snapshot)
+            case ev.TranscriptReplaced(_, replay) if loop.is_running(ui):
+                ui.transcript.open(TranscriptPage(), replay)
+            case (
+                ev.LoopRunning() | ev.IterationRunning() | ev.IterationOver() | ev.SignalPublished()
+            ):
+                loop.tell(ui, event)
             case ev.TranscriptReplaced(tail, replay, draft):
                 ui.say("\nThe conversation starts afresh from here.")
                 ui.transcript.open(tail, replay)
@@ -92,6 +99,7 @@ class Announcer:
             ui.say(f"Tiller {__version__} in {wording.folder(conversation.cwd)}, with {model}.")
             ui.say(f"{key('send')} sends or steers, {key('cancel')} stops, /help lists commands.")
             ui.transcript.open(snapshot.display_tail, snapshot.replay)
+            loop.tell_on_attaching(ui)
             if conversation.interrupted and not snapshot.pending_prompts:
                 ui.say("The last turn was interrupted. /continue goes on with it.")
         self._session_id = conversation.session_id

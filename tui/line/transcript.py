@@ -12,6 +12,7 @@ from engine.protocol.items import (
     ToolResultsItem,
     UserItem,
 )
+from engine.protocol.loop import briefing_title
 from engine.protocol.views import TranscriptPage
 from tui.commands.wording import plural
 from tui.plaintext import describe_call
@@ -83,6 +84,8 @@ class Transcript:
             case ItemAdded(UserItem(synthetic="shell") as item):
                 self.shell_running = False
                 self._write(item.text.rstrip())
+            case ItemAdded(UserItem() as item) if item.typed and briefing_title(item.text):
+                self._write(f"{briefing_title(item.text)}.")
             case ItemAdded(UserItem() as item) if item.typed:
                 self._write(f"\nYou: {item.text}")
                 for attachment in item.attachments:

@@ -3,14 +3,19 @@
 from argparse import Namespace
 
 from engine.config.load import load_config
+from engine.errors import UsageError
 from engine.host.chat import ChatLink
 from engine.log import files
 from engine.log.replay import Lineage
-from engine.loop.spec import make_spec
+from engine.loop.spec import backend_for, make_spec
 from engine.loop.worktree import enter_worktree
 from engine.protocol.commands import ContinueLoop, StartLoop
+from engine.protocol.loop import SESSION_MODEL, LoopOptions
+from engine.protocol.settings import Settings
 from engine.protocol.views import ClientMeta
-from tui.cli import show
+from engine.session.launch import Launch
+from engine.session.models import initial_model
+from tui.cli import BAD_USAGE, show
 from tui.launching import current_folder, link_from
 
 
@@ -20,19 +25,27 @@ def run_watched(flags: Namespace, command: StartLoop | ContinueLoop) -> int:
 
     def connect() -> ChatLink:
         nonlocal session_id
-        if isinstance(command, StartLoop):  # A mistake is told before the screen is taken over.
-            here = current_folder()
-            folder = enter_worktree(here, flags.worktree) if flags.worktree else here
-            make_spec(folder, command.options, load_config().loop, trusted=flags.trust)
+        if isinstance(command, StartLoop):
+            _check(flags, command.options)
         link = link_from(flags, ClientMeta("chat" if flags.plain else "tui"), "mirror", [command])
-        session_id = link.session_id
+        session_id = link.first_session_id
         return link
 
     return show(connect, plain=flags.plain) or _status(session_id)
 
 
+def _check(flags: Namespace, options: LoopOptions) -> None:
+    """A mistake is told before the screen is taken over."""
+    here, config = current_folder(), load_config()
+    folder = enter_worktree(here, flags.worktree) if flags.worktree else here
+    spec, _ = make_spec(folder, options, config.loop, trusted=flags.trust)
+    needs_model = any(backend_for(spec, hat)[0] == SESSION_MODEL for hat in spec.hats)
+    if needs_model and not initial_model(Launch(model=flags.model), Settings(), config).model:
+        raise UsageError("The loop has no model. Give --model, or run `tiller` to choose one.")
+
+
 def _status(session_id: str) -> int:
     loop = Lineage(session_id).replay().loop if files.log_path(session_id).is_file() else None
     if not loop:
-        return 2  # It was refused.
+        return BAD_USAGE  # It was refused.
     return loop.outcome.exit_status if loop.outcome else 0  # It goes on in the host.

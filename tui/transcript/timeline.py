@@ -14,6 +14,8 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
+from engine.protocol.loop import briefing_title
+from tui.plaintext import one_line
 from tui.render.block import Block
 from tui.transcript.calls import Call
 from tui.transcript.messages import Folded, Note, Prompt, Prose, Reasoning, Reply
@@ -108,6 +110,8 @@ class Timeline:
                 call.set_status("ran")
                 call.unfolded = True  # the user ran it in order to read it
                 self._insert(call)
+            case UserItem() if item.typed and (title := briefing_title(item.text)):
+                self._insert(Folded(one_line(title), item.text.partition("\n")[2].lstrip()))
             case UserItem() if item.typed:
                 self._insert(Prompt(item))
             case AssistantItem():
