@@ -47,11 +47,27 @@ class HookProcesses:
     def __init__(self) -> None:
         self._reaper: subprocess.Popen[bytes] | None = None
         self._lingering: list[asyncio.SubprocessTransport] = []
+        self._running = 0
+        self._dismissal: asyncio.TimerHandle | None = None
 
     async def run(
         self, command: str, stdin: bytes, cwd: Path, environ: Mapping[str, str], timeout: float
     ) -> Finished:
         """Raises TimeoutError. What the hook leaves in the background runs until `close`."""
+        if self._dismissal:
+            self._dismissal.cancel()
+        self._running += 1
+        try:
+            return await self._run(command, stdin, cwd, environ, timeout)
+        finally:
+            self._running -= 1
+            if not (self._running or self._lingering):
+                loop = asyncio.get_running_loop()
+                self._dismissal = loop.call_later(reaper.IDLE_SECONDS, self.close)
+
+    async def _run(
+        self, command: str, stdin: bytes, cwd: Path, environ: Mapping[str, str], timeout: float
+    ) -> Finished:
         self._start_reaper()
         shell = shutil.which("bash") or "/bin/sh"
         transport, output = await asyncio.get_running_loop().subprocess_exec(

@@ -133,6 +133,7 @@ class Processes:
         self._workspace = workspace
         self._reaper: subprocess.Popen[bytes] | None = None
         self._children: list[Child] = []
+        self._dismissal: asyncio.TimerHandle | None = None
 
     def start(
         self,
@@ -230,3 +231,12 @@ class Processes:
         if self._reaper and self._reaper.stdin:
             with suppress(BrokenPipeError):
                 os.write(self._reaper.stdin.fileno(), f"{line}\n".encode())
+            if self._dismissal:
+                self._dismissal.cancel()
+            loop = asyncio.get_running_loop()
+            self._dismissal = loop.call_later(reaper.IDLE_SECONDS, self._dismiss_idle_reaper)
+
+    def _dismiss_idle_reaper(self) -> None:
+        if (watcher := self._reaper) and all(child.over for child in self._children):
+            self._reaper = None
+            threading.Thread(target=watcher.communicate, daemon=True).start()

@@ -74,6 +74,15 @@ def test_parking_stops_processes_and_send_wakes_within_the_cap(tiller, serve, ho
     assert "Now it is red" in said(tiller.join(session).snapshot) and len(server.requests) == 2
 
 
+def test_an_idle_live_session_holds_no_process(tiller, serve, home, project):
+    (home / "config.toml").write_text('[[hooks]]\nevent = "post_tool"\ncommand = "touch hooked"\n')
+    host = psutil.Process(tiller.host().pid)
+    server = serve([[ToolCall("bash", {"command": "true"})], "Done."])
+    (peer := tiller.join(open_in_host(server, project, mode="bypass"))).send("submit", text="go")
+    peer.next("idle")
+    assert (project / "hooked").exists() and eventually(lambda: not host.children())
+
+
 def test_a_reload_during_a_stream(tiller, serve, project):
     host = tiller.host(park_after=0.01)
     parked = talk_and_leave(tiller, open_in_host(serve(["Hello."]), project))
@@ -94,7 +103,8 @@ def test_a_reload_during_a_stream(tiller, serve, project):
     assert server.requests[1].mentions("interrupted: restart")
     status = json.loads(tiller.run("host", "status", "--json").stdout)
     assert status["host"] == {"pid": host.pid, "generation": 1}
-    assert [each["lifecycle"] for each in status["sessions"]] == ["parked", "live"]
+    lifecycles = {each["session"]: each["lifecycle"] for each in status["sessions"]}
+    assert lifecycles == {parked: "parked", busy: "live"}
 
 
 def test_a_reload_is_declined_while_the_config_is_broken(tiller, serve, home, project):

@@ -74,9 +74,9 @@ def test_a_secret_answer_is_nowhere_but_in_the_key_store(tiller, serve, home):
     rpc.send("engine_command", id=1, name="trace", arg="on")
     rpc.send("submit", text="private words")
     rpc.next("idle")
-    rpc.send("engine_command", id=2, name="login", arg="openai-chat")
+    rpc.send("engine_command", id=2, name="login", arg="openai")
     rpc.send("answer", prompt_id=rpc.next("prompt")["request"]["id"], value=secret)
-    rpc.next("query_result", id=2)
+    rpc.next("system_notice")
     rpc.send("resync")
     rpc.writer.close()
     assert secret not in str(rpc.rest()) and secret not in str(rpc.events)
@@ -84,7 +84,7 @@ def test_a_secret_answer_is_nowhere_but_in_the_key_store(tiller, serve, home):
     (trace,) = (data for path, data in files.items() if "trace" in str(path.relative_to(home)))
     assert b"submit" in trace and b"private words" not in trace
     holders = [path for path, data in files.items() if secret.encode() in data]
-    assert [path.parent for path in holders] == [home]
+    assert [path.parent for path in holders] == [home / "keys"]
 
 
 @pytest.mark.parametrize("way", ["end", "SIGTERM", "SIGKILL", "reader gone"])
