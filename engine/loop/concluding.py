@@ -28,6 +28,7 @@ from engine.tools.verdicts import RunOptions
 SNAPSHOT_WAIT = 30
 CHECK_OUTPUT_BYTES = 12_000
 KEPT_REPLY_CHARS = 20_000
+_OUTPUT_FOLLOWS = ":\n"
 
 
 class Conclusion:
@@ -100,10 +101,12 @@ class Conclusion:
         signals, malformed, claimed = self._harvest
         objection = self._objection() if claimed else None
         if check and check.is_error:
-            objection = f"`{loop.spec.check}` failed:\n{check.content}"
+            objection = f"`{loop.spec.check}` failed{_OUTPUT_FOLLOWS}{check.content}"
         if objection:
             signals = (*signals, Signal(RESUME, f"The loop is not complete, because {objection}"))
         said = (self._reply or "").rstrip().removesuffix(loop.spec.completion_promise)
+        if objection:
+            said = f"Not complete: {objection.partition(_OUTPUT_FOLLOWS)[0]}"
         row = replace(
             loop.rows[-1],
             status="failed" if self._error else "done",

@@ -121,13 +121,13 @@ class IterationRow(Data, kw_only=True):
     trigger: str = ""  # the topic that chose the hat; empty if the user did
     status: Literal["running", "done", "failed", "interrupted"] = "running"
     started_at_ms: int = 0
-    duration_ms: int = 0  # 0 while it runs: count from `started_at_ms`
+    duration_ms: int = 0  # 0 while it runs: count from the view's `iteration_clock_ms`
     cost: float | None = None
     usage: Usage = Usage()
     context_tokens: int = 0
     context_window: int = 0
     tasks: TaskCounts = TaskCounts()  # as it left them
-    summary: str = ""  # the start of its last reply, or of its error
+    summary: str = ""  # the start of its last reply, its error, or why its claim was rejected
     claimed_completion: bool = False
 
 
@@ -156,6 +156,7 @@ class LoopView(Data, kw_only=True):
     max_runtime_seconds: float
     deadline_ms: int | None  # while it runs: when its time is used up
     elapsed_ms: int  # once it has stopped: the time that it ran
+    iteration_clock_ms: int = 0  # when the open iteration would have begun, had it never paused
     next_hat: str | None = None  # the user's choice
     checking: str | None = None  # the `--check` command, while that runs
     outcome: LoopOutcome | None = None  # None while it runs

@@ -95,6 +95,7 @@ def loop_view(session: Session, loop: LoopState) -> LoopView:
         max_runtime_seconds=spec.max_runtime_seconds,
         deadline_ms=loop.deadline_ms if driver else None,
         elapsed_ms=0 if driver else loop.elapsed_ms,
+        iteration_clock_ms=loop.clock_ms - loop.iteration_ms(loop.clock_ms),
         next_hat=loop.next_hat,
         checking=driver.checking if driver else None,
         outcome=None if driver else loop.outcome or _UNRECORDED,

@@ -18,14 +18,16 @@ def label(row: IterationRow) -> str:
 
 def doing(row: IterationRow, loop: LoopView) -> str:
     if row.status == "running":
-        return one_line(f"checking: {loop.checking}" if loop.checking else row.trigger)
+        return one_line(
+            f"checking: {loop.checking}" if loop.checking else row.trigger or "your choice"
+        )
     return one_line(row.summary or row.status)
 
 
 def spent(row: IterationRow, conversation: Conversation) -> str:
     taken, tasks = float(row.duration_ms), row.tasks
-    if row.status == "running":
-        taken = now_ms() - row.started_at_ms
+    if row.status == "running" and conversation.loop:
+        taken = now_ms() - conversation.loop.iteration_clock_ms
     if row.status in ("running", "interrupted"):
         tasks = TaskCounts.of(conversation.todos)
     return wording.facts(

@@ -35,6 +35,11 @@ class Panel(Widget):
     def wanted(self) -> bool:
         raise NotImplementedError
 
+    @property
+    def room(self) -> int:
+        """In rows, under the heading."""
+        return max(self.chat.size.height // 7, 1)
+
     def heading(self) -> tuple[Content, str]:
         """Its left and right ends."""
         raise NotImplementedError
@@ -71,7 +76,7 @@ class Panel(Widget):
             self.chat.spawn(self.open(shown[event.y - 1].key))
 
     def _shown(self) -> Sequence[Row]:
-        return self.rows()[-max(self.chat.size.height // 7, 1) :]
+        return self.rows()[-self.room :]
 
     def _spread(self, left: Content, right: str) -> Content:
         """The right end loses its last facts until it takes no more than half of the width."""

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 from textual.timer import Timer
 
@@ -53,7 +54,7 @@ class LoopPanel(Panel):
         title = Content.assemble(
             (f"Loop {view.iteration}/{view.max_iterations}", "bold"),
             (state and f" {state}", style),
-            (hat and f" next: {hat}", "$accent"),
+            (hat and f"  next: {hat}", "$accent"),
             (f"  {one_line(view.title, max(self.size.width // 3, 8))}", "$muted"),
         )
         return title, wording.facts(loop_wording.budget(view), "/loop for more")
@@ -62,15 +63,17 @@ class LoopPanel(Panel):
         view, conversation = self._view, self.chat.session.conversation
         if not view:
             return []
+        rows = view.iterations[-self.room :]
+        width = max((cell_len(loop_wording.label(row)) for row in rows), default=0)
         return [
             Row(
                 str(row.number),
                 row.status,
-                loop_wording.label(row),
+                set_cell_size(loop_wording.label(row), width),
                 loop_wording.doing(row, view),
                 loop_wording.spent(row, conversation),
             )
-            for row in view.iterations[-self.chat.size.height // 7 :]
+            for row in rows
         ]
 
     async def open(self, key: str) -> None:
