@@ -66,14 +66,17 @@ def chat(flags: Namespace, *, first: Sequence["Command"] = ()) -> int:
     return show(
         connect,
         plain=flags.plain,
+        fresh=not (flags.latest or flags.resume or flags.fork or flags.worktree is not None),
         prompt=" ".join(getattr(flags, "prompt", None) or ()) or None,
         pick_session=flags.resume == "",
         fork=flags.fork,
     )
 
 
-def show(connect: Callable[[], "ChatLink"], *, plain: bool, **opening: object) -> int:
-    """Whatever `connect` raises is printed before the screen is taken over."""
+def show(
+    connect: Callable[[], "ChatLink"], *, plain: bool, fresh: bool = False, **opening: object
+) -> int:
+    """A `fresh` session has nothing to show, so the prompt is drawn before `connect` is called."""
     if plain or os.environ.get("TERM") == "dumb":
         link = connect()
         return _line_mode()(link, link.config, **opening)
@@ -84,6 +87,10 @@ def show(connect: Callable[[], "ChatLink"], *, plain: bool, **opening: object) -
     from tui.terminal.modes import early_raw_mode
 
     with early_raw_mode():
+        if fresh:
+            from engine.config.load import load_config
+
+            return _full_screen()(connect, load_config(), **opening)
         link = connect()
         return _full_screen()(link, link.config, **opening)
 
@@ -95,6 +102,9 @@ def _line_mode() -> FrontEnd:
 
 
 def _full_screen() -> FrontEnd:
+    from tui.internals.slim import import_textual
+
+    import_textual()
     from tui.app.main import run_chat
 
     return run_chat

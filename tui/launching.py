@@ -4,9 +4,9 @@ import asyncio
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from engine.errors import UsageError
-from engine.host.chat import ChatLink
 from engine.log.lookup import latest_loop, latest_session
 from engine.log.store import SessionLocked
 from engine.protocol import commands as c
@@ -14,6 +14,9 @@ from engine.protocol.settings import ModelSetting
 from engine.protocol.views import AttachMode, ClientMeta
 from engine.session.launch import Launch, Limits
 from engine.session.opening import open_session
+
+if TYPE_CHECKING:
+    from engine.host.chat import ChatLink
 
 
 def current_folder() -> Path:
@@ -57,8 +60,10 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
 
 def link_from(
     flags: Namespace, meta: ClientMeta, mode: AttachMode, first: Sequence[c.Command] = ()
-) -> ChatLink:
+) -> "ChatLink":
     """Open the session that the flags name, or attach to it if it is live elsewhere."""
+    from engine.host.chat import ChatLink
+
     launch = launch_from(flags, interactive=True)
     try:
         return ChatLink(open_session(launch), meta, launch, mode=mode, first=first)

@@ -1,11 +1,11 @@
 """The app: it lays out the widgets and hands each job to a controller."""
 
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from textual import events, on
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.message import Message
 from textual.screen import Screen
 
@@ -26,6 +26,7 @@ from tui.app.todos import TodoPanel
 from tui.commands.client import SessionClient
 from tui.completion import Completion
 from tui.composer.widget import Composer
+from tui.internals.app import SturdyApp
 from tui.keymap import Keymap
 from tui.terminal.driver import TillerDriver
 from tui.transcript.widget import Transcript
@@ -39,16 +40,18 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     DEFAULT_CSS = "ChatScreen { overflow: hidden hidden; }"
 
 
-class ChatApp(App[Any], inherit_bindings=False):
+class ChatApp(SturdyApp, inherit_bindings=False):
     TITLE = "Tiller"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
 
     def __init__(
-        self, link: "ChatLink", config: Config, start: opening.Opening | None = None
+        self,
+        link: "ChatLink | Callable[[], ChatLink]",
+        config: Config,
+        start: opening.Opening | None = None,
     ) -> None:
         super().__init__(driver_class=TillerDriver)
-        self._disable_notifications = self._disable_tooltips = True  # two widgets less to mount
         self.keymap = Keymap(config.keys)
         self.session = SessionClient(link)
         self.palette = theming.starting_theme(config)
@@ -79,11 +82,13 @@ class ChatApp(App[Any], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.composer.focus_editor()
-        self.connection.open()
+        if self.session.linked:
+            self.connection.open()
 
     def on_ready(self) -> None:
-        self.faults.contain()
-        self.spawn(opening.warm())
+        self.contain_faults(self.faults.report)
+        if not self.session.linked:
+            self.call_after_refresh(self.call_later, self.connection.open)
 
     def spawn(self, job: Coroutine[Any, Any, object]) -> None:
         """Run a job in the background, and report its failure."""
@@ -107,12 +112,6 @@ class ChatApp(App[Any], inherit_bindings=False):
             self.attention.focused = isinstance(event, events.AppFocus)
         else:
             await super().on_event(event)
-
-    def _handle_exception(self, error: Exception) -> None:
-        if self.faults.containing:
-            self.faults.report(error)
-        else:
-            super()._handle_exception(error)
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.dialogs.arrange)

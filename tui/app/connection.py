@@ -20,13 +20,18 @@ _END_LIMIT = 12  # seconds; longer than saving and the session's end hooks may t
 class Connection:
     def __init__(self, app: "ChatApp", start: opening.Opening) -> None:
         self.failure = ""  # why the session stopped by itself
+        self.refusal: Exception | None = None  # why it could not be opened
         self._app = app
-        self._link = app.session.link
         self._start: opening.Opening | None = start
         self._running = False
         self._leave: Callable[[], None] | None = None
 
     def open(self) -> None:
+        try:
+            self._link = self._app.session.link
+        except Exception as error:
+            self.refusal = error
+            return self._app.exit()
         self._running = True
         self._app.run_worker(self._run())
 
@@ -123,7 +128,9 @@ class Connection:
         self._show_role()
         if start := self._start:
             self._start = None
+            app.keys.release()
             app.spawn(opening.begin(app, start))
+            app.spawn(opening.warm())
 
     def _show_role(self, *, lost: bool = False) -> None:
         app = self._app

@@ -4,36 +4,17 @@ import traceback
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from textual.message import Message
-from textual.message_pump import MessagePump
-
 from engine.errors import TillerError
 from engine.faults import explain
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
 
-_dispatch = MessagePump._dispatch_message
-
-
-async def _dispatch_and_survive(self: MessagePump, message: Message) -> None:
-    # Textual stops a widget's message loop at its first exception, and has no hook against that.
-    try:
-        await _dispatch(self, message)
-    except Exception as error:
-        self.app._handle_exception(error)
-
 
 class Faults:
     def __init__(self, app: "ChatApp") -> None:
-        self.containing = False
         self.seen: dict[str, Exception] = {}  # by where they were raised
         self._app = app
-
-    def contain(self) -> None:
-        """Until this is called a fault is fatal, as there is no screen to report it on."""
-        self.containing = True
-        MessagePump._dispatch_message = _dispatch_and_survive  # type: ignore[method-assign]
 
     async def guard(self, job: Callable[[], Awaitable[object]]) -> None:
         try:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from engine.protocol.queries import ChildTranscriptQuery
 from engine.protocol.views import ContextReport, TranscriptPage
 from tui.app import theming
+from tui.internals.app import running_driver
 from tui.terminal.driver import driver_of
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class AppFrontend:
     async def copy(self, text: str) -> None:
         from tui.terminal import clipboard
 
-        if driver := self._app._driver:
+        if driver := running_driver(self._app):
             self._app.activity.flash(await clipboard.copy(text, driver.write))
 
     async def open_link(self, url: str) -> None:

@@ -21,6 +21,7 @@ class KeyRouter:
         self._app = app
         self._primed: tuple[str, float] | None = None  # a first press, and when it expires
         self._again = False
+        self._held: list[events.Key | events.Paste] | None = None if app.session.linked else []
         transcript = app.transcript
         self._anywhere: dict[str, Callable[[], object]] = {
             "cancel": self._cancel,
@@ -39,8 +40,17 @@ class KeyRouter:
         }
         self._without_dialog = {"find": self._find, "palette": self._palette}
 
+    def release(self) -> None:
+        """The session is there. Until now the prompt took plain text, and other keys waited."""
+        held, self._held = self._held, None
+        for event in held or ():
+            self.route(event)
+
     def route(self, event: events.Key | events.Paste) -> None:
         app = self._app
+        is_text = isinstance(event, events.Key) and event.is_printable
+        if self._held or (self._held is not None and not is_text):
+            return self._held.append(event)
         action = app.keymap.action(event.key) or "" if isinstance(event, events.Key) else ""
         primed, self._primed = self._primed, None
         self._again = primed is not None and primed[0] == action and monotonic() < primed[1]

@@ -1,6 +1,7 @@
 """Runs the full-screen chat."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -15,17 +16,22 @@ if TYPE_CHECKING:
 
 
 def run_chat(
-    link: "ChatLink",
+    link: "ChatLink | Callable[[], ChatLink]",
     config: Config,
     *,
     prompt: str | None = None,
     pick_session: bool = False,
     fork: bool = False,
 ) -> int:
+    sys.setswitchinterval(0.001)  # A key waits this long, several times, for an importing thread.
     app = ChatApp(link, config, Opening(prompt, pick_session, fork))
     app.run(mouse=config.ui.mouse)
+    if app.connection.refusal:
+        raise app.connection.refusal
+    if not app.session.linked:
+        return app.return_code or 0
     last = app.session.conversation
-    words = link.parting_words or wording.farewell(last.session_id, last.messages)
+    words = app.session.link.parting_words or wording.farewell(last.session_id, last.messages)
     with suppress(OSError):  # the terminal may be what went away
         if app.connection.failure:
             print(f"tiller: {printable(app.connection.failure)}", file=sys.stderr, flush=True)

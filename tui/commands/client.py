@@ -50,9 +50,8 @@ _NOT_YOURS = {
 class SessionClient:
     """Every method that awaits a reply raises TillerError if the session declines."""
 
-    def __init__(self, link: "ChatLink") -> None:
-        self.link = link
-        self.send = link.send
+    def __init__(self, link: "ChatLink | Callable[[], ChatLink]") -> None:
+        self._link = link
         self.conversation = Conversation(session_id="", cwd="")
         self.catalog = Catalog()
         self.subagents: tuple[SubagentRow, ...] = ()
@@ -67,6 +66,17 @@ class SessionClient:
         self._ids = count(1)
         self._replies: dict[int, tuple[str, asyncio.Future[Any]]] = {}
         self._turn_waiters: list[asyncio.Future[bool]] = []
+
+    @property
+    def linked(self) -> bool:
+        return not callable(self._link)
+
+    @property
+    def link(self) -> "ChatLink":
+        """Made at first use, so that a new session's first frame need not wait for the engine."""
+        if callable(self._link):
+            self._link = self._link()
+        return self._link
 
     @property
     def busy(self) -> bool:
@@ -88,6 +98,9 @@ class SessionClient:
     def hindrance(self) -> str:
         """Why this client may not type. Empty if it may."""
         return _NOT_YOURS.get(self.role, "")
+
+    def send(self, command: Command) -> None:
+        self.link.send(command)
 
     def observe(self, event: ev.Event) -> bool:
         """Take note of an event. True if it is not to be shown: a reply, or another's business."""

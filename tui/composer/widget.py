@@ -25,10 +25,10 @@ from tui.completion import Completion
 from tui.composer.inks import Inks, Row
 from tui.composer.prompt import Prompt
 from tui.composer.view import View
+from tui.internals.paint import paint_now
 from tui.keymap import Keymap
 from tui.plaintext import printable
 from tui.terminal.driver import driver_of
-from tui.terminal.paint import paint_now
 
 DRAFT_DELAY = 0.25
 MAX_PASTE = 5_000_000

@@ -11,6 +11,7 @@ from textual.driver import Driver
 from textual.geometry import Size
 from textual.message import Message
 
+from tui.internals.app import running_driver
 from tui.plaintext import one_line
 from tui.terminal import modes
 from tui.terminal.decoder import Decoder
@@ -177,7 +178,7 @@ class TillerDriver(Driver):
 
 def driver_of(app: App[Any]) -> TillerDriver | None:
     """The app's driver, or None if it runs without a terminal."""
-    return app._driver if isinstance(app._driver, TillerDriver) else None
+    return driver if isinstance(driver := running_driver(app), TillerDriver) else None
 
 
 def _escape_wait() -> float:

@@ -4,10 +4,10 @@ import re
 import sys
 
 from textual import events, messages
-from textual._keyboard_protocol import FUNCTIONAL_KEYS
-from textual._xterm_parser import XTermParser
 from textual.keys import Keys
 from textual.message import Message
+
+from tui.internals.keys import functional_key, legacy_keys, mouse_event
 
 # CSI code:shifted:base ; modifiers:event ; text u
 _KITTY = re.compile(
@@ -28,16 +28,13 @@ _NAMED_WITH_ALT = {"\r": "enter", "\x7f": "backspace", "\x08": "backspace"}
 
 
 class Sequences:
-    def __init__(self) -> None:
-        self._textual = XTermParser()
-
     def character(self, character: str) -> list[Message]:
         return self._legacy(character)
 
     def escape(self, sequence: str) -> list[Message]:
         """Unknown sequences mean nothing: they are never typed out."""
         if _MOUSE.fullmatch(sequence):
-            event = self._textual.parse_mouse_code(sequence)
+            event = mouse_event(sequence)
             return [event] if event else []
         if sequence in ("\x1b[I", "\x1b[O"):
             return [events.AppFocus() if sequence == "\x1b[I" else events.AppBlur()]
@@ -48,18 +45,18 @@ class Sequences:
         if match := _KITTY.fullmatch(sequence):
             return self._kitty(match)
         if match := _FUNCTION_KEY.fullmatch(sequence):
-            name = FUNCTIONAL_KEYS.get(match[1] + match[3])
+            name = functional_key(match[1] + match[3])
             return [_chord(name, int(match[2]) - 1)] if name else []
         if len(sequence) == 2 and sequence != "\x1b\t":
             return self._with_alt(sequence[1])
         return self._legacy(sequence) if re.fullmatch(r"\x1b[\[O\t]\D?\d{0,3}\D?", sequence) else []
 
     def _legacy(self, sequence: str) -> list[Message]:
-        keys = self._textual._sequence_to_key_events(sequence)
+        keys = legacy_keys(sequence)
         return [key for key in keys if key.key != Keys.Ignore]
 
     def _name(self, character: str) -> str:
-        keys = list(self._textual._sequence_to_key_events(character))
+        keys = legacy_keys(character)
         return keys[0].key if keys else character
 
     def _with_alt(self, character: str) -> list[Message]:
@@ -78,7 +75,7 @@ class Sequences:
             if text.isprintable() or code == 0:
                 return [key for character in text for key in self.character(character)]
         if code in _FUNCTIONAL_CODES and code not in _KEYPAD_TEXT:
-            name = FUNCTIONAL_KEYS.get(f"{code}u")
+            name = functional_key(f"{code}u")
             return [_chord(name, held)] if name else []
         character = _KEYPAD_TEXT.get(code) or _character(code)
         if character.isprintable() and held in (0, _SHIFT):

@@ -9,6 +9,7 @@ from engine.log.replay import Lineage
 from engine.log.store import SessionLog
 from engine.protocol.entries import ItemAdded, Renamed
 from engine.protocol.items import UserItem
+from kit.sessions import until
 
 
 @pytest.fixture(autouse=True)
@@ -54,5 +55,4 @@ def test_deleting_a_session_deletes_its_checkpoint():
 async def test_a_session_keeps_its_own_checkpoint(chat):
     session = await chat(["word " * 300])
     await session.say("hello")
-    await session.end()
-    assert files.checkpoint_path(session.id).exists()
+    await until(files.checkpoint_path(session.id).exists)

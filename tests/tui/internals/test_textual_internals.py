@@ -1,0 +1,105 @@
+"""Fails when an upgrade of Textual moves what `tui.internals` relies on."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual.widgets import Static
+
+import tui
+from tui.internals import keys
+from tui.internals.app import SturdyApp, running_driver
+from tui.internals.paint import paint_now
+from tui.internals.strip import LeanStrip
+
+OWN = {"self", "cls", "super()"}
+NOT_TEXTUALS = {"_replace", "_asdict", "_fields", "_exit", "_calls", "_option_string_actions"}
+
+
+def private_uses(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        match node:
+            case ast.ImportFrom(module) if (
+                module.startswith(("textual", "rich")) and "._" in module
+            ):
+                yield module
+            case ast.Attribute(owner, name) if name[0] == "_" and name[1] != "_":
+                if name not in NOT_TEXTUALS and ast.unparse(owner) not in OWN:
+                    yield ast.unparse(node)
+
+
+def test_nothing_else_reaches_into_textual():
+    root = Path(tui.__file__).parent
+    found = {path: list(private_uses(path)) for path in root.rglob("*.py")}
+    assert {path.parent for path, uses in found.items() if uses} == {root / "internals"}
+
+
+def test_the_palette_is_left_out_until_someone_asks():
+    script = """
+import sys
+from tui.internals.slim import import_textual
+import_textual()
+assert "textual.widgets._input" not in sys.modules
+from textual.command import CommandPalette
+assert CommandPalette.is_open
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_key_tables():
+    assert keys.functional_key("57414u") == "enter"
+    assert [key.key for key in keys.legacy_keys("\x1b[A")] == ["up"]
+    assert keys.mouse_event("\x1b[<0;3;4M").screen_offset == (2, 3)
+
+
+def test_a_lean_strip_draws_the_same():
+    red = Style(color="#ff0000")
+    strip = LeanStrip([Segment("a", red + Style(bold=True)), Segment("b", red)], 2)
+    output = strip.render(Console(color_system="truecolor"))
+    assert output == "\x1b[1;38;2;255;0;0ma\x1b[22mb\x1b[0m"
+    assert Text.from_ansi(output).plain == "ab"
+
+
+class Faulty(Static):
+    def on_click(self):
+        raise ValueError("broken")
+
+
+class Probe(SturdyApp):
+    frames = 0
+
+    def compose(self):
+        yield Faulty("before")
+
+    def post_display_hook(self):
+        self.frames += 1
+
+
+@pytest.fixture
+def app():
+    return Probe()
+
+
+async def test_a_widget_outlives_its_faults(app):
+    faults = []
+    async with app.run_test() as pilot:
+        app.contain_faults(faults.append)
+        await pilot.click(Faulty)
+        await pilot.click(Faulty)
+        assert [str(fault) for fault in faults] == ["broken", "broken"]
+        assert running_driver(app).is_headless
+
+
+async def test_paint_now_needs_no_turn_of_the_loop(app):
+    async with app.run_test() as pilot:
+        await pilot.pause()
+        widget, before = app.query_one(Faulty), app.frames
+        widget.refresh()
+        paint_now(widget)
+        assert app.frames == before + 1

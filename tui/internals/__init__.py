@@ -1,0 +1,1 @@
+"""Every use of Textual beyond its documented API. Check this package on each upgrade."""
