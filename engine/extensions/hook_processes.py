@@ -4,20 +4,17 @@ import asyncio
 import os
 import shutil
 import signal
-import subprocess
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine import paths
 from engine.tools import reaper
+from engine.tools.lifeline import GATED, Lifeline
 
 MAX_OUTPUT_BYTES = 2_000_000
 _DRAIN_SECONDS = 0.2
-# The command starts after a first line of input, which is sent once the reaper knows of it.
-_GATE = ("/bin/sh", "-c", f'export {reaper.MARK}=$PPID.$$; read -r _ && exec "$@"', "sh")
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class _Output(asyncio.SubprocessProtocol):
 
 class HookProcesses:
     def __init__(self) -> None:
-        self._reaper: subprocess.Popen[bytes] | None = None
+        self._lifeline = Lifeline()
         self._lingering: list[asyncio.SubprocessTransport] = []
         self._running = 0
         self._dismissal: asyncio.TimerHandle | None = None
@@ -68,14 +65,14 @@ class HookProcesses:
     async def _run(
         self, command: str, stdin: bytes, cwd: Path, environ: Mapping[str, str], timeout: float
     ) -> Finished:
-        self._start_reaper()
+        self._lifeline.open()
         shell = shutil.which("bash") or "/bin/sh"
         transport, output = await asyncio.get_running_loop().subprocess_exec(
-            _Output, *_GATE, shell, "-c", command, cwd=cwd, env=environ, start_new_session=True
+            _Output, *GATED, shell, "-c", command, cwd=cwd, env=environ, start_new_session=True
         )
         session, pipe = transport.get_pid(), transport.get_pipe_transport(0)
         assert isinstance(pipe, asyncio.WriteTransport)
-        self._tell_reaper("started", session)
+        self._lifeline.tell("started", session)
         try:
             pipe.write(b"\n" + stdin)
             pipe.close()
@@ -88,7 +85,7 @@ class HookProcesses:
         except (TimeoutError, asyncio.CancelledError):
             await asyncio.shield(self._kill(transport, output))
             raise
-        self._tell_reaper("exited" if left else "over", session)
+        self._lifeline.tell("exited" if left else "over", session)
         if left:
             self._lingering.append(transport)
         else:
@@ -100,9 +97,7 @@ class HookProcesses:
         """Has the reaper stop what is left, without waiting for it."""
         while self._lingering:
             self._lingering.pop().close()
-        if (watcher := self._reaper) and watcher.stdin:
-            self._reaper = None
-            watcher.stdin.close()
+        if watcher := self._lifeline.cut():
             threading.Thread(target=watcher.wait, daemon=True).start()
 
     async def _kill(self, transport: asyncio.SubprocessTransport, output: _Output) -> None:
@@ -114,22 +109,5 @@ class HookProcesses:
                 os.kill(pid, signal.SIGKILL)
         with suppress(TimeoutError):
             await asyncio.wait_for(output.exited.wait(), _DRAIN_SECONDS)
-        self._tell_reaper("over", session)
+        self._lifeline.tell("over", session)
         transport.close()
-
-    def _start_reaper(self) -> None:
-        if self._reaper is None or self._reaper.poll() is not None:
-            self._reaper = subprocess.Popen(
-                [*paths.PYTHON, "-S", reaper.__file__, str(os.getpid())],
-                cwd="/",
-                env={name: value for name, value in os.environ.items() if name != reaper.MARK},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-
-    def _tell_reaper(self, event: str, session: int) -> None:
-        if self._reaper and self._reaper.stdin:
-            with suppress(BrokenPipeError):
-                os.write(self._reaper.stdin.fileno(), f"{event} {session}\n".encode())

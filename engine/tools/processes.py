@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from engine import paths
 from engine.tools import reaper
 from engine.tools.channel import Channel
+from engine.tools.lifeline import ANNOUNCED, Lifeline
 from engine.tools.placeholders import Placeholders
 from engine.tools.workspace import Workspace
 
@@ -27,8 +28,6 @@ _UNATTENDED = {
 }
 # These would make a line mean something other than what was reviewed.
 _DROPPED = ("CDPATH", "BASH_ENV", "BASHOPTS", "SHELLOPTS", "GLOBIGNORE", "BASH_FUNC_")
-# The child names itself to the reaper, whose pipe is its stdin, before it runs anything.
-_ANNOUNCE = f'echo "started $$" >&0; export {reaper.MARK}=$PPID.$$; exec "$@" </dev/null'
 _TAKE_TERMINAL = (*paths.PYTHON, "-S", str(Path(__file__).with_name("terminal.py")))
 
 
@@ -53,13 +52,14 @@ class Child:
         process: subprocess.Popen[bytes],
         channel: Channel,
         placeholders: Placeholders,
-        tell_reaper: Callable[[str], None],
+        lifeline: Lifeline,
     ) -> None:
         self.channel = channel
         self.over = False  # nothing is left of it that Tiller should stop
         self._process = process
         self._placeholders = placeholders
-        self._tell_reaper = tell_reaper
+        self._lifeline = lifeline
+        lifeline.tell("started", process.pid)
         self._stopped = False
         self.ended = asyncio.create_task(self._watch())
 
@@ -76,8 +76,8 @@ class Child:
         left = await asyncio.to_thread(reaper.members, self._process.pid, True)
         if not left:
             self._forget()
-        elif not self.over:
-            self._tell_reaper(f"exited {self._process.pid}")
+        elif self._process.pid in self._lifeline.sessions:
+            self._lifeline.tell("exited", self._process.pid)
         return left
 
     def set_free(self, output: Path) -> None:
@@ -96,8 +96,7 @@ class Child:
                 )
             threading.Thread(target=copier.wait, daemon=True).start()
             self.channel.close()
-        self._tell_reaper(f"over {self._process.pid}")
-        self._tell_reaper = lambda _: None
+        self._lifeline.tell("over", self._process.pid)
 
     def abandon(self) -> None:
         self.ended.cancel()
@@ -106,7 +105,7 @@ class Child:
 
     def _forget(self) -> None:
         self.over = True
-        self._tell_reaper(f"over {self._process.pid}")
+        self._lifeline.tell("over", self._process.pid)
         self._placeholders.release()
 
     async def _watch(self) -> Exit:
@@ -131,7 +130,7 @@ class Child:
 class Processes:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._reaper: subprocess.Popen[bytes] | None = None
+        self._lifeline = Lifeline()
         self._children: list[Child] = []
         self._dismissal: asyncio.TimerHandle | None = None
 
@@ -153,7 +152,7 @@ class Processes:
             raise
         finally:
             os.close(channel.far_end)
-        child = Child(process, channel, confinement.placeholders, self._tell_reaper)
+        child = Child(process, channel, confinement.placeholders, self._lifeline)
         self._children = [c for c in self._children if not (c.over and c.channel.closed.is_set())]
         self._children.append(child)
         return child
@@ -185,9 +184,7 @@ class Processes:
 
     async def aclose(self) -> None:
         """Stop whatever still runs."""
-        if watcher := self._reaper:
-            self._reaper = None
-            await asyncio.to_thread(watcher.communicate)
+        await self._lifeline.aclose()
         while self._children:
             self._children.pop().abandon()
 
@@ -200,43 +197,20 @@ class Processes:
     def _spawn(
         self, argv: Sequence[str], output: int, confinement: Confinement
     ) -> subprocess.Popen[bytes]:
-        if self._reaper is None or self._reaper.poll() is not None:
-            self._reaper = subprocess.Popen(
-                [*paths.PYTHON, "-S", reaper.__file__, str(os.getpid())],
-                cwd="/",
-                env={name: value for name, value in os.environ.items() if name != reaper.MARK},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+        lifeline = self._lifeline.open()
         for folder in confinement.placeholders.locks:
-            self._tell_reaper(f"placeholder {bytes(folder).hex()}")
+            self._lifeline.tell_placeholder(bytes(folder))
         environ = {
             name: value
             for name, value in self._workspace.environ.items()
             if not name.startswith(_DROPPED) and name not in confinement.withheld
         }
         return subprocess.Popen(
-            ["/bin/sh", "-c", _ANNOUNCE, "sh", *argv],
+            [*ANNOUNCED, *argv],
             cwd=self._workspace.cwd,
             env={**environ, **_UNATTENDED, **confinement.environ, "PWD": str(self._workspace.cwd)},
-            stdin=self._reaper.stdin,
+            stdin=lifeline,
             stdout=output,
             stderr=output,
             start_new_session=True,
         )
-
-    def _tell_reaper(self, line: str) -> None:
-        if self._reaper and self._reaper.stdin:
-            with suppress(BrokenPipeError):
-                os.write(self._reaper.stdin.fileno(), f"{line}\n".encode())
-            if self._dismissal:
-                self._dismissal.cancel()
-            loop = asyncio.get_running_loop()
-            self._dismissal = loop.call_later(reaper.IDLE_SECONDS, self._dismiss_idle_reaper)
-
-    def _dismiss_idle_reaper(self) -> None:
-        if (watcher := self._reaper) and all(child.over for child in self._children):
-            self._reaper = None
-            threading.Thread(target=watcher.communicate, daemon=True).start()

@@ -3,13 +3,13 @@
 import base64
 import io
 import os
-import re
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from engine.protocol.items import Attachment
+from engine.tools.media import media_type, most_megabytes
 from engine.tools.tool import Context, ToolError
 from engine.tools.workspace import real
 
@@ -17,13 +17,6 @@ LINE_CHARS = 2000
 _PIECE_CHARS = 1 << 16
 _SCAN_CHARS = 500_000_000
 _FOLDER_ENTRIES = 1000
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-    "application/pdf": rb"%PDF-\d",
-}
 
 
 def open_regular(path: Path) -> BinaryIO:
@@ -38,15 +31,14 @@ def read_media(path: Path, refuses: Callable[[str], str | None]) -> Attachment |
     """The file if it is an image or a PDF, or None if it is text."""
     with open_regular(path) as file:
         start = file.read(8192) or b""
-        kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start)), None)
+        kind = media_type(start)
         if kind is None:
             if b"\0" in start:
                 raise ToolError(f"{path.name} is a binary file: not UTF-8 text, an image or a PDF.")
             return None
         if reason := refuses(kind):
             raise ToolError(f"Cannot show {path.name}: {reason}")
-        # In base64 these stay within what providers take.
-        megabytes = 3.75 if kind.startswith("image/") else 20
+        megabytes = most_megabytes(kind)
         if os.fstat(file.fileno()).st_size > megabytes * 1e6:
             raise ToolError(f"{path.name} is over the limit of {megabytes} MB. Use a smaller copy.")
         data = base64.b64encode(start + file.read()).decode()

@@ -35,8 +35,9 @@ def _is_zombie(pid: int) -> bool:
 
 
 def _is_marked(pid: int, mark: bytes) -> bool:
-    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-        return mark in file.read()
+    if sys.platform == "linux":
+        with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+            return mark in file.read()
     return False
 
 
@@ -105,4 +106,4 @@ def _watch(tiller: int) -> None:
 
 
 if __name__ == "__main__":
-    _watch(int(sys.argv[1]) if sys.argv[1:] else os.getppid())
+    _watch(int(sys.argv[1]))

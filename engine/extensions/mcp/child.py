@@ -7,22 +7,19 @@ child of it holds the pipe, and bounds neither stderr nor a line.
 import asyncio
 import os
 import shutil
-import subprocess
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import cast
 
-from engine import paths
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.mcp.logfile import LogFile
 from engine.tools import reaper
+from engine.tools.lifeline import GATED, Lifeline
 
 MAX_MESSAGE_BYTES = 32_000_000
-# The server runs only after a first empty line, which is sent once the reaper knows of it.
-_GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@"', "sh")
 _DRAIN_SECONDS = 0.2
 _EXIT_SECONDS = 0.5
 
@@ -32,37 +29,19 @@ class _Watcher:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._sessions: set[int] = set()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._lifeline = Lifeline()
 
     def watch(self, session: int) -> None:
         with self._lock:
-            if self._process is None or self._process.poll() is not None:
-                self._process = subprocess.Popen(
-                    [*paths.PYTHON, "-S", reaper.__file__],
-                    cwd="/",
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
-            self._sessions.add(session)
-            for each in self._sessions:
-                self._tell(f"started {each}\n")
+            self._lifeline.open()
+            self._lifeline.tell("started", session)
 
     def stop(self, session: int, leader_exited: bool) -> None:
         reaper.stop({session: leader_exited})
         with self._lock:
-            self._sessions.discard(session)
-            self._tell(f"over {session}\n")
-            if self._process and not self._sessions:
-                self._process.communicate()
-                self._process = None
-
-    def _tell(self, line: str) -> None:
-        if self._process and self._process.stdin:
-            with suppress(BrokenPipeError):
-                os.write(self._process.stdin.fileno(), line.encode())
+            self._lifeline.tell("over", session)
+            if not self._lifeline.sessions and (watcher := self._lifeline.cut()):
+                watcher.wait()
 
 
 _WATCHER = _Watcher()
@@ -142,7 +121,7 @@ async def running(
     program = await asyncio.to_thread(_program, config.command or "", folder, env)
     process, child = await asyncio.get_running_loop().subprocess_exec(
         lambda: Child(log, on_lost),
-        *(*_GATE, program, *config.args),
+        *(*GATED, program, *config.args),
         cwd=folder,
         env=env,
         start_new_session=True,

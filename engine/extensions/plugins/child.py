@@ -1,22 +1,17 @@
 """A plugin's process. It ends, with all that it started, however Tiller ends."""
 
 import asyncio
-import os
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from engine import paths
 from engine.errors import TillerError
-from engine.tools import reaper
+from engine.tools.lifeline import GATED, Lifeline
 
 Sink = Callable[[bytes], None]
 
-# The child names itself to its reaper before it runs anything, on a descriptor that it then drops.
-_COMMAND = 'echo "started $$" >&0; exec "$@" </dev/null'
-_SERVER = 'echo "started $$" >&2; log=$1; shift; exec "$@" 2>>"$log"'
 _DRAIN_SECONDS = 0.2
 
 
@@ -26,8 +21,7 @@ class Child(asyncio.SubprocessProtocol):
     def __init__(self, stdout: Sink, stderr: Sink | Path) -> None:
         self._stdout, self._stderr = stdout, stderr
         self._transport: asyncio.SubprocessTransport | None = None
-        self._reaper: asyncio.subprocess.Process | None = None
-        self._lifeline: int | None = None  # the reaper acts when this closes
+        self._lifeline = Lifeline()
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
 
     async def start(self, argv: Sequence[str], folder: Path, environ: Mapping[str, str]) -> None:
@@ -36,23 +30,24 @@ class Child(asyncio.SubprocessProtocol):
         if not shutil.which(program, path=environ.get("PATH")):
             raise TillerError(f"Cannot run {program}: it is missing or not executable.")
         try:
-            lifeline = await self._start_reaper()
-            if isinstance(self._stderr, Path):
-                script = [_SERVER, "sh", str(self._stderr)]
-                stdin, stderr = subprocess.PIPE, lifeline
-            else:
-                script, stdin, stderr = [_COMMAND, "sh"], lifeline, subprocess.PIPE
-            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self,
-                *("/bin/sh", "-c", *script, program, *argv[1:]),
-                stdin=stdin,
-                stderr=stderr,
-                cwd=folder,
-                env=environ,
-                start_new_session=True,
-            )
+            self._lifeline.open()
+            with ExitStack() as files:
+                sink = self._stderr
+                log = None if callable(sink) else files.enter_context(sink.open("ab"))
+                self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                    lambda: self,
+                    *(*GATED, program, *argv[1:]),
+                    stderr=log or subprocess.PIPE,
+                    cwd=folder,
+                    env=environ,
+                    start_new_session=True,
+                )
         except (OSError, ValueError) as error:
             raise TillerError(f"Cannot run {program}: {error}.") from None
+        self._lifeline.tell("started", self._transport.get_pid())
+        self.write(b"\n")
+        if not log and (stdin := self._transport.get_pipe_transport(0)):
+            stdin.close()
 
     def write(self, data: bytes) -> None:
         pipe = self._transport and self._transport.get_pipe_transport(0)
@@ -67,29 +62,10 @@ class Child(asyncio.SubprocessProtocol):
         return (self._transport and self._transport.get_returncode()) or 0
 
     async def stop(self) -> None:
-        if self._lifeline is not None:
-            os.close(self._lifeline)
-            self._lifeline = None
-        if self._reaper:
-            await self._reaper.wait()
+        await self._lifeline.aclose()
         if self._transport:
             await self.wait()
             self._transport.close()
-
-    async def _start_reaper(self) -> int:
-        read_end, self._lifeline = os.pipe()
-        try:
-            self._reaper = await asyncio.create_subprocess_exec(
-                *(*paths.PYTHON, "-S", reaper.__file__),
-                cwd="/",
-                stdin=read_end,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        finally:
-            os.close(read_end)
-        return self._lifeline
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         sink = self._stdout if fd == 1 else self._stderr

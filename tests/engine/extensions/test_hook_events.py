@@ -10,6 +10,7 @@ from engine.extensions.hooks import Hooks, PreTool, PromptCheck
 from engine.extensions.setup import load_setup
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools import reaper
+from kit.sessions import until
 
 WRITE = ToolUseBlock("1", "write", {"path": "src/../a.txt", "content": "é"})
 HANG = "trap '' TERM; set -m; sleep 600 & echo $$ > pid.new; mv pid.new pid; wait"
@@ -49,12 +50,6 @@ def claude(hooks, project, environ, put):
         return hooks
 
     return configure
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def started(project):

@@ -12,21 +12,10 @@ from hypothesis import strategies as st
 
 from engine.masking import Masker
 from engine.tools.output import SPILL_BYTES
+from kit.processes import alive
+from kit.sessions import until
 
 SECRET = "sk-sk-0123456789abcdef"
-
-
-def alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def test_nothing_waits_for_input_or_an_editor(tools):

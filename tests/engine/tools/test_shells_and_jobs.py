@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,24 +13,13 @@ from engine.errors import TillerError
 from engine.masking import Masker
 from engine.tools.jobs import table
 from engine.tools.jobs.scrollback import Scrollback
+from kit.processes import alive
+from kit.sessions import until
 
 SECRET = "zq-0123456789abcdef"
 every_mechanism = pytest.mark.parametrize(
     "mechanism", ["bubblewrap", "Landlock", None], indirect=True
 )
-
-
-def alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def send(driver, text, expect):

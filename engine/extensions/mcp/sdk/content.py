@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -11,20 +10,12 @@ import mcp_types as types
 from engine.errors import TillerError
 from engine.protocol.items import AssistantItem, Attachment, Image, Item, TextBlock, UserItem
 from engine.tools.attachments import TEXT_CHARS
+from engine.tools.media import media_type, most_megabytes
 from engine.tools.tool import Output
 
 Refuses = Callable[[str], str | None]
 Contents = types.TextResourceContents | types.BlobResourceContents
 Part = str | Attachment
-
-# A provider refuses media whose stated type is wrong, and then every later request too.
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-    "application/pdf": rb"%PDF-\d",
-}
 
 
 def tool_output(result: types.CallToolResult, refuses: Refuses) -> Output:
@@ -129,12 +120,12 @@ def _media(name: str, stated: str, encoded: str, refuses: Refuses) -> Part:
         data = base64.b64decode(encoded)
     except ValueError:
         return f"[{name} left out: it is not valid base64]"
-    kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, data)), None)
+    kind = media_type(data)
     if kind is None:
         if stated.startswith(("text/", "application/json")):
             return data.decode("utf-8-sig", "replace")
         return f"[{name} left out: {stated} cannot be shown]"
-    megabytes = 3.75 if kind.startswith("image/") else 20
+    megabytes = most_megabytes(kind)
     if len(data) > megabytes * 1e6:
         return f"[{name} left out: it is over the limit of {megabytes} MB]"
     if reason := refuses(kind):

@@ -10,6 +10,7 @@ import pytest
 
 from engine.extensions.mcp.logfile import MAX_BYTES
 from kit.mcp_server import read_journal, settings
+from kit.processes import alive
 from kit.sessions import until
 
 HOLDER = """
@@ -28,16 +29,10 @@ asyncio.run(main())
 """
 
 
-def alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def wrapped(project, **script):
-    """Started by a script that leaves a second child holding the pipes."""
-    (wrapper := project / "wrap").write_text('#!/bin/sh\nsleep 600 &\necho $$ $! >>pids\n"$@"\n')
+    """Started by a script that leaves a second, detached child holding the pipes."""
+    second = "setsid sleep 600" if sys.platform == "linux" else "sleep 600"
+    (wrapper := project / "wrap").write_text(f'#!/bin/sh\n{second} &\necho $$ $! >>pids\n"$@"\n')
     wrapper.chmod(0o700)
     inner = settings(journal=project / "journal", **script)
     return {"command": "./wrap", "args": [inner["command"], *inner["args"]]}

@@ -20,7 +20,8 @@ def act(order):
     if order.get("stubborn"):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         child = subprocess.Popen(["sleep", "600"], process_group=0)
-        send(method="pids", params=[os.getpid(), child.pid])
+        detached = subprocess.Popen(["sleep", "600"], start_new_session=sys.platform == "linux")
+        send(method="pids", params=[os.getpid(), child.pid, detached.pid])
         time.sleep(600)
     if "exit" in order:
         subprocess.Popen(["sleep", "600"])  # keeps stdout open

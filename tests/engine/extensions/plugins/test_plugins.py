@@ -7,10 +7,8 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -24,6 +22,8 @@ from engine.protocol.items import ToolUseBlock
 from engine.protocol.settings import Settings
 from engine.tools.toolbox import Toolbox
 from engine.tools.verdicts import Ask, RunOptions
+from kit.processes import alive
+from kit.sessions import until
 
 EXAMPLES = Path(__file__).parents[4] / "examples" / "plugins"
 START = {"action": "start", "run_id": "r", "models": [{"model": "a/b"}], "prompt": "Go"}
@@ -87,18 +87,6 @@ class Rig:
 async def rig(project):
     yield (rig := Rig(project))
     await rig.plugins.aclose()
-
-
-def alive(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def test_the_example_uses_every_kind_of_command_and_drives_until_green(rig, project):
@@ -267,6 +255,6 @@ async def test_nothing_outlives_a_killed_tiller(tmp_path):
     argv = [sys.executable, "-c", OWNER]
     with subprocess.Popen(argv, cwd=install_puppet(tmp_path), stdout=subprocess.PIPE) as owner:
         pids = [int(word) for word in owner.stdout.readline().split()]
-        assert len(pids) == 2 and all(map(alive, pids))
+        assert len(pids) == 3 and all(map(alive, pids))
         owner.kill()
     await until(lambda: not any(map(alive, pids)))

@@ -1,0 +1,66 @@
+"""Tiller's end of the pipe to a reaper, which stops what it was told of once that pipe closes."""
+
+import asyncio
+import os
+import subprocess
+from contextlib import suppress
+from typing import Literal
+
+from engine import paths
+from engine.tools import reaper
+
+_MARKED = f"export {reaper.MARK}=$PPID.$$"
+# Two ways to start a program, in a new session, so that it never runs unknown to the reaper.
+# It waits for an empty line on its stdin, to be sent after `started`:
+GATED = ("/bin/sh", "-c", f'{_MARKED}; read -r _ && exec "$@"', "sh")
+# It names itself on its stdin, which must be the lifeline, and then has none:
+ANNOUNCED = ("/bin/sh", "-c", f'echo "started $$" >&0; {_MARKED}; exec "$@" </dev/null', "sh")
+
+
+class Lifeline:
+    def __init__(self) -> None:
+        self.sessions: dict[int, str] = {}  # the last word on each that is not over
+        self._reaper: subprocess.Popen[bytes] | None = None
+
+    def open(self) -> int:
+        """The pipe. A reaper that has been killed is replaced, and told what that one knew."""
+        if self._reaper is None or self._reaper.poll() is not None:
+            self._reaper = subprocess.Popen(
+                [*paths.PYTHON, "-S", reaper.__file__, str(os.getpid())],
+                cwd="/",
+                env={name: value for name, value in os.environ.items() if name != reaper.MARK},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            for session, event in self.sessions.items():
+                self._write(f"{event} {session}")
+        assert self._reaper.stdin
+        return self._reaper.stdin.fileno()
+
+    def tell(self, event: Literal["started", "exited", "over"], session: int) -> None:
+        if event == "over":
+            self.sessions.pop(session, None)
+        else:
+            self.sessions[session] = event
+        self._write(f"{event} {session}")
+
+    def tell_placeholder(self, folder: bytes) -> None:
+        self._write(f"placeholder {folder.hex()}")
+
+    def cut(self) -> subprocess.Popen[bytes] | None:
+        """Has the reaper stop what is left. The caller must wait for that process."""
+        watcher, self._reaper, self.sessions = self._reaper, None, {}
+        if watcher and watcher.stdin:
+            watcher.stdin.close()
+        return watcher
+
+    async def aclose(self) -> None:
+        if watcher := self.cut():
+            await asyncio.to_thread(watcher.wait)
+
+    def _write(self, line: str) -> None:
+        if self._reaper and self._reaper.stdin:
+            with suppress(BrokenPipeError):
+                os.write(self._reaper.stdin.fileno(), f"{line}\n".encode())
