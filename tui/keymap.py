@@ -56,7 +56,11 @@ _LABELS = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
 class Keymap:
     """The default keys, with the user's `[keys]` table laid over them."""
 
-    def __init__(self, overrides: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, overrides: Mapping[str, str] | None = None, offered: Mapping[str, str] | None = None
+    ) -> None:
+        """`offered` describes the actions of a front end that does not have them all."""
+        self.offered = offered or {name: action.description for name, action in ACTIONS.items()}
         chosen = {name.lower(): keys for name, keys in (overrides or {}).items()}
         if unknown := sorted(chosen.keys() - ACTIONS.keys()):
             raise UsageError(

@@ -1,4 +1,4 @@
-"""Files named in a message: `@path`, `@path#20-45`, `@"two words"`, and dropped images."""
+"""Files and folders in a message: `@path`, `@path#20-45`, `@"two words"`, and dropped images."""
 
 import os
 import re
@@ -19,6 +19,8 @@ _MENTION = re.compile(
 _OPEN_MENTION = re.compile(_AT + r"""(?:"(?P<quoted>[^"\n]*)|(?P<bare>[^\s"#]*))\Z""")
 _LINES = re.compile(r"#L?(\d{1,9})(?:-L?(\d{1,9}))?\Z")
 _DROPPED = re.compile(r"""(?<!\S)(?:'[/~][^'\n]+'|"[/~][^"\n]+"|(?:[/~]|file://)(?:\\.|\S)+)""")
+# Fenced, in backticks, or a decorator: a line of its own, with more lines after it.
+_CODE = r"(?ms)```.*?(?:```|\Z)|`[^`\n]*`|^[ \t]*@[\w.]+(?:\([^\n]*)?\n"
 _PUNCTUATION = ".,;:!?)]}'\"`"
 _LONGEST_PATH = 4096
 
@@ -35,6 +37,18 @@ def attachments(text: str, cwd: Path, resources: Collection[str] = ()) -> tuple[
     found = [_mentioned(match, cwd, resources) for match in _MENTION.finditer(text)]
     found += [_attachment(path) for path in _dropped(text)]
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def remark_on_misses(text: str, cwd: Path, resources: Collection[str] = ()) -> str:
+    """Which mentions attach nothing. Those in code, such as decorators, are not meant to."""
+    prose = re.sub(_CODE, "", text)
+    missed = dict.fromkeys(
+        match[0].rstrip(".,;:!?)]}")
+        for match in _MENTION.finditer(prose)
+        if re.search(r"\w", match[0]) and not _mentioned(match, cwd, resources)
+    )
+    names = ", ".join(name[:60] for name in list(missed)[:3]) + (", …" * (len(missed) > 3))
+    return names and f"Nothing is attached for {names}: there is no such file or folder."
 
 
 def dropped_files(pasted: str) -> list[str]:
@@ -66,11 +80,15 @@ def names_file(path: str, cwd: Path) -> bool:
     return len(path) < _LONGEST_PATH and os.path.isfile(os.path.join(cwd, _expand(path)))
 
 
+def _names_folder(path: str, cwd: Path) -> bool:
+    return 0 < len(path) < _LONGEST_PATH and os.path.isdir(os.path.join(cwd, _expand(path)))
+
+
 def _mentioned(match: re.Match[str], cwd: Path, resources: Collection[str]) -> Attachment | None:
     written = match["double"] or match["single"] or match["bare"].replace("\\ ", " ")
     written += match["lines"] or ""
     for candidate in dict.fromkeys((written, written.rstrip(_PUNCTUATION))):
-        if candidate in resources or names_file(candidate, cwd):
+        if candidate in resources or names_file(candidate, cwd) or _names_folder(candidate, cwd):
             return _attachment(candidate)
         if (lines := _LINES.search(candidate)) and names_file(candidate[: lines.start()], cwd):
             first, last = sorted(max(1, int(line)) for line in (lines[1], lines[2] or lines[1]))

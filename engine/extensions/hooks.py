@@ -21,6 +21,7 @@ from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools.workspace import Workspace
 
 MAX_FAILURES = 3
+NOTIFY_GRACE = 0.5  # seconds that a notification may hold up the end of a session
 RESULT_BYTES = 2048
 _GUARDING = ("pre_tool", "user_prompt")
 Fields = dict[str, Any]
@@ -118,10 +119,13 @@ class Hooks:
 
     async def end_session(self, grace: float) -> None:
         """Whatever is still running after `grace` seconds is killed."""
-        for hook in self._matching("session_end", "prompt_input_exit"):
-            self._detach(hook, {"reason": "prompt_input_exit"})
+        ending = self._matching("session_end", "prompt_input_exit")
+        awaited = [self._detach(hook, {"reason": "prompt_input_exit"}) for hook in ending]
         try:
-            await self.drain(grace)
+            await asyncio.gather(
+                self.drain(min(grace, NOTIFY_GRACE)),
+                *([asyncio.wait(awaited, timeout=grace)] if awaited else []),
+            )
         finally:
             for task in self._detached:
                 task.cancel()
@@ -147,10 +151,11 @@ class Hooks:
             return fields | calls.call_fields(call.name, call.input, self._workspace)
         return fields | {"tool_name": call.name, "tool_input": call.input}
 
-    def _detach(self, hook: HookConfig, fields: Fields) -> None:
+    def _detach(self, hook: HookConfig, fields: Fields) -> asyncio.Task[Reply]:
         task = asyncio.create_task(self._run(hook, fields))
         self._detached.add(task)
         task.add_done_callback(self._detached.discard)
+        return task
 
     async def _gather(
         self, hooks: Sequence[HookConfig], fields: Callable[[HookConfig], Fields]

@@ -121,21 +121,21 @@ class ChatLink:
 
     def hang_up(self) -> None:
         """The terminal is gone. Work in progress goes on, within the `[host]` limits."""
-        actor, keep = self._seat.actor if self._seat else None, False
-        if actor and at_work(actor) and not self._leaving:
-            from engine.host.hangups import restrain
+        seat, keep = self._seat, False
+        if seat and (actor := seat.actor) and at_work(actor) and not self._leaving:
+            from engine.host.hangups import restrain_if_unattended
 
-            if keep := actor.session.workspace.config.host.survive_hangup:
-                restrain(actor.session)
-        self._spawn(self._leave(keep=keep))
+            if keep := actor.session.workspace.config.host.survive_hangup or seat.has_company:
+                restrain_if_unattended(actor, seat.client)
+        self._spawn(self._leave(keep=keep, hung_up=True))
 
     async def board(self) -> list[Status]:
-        """The live sessions of every Tiller process."""
-        from engine.host.directory import survey
+        """The live sessions of every Tiller process, oldest first."""
+        from engine.host.directory import began, survey
 
         found = {status.session: status for _, status in (await survey()).sessions}
         found |= {actor.id: actor.status() for actor in self._locals.running if not actor.ended}
-        return [found[session_id] for session_id in sorted(found)]
+        return sorted(found.values(), key=began)
 
     async def switch(self, session_id: str) -> None:
         """Go to a live or stored session. If that raises TillerError, nothing has changed."""
@@ -216,14 +216,14 @@ class ChatLink:
                 if seat is self._seat and not self._leaving:
                     await self._sit(seat.session_id, seat.mode_to_return_in, patience)
 
-    async def _leave(self, *, keep: bool, may_stay: bool = False) -> None:
+    async def _leave(self, *, keep: bool, may_stay: bool = False, hung_up: bool = False) -> None:
         await self._begun.wait()
         async with self._moving:
             if self._leaving or not (seat := self._seat):
                 return
             self._leaving = True
         if not (actor := seat.actor):
-            seat.send(c.Detach())
+            seat.send(c.Detach(hung_up=hung_up))
             asyncio.get_running_loop().call_later(LEAVE_TIME, seat.close)
         elif keep or seat.has_company:
             if at_work(actor):
@@ -276,8 +276,9 @@ class ChatLink:
         from engine.host.hangups import take_notes
 
         await self._attached.wait()  # A snapshot replaces whatever was told before it.
-        for note in take_notes() if self._meta.kind != "rpc" else ():
-            self.tell(ev.SystemNotice(note, "warning"))
+        if self._seat and self._meta.kind != "rpc":
+            for note in take_notes(self._seat.session_id):
+                self.tell(ev.SystemNotice(note, "warning"))
         try:
             await self._locals.listen()
         except OSError as error:

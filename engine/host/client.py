@@ -30,10 +30,8 @@ class Connection:
         try:
             return cls(name, *await sockets.connect(name))
         except OSError as error:
-            # Only the holder of the host's lock may replace the host's socket.
-            if isinstance(error, ConnectionRefusedError) and name != sockets.HOST_SOCKET:
-                with contextlib.suppress(OSError):
-                    (sockets.folder() / name).unlink()
+            if isinstance(error, ConnectionRefusedError):
+                sockets.sweep(name)
             raise Unreachable(f"Cannot reach {sockets.folder() / name}: {error}.") from None
 
     async def ask(self, request: Request) -> Reply:

@@ -1,12 +1,16 @@
 """Which process has which session. The sockets are the only record, so it cannot go stale."""
 
 import asyncio
+import contextlib
+import math
 import time
 from dataclasses import dataclass, field
 
 from engine.errors import TillerError
 from engine.host import client, sockets
 from engine.host.handshake import ListSessions
+from engine.log import files
+from engine.log.replay import read_header
 from engine.protocol.views import Status
 
 REPLY_TIME = 3  # seconds; a process that is stopped never replies
@@ -17,6 +21,14 @@ _RETRY_TIME = 0.05
 class Survey:
     sessions: list[tuple[str, Status]] = field(default_factory=list)  # each with its socket
     problems: list[str] = field(default_factory=list)
+
+
+def began(status: Status) -> tuple[float, str]:
+    """A sort key, since ids are random. A session that has written nothing yet is the newest."""
+    with contextlib.suppress(OSError):
+        if header := read_header(files.log_path(status.session)):
+            return header.created_at_ms, status.session
+    return math.inf, status.session
 
 
 async def survey(until: str | None = None) -> Survey:
@@ -45,7 +57,7 @@ async def survey(until: str | None = None) -> Survey:
     finally:
         for each in visits:
             each.cancel()
-    found.sessions.sort(key=lambda each: each[1].session)
+    found.sessions.sort(key=lambda each: began(each[1]))
     return found
 
 

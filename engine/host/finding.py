@@ -48,9 +48,9 @@ async def likeliest(launch: Launch) -> str:
     """The live session that `tiller attach` means: this folder's first, then one left alone."""
     found = await directory.survey()
     if not found.sessions:
-        advice = "/detach leaves one running, and `tiller --resume` opens a stored one."
+        advice = "`tiller --continue` opens this folder's latest, and `tiller --resume` any other."
         raise UsageError(" ".join(("No session is live.", *found.problems, advice)))
     return max(
-        (status for _, status in found.sessions),
-        key=lambda s: (s.cwd == str(launch.cwd), not s.attached, s.pending_prompts > 0, s.session),
+        (status for _, status in reversed(found.sessions)),  # the newest wins a tie
+        key=lambda s: (s.cwd == str(launch.cwd), not s.attached, s.pending_prompts, s.messages > 0),
     ).session

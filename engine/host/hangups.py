@@ -6,10 +6,19 @@ from dataclasses import replace
 
 from engine import paths
 from engine.host import sockets
+from engine.host.local import at_work
+from engine.session.actor import Actor
 from engine.session.session import Session
 
 
-def restrain(session: Session) -> None:
+def restrain_if_unattended(actor: Actor, gone: int) -> None:
+    """Only if the client `gone` was the last that could have stopped the work."""
+    attached = actor.current.desk.audience.attached
+    if at_work(actor) and [e.id for e in attached.values() if e.mode != "observe"] == [gone]:
+        _restrain(actor.session)
+
+
+def _restrain(session: Session) -> None:
     config, limits = session.workspace.config.host, session.limits
     dollars, cost = config.hangup_dollars, session.state.cost or 0
     held_back = None
@@ -25,20 +34,22 @@ def restrain(session: Session) -> None:
         lifted_by_attaching=True,
         held_back=held_back,
     )
-    note = (
-        f"A terminal closed while session {session.log.id} was at work, so it went on in the "
-        f"background, for at most {config.hangup_minutes:g} minutes and ${dollars:g}. "
-        f"To see it: tiller attach {session.log.id}"
-    )
+    note = f"{config.hangup_minutes:g} minutes and ${dollars:g}"
     with contextlib.suppress(OSError):
         paths.write_private(sockets.folder() / f"{session.log.id}.note", note.encode())
 
 
-def take_notes() -> list[str]:
-    """Each is told once."""
+def take_notes(shown: str) -> list[str]:
+    """Each is told once. `shown` is the session on the reader's screen."""
     notes = []
     for path in sorted(sockets.folder().glob("*.note")):
         with contextlib.suppress(OSError):
-            notes.append(path.read_bytes().decode(errors="replace"))
+            limits = path.read_bytes().decode(errors="replace")
             path.unlink()
+            which = "this session" if path.stem == shown else f"session {path.stem}"
+            way = "" if path.stem == shown else f" To see it: tiller attach {path.stem}"
+            notes.append(
+                f"A terminal closed while {which} was at work, so it went on in the background, "
+                f"for at most {limits}.{way}"
+            )
     return notes

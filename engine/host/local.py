@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from typing import TYPE_CHECKING
 
 from engine.errors import TillerError
@@ -27,7 +26,7 @@ class LocalSessions:
     def __init__(self) -> None:
         self.running: dict[Actor, asyncio.Task[None]] = {}
         self._server: Server | None = None
-        self._name = f"chat-{os.getpid()}-{os.urandom(3).hex()}.sock"
+        self._name = ""
 
     def start(self, actor: Actor) -> asyncio.Task[None]:
         self.running[actor] = task = asyncio.create_task(self._run(actor))
@@ -59,7 +58,7 @@ class LocalSessions:
         from engine.host import sockets
         from engine.host.server import Server
 
-        self._server = Server(lambda: self.running)
+        self._server, self._name = Server(lambda: self.running), sockets.chat_name()
         await self._server.start(sockets.listen(self._name))
 
     async def close(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 
 from engine.errors import TillerError
 from engine.faults import explain
-from engine.host import handshake, sockets, wire
+from engine.host import handshake, hangups, sockets, wire
 from engine.host.handshake import Join, ListSessions, Open, Reload, Reply, Request, Stop
 from engine.protocol import commands as c
 from engine.protocol.events import ProtocolError
@@ -117,6 +117,8 @@ async def _hear(actor: Actor, link: LocalLink, lines: AsyncIterator[bytes | None
         async for line in lines:
             if isinstance(command := wire.decode_command(line), ProtocolError):
                 actor.announce(command, only=link.client.id)
-            else:
-                link.send(command)
+                continue
+            if isinstance(command, c.Detach) and command.hung_up:
+                hangups.restrain_if_unattended(actor, link.client.id)
+            link.send(command)
     link.send(c.Detach())

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import socket
 import struct
 import sys
@@ -33,20 +34,32 @@ def address(name: str) -> Iterator[str]:
     """A way to the socket that is short enough, however long its path is."""
     if len(os.fsencode(path := folder() / name)) <= _LONGEST_ADDRESS:
         yield str(path)
-    elif sys.platform == "linux":
-        fd = os.open(path.parent, os.O_PATH)
-        try:
-            yield f"/proc/self/fd/{fd}/{name}"
-        finally:
-            os.close(fd)
     else:
         with tempfile.TemporaryDirectory(dir="/tmp") as short:
             os.symlink(path.parent, f"{short}/run")
             yield f"{short}/run/{name}"
 
 
+def chat_name() -> str:
+    return f"chat-{os.getpid()}-{os.urandom(3).hex()}.sock"
+
+
+def sweep(name: str) -> None:
+    """Remove a chat's socket that refuses calls, unless that chat is alive.
+
+    macOS also refuses once the backlog is full, as that of a suspended chat may be. The host's
+    socket is left to the next holder of the host's lock.
+    """
+    if chat := re.match(r"chat-(\d{1,9})-", name):
+        with contextlib.suppress(OSError):
+            try:
+                os.kill(int(chat[1]), 0)
+            except ProcessLookupError:
+                (folder() / name).unlink()
+
+
 def listen(name: str) -> socket.socket:
-    """It gets its name once it listens, so a socket that refuses is always a stale one."""
+    """It gets its name once it listens, so nobody finds one that is not ready."""
     scratch = private_folder() / f"{os.urandom(6).hex()}.new"
     with contextlib.ExitStack() as on_failure:
         listener = on_failure.enter_context(socket.socket(socket.AF_UNIX))

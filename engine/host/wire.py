@@ -16,6 +16,7 @@ from engine.protocol.events import Envelope, ProtocolError
 MAX_COMMAND_BYTES = 32 * 2**20
 READ_BYTES = 2**16
 
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _SHAPE = re.compile(
     r"Expected `[^`]+`(, got `\w+`| [<>=]+ \d+)|Object missing required field `\w+`"
 )
@@ -65,6 +66,9 @@ def decode_command(line: bytes | None) -> c.WireCommand | ProtocolError:
     if line is None:
         return ProtocolError(f"That line is over {MAX_COMMAND_BYTES >> 20} MiB, and was skipped.")
     try:
+        # Unknown fields are skipped, so `"On":false` would otherwise mean `"on":true`.
+        if any(name != name.lower() for name in _FIELDS.decode(line)):
+            return ProtocolError("That line is no valid command. Field names are in lower case.")
         return _commands().decode(line)
     except msgspec.ValidationError as error:
         return ProtocolError(_describe(str(error)))

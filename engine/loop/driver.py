@@ -106,7 +106,7 @@ class LoopDriver:
         if self._iteration:
             self._iteration.end()
         session.workspace.variables.clear()
-        message = "Interrupted." if reason == "cancelled" else f"Interrupted: {reason}"
+        message = "Interrupted." if reason == "cancelled" else f"Interrupted: {reason.rstrip('.')}."
         outcome = self._outcome or LoopOutcome("interrupted", message, judging.INTERRUPTED)
         session.emit(ev.TranscriptReplaced(views.page(session)))
         with contextlib.suppress(LogUnwritable):  # Then it counts as killed, which loses nothing.

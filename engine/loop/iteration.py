@@ -57,6 +57,7 @@ class Iteration:
         session.workspace.variables.update(folder.prepare(self.number, session.launch.environ))
         resumes = bool(loop.open) and files.log_path(began.row.session_id).is_file()
         self._child = self._open_child(began.row.session_id if resumes else None, carry_on)
+        self._mid_turn = self._child.session.turn is not None
         if not resumes:
             began = replace(began, row=replace(began.row, session_id=self._child.id))
             session.record(began)
@@ -174,6 +175,9 @@ class Iteration:
                 self._mirror = Mirror(log, total, snapshot.replay)
                 session.emit(ev.TranscriptReplaced(snapshot.display_tail, snapshot.replay))
                 self._show(self._mirror)
+                self.digest = snapshot.conversation
+                if self._mid_turn and not snapshot.streaming:  # It ended before anyone listened.
+                    self.outcome = self._child.session.last_outcome
             case ev.Lagged():
                 self._child.send(c.Resync())
             case ev.ConversationChanged(digest):
@@ -194,7 +198,8 @@ class Iteration:
                 session.emit(event)
 
     def _delivered(self, text: str) -> None:
-        """From now on that steer only waits for the next prompt."""
+        """From now on that steer only waits for the next prompt, out of the queue's sight."""
         steers = (m for m in self._loop.guidance.values() if (m.kind, m.text) == ("steer", text))
         if message := next(steers, None):
-            self._session.record(e.LoopGuided(replace(message, kind="follow_up")))
+            kept = replace(message, kind="follow_up", synthetic="steer")
+            self._session.record(e.LoopGuided(kept))

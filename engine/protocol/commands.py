@@ -229,6 +229,7 @@ class Detach(BaseCommand, tag="detach"):
     """Leave; the turn and its prompts go on. Only the host may name another client."""
 
     client: int = 0
+    hung_up: bool = False  # work that this leaves unattended gets the `[host]` limits
 
 
 class PluginCommand(BaseCommand, tag="plugin_command"):

@@ -17,7 +17,8 @@ Cause = Literal[
     "overflow",
     "not_found",
     "reasoning",  # the replayed reasoning was refused
-    "images",
+    "images",  # the model takes none
+    "media",  # some image or PDF in the history is damaged, or over a limit
     "search",  # the web search tool, or what it left in the history
     "refused",
 ]
@@ -36,6 +37,10 @@ _REASONING = (
     r"|without its required|reasoning_content.{0,80}(unsupported|not permitted)"
 )
 _IMAGES = r"image.*(not supported|only supported)|not support.*image|not.*multimodal"
+_MEDIA = (
+    r"\.(image|pdf|document)\.source|(process|valid|unsupported)[ _]image|image dimensions"
+    r"|pdf (pages|specified)"
+)
 _SEARCH = r"web.?search|server_tool_use|search_result|encrypted_index"
 _NOT_FOUND = r"model_not_found|not a valid model"
 
@@ -92,6 +97,8 @@ def _cause(status: int | None, whole: str) -> Cause:
         return "reasoning"
     if re.search(_IMAGES, whole):
         return "images"
+    if status in (400, 422) and re.search(_MEDIA, whole):
+        return "media"
     if status in (None, 400, 403, 404, 422) and re.search(_SEARCH, whole):
         return "search"
     if status == 404 or re.search(_NOT_FOUND, whole):

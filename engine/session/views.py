@@ -50,9 +50,8 @@ def activity(session: Session) -> Activity:
 
 def conversation(session: Session) -> Conversation:
     state = session.state
-    queue = tuple(each for each in state.queue if not each.synthetic)
-    if session.loop and state.loop:
-        queue = tuple(state.loop.guidance.values())
+    waiting = state.loop.guidance.values() if session.loop and state.loop else state.queue
+    queue = tuple(each for each in waiting if not each.synthetic)
     inner = session.loop.digest if session.loop else None
     return Conversation(
         session_id=session.log.id,

@@ -12,6 +12,7 @@ import psutil
 from engine import paths
 from engine.host import sockets
 from kit.sessions import MODEL, PATIENCE, TILLER
+from kit.terminal import Terminal
 
 _HOST = """
 import sys
@@ -125,6 +126,39 @@ def hosted():
         return {status["session"]: status for status in ask("list")["sessions"]}
 
 
+class Window(Terminal):
+    """Tiller in a terminal that can be closed."""
+
+    def shows(self, *words):
+        """Wait until the screen as it is now has them all, wherever its lines wrap."""
+        try:
+            eventually(lambda: all(each in " ".join(self.text().split()) for each in words))
+        except AssertionError:
+            raise AssertionError(f"not all of {words} came:\n{self.text()}") from None
+
+    def enter(self, text):
+        self.paste(text)
+        self.key("enter")
+
+    def press_until(self, key, condition):
+        """A prompt takes keys only after a pause in typing."""
+        while not condition():
+            self.type(key)
+            deadline = time.monotonic() + 1
+            eventually(lambda: condition() or time.monotonic() > deadline)  # noqa: B023
+
+    def hang_up(self):
+        """Close the terminal's own end, as a lost SSH connection does. Returns the program."""
+        program = psutil.Process(self.pid)
+        far_end = os.open(program.terminal(), os.O_WRONLY | os.O_NOCTTY)
+        with open(os.devnull, "r+b") as nothing:
+            os.dup2(nothing.fileno(), self._fd)
+        with contextlib.suppress(OSError):
+            os.write(far_end, b"\0")  # A read in progress keeps the terminal open.
+        os.close(far_end)
+        return program
+
+
 class Processes:
     """Starts clients and hosts, and on leaving ends them, and any host that they started."""
 
@@ -160,6 +194,13 @@ class Processes:
         peer.process, peer.snapshot = process, peer.next("attached")["snapshot"]
         return peer
 
+    def window(self, server, *args):
+        window = Window([TILLER, *args, *model_flags(server)], os.environ, self.cwd)
+        self.enter(window)
+        eventually(lambda: window.tree.members())
+        self._stack.callback(_kill, psutil.Process(window.pid))  # A hang-up orphans it.
+        return window
+
     def join(self, session, mode="mirror", name=sockets.HOST_SOCKET):
         self._stack.callback((peer := dial(name)).close)
         assert not greet(peer, "join", session=session)["error"]
@@ -174,6 +215,11 @@ class Processes:
         with contextlib.suppress(OSError, ValueError):
             pid = ask("stop")["pid"]
             eventually(lambda: gone(pid))
+
+
+def _kill(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process.kill()
 
 
 def model_flags(server):

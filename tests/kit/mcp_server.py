@@ -5,6 +5,7 @@ same for `config.toml`. `kit.mcp_http` serves it over HTTP. The script's keys:
 
     tools      names or whole definitions (default: TOOLS); an unknown name behaves like `echo`
     page       how many entries a listing has per page
+    modern     speak the protocol of 2026-07-28, in which the first cursor is the empty one
     ignore     methods that are never answered
     refuse     methods that are answered with an error
     journal    a file that gets {"pid": ...} at the start, then each message received
@@ -31,6 +32,7 @@ _RESOURCES = {
     "note://hello": {"text": "Hello from a resource."},
     "note://picture": {"blob": PNG, "mimeType": "image/png"},
 }
+_MODERN = {"resultType": "complete", "ttlMs": 0, "cacheScope": "public"}
 _REVIEW = {
     "name": "review",
     "description": "Review a file",
@@ -92,6 +94,15 @@ class Mock:
                     "capabilities": offers,
                     "serverInfo": about,
                 }
+            case "server/discover" if self.script.get("modern"):
+                return {
+                    "supportedVersions": ["2026-07-28"],
+                    "capabilities": {"tools": {}},
+                } | _MODERN
+            case "tools/list" if self.script.get("modern"):
+                if "cursor" not in params:
+                    return {"tools": [], "nextCursor": ""} | _MODERN
+                return {"tools": [self._defined(tool) for tool in self.tools]} | _MODERN
             case "tools/list":
                 return self._page("tools", [self._defined(tool) for tool in self.tools], params)
             case "prompts/list":

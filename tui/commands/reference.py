@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tui.keymap import ACTIONS, Keymap
+from tui.keymap import Keymap
 
 if TYPE_CHECKING:
     from tui.commands.table import SlashCommand
@@ -17,11 +17,12 @@ def help_text(commands: Iterable["SlashCommand"], keymap: Keymap) -> str:
         (_code(f"/{each.usage}"), _literal(each.summary) + _MID_TURN_MARKS[each.mid_turn])
         for each in commands
     )
+    scrolls = "page_up" in keymap.offered and keymap.label("page_up")
     return (
         f"{_table(('Command', 'Does'), rows)}\n\n"
         "During a turn, ¹ waits for its end and ² is refused. "
-        "Begin with `/model`, `/mode`, `/new` and `/resume`; "
-        f"{keymap.label('page_up')} scrolls up. "
+        "Begin with `/model`, `/mode`, `/new` and `/resume`"
+        f"{f'; {scrolls} scrolls up' if scrolls else ''}. "
         "`@` attaches a file, `!` runs a shell command and `/keys` lists the keys."
     )
 
@@ -43,8 +44,8 @@ def command_table(commands: Iterable["SlashCommand"]) -> str:
 
 def key_table(keymap: Keymap, keybinds: Mapping[str, str]) -> str:
     rows = [
-        (", ".join(keymap.labels(name)), action.description, f"`{name}`")
-        for name, action in ACTIONS.items()
+        (", ".join(keymap.labels(name)), description, f"`{name}`")
+        for name, description in keymap.offered.items()
     ]
     rows += [(key.title(), _code(line), "") for key, line in keymap.unclaimed(keybinds).items()]
     return _table(("Key", "Does", "Name in `[keys]`"), rows)

@@ -21,6 +21,7 @@ from tui.line.console import Console, emit
 from tui.line.menus import Picker
 from tui.line.status import todo_list
 from tui.line.transcript import Transcript
+from tui.line.wording import KEYS, flatten
 from tui.plaintext import tool_title, visible
 from tui.terminal import clipboard
 
@@ -30,7 +31,7 @@ class LineFrontend:
         self, session: SessionClient, console: Console, config: Config, quit: Callable[[], None]
     ) -> None:
         self.session = session
-        self.keymap = Keymap(config.keys)
+        self.keymap = Keymap(config.keys, KEYS)
         self.console = console
         self.transcript = Transcript(console.write)
         self.floor = asyncio.Lock()  # held by the one menu or question that is being put
@@ -38,6 +39,7 @@ class LineFrontend:
         self._theme = str(load_choices().get("theme") or config.theme or DEFAULT_THEME)
 
     def say(self, text: str, level: Level = "info", *, markdown: bool = False) -> None:
+        text = flatten(text) if markdown else text
         self.console.write(text if level == "info" else f"{level.capitalize()}: {text}")
 
     def give_back(self, text: str) -> None:

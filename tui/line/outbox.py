@@ -35,6 +35,8 @@ class Outbox:
             kind = FollowUp if follow_up else Steer if session.busy else Submit
             folder, resources = Path(session.conversation.cwd), session.catalog.resources
             session.send(kind(text, mentions.attachments(text, folder, resources)))
+            if remark := mentions.remark_on_misses(text, folder, resources):
+                self._ui.say(remark, "warning")
         else:
             self._tasks.spawn(self._choose_model_for(text))
 

@@ -57,10 +57,14 @@ def domain_of(url: httpx2.URL) -> str:
     return url.raw_host.decode().lower().rstrip(".")
 
 
+def is_local(url: httpx2.URL) -> bool:
+    """A proxy cannot reach these."""
+    return domain_of(url) in ("localhost", "127.0.0.1", "::1")
+
+
 def open_client(url: httpx2.URL) -> httpx2.AsyncClient:
     """Blocks while certificates load."""
-    local = domain_of(url) in ("localhost", "127.0.0.1", "::1")  # a proxy cannot reach these
-    return httpx2.AsyncClient(headers=_HEADERS, timeout=None, trust_env=not local)
+    return httpx2.AsyncClient(headers=_HEADERS, timeout=None, trust_env=not is_local(url))
 
 
 async def download(client: httpx2.AsyncClient, url: httpx2.URL) -> Page | Elsewhere:

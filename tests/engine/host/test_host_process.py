@@ -103,8 +103,8 @@ def test_a_reload_during_a_stream(tiller, serve, project):
     assert server.requests[1].mentions("interrupted: restart")
     status = json.loads(tiller.run("host", "status", "--json").stdout)
     assert status["host"] == {"pid": host.pid, "generation": 1}
-    lifecycles = {each["session"]: each["lifecycle"] for each in status["sessions"]}
-    assert lifecycles == {parked: "parked", busy: "live"}
+    lifecycles = [(each["session"], each["lifecycle"]) for each in status["sessions"]]
+    assert lifecycles == [(parked, "parked"), (busy, "live")]
 
 
 def test_a_reload_is_declined_while_the_config_is_broken(tiller, serve, home, project):
@@ -159,7 +159,7 @@ def test_a_killed_host_loses_nothing_and_leaves_nothing(tiller, serve, project):
     asking.send("submit", text="go")
     request = asking.next("prompt")["request"]
     server = serve([[ToolCall("bash", {"command": gate("a")})]])
-    (running := tiller.join(open_in_host(server, project, mode="bypass"))).send("submit", text="go")
+    tiller.join(open_in_host(server, project, mode="bypass")).send("submit", text="go")
     eventually((project / "a.began").exists)
     watcher = tiller.rpc(None, "-r", streaming.id)
     children = psutil.Process(host.pid).children(recursive=True)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import subprocess
 
 import pytest
 
@@ -68,11 +69,13 @@ async def test_looking_for_a_session_reports_another_version(listening, monkeypa
 
 async def test_stale_sockets_are_swept_and_silent_ones_reported(monkeypatch):
     monkeypatch.setattr(directory, "REPLY_TIME", 0.05)
-    sockets.listen("chat-2-dead.sock").close()
+    with subprocess.Popen(["true"]) as dead:
+        sockets.listen(f"chat-{dead.pid}-dead.sock").close()
+    sockets.listen(refusing := sockets.chat_name()).close()
     with sockets.listen("chat-3-stopped.sock"):
         found = await directory.survey()
     assert "suspended" in found.problems[0] and len(found.problems) == 1
-    assert [path.name for path in sockets.folder().iterdir()] == ["chat-3-stopped.sock"]
+    assert {path.name for path in sockets.folder().iterdir()} == {"chat-3-stopped.sock", refusing}
 
 
 @pytest.mark.parametrize(

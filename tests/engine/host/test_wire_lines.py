@@ -45,10 +45,17 @@ def test_any_bytes_give_the_same_lines_however_they_are_cut(pieces, cuts):
         assert isinstance(wire.decode_command(line), ProtocolError)
 
 
-@given(st.lists(st.text(), max_size=5), st.lists(st.integers(0, 999)))
-def test_any_text_arrives_unaltered(texts, cuts):
+@given(
+    st.lists(st.text(), max_size=5),
+    st.lists(st.integers(0, 999)),
+    st.sampled_from([b"", codecs.BOM_UTF8]),
+    st.sampled_from([b"\n", b"\r\n", b"\n\n \t\r\n"]),
+    st.booleans(),
+)
+def test_any_text_arrives_unaltered(texts, cuts, start, ending, final_ending):
     commands = [c.Submit(text) for text in texts]
-    lines = read_lines(b"".join(map(wire.encode, commands)), cuts, None)
+    data = start + ending.join(wire.encode(command)[:-1] for command in commands)
+    lines = read_lines(data + ending * final_ending, cuts, None)
     assert [wire.decode_command(line) for line in lines] == commands
 
 
@@ -60,6 +67,9 @@ def test_any_text_arrives_unaltered(texts, cuts):
         (b'{"cmd":"save","SECRET":' + b"[" * 100_000, "not JSON"),
         (b'["SECRET"]', "Expected `object`"),
         (b'{"cmd":"SECRET"}', "Use one of: submit"),
+        (b'{"cmd":"Submit","text":"SECRET"}', "Use one of: submit"),
+        (b'{"CMD":"submit","text":"SECRET"}', "lower case"),
+        (b'{"cmd":"answer","prompt_id":"1","Value":"SECRET"}', "lower case"),
         (b'{"cmd":"park"}', "not allowed on the wire"),
         (b'{"cmd":"host_event","event":{}}', "not allowed on the wire"),
         (b'{"cmd":"answer","value":"SECRET"}', "`prompt_id`"),

@@ -229,3 +229,20 @@ async def test_the_sample_log_goes_on(chat, home):
     assert (await over(session)).iteration == 3
     assert "step.done: half" in last_text(session.requests[0])
     assert "Mind the docs" in last_text(session.requests[1])
+
+
+@pytest.mark.parametrize(
+    "moment", [ev.IterationRunning, stream.Text, stream.ToolUse, ev.IterationOver]
+)
+async def test_it_goes_on_from_wherever_it_was_handed_over(chat, moment):
+    last_words = [Text("Half, "), Stall(0.1), Text("and the rest.")]
+    script = [last_words, bash("sleep 0.1; tiller emit a.b"), last_words, DONE]
+    session = await chat(script, mode="bypass")
+    session.send(start())
+    await session.next(moment)
+    session.send(c.HandOver())
+    await session.next(ev.Ended)
+    host = await chat(session.server, resume=session.id, carry_on=True)
+    await until(lambda: host.state.loop.outcome)
+    assert (host.state.loop.outcome.reason, host.state.loop.iteration) == ("completed", 3)
+    assert len(host.requests) == 4 and "a.b" in prompt_of(host.requests[3])

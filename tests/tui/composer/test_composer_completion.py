@@ -4,7 +4,7 @@ import pytest
 
 from engine.protocol.items import Attachment
 from tui.composer.files import FileIndex
-from tui.mentions import attachments, dropped_files
+from tui.mentions import attachments, dropped_files, remark_on_misses
 
 FILES = ["src/parser.py", "src/deep/sparse.py", "my notes.md", "a#1", "shot one.PNG", "out/x.py"]
 
@@ -89,12 +89,19 @@ def test_ranking(project, query, best):
         ('@"my notes.md"#L9-L3', [("my notes.md", 3, 9)]),
         ("@my\\ notes.md#7", [("my notes.md", 7, 7)]),
         ("@a#1", [("a#1", None, None)]),
-        ("me@src/parser.py @missing @src @\0 @" + "x" * 9000, []),
+        ("me@src/parser.py @missing @... @\0 @" + "x" * 9000, []),
+        ("@src, @src/deep/", [("src", None, None), ("src/deep/", None, None)]),
     ],
 )
 def test_mentions(project, text, expected):
     found = attachments(text, project)
     assert [(file.path, file.first_line, file.last_line) for file in found] == expected
+
+
+def test_mentions_that_attach_nothing_are_named_unless_they_are_code(project):
+    code = "me@host `@types/node` @ 5\n@cache(3)\ndef f(): ...\n```\nsee @this\n```\n"
+    assert remark_on_misses(f"@src @src/parser.py {code}", project) == ""
+    assert "for @nope, @src/no.py:" in remark_on_misses(f"{code}@nope, @src/no.py.", project)
 
 
 @pytest.mark.parametrize("form", ["'{}/shot one.PNG'", "file://{}/shot%20one.PNG"])

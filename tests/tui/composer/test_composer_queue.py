@@ -1,5 +1,6 @@
 from engine.protocol.commands import DropQueued, EditQueued
 from engine.protocol.items import QueuedMessage
+from tui.drafts import Draft
 from tui.history import History
 
 FIRST = QueuedMessage("a", "steer", "use [b tabs")
@@ -69,7 +70,9 @@ async def test_an_open_edit_is_saved_with_the_draft_and_clearing_it_keeps_the_dr
     async with opened() as app:
         app.composer.set_queue([FIRST])
         await app.keys(*"draft", "up", "enter", "!")
-        await app.until(lambda: app.drafts[-1:] == ["use [b tabs!\ndraft"])
+        await app.until(
+            lambda: app.drafts[-1:] == [Draft("draft", FIRST.id, "use [b tabs!").stored]
+        )
         app.composer.clear()
         await app.until(lambda: app.drafts[-1] == "draft")
         assert (app.commands, app.composer.text) == ([], "draft")

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from textual import events
 from textual.content import Content
 
-from engine.errors import TillerError
 from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN
 from tui.app.dialogs import rows
 from tui.app.dialogs.options import Option, OptionDialog
@@ -50,8 +49,6 @@ class PlanDialog(OptionDialog):
             self.close(text)
 
     async def _edit(self) -> None:
-        try:
-            self._plan = await edit_text(self._plan, suspended(self.chat))
-        except TillerError as error:
-            raise TillerError(str(error)) from None
+        self._plan = await edit_text(self._plan, suspended(self.chat))
+        self.cursor.index = 0  # or Enter would open the editor again
         self.replace_body(Preview(self._plan, "markdown"))

@@ -2,22 +2,30 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import mcp_types as types
 from mcp import Client
+from mcp.client.oauth import (
+    AuthorizationFailedError,
+    AuthorizationRequiredError,
+    OAuthError,
+    PreRegistrationRequiredError,
+)
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.mcp import child
 from engine.extensions.mcp.catalog import Catalog, Prompt, PromptArgument, Resource
-from engine.extensions.mcp.failures import ConnectionLost, SessionExpired
+from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
 from engine.extensions.mcp.logfile import LogFile, printable
 from engine.extensions.mcp.sdk import content
 from engine.extensions.mcp.sdk.transports import over_http, over_pipes
@@ -49,7 +57,7 @@ class Connection:
         return Catalog(
             {t.name: ToolSpec(t.name, t.description or "", t.input_schema) for t in tools},
             {prompt.name: _prompt(prompt) for prompt in prompts},
-            tuple(Resource(str(r.uri), _line(r.description or r.name)) for r in resources),
+            tuple({r.uri: _resource(r) for r in resources}.values()),
         )
 
     async def changes(self) -> AsyncIterator[Catalog]:
@@ -58,7 +66,7 @@ class Connection:
             self._stale.clear()
             try:
                 catalog = await asyncio.wait_for(self.catalog(), self._patience)
-            except (MCPError, ValidationError, TimeoutError) as error:
+            except (MCPError, OAuthError, ValidationError, TimeoutError) as error:
                 self._log.note(f"Keeping the old lists: {_explained(error)}")
             else:
                 yield catalog
@@ -72,15 +80,21 @@ class Connection:
         )
         if not (tools or prompts or resources):
             return
-        with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
-            async with self._client.listen(
-                tools_list_changed=tools,
-                prompts_list_changed=prompts,
-                resources_list_changed=resources,
-            ) as events:
-                self._stale.set()  # the first listing may have come before the subscription
-                async for _ in events:
-                    self._stale.set()
+        for attempt in count():
+            try:
+                async with self._client.listen(
+                    tools_list_changed=tools,
+                    prompts_list_changed=prompts,
+                    resources_list_changed=resources,
+                ) as events:
+                    self._stale.set()  # the last listing may have come before the subscription
+                    async for _ in events:
+                        self._stale.set()
+                return
+            except SubscriptionLost:  # a proxy may cut a stream that is quiet
+                await asyncio.sleep(_RELIST_SECONDS * 2 ** min(attempt, 10))
+            except (ListenNotSupportedError, MCPError, OAuthError):
+                return
 
     async def call_tool(self, name: str, args: dict[str, Any], refuses: content.Refuses) -> Output:
         with _explaining():
@@ -116,7 +130,10 @@ class Connection:
             seen.add(cursor)
             page = await fetch(cursor=cursor)
             found += getattr(page, kind)
-            cursor = page.next_cursor or None
+            cursor = page.next_cursor
+            # An empty cursor ends the list for older servers. For newer ones it is like any other.
+            if not cursor and self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+                break
         if len(found) > _MAX_LISTED:
             self._log.note(f"Only its first {_MAX_LISTED} {kind} are used.")
         return found[:_MAX_LISTED]
@@ -151,6 +168,7 @@ async def connect(
                 client_info=types.Implementation(name="tiller", version=__version__),
                 message_handler=hear,
                 mode="legacy" if config.type == "sse" else "auto",
+                log_level="info",  # newer servers send no log messages unless asked
                 cache=None,
                 validate_tool_results=False,  # the call has run, so the model should see its result
             )
@@ -163,6 +181,10 @@ async def connect(
 def _prompt(prompt: types.Prompt) -> Prompt:
     arguments = (PromptArgument(arg.name, bool(arg.required)) for arg in prompt.arguments or ())
     return Prompt(prompt.name, _line(prompt.description or prompt.title or ""), tuple(arguments))
+
+
+def _resource(resource: types.Resource) -> Resource:
+    return Resource(str(resource.uri), _line(resource.description or resource.name))
 
 
 def _line(text: str) -> str:
@@ -183,6 +205,12 @@ def _explained(error: BaseException) -> TillerError:
             return error
         case BaseExceptionGroup():
             return _explained(error.exceptions[0])
+        case AuthorizationRequiredError():
+            return LoginNeeded()
+        case AuthorizationFailedError() if error.error_code:
+            return TillerError(f"The login was refused: {error.description or error.error_code}.")
+        case PreRegistrationRequiredError():
+            return TillerError("Its login takes no new clients. Put a token in `headers`.")
         case SessionNotFoundError():
             return SessionExpired("It has forgotten this session.")
         case ConnectionClosedError():

@@ -18,6 +18,7 @@ from engine.extensions.mcp.child import MAX_MESSAGE_BYTES, Child
 from engine.extensions.mcp.failures import LoginNeeded
 from engine.extensions.mcp.logfile import LogFile
 from engine.extensions.mcp.sdk.oauth import authorization
+from engine.tools.web.download import is_local
 
 Streams = tuple[Any, Any]
 
@@ -64,9 +65,7 @@ async def over_http(
     has_key = "authorization" in map(str.lower, headers)
 
     async with AsyncExitStack() as stack:
-        auth = None
-        if not has_key:
-            auth = await stack.enter_async_context(authorization(url, announce_login))
+        auth = None if has_key else await authorization(url, announce_login)
 
         async def check(response: httpx2.Response) -> None:
             if response.is_error:
@@ -81,6 +80,7 @@ async def over_http(
             headers=headers,
             auth=auth,
             timeout=httpx2.Timeout(None),  # the lease has the limits
+            trust_env=not is_local(httpx2.URL(url)),
             event_hooks={"response": [check]},
         )
         if config.type == "sse":

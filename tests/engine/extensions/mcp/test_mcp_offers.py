@@ -25,6 +25,7 @@ server = MCPServer("modern")
 async def grow(ctx: Context) -> str:
     server.add_tool(lambda: "new", name="added")
     await ctx.notify_tools_changed()
+    await ctx.log("warning", "it has " + "grown")
     return ctx.protocol_version
 
 server.run()
@@ -105,6 +106,11 @@ async def test_a_server_on_the_newest_protocol(start):
     assert (await rig.call("grow")).content >= "2026-07-28"
     await until(lambda: "mcp__s__added" in rig.changes[-1])
     assert (await rig.call("added")).content == "new"
+    assert "warning: it has grown" in await rig.servers.command("logs s")
+
+
+async def test_an_empty_page_and_an_empty_cursor_do_not_end_a_list(start):
+    assert (await start(s=settings(modern=True, tools=["a"]))).names() == ["mcp__s__a"]
 
 
 async def test_prompts(start):

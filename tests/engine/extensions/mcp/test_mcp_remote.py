@@ -27,8 +27,8 @@ def opened(monkeypatch):
     return urls
 
 
-async def visit(url):
-    async with httpx2.AsyncClient(follow_redirects=True, trust_env=False) as browser:
+async def visit(url, follow_redirects=True):
+    async with httpx2.AsyncClient(follow_redirects=follow_redirects, trust_env=False) as browser:
         return await browser.get(url)
 
 
@@ -36,7 +36,7 @@ async def log_in(rig, opened):
     await rig.servers.command("login s")
     await until(lambda: opened)
     assert rig.notices[-1].endswith(opened[0])
-    assert "close this page" in (await visit(opened.pop())).text
+    assert "close this tab" in (await visit(opened.pop())).text
     await rig.servers.wait_ready(60)
 
 
@@ -71,6 +71,13 @@ async def test_a_forgotten_session_is_renewed(start, remote):
     assert (await rig.call("echo")).content == "{}" and not rig.notices
 
 
+async def test_a_local_server_is_reached_without_the_proxy(start, remote, monkeypatch, nobody_home):
+    for name, value in {"http_proxy": nobody_home, "no_proxy": ""}.items():
+        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name.upper(), value)
+    assert not (await start(s={"url": remote().url})).notices
+
+
 async def test_a_wrong_path_is_reported(start, remote):
     rig = await start(s={"url": f"{remote().origin}/wrong"})
     assert "Not Found" in rig.notices[0] and "HTTP 404" in await rig.servers.command("logs s")
@@ -83,27 +90,31 @@ async def test_login_is_saved_refreshed_and_asked_for_again(start, remote, opene
     assert not opened and not server.clients
     await log_in(rig, opened)
     assert (await rig.call("echo")).content == "{}"
-    (saved,) = (home / "mcp-tokens").iterdir()
+    (saved,) = (home / "mcp-tokens").glob("*/*")
     assert saved.stat().st_mode & 0o777 == 0o600
 
     server.tokens.clear()
     later = await start(s={"url": server.url})
     assert (await later.call("echo")).content == "{}" and not later.notices
+    # That refresh spent the token which the first session was given.
+    assert (await rig.call("echo")).content == "{}"
 
     server.tokens.clear()
     server.refresh_tokens.clear()
     for session in (rig, later):
         assert "/mcp login s" in (await session.call("echo")).content
     assert not opened and len(server.clients) == 1
-    await log_in(later, opened)
-    assert (await later.call("echo")).content == "{}"
+    for _ in ("after a refusal", "as somebody else"):
+        await log_in(later, opened)
+        assert (await later.call("echo")).content == "{}"
 
 
 async def test_a_refused_login_says_so(start, remote, opened):
     rig = await start(s={"url": remote(tokens=set()).url})
     await rig.servers.command("login s")
     await until(lambda: opened)
-    asked = dict(parse_qsl(urlsplit(opened[0]).query))
+    login_page = (await visit(opened[0], follow_redirects=False)).headers["location"]
+    asked = dict(parse_qsl(urlsplit(login_page).query))
     assert (await visit(f"{asked['redirect_uri']}?code=x&state=stale")).status_code == 404
     await visit(f"{asked['redirect_uri']}?error=access_denied&state={asked['state']}")
     await until(lambda: "refused: access_denied" in rig.notices[-1])

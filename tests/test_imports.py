@@ -1,0 +1,76 @@
+"""What each way of starting may import. Every addition here is paid for at every start."""
+
+import os
+import re
+import subprocess
+import sys
+
+from kit.sessions import MODEL, TILLER
+from kit.terminal import Terminal
+
+TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
+BASE = {"engine.errors", "engine.version", "tiller_launcher", "tui.cli", "tui.options"}
+CONFIG = {"engine.config", "engine.paths", "engine.protocol", "msgspec", "typing_extensions"}
+FIRST_FRAME = BASE | CONFIG | {"engine.faults", "textual", "rich", "platformdirs", "themes"}
+FIRST_FRAME |= {
+    f"tui.{name}"
+    for name in [
+        "app",
+        "commands",
+        "completion",
+        "composer",
+        "drafts",
+        "history",
+        "internals",
+        "keymap",
+        "mentions",
+        "plaintext",
+        "render",
+        "terminal",
+        "transcript",
+    ]
+}
+ONE_SHOT = BASE | CONFIG | {"h11", "tui.launching", "tui.one_shot", "tui.plaintext"}
+ONE_SHOT |= {
+    f"engine.{name}"
+    for name in ["extensions", "faults", "log", "masking", "providers", "session", "tools"]
+}
+
+
+def imported(trace):
+    """Libraries by name, and Tiller's own code by package."""
+    names = re.findall(r"import time: +\d+ \| +\d+ \| +([\w.]+)", trace.partition("| site")[2])
+    parts = [name.split(".") for name in names]
+    found = {".".join(part[: 2 if part[0] in ("engine", "tui") else 1]) for part in parts}
+    probed = {"org", "annotationlib", "backports_abc"}  # tried, and not there
+    return {name for name in found if name[0] != "_"} - {
+        *sys.stdlib_module_names,
+        *probed,
+        "engine",
+        "tui",
+    }
+
+
+def traced(*args, cwd):
+    done = subprocess.run(
+        [TILLER, *args], cwd=cwd, env=os.environ | TRACED, input="", capture_output=True, text=True
+    )
+    assert done.returncode == 0
+    return done.stderr
+
+
+def test_version(project):
+    assert imported(traced("--version", cwd=project)) == BASE
+
+
+def test_one_shot(project, serve):
+    trace = traced("-m", MODEL, "--base-url", serve(["Yes."]).url, "-p", "well?", cwd=project)
+    assert imported(trace) == ONE_SHOT
+
+
+def test_the_first_frame(project, serve):
+    argv = [TILLER, "-m", MODEL, "--base-url", serve([]).url]
+    with Terminal(argv, os.environ | TRACED, project) as terminal:
+        terminal.wait_for(lambda _: b"Ask anything" in terminal.raw_output)
+        trace = terminal.raw_output.decode(errors="replace").partition("Ask anything")[0]
+    assert imported(trace) == FIRST_FRAME
