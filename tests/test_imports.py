@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+from kit.hosting import eventually
 from kit.sessions import MODEL, TILLER
 from kit.terminal import Terminal
 
@@ -42,7 +43,7 @@ def imported(trace):
     names = re.findall(r"import time: +\d+ \| +\d+ \| +([\w.]+)", trace.partition("| site")[2])
     parts = [name.split(".") for name in names]
     found = {".".join(part[: 2 if part[0] in ("engine", "tui") else 1]) for part in parts}
-    probed = {"org", "annotationlib", "backports_abc"}  # tried, and not there
+    probed = {"org", "annotationlib", "backports_abc", "textual_speedups"}  # tried, and not there
     return {name for name in found if name[0] != "_"} - {
         *sys.stdlib_module_names,
         *probed,
@@ -71,6 +72,6 @@ def test_one_shot(project, serve):
 def test_the_first_frame(project, serve):
     argv = [TILLER, "-m", MODEL, "--base-url", serve([]).url]
     with Terminal(argv, os.environ | TRACED, project) as terminal:
-        terminal.wait_for(lambda _: b"Ask anything" in terminal.raw_output)
-        trace = terminal.raw_output.decode(errors="replace").partition("Ask anything")[0]
+        eventually(lambda: b"anything" in terminal.raw_output)
+        trace = terminal.raw_output.decode(errors="replace").partition("anything")[0]
     assert imported(trace) == FIRST_FRAME

@@ -4,7 +4,6 @@ import asyncio
 import os
 import shutil
 import signal
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -44,27 +43,11 @@ class HookProcesses:
     def __init__(self) -> None:
         self._lifeline = Lifeline()
         self._lingering: list[asyncio.SubprocessTransport] = []
-        self._running = 0
-        self._dismissal: asyncio.TimerHandle | None = None
 
     async def run(
         self, command: str, stdin: bytes, cwd: Path, environ: Mapping[str, str], timeout: float
     ) -> Finished:
         """Raises TimeoutError. What the hook leaves in the background runs until `close`."""
-        if self._dismissal:
-            self._dismissal.cancel()
-        self._running += 1
-        try:
-            return await self._run(command, stdin, cwd, environ, timeout)
-        finally:
-            self._running -= 1
-            if not (self._running or self._lingering):
-                loop = asyncio.get_running_loop()
-                self._dismissal = loop.call_later(reaper.IDLE_SECONDS, self.close)
-
-    async def _run(
-        self, command: str, stdin: bytes, cwd: Path, environ: Mapping[str, str], timeout: float
-    ) -> Finished:
         self._lifeline.open()
         shell = shutil.which("bash") or "/bin/sh"
         transport, output = await asyncio.get_running_loop().subprocess_exec(
@@ -86,6 +69,7 @@ class HookProcesses:
             await asyncio.shield(self._kill(transport, output))
             raise
         self._lifeline.tell("exited" if left else "over", session)
+        self._lifeline.close_if_idle()
         if left:
             self._lingering.append(transport)
         else:
@@ -97,8 +81,7 @@ class HookProcesses:
         """Has the reaper stop what is left, without waiting for it."""
         while self._lingering:
             self._lingering.pop().close()
-        if watcher := self._lifeline.cut():
-            threading.Thread(target=watcher.wait, daemon=True).start()
+        self._lifeline.close()
 
     async def _kill(self, transport: asyncio.SubprocessTransport, output: _Output) -> None:
         session = transport.get_pid()
@@ -110,4 +93,5 @@ class HookProcesses:
         with suppress(TimeoutError):
             await asyncio.wait_for(output.exited.wait(), _DRAIN_SECONDS)
         self._lifeline.tell("over", session)
+        self._lifeline.close_if_idle()
         transport.close()

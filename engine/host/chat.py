@@ -276,7 +276,7 @@ class ChatLink:
         from engine.host.hangups import take_notes
 
         await self._attached.wait()  # A snapshot replaces whatever was told before it.
-        if self._seat and self._meta.kind != "rpc":
+        if self._seat and self._meta.kind != "rpc" and not self._leaving:
             for note in take_notes(self._seat.session_id):
                 self.tell(ev.SystemNotice(note, "warning"))
         try:

@@ -25,7 +25,7 @@ TITLE_LENGTH = 64
 SHOWN = (e.ItemAdded, e.Cancelled, e.Compacted, e.Superseded, e.Noted)
 
 
-class State(Struct):
+class State(Struct, weakref=True):
     header: e.Header | None = None
     leaf: str | None = None
     history: Projection = field(default_factory=Projection)

@@ -3,12 +3,14 @@
 import asyncio
 import os
 import subprocess
+import threading
 from contextlib import suppress
 from typing import Literal
 
 from engine import paths
 from engine.tools import reaper
 
+IDLE_SECONDS = 2.0  # with nothing to watch, a reaper is let go: it outweighs an idle session
 _MARKED = f"export {reaper.MARK}=$PPID.$$"
 # Two ways to start a program, in a new session, so that it never runs unknown to the reaper.
 # It waits for an empty line on its stdin, to be sent after `started`:
@@ -21,9 +23,12 @@ class Lifeline:
     def __init__(self) -> None:
         self.sessions: dict[int, str] = {}  # the last word on each that is not over
         self._reaper: subprocess.Popen[bytes] | None = None
+        self._dismissal: asyncio.TimerHandle | None = None
 
     def open(self) -> int:
         """The pipe. A reaper that has been killed is replaced, and told what that one knew."""
+        if self._dismissal:
+            self._dismissal.cancel()
         if self._reaper is None or self._reaper.poll() is not None:
             self._reaper = subprocess.Popen(
                 [*paths.PYTHON, "-S", reaper.__file__, str(os.getpid())],
@@ -40,11 +45,20 @@ class Lifeline:
         return self._reaper.stdin.fileno()
 
     def tell(self, event: Literal["started", "exited", "over"], session: int) -> None:
+        if event == "started":
+            self.open()
         if event == "over":
             self.sessions.pop(session, None)
         else:
             self.sessions[session] = event
         self._write(f"{event} {session}")
+
+    def close_if_idle(self) -> None:
+        """After a while, so that commands in a row share one reaper."""
+        if self._reaper and not self.sessions:
+            if self._dismissal:
+                self._dismissal.cancel()
+            self._dismissal = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.close)
 
     def tell_placeholder(self, folder: bytes) -> None:
         self._write(f"placeholder {folder.hex()}")
@@ -55,6 +69,11 @@ class Lifeline:
         if watcher and watcher.stdin:
             watcher.stdin.close()
         return watcher
+
+    def close(self) -> None:
+        """As `cut`, with a thread to do the waiting."""
+        if watcher := self.cut():
+            threading.Thread(target=watcher.wait, daemon=True).start()
 
     async def aclose(self) -> None:
         if watcher := self.cut():

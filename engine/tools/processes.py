@@ -106,6 +106,7 @@ class Child:
     def _forget(self) -> None:
         self.over = True
         self._lifeline.tell("over", self._process.pid)
+        self._lifeline.close_if_idle()
         self._placeholders.release()
 
     async def _watch(self) -> Exit:
@@ -132,7 +133,6 @@ class Processes:
         self._workspace = workspace
         self._lifeline = Lifeline()
         self._children: list[Child] = []
-        self._dismissal: asyncio.TimerHandle | None = None
 
     def start(
         self,

@@ -16,7 +16,6 @@ import time
 from contextlib import suppress
 
 GRACE_SECONDS = 1.0
-IDLE_SECONDS = 1.0  # with nothing to watch, it is let go: it weighs more than an idle session
 MARK = "TILLER_COMMAND"  # its value is TILLER_PID.SESSION
 
 

@@ -150,7 +150,7 @@ class Window(Terminal):
     def hang_up(self):
         """Close the terminal's own end, as a lost SSH connection does. Returns the program."""
         program = psutil.Process(self.pid)
-        far_end = os.open(program.terminal(), os.O_WRONLY | os.O_NOCTTY)
+        far_end = os.open(os.readlink(f"/proc/{self.pid}/fd/0"), os.O_WRONLY | os.O_NOCTTY)
         with open(os.devnull, "r+b") as nothing:
             os.dup2(nothing.fileno(), self._fd)
         with contextlib.suppress(OSError):

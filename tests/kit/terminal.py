@@ -179,11 +179,11 @@ class Terminal:
                 return None
             self._output.wait(deadline - time.monotonic())
 
-    def wait_for(self, want: str | Callable[[str], bool], timeout: float = 60) -> float:
+    def wait_for(self, want: str | Callable[[str], bool], timeout: float = 30) -> float:
         shown_at = self.poll(want, timeout)
         if shown_at is None:
             what = repr(want) if isinstance(want, str) else "the expected screen"
-            raise Failure(f"{what} not shown in {timeout:g} s")
+            raise Failure(f"{what} not shown in {timeout:g} s:\n{self.text().rstrip()}")
         return shown_at
 
     def wait_exit(self, timeout: float = 60) -> float:

@@ -31,7 +31,8 @@ class Connection:
             self._link = self._app.session.link
         except Exception as error:
             self.refusal = error
-            return self._app.exit()
+            self._app.exit()
+            return
         self._running = True
         self._app.run_worker(self._run())
 

@@ -33,7 +33,6 @@ class _Watcher:
 
     def watch(self, session: int) -> None:
         with self._lock:
-            self._lifeline.open()
             self._lifeline.tell("started", session)
 
     def stop(self, session: int, leader_exited: bool) -> None:

@@ -17,7 +17,7 @@ CONNECT_TIMEOUT = 15
 
 class Route:
     def __init__(self, endpoint: Endpoint) -> None:
-        """Blocks while certificates load. Raises ValueError or OSError if they or a proxy are bad."""
+        """Blocks while certificates load. A bad one or a bad proxy is a ValueError or OSError."""
         self._url = url = urlsplit(endpoint.base_url)
         self._proxy = None if endpoint.loopback else _proxy_for(url)
         secure = any(each and each.scheme == "https" for each in (url, self._proxy))

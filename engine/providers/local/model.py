@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -191,7 +191,7 @@ class LocalModel:
 
     def _fit(self, request: Request, server: _Server) -> Request:
         limit = self._tuning.max_tokens
-        return replace(
+        return structs.replace(
             request,
             tools=request.tools if self._tuning.tools and server.facts.supports_tools else (),
             max_tokens=min(request.max_tokens or limit, limit),

@@ -19,7 +19,8 @@ from tui.internals.paint import paint_now
 from tui.internals.strip import LeanStrip
 
 OWN = {"self", "cls", "super()"}
-NOT_TEXTUALS = {"_replace", "_asdict", "_fields", "_exit", "_calls", "_option_string_actions"}
+NOT_TEXTUALS = {"_replace", "_asdict", "_fields", "_exit", "_option_string_actions"}
+NOT_TEXTUALS |= {"_calls", "_orphans"}  # one timeline reads another
 
 
 def private_uses(path):

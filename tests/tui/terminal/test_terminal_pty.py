@@ -167,7 +167,7 @@ def test_an_outside_editor_gets_the_terminal_and_the_text(start, tmp_path):
     terminal.wait_for("Editing")
     assert terminal.modes == terminal.initial_modes
     terminal.type("\x03")  # meant for the editor
-    terminal.wait_for(lambda screen: "ended with an error" in screen and "❯ draft" in screen)
+    terminal.wait_for(lambda screen: "error." in screen and "❯ draft" in screen)
     terminal.type("\x07")
     terminal.wait_for("Editing")
     terminal.type("and more\r")
