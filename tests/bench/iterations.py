@@ -1,0 +1,95 @@
+"""One long `tiller run`: whether its memory levels off, and its iterations stay as quick."""
+
+import argparse
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import psutil
+
+from kit.fake_model import FakeModel
+from kit.sessions import MODEL, TILLER, texts
+from kit.steps import Text, ToolCall
+from kit.workloads import markdown
+
+MARKS = 10  # readings of memory
+SLOWER = 1.15  # the most that passes for noise
+
+
+def working(model, count):
+    """Each iteration writes a file, sets a task, hands over to the other hat, and replies."""
+
+    def script(request):
+        model.requests.clear()
+        said = texts(request)
+        number = int(re.search(r"## Iteration (\d+)", said[0][1])[1])
+        if len(said) > 1:
+            return [Text(markdown(2000, "", 1) + "\n\nLOOP_COMPLETE" * (number == count))]
+        topic = "fix.applied" if number % 2 else "tests.failing"
+        task = {"content": f"Step {number}", "status": "completed"}
+        return [
+            ToolCall("write", {"path": f"part-{number % 5}.txt", "content": f"{number}\n"}),
+            ToolCall("todo_write", {"todos": [task]}),
+            ToolCall("bash", {"command": f"tiller emit {topic} 'step {number}'"}),
+        ]
+
+    return script
+
+
+def reading(process):
+    tree = (process, *process.children(recursive=True))
+    return process.memory_full_info().pss / 1e6, process.num_fds(), process.num_threads(), len(tree)
+
+
+def run(count, folder):
+    """When each iteration began and the last ended, and readings by iteration."""
+    (project := folder / "project").mkdir()
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    environ = {**os.environ, "HOME": str(folder), "TILLER_HOME": str(folder / "tiller")}
+    moments, readings = [], {}
+    marks = {max(count * mark // MARKS, 1) for mark in range(MARKS + 1)}
+    with FakeModel([]) as model:
+        model.script = working(model, count)
+        command = [TILLER, "run", "-p", "Keep going.", "--preset", "fix", "--mode", "bypass"]
+        command += ["-m", MODEL, "--base-url", model.url, "--max-iterations", str(count)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        with psutil.Popen(command, cwd=project, env=environ, text=True, **pipes) as tiller:
+            for line in tiller.stdout:
+                if re.match(rf"Iteration (\d+:|{count} done)", line):
+                    moments.append(time.monotonic())
+                    if len(moments) in marks:
+                        readings[len(moments)] = reading(tiller)
+            if (status := tiller.wait()) or len(moments) != count + 1:
+                raise SystemExit(f"The loop ended with {status}, in iteration {len(moments)}.")
+    return moments, readings
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--iterations", type=int, default=1000, help="at least 20")
+    count = max(parser.parse_args().iterations, 20)
+    with tempfile.TemporaryDirectory() as folder:
+        moments, readings = run(count, Path(folder))
+    taken, tenth = [(b - a) * 1e3 for a, b in pairwise(moments)], count // MARKS
+    print(f"| Iteration | PSS | Files open | Threads | Processes | Median of the last {tenth} |")
+    print("|---|---|---|---|---|---|")
+    for number, (memory, files, threads, processes) in readings.items():
+        median = statistics.median(taken[max(number - tenth, 0) : number])
+        print(
+            f"| {number} | {memory:.1f} MB | {files} | {threads} | {processes} | {median:.0f} ms |"
+        )
+    print("\n| Iterations | In all | Median | Slowest |\n|---|---|---|---|")
+    first, last = taken[:tenth], taken[-tenth:]
+    for name, part in ((f"The first {tenth}", first), (f"The last {tenth}", last)):
+        median = statistics.median(part)
+        print(f"| {name} | {sum(part) / 1e3:.1f} s | {median:.0f} ms | {max(part):.0f} ms |")
+    raise SystemExit(statistics.median(last) > statistics.median(first) * SLOWER)
+
+
+if __name__ == "__main__":
+    main()
