@@ -1,26 +1,30 @@
-"""Writes the tables of docs/commands.md and docs/keys.md. With --check, only compares them."""
+"""Writes the manual's references of commands, keys and config. With --check, only compares them."""
 
 import re
 import sys
 from pathlib import Path
+
+from config_reference import config_reference
 
 from tui.commands import reference
 from tui.commands.table import COMMANDS
 from tui.keymap import Keymap
 
 DOCS = Path(__file__).parent.parent / "docs"
-TABLE = re.compile(r"(?<=<!-- scripts/reference.py writes this table -->\n\n)(\|.*\n)+")
+TABLE = re.compile(r"(?<=<!-- scripts/reference.py writes this table -->\n\n)(?:\|.*\n)+")
+REST = re.compile(r"(?<=<!-- scripts/reference.py writes the rest of this page -->\n\n).*", re.S)
 
 
 def main() -> None:
-    tables = {
-        "commands.md": reference.command_table(COMMANDS),
-        "keys.md": reference.key_table(Keymap(), {}),
+    parts = {
+        "commands.md": (TABLE, reference.command_table(COMMANDS)),
+        "keys.md": (TABLE, reference.key_table(Keymap(), {})),
+        "configuration.md": (REST, config_reference()),
     }
-    for name, table in tables.items():
+    for name, (place, text) in parts.items():
         page = (DOCS / name).read_text("utf-8")
-        before, _, after = TABLE.split(page)
-        fresh = f"{before}{table}\n{after}"
+        before, after = place.split(page)
+        fresh = f"{before}{text}\n{after}"
         if "--check" not in sys.argv:
             (DOCS / name).write_text(fresh, "utf-8")
         elif fresh != page:

@@ -20,10 +20,15 @@ HookEvent = Literal[
 
 class HookConfig(Section):
     event: HookEvent
+    """When it runs."""
     command: str
+    """A shell line."""
     matcher: str | None = None
+    """Tool names between commas, with `*` as a wildcard."""
     env: dict[str, str] = field(default_factory=dict)
+    """More variables for it."""
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 10
+    """Seconds until it is killed."""
 
 
 class PluginHook(HookConfig):

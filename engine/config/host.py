@@ -8,8 +8,9 @@ from engine.config.section import Section
 
 
 class HostConfig(Section):
-    """What becomes of a turn whose terminal hangs up."""
-
     survive_hangup: bool = True
+    """False cancels the turn and ends the session."""
     hangup_minutes: Annotated[float, Meta(gt=0, le=10_080)] = 30
+    """How long it may go on."""
     hangup_dollars: Annotated[float, Meta(gt=0)] = 5
+    """How much it may spend, if the model's price is known."""

@@ -14,17 +14,29 @@ class McpServerConfig(Section):
     """Texts may hold `${VAR}`. That is expanded at each start, so secrets stay out of here."""
 
     command: str | None = None
+    """A program that speaks over stdio. Give this or `url`."""
     args: tuple[str, ...] = ()
+    """Its arguments. No shell reads them."""
     env: dict[str, str] = field(default_factory=dict)
+    """Added to Tiller's environment, which it inherits."""
     cwd: str | None = None
+    """Where it runs; by default in the session's folder."""
     url: str | None = None
+    """A server on HTTP."""
     headers: dict[str, str] = field(default_factory=dict)
+    """Sent with each request to it."""
     type: Transport | None = None
+    """Inferred, except for the older `sse`."""
     shared: bool = False
+    """One copy serves all of a process's sessions with the same folder and settings."""
     enabled: bool = True
+    """False leaves it out."""
     connect_timeout: Seconds = 30
+    """Seconds to start and list what it offers."""
     call_timeout: Seconds = 300
+    """Seconds for one call."""
     idle_timeout: Seconds = 300
+    """Seconds without a call until it is stopped."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):

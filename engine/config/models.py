@@ -17,27 +17,46 @@ class Price(Section):
     """US dollars per million tokens. Cached tokens cost `input` unless given."""
 
     input: Dollars
+    """For tokens sent."""
     output: Dollars
+    """For tokens received."""
     cache_read: Dollars | None = None
+    """For tokens read from the cache; by default `input`."""
     cache_write: Dollars | None = None
+    """For tokens written to it; by default `input`."""
 
 
 class ModelConfig(Section):
     context_window: Tokens | None = None
+    """By default what the server reports, else what genai-prices lists, else 128,000."""
     max_output_tokens: Tokens | None = None
+    """By default 32,000 on the Messages API, and the server's own limit elsewhere."""
     images: bool | None = None
+    """By default true, except for a few models known to be text-only."""
     pdfs: bool | None = None
+    """Like `images`, but false on Chat Completions servers other than OpenAI and OpenRouter."""
     reasoning_levels: tuple[Effort, ...] | None = None
+    """By default chosen by the model's name, else `none` to `high` without `minimal`."""
     price: Price | None = None
+    """US dollars per million tokens; by default from genai-prices."""
 
 
 class ProviderConfig(Section):
     wire: WireName | None = None
+    """The API. For a new provider, `openai-chat` by default."""
     base_url: str | None = None
+    """Usually ends in `/v1`, which a bare host gets."""
     api_key_env: str | None = None
+    """The variable that holds the key."""
     strict_alternation: bool = False
+    """For Mistral-style servers: add or merge messages so that user and model take turns."""
     keep_alive: bool = True
-    web_search: bool | None = None  # by default, only at the vendor's own address
+    """Reuse connections. Goes off by itself for llama.cpp, which drops reused ones."""
+    web_search: bool | None = None
+    """Offer the provider's [search](web.md#searching); by default only at its own address."""
     first_token_timeout: Seconds = 600
+    """Seconds until the reply must begin."""
     idle_timeout: Seconds = 300
+    """Seconds that a reply may stall. Keep-alives do not count as progress."""
     extra_body: dict[str, Any] = field(default_factory=dict)
+    """Fields added to every request."""

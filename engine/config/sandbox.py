@@ -5,5 +5,8 @@ from engine.config.section import Section
 
 class SandboxConfig(Section):
     enabled: bool = True
+    """Confine commands that run without your yes."""
     network: bool = True
-    writable: tuple[str, ...] = ()  # more folders; a relative one starts at the project
+    """Let them use the network."""
+    writable: tuple[str, ...] = ()
+    """More folders that they may write to. A relative one starts at the project."""

@@ -16,16 +16,30 @@ from engine.protocol.items import Mode
 
 class Config(Section):
     model: str | None = None
+    """As `PROVIDER/ID`. See [Models](models.md)."""
     mode: Mode = "ask"
+    """The [permission mode](permissions.md) of a new session."""
     theme: str | None = None
+    """The name of a [theme](themes.md)."""
     permissions: PermissionsConfig = PermissionsConfig()
+    """[Rules](permissions.md#rules) for tool calls."""
     models: dict[str, ModelConfig] = field(default_factory=dict)
+    """Facts about one [model](models.md), named `"PROVIDER/ID"`."""
     providers: dict[str, ProviderConfig] = field(default_factory=dict)
+    """Adds a [provider](models.md), or changes a built-in one."""
     hooks: tuple[HookConfig, ...] = ()
+    """A [command that runs at a set moment](hooks.md)."""
     mcp: dict[str, McpServerConfig] = field(default_factory=dict)
+    """An [MCP server](mcp.md)."""
     sandbox: SandboxConfig = SandboxConfig()
-    max_auto_turns: Annotated[int, Meta(ge=0)] = 5  # 0 is unlimited
+    """What [confines](sandbox.md) commands."""
+    max_auto_turns: Annotated[int, Meta(ge=0)] = 5
+    """Turns in a row that may start [without you](background.md). 0 is unlimited."""
     host: HostConfig = HostConfig()
+    """What becomes of a turn whose terminal [hangs up](background.md)."""
     loop: LoopConfig = LoopConfig()
+    """Defaults for [the loop](loop.md). A project's `loop.toml` takes the same keys."""
     ui: InterfaceConfig = InterfaceConfig()
-    keys: dict[str, str] = field(default_factory=dict)  # action = "key,key"
+    """The full-screen interface."""
+    keys: dict[str, str] = field(default_factory=dict)
+    """`action = "key,key"`, for the actions in [Keys](keys.md)."""

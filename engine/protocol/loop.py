@@ -71,8 +71,11 @@ class Backend(Sparse, kw_only=True):
     """A model, or else an external agent's command."""
 
     model: str | None = None
+    """As `PROVIDER/ID`. Give this or `command`."""
     command: tuple[str, ...] = ()
+    """Another agent's program, and its arguments."""
     prompt_mode: Literal["arg", "stdin"] = "arg"
+    """How that program gets the prompt."""
 
 
 class LoopSpec(Data, kw_only=True):
