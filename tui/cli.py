@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from tui.options import SUBCOMMANDS, chat_parser
 if TYPE_CHECKING:
     from engine.host.chat import ChatLink
     from engine.protocol.commands import Command
+    from engine.protocol.views import TranscriptPage
+    from tui.launching import Start
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -57,16 +60,22 @@ def _run(argv: list[str]) -> int:
 def chat(flags: Namespace, *, first: Sequence["Command"] = ()) -> int:
     """Open the usual screen on the session that the flags name, and send it `first`."""
 
+    @cache
+    def start() -> "Start":
+        from tui.launching import Start
+
+        return Start(flags)
+
     def connect() -> "ChatLink":
         from engine.protocol.views import ClientMeta
-        from tui.launching import link_from
 
-        return link_from(flags, ClientMeta("chat" if flags.plain else "tui"), "mirror", first)
+        return start().link(ClientMeta("chat" if flags.plain else "tui"), "mirror", first)
 
+    stored = flags.latest or flags.resume or flags.fork or flags.worktree is not None
     return show(
         connect,
         plain=flags.plain,
-        fresh=not (flags.latest or flags.resume or flags.fork or flags.worktree is not None),
+        preview=lambda: start().tail() if stored else None,
         prompt=" ".join(getattr(flags, "prompt", None) or ()) or None,
         pick_session=flags.resume == "",
         fork=flags.fork,
@@ -74,9 +83,13 @@ def chat(flags: Namespace, *, first: Sequence["Command"] = ()) -> int:
 
 
 def show(
-    connect: Callable[[], "ChatLink"], *, plain: bool, fresh: bool = False, **opening: object
+    connect: Callable[[], "ChatLink"],
+    *,
+    plain: bool,
+    preview: Callable[[], "TranscriptPage | None"] | None = None,
+    **opening: object,
 ) -> int:
-    """A `fresh` session has nothing to show, so the prompt is drawn before `connect` is called."""
+    """With a `preview`, that and the prompt are drawn first, and `connect` runs in a thread."""
     if plain or os.environ.get("TERM") == "dumb":
         link = connect()
         return _line_mode()(link, link.config, **opening)
@@ -87,10 +100,11 @@ def show(
     from tui.terminal.modes import early_raw_mode
 
     with early_raw_mode():
-        if fresh:
+        if preview:
             from engine.config.load import load_config
 
-            return _full_screen()(connect, load_config(), **opening)
+            config, tail = load_config(), preview()
+            return _full_screen()(connect, config, tail=tail, **opening)
         link = connect()
         return _full_screen()(link, link.config, **opening)
 

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import UsageError
-from engine.log.lookup import latest_loop, latest_session
-from engine.log.store import SessionLocked
+from engine.log.lookup import latest_loop, latest_session, open_named
+from engine.log.store import SessionLocked, SessionLog
 from engine.protocol import commands as c
 from engine.protocol.settings import ModelSetting
-from engine.protocol.views import AttachMode, ClientMeta
+from engine.protocol.views import AttachMode, ClientMeta, TranscriptPage
 from engine.session.launch import Launch, Limits
-from engine.session.opening import open_session
 
 if TYPE_CHECKING:
     from engine.host.chat import ChatLink
@@ -58,25 +57,50 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
     )
 
 
+class Start:
+    """The session that the flags name. Its log is read before the rest of the engine loads."""
+
+    def __init__(self, flags: Namespace) -> None:
+        self._launch = launch = launch_from(flags, interactive=True)
+        self._found: SessionLog | str  # or the id of a session that is live elsewhere
+        try:
+            self._found = open_named(launch.resume, fork=launch.fork)
+        except SessionLocked as locked:
+            self._found = _joinable(locked, launch)
+
+    def tail(self) -> TranscriptPage | None:
+        return None if isinstance(self._found, str) else self._found.page()
+
+    def link(
+        self, meta: ClientMeta, mode: AttachMode, first: Sequence[c.Command] = ()
+    ) -> "ChatLink":
+        from engine.host.chat import ChatLink
+        from engine.session.opening import open_session
+
+        launch, found = self._launch, self._found
+        if isinstance(found, str):
+            return ChatLink(found, meta, launch, mode=mode, first=[*_overrides(launch), *first])
+        self._found = found.id  # It would keep the session's memory after a switch.
+        return ChatLink(open_session(launch, log=found), meta, launch, mode=mode, first=first)
+
+
 def link_from(
     flags: Namespace, meta: ClientMeta, mode: AttachMode, first: Sequence[c.Command] = ()
 ) -> "ChatLink":
     """Open the session that the flags name, or attach to it if it is live elsewhere."""
-    from engine.host.chat import ChatLink
+    return Start(flags).link(meta, mode, first)
 
-    launch = launch_from(flags, interactive=True)
-    try:
-        return ChatLink(open_session(launch), meta, launch, mode=mode, first=first)
-    except SessionLocked as locked:
-        from engine.host.finding import require_listener
 
-        session_id = asyncio.run(require_listener(locked))
+def _joinable(locked: SessionLocked, launch: Launch) -> str:
+    from engine.host.finding import require_listener
+
+    session_id = asyncio.run(require_listener(locked))
     if launch.allow or launch.deny or launch.add_dirs or launch.append_system_prompt:
         raise UsageError(
             f"Session {session_id} is running, and keeps the rules, folders and system prompt that "
             "it started with. Leave those flags out to attach, or add --fork to work in a copy."
         )
-    return ChatLink(session_id, meta, launch, mode=mode, first=[*_overrides(launch), *first])
+    return session_id
 
 
 def _overrides(launch: Launch) -> list[c.Command]:

@@ -2,11 +2,11 @@
 
 import asyncio
 
+from engine.log.store import open_log
 from engine.protocol import commands as c
 from engine.protocol.base import Data
 from engine.protocol.events import Reloading
 from engine.protocol.views import Status, View
-from engine.session import loading
 from engine.session.actor import Actor
 from engine.session.jobs import Desk
 from engine.session.launch import Launch
@@ -50,7 +50,7 @@ async def checkpoint(actor: Actor, generation: int) -> Kept | None:
 
 async def restore(kept: Kept) -> Actor:
     if kept.parked:
-        log = await asyncio.to_thread(loading.open_log, kept.launch.resume)
+        log = await asyncio.to_thread(open_log, kept.launch.resume)
         log.forget()
         actor = Actor(Parked(Desk(), kept.launch, log, *kept.parked))
     else:

@@ -19,6 +19,9 @@ from engine.log.codec import decode_entry, encode_entry
 from engine.log.replay import OFFSET_BITS, Lineage
 from engine.log.state import State, apply
 from engine.protocol.entries import Entry, HeaderWritten, Payload
+from engine.protocol.views import TranscriptPage
+
+TAIL_ITEMS = 120
 
 
 class SessionLocked(TillerError):
@@ -134,6 +137,16 @@ class SessionLog:
                     entries.append(decode_entry(file.readline()))
         return [entry for entry in entries if entry]
 
+    def page(
+        self, items: int = TAIL_ITEMS, before: int | None = None, total: int | None = None
+    ) -> TranscriptPage:
+        """`total` leaves out what came after that many."""
+        places = self.state.history.transcript
+        total = len(places) if total is None else total
+        end = total if before is None else min(max(before, 0), total)
+        start = max(end - max(items, 0), 0)
+        return TranscriptPage(start, total, tuple(self.read(places[start:end])))
+
     def forget(self) -> None:
         """Keep only the lock."""
         self.state, self.read_only = State(), "This session is parked."
@@ -210,6 +223,13 @@ class SessionLog:
             f"Cannot write to {self.path}: {error.strerror}. Nothing saved before is harmed. "
             "Free some space or make that folder writable, then try again."
         )
+
+
+def open_log(session_id: str | None, *, fork: bool = False) -> SessionLog:
+    """Reads the whole log, so a running actor calls it in a thread."""
+    if session_id is None:
+        return SessionLog(files.new_id())
+    return SessionLog.branch(session_id) if fork else SessionLog.open(session_id)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -12,7 +12,6 @@ from engine.protocol.entries import ItemAdded
 from engine.protocol.items import AssistantItem, ToolResultsItem
 from engine.protocol.views import TranscriptPage
 from engine.session.live import Live, Piece
-from engine.session.views import page_of
 
 
 class Mirror:
@@ -37,7 +36,7 @@ class Mirror:
                 self._live.add([payload])
 
     def page(self, items: int, before: int | None) -> TranscriptPage:
-        return page_of(self._log, self._total, items, before)
+        return self._log.page(items, before, self._total)
 
     def in_flight(self) -> tuple[stream.StreamPayload, ...]:
         payloads: list[stream.StreamPayload] = [*self._live.deltas()]

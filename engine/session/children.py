@@ -11,6 +11,7 @@ from functools import partial
 
 import msgspec
 
+from engine.log.store import open_log
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.entries import SettingSet, UsageCounted
@@ -55,7 +56,7 @@ class Child:
             limits=limits or Limits(),
             carry_on=carry_on,
         )
-        log = loading.open_log(resume)
+        log = open_log(resume)
         self.session = loading.make_session(Desk(), launch, log, parent.open_models, parent=parent)
         self.session.allowed_tools = tools
         if settings.reasoning_level != self.session.state.settings.reasoning_level:

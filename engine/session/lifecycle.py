@@ -7,7 +7,7 @@ from typing import Literal
 
 from engine.errors import TillerError
 from engine.log.lookup import find_session
-from engine.log.store import LogUnwritable, SessionLog
+from engine.log.store import LogUnwritable, SessionLog, open_log
 from engine.protocol import commands as c
 from engine.protocol.entries import SettingSet
 from engine.protocol.events import (
@@ -152,7 +152,7 @@ def stored_settings_win(session: Session) -> Launch:
 
 
 async def new_session(session: Session) -> Session:
-    state, log = session.state, loading.open_log(None)
+    state, log = session.state, open_log(None)
     launch = replace(
         stored_settings_win(session),
         model=state.settings.model if session.model else None,
@@ -172,7 +172,7 @@ async def resume(session: Session, command: c.Resume, client: int) -> Session | 
         found = await asyncio.to_thread(find_session, command.query)
         if found == session.log.id and not command.fork:
             raise TillerError("That is the session you are in.")
-        log = await asyncio.to_thread(loading.open_log, found, fork=command.fork)
+        log = await asyncio.to_thread(open_log, found, fork=command.fork)
         by_id = found.lower().startswith(command.query.strip().lower())
         via: Literal["name", "id", "fork"] = "fork" if command.fork else "id" if by_id else "name"
         resumed = Resumed(command.id, session.log.id, log.id, via)
@@ -186,6 +186,6 @@ async def fork(session: Session, command: c.Fork) -> Session:
     session.require_idle("fork")
     if not session.state.history.items:
         raise TillerError("There is nothing to fork yet.")
-    log = await asyncio.to_thread(loading.open_log, session.log.id, fork=True)
+    log = await asyncio.to_thread(open_log, session.log.id, fork=True)
     resumed = Resumed(0, session.log.id, log.id, "fork")
     return await _switch(session, stored_settings_win(session), log, resumed, command.keep_items)

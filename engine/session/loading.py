@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 
 from engine.errors import TillerError
-from engine.log import files
 from engine.log.store import LogUnwritable, SessionLog, now_ms
 from engine.protocol import entries as e
 from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
@@ -17,13 +16,6 @@ from engine.session.recovery import recover
 from engine.session.session import Refused, Session
 from engine.session.subagent_tools import subagent_tools
 from engine.session.workspace import Workspace
-
-
-def open_log(session_id: str | None, *, fork: bool = False) -> SessionLog:
-    """Reads the whole log, so a running actor calls it in a thread."""
-    if session_id is None:
-        return SessionLog(files.new_id())
-    return SessionLog.branch(session_id) if fork else SessionLog.open(session_id)
 
 
 def make_session(
@@ -64,6 +56,7 @@ def _equip(session: Session) -> None:
     tools = session.workspace.tools
     session.own_tools = subagent_tools(session)
     tools.jobs.on_end = partial(session.jobs.report, partial(outside.deliver, session, "job"))
+    session.checkpoint_if_due()
     setup.refresh(session)
     models.load(session)
     if session.launch.interactive:

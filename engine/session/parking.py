@@ -5,7 +5,7 @@ import asyncio
 import msgspec
 from msgspec import Struct
 
-from engine.log.store import SessionLog
+from engine.log.store import SessionLog, open_log
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import queries as q
@@ -94,7 +94,7 @@ async def decide_parked(parked: Parked, command: c.Command, sender: int) -> Sess
 
 async def _wake(parked: Parked) -> Session:
     parked.log.close()
-    log = await asyncio.to_thread(loading.open_log, parked.log.id)
+    log = await asyncio.to_thread(open_log, parked.log.id)
     session = loading.make_session(parked.desk, parked.launch, log, {})
     session.auto_turns, session.start_source = parked.auto_turns, None
     session.emit(ev.LifecycleChanged("live"))

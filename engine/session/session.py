@@ -167,6 +167,10 @@ class Session:
         elif isinstance(payload, e.AskResolved | e.QuestionResolved):
             self.emit(PromptResolved(payload.id))
 
+    def checkpoint_if_due(self) -> None:
+        if save := self.log.checkpoint():
+            self.jobs.start(lambda: asyncio.to_thread(save))
+
     def emit(self, event: Event) -> None:
         self.desk.events.append(event)
 

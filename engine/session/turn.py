@@ -1,6 +1,5 @@
 """What happens next. The actor calls `advance` at the end of every step."""
 
-import asyncio
 from functools import partial
 
 from engine.errors import TillerError
@@ -122,7 +121,6 @@ def _wind_down(session: Session) -> None:
         session.driver.session_is_free()
         return
     models.close_unused_models(session)
-    if save := session.log.checkpoint():
-        session.jobs.start(partial(asyncio.to_thread, save))
+    session.checkpoint_if_due()
     session.emit(Idle())
     session.notify("idle", "Tiller is waiting for a message.")

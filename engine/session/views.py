@@ -4,7 +4,7 @@ from msgspec.structs import asdict
 
 from engine.log.loop_state import LoopState
 from engine.log.state import title_from
-from engine.log.store import SessionLog
+from engine.log.store import TAIL_ITEMS
 from engine.protocol.items import Mode
 from engine.protocol.loop import SESSION_MODEL, HatChoice, LoopOutcome, LoopView
 from engine.protocol.stream import StreamPayload, ToolResultDelta, ToolResultReady, ToolUse
@@ -21,7 +21,6 @@ from engine.session.interruptions import awaits_reply
 from engine.session.prompts import request_for
 from engine.session.session import Session
 
-TAIL_ITEMS = 120
 _UNRECORDED = LoopOutcome("interrupted", "The loop stopped, and its log cannot be written.", 130)
 
 
@@ -128,13 +127,7 @@ def pending_prompts(session: Session) -> tuple[PromptRequest, ...]:
 def page(session: Session, items: int = TAIL_ITEMS, before: int | None = None) -> TranscriptPage:
     if session.loop and session.loop.mirror:
         return session.loop.mirror.page(items, before)
-    return page_of(session.log, len(session.state.history.transcript), items, before)
-
-
-def page_of(log: SessionLog, total: int, items: int, before: int | None) -> TranscriptPage:
-    end = total if before is None else min(max(before, 0), total)
-    start = max(end - max(items, 0), 0)
-    return TranscriptPage(start, total, tuple(log.read(log.state.history.transcript[start:end])))
+    return session.log.page(items, before)
 
 
 def in_flight(session: Session) -> tuple[StreamPayload, ...]:

@@ -82,13 +82,12 @@ class ChatApp(SturdyApp, inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.composer.focus_editor()
-        if self.session.linked:
-            self.connection.open()
+        self.connection.begin()
 
     def on_ready(self) -> None:
         self.contain_faults(self.faults.report)
         if not self.session.linked:
-            self.call_after_refresh(self.call_later, self.connection.open)
+            self.call_after_refresh(self.run_worker, self.connection.open_late)
 
     def spawn(self, job: Coroutine[Any, Any, object]) -> None:
         """Run a job in the background, and report its failure."""

@@ -26,14 +26,23 @@ class Connection:
         self._running = False
         self._leave: Callable[[], None] | None = None
 
-    def open(self) -> None:
+    def begin(self) -> None:
+        if self._app.session.linked:
+            self._open()
+        elif self._start and self._start.tail:
+            self._app.transcript.show(self._start.tail)
+
+    async def open_late(self) -> None:
         try:
-            self._link = self._app.session.link
+            await self._app.session.connect()
         except Exception as error:
             self.refusal = error
             self._app.exit()
-            return
-        self._running = True
+        else:
+            self._open()
+
+    def _open(self) -> None:
+        self._link, self._running = self._app.session.link, True
         self._app.run_worker(self._run())
 
     def close(self, leave: Callable[[], None], *, hung_up: bool = False) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from engine.config.schema import Config
+from engine.protocol.views import TranscriptPage
 from tui.app.chat import ChatApp
 from tui.app.opening import Opening
 from tui.commands import wording
@@ -22,9 +23,10 @@ def run_chat(
     prompt: str | None = None,
     pick_session: bool = False,
     fork: bool = False,
+    tail: TranscriptPage | None = None,
 ) -> int:
     sys.setswitchinterval(0.001)  # A key waits this long, several times, for an importing thread.
-    app = ChatApp(link, config, Opening(prompt, pick_session, fork))
+    app = ChatApp(link, config, Opening(prompt, pick_session, fork, tail))
     app.run(mouse=config.ui.mouse)
     if app.connection.refusal:
         raise app.connection.refusal

@@ -5,6 +5,7 @@ import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
+from engine.protocol.views import TranscriptPage
 from engine.version import __version__
 from tui.commands import wording
 
@@ -18,6 +19,7 @@ class Opening(NamedTuple):
     prompt: str | None = None
     pick_session: bool = False
     fork: bool = False
+    tail: TranscriptPage | None = None  # shown until the session is open
 
 
 async def begin(app: "ChatApp", opening: Opening) -> None:

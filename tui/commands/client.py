@@ -73,10 +73,13 @@ class SessionClient:
 
     @property
     def link(self) -> "ChatLink":
-        """Made at first use, so that a new session's first frame need not wait for the engine."""
-        if callable(self._link):
-            self._link = self._link()
+        assert not callable(self._link), "`connect` comes first"
         return self._link
+
+    async def connect(self) -> None:
+        """In a thread, so that keys echo while the engine loads."""
+        if callable(self._link):
+            self._link = await asyncio.to_thread(self._link)
 
     @property
     def busy(self) -> bool:
@@ -100,7 +103,8 @@ class SessionClient:
         return _NOT_YOURS.get(self.role, "")
 
     def send(self, command: Command) -> None:
-        self.link.send(command)
+        if self.linked:  # Before that there are only drafts, and attaching saves the latest.
+            self.link.send(command)
 
     def observe(self, event: ev.Event) -> bool:
         """Take note of an event. True if it is not to be shown: a reply, or another's business."""
