@@ -6,7 +6,7 @@ from hashlib import blake2b
 from engine.protocol.base import Data
 from engine.protocol.items import AssistantItem, Item, ToolSpec
 from engine.providers.model import Request
-from engine.providers.repair import Message, Rules, repair
+from engine.providers.repair import Message, Repairer, Rules
 from engine.providers.text import encode_json
 from engine.providers.wires.base import Wire
 
@@ -34,6 +34,7 @@ class BodyBuilder:
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
         self._preamble: tuple[str, tuple[ToolSpec, ...]] | None = None
+        self._repairer = Repairer(Rules())
         self._head = b""
         self._head_digest = ""
         self._encoded: list[_Encoded] = []
@@ -45,7 +46,9 @@ class BodyBuilder:
         rules = Rules(
             bool(request.tools), wire.media_in_results, options.strict_alternation, searcher
         )
-        system, messages = repair(request.items, rules)
+        if rules != self._repairer.rules:
+            self._repairer = Repairer(rules)
+        system, messages = self._repairer.repair(request.items)
         self._set_preamble(system, tuple(request.tools))
         self._set_messages(messages)
         fields = {"model": wire.model_id, "stream": True} | wire.options(request)

@@ -42,21 +42,52 @@ class Rules(Data):
     searcher: str | None = None  # the provider, if its web search is on offer
 
 
-def repair(items: Sequence[Item], rules: Rules) -> tuple[str, list[Message]]:
-    """The system text, and messages that start on the user's side, and end there or in a pause."""
-    start = next(
-        (n for n, item in enumerate(items) if not isinstance(item, SystemItem)), len(items)
-    )
-    system = [item.text for item in items[:start] if isinstance(item, SystemItem)]
-    messages = _pair_calls(_drop_empty(repair_searches(items[start:], rules.searcher)))
-    if not rules.has_tools:
-        messages = map(_calls_as_text, messages)
-    if not rules.media_in_results:
-        messages = _move_media(messages)
-    messages = _prompt_every_reply(messages)
-    if rules.strict_alternation:
-        messages = _alternate(messages)
-    return "\n\n".join(text for text in system if not is_blank(text)), list(messages)
+class Repairer:
+    """Keeps what it made of the history up to the last reply, so a request costs its new items."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self._seen: list[Item] = []  # through the reply before which the messages are settled
+        self._settled: list[Message] = []
+        self._taken: set[str] = set()  # their calls' ids
+
+    def repair(self, items: Sequence[Item]) -> tuple[str, list[Message]]:
+        """The system text, and messages from the user's side to the user's side or a pause."""
+        items = list(items)
+        start = next(
+            (n for n, it in enumerate(items) if not isinstance(it, SystemItem)), len(items)
+        )
+        system = [item.text for item in items[:start] if isinstance(item, SystemItem)]
+        if items[: len(self._seen)] != self._seen:
+            self._seen, self._settled, self._taken = [], [], set()
+        start = len(self._seen) - 1 if self._seen else start
+        if (cut := _last_cut(items, start)) > start:
+            self._settled += self._messages(items[start:cut], self._taken)
+            self._seen, start = items[: cut + 1], cut
+        messages = [*self._settled, *self._messages(items[start:], set(self._taken))]
+        return "\n\n".join(text for text in system if not is_blank(text)), messages
+
+    def _messages(self, items: Sequence[Item], taken: set[str]) -> list[Message]:
+        rules = self.rules
+        messages = _pair_calls(_drop_empty(repair_searches(items, rules.searcher)), taken)
+        if not rules.has_tools:
+            messages = map(_calls_as_text, messages)
+        if not rules.media_in_results:
+            messages = _move_media(messages)
+        messages = _prompt_every_reply(messages, prompted=bool(self._settled))
+        return list(_alternate(messages) if rules.strict_alternation else messages)
+
+
+def _last_cut(items: Sequence[Item], start: int) -> int:
+    """A reply before which nothing depends on what follows: it is sent, and no search spans it."""
+    cut = None
+    for at in range(len(items) - 1, start - 1, -1):
+        if isinstance(reply := items[at], AssistantItem):
+            searches = any(map(search_kind, reply.blocks))
+            if cut and not searches:
+                return cut
+            cut = at if not searches and any(map(_is_output, reply.blocks)) else None
+    return cut or start
 
 
 def is_blank(text: str) -> bool:
@@ -92,9 +123,8 @@ def _with_blocks(item: AssistantItem, blocks: Iterable[Block]) -> AssistantItem:
     return item if new == item.blocks else replace(item, blocks=new)
 
 
-def _pair_calls(messages: Iterable[Message]) -> Iterator[Message]:
+def _pair_calls(messages: Iterable[Message], taken: set[str]) -> Iterator[Message]:
     """Give each call a legal id of its own and exactly one result, straight after it."""
-    taken: set[str] = set()
     calls: list[tuple[str, str]] = []  # each open call's id in the log, and in the request
     results: list[ToolResult] = []
     held: list[UserItem] = []
@@ -169,8 +199,7 @@ def _move_media(messages: Iterable[Message]) -> Iterator[Message]:
             yield message
 
 
-def _prompt_every_reply(messages: Iterable[Message]) -> Iterator[Message]:
-    prompted = False
+def _prompt_every_reply(messages: Iterable[Message], *, prompted: bool) -> Iterator[Message]:
     for message in messages:
         is_reply = isinstance(message, AssistantItem)
         if is_reply and not prompted:

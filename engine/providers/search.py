@@ -48,7 +48,7 @@ def is_paused(item: Item) -> bool:
 def repair_searches(items: Sequence[Item], searcher: str | None) -> Iterator[Item]:
     """Keep the searches of the provider that can search now, if they ended or still can."""
     whole = _whole_searches(items)
-    for item in items:
+    for at, item in enumerate(items):
         if not isinstance(item, AssistantItem) or not any(map(search_kind, item.blocks)):
             yield item
         elif any(search_kind(block) and block.provider != searcher for block in item.blocks):
@@ -56,7 +56,9 @@ def repair_searches(items: Sequence[Item], searcher: str | None) -> Iterator[Ite
             plain = (b for b in item.blocks if isinstance(b, TextBlock | ToolUseBlock))
             yield AssistantItem(tuple(replace(b, provider=None, opaque=None) for b in plain))
         else:
-            kept = (b for b in item.blocks if search_kind(b) in (None, WHOLE) or _id(b) in whole)
+            kept = (
+                b for b in item.blocks if search_kind(b) in (None, WHOLE) or (at, _id(b)) in whole
+            )
             yield replace(item, blocks=tuple(kept))
 
 
@@ -65,16 +67,18 @@ def _id(block: Block) -> str:
     return str(fields.get("tool_use_id") or fields.get("id"))
 
 
-def _whole_searches(items: Sequence[Item]) -> set[str]:
-    """A call may get its result in the next reply, unless the user speaks first."""
-    whole: set[str] = set()
-    waiting: set[str] = set()
-    for item in items:
+def _whole_searches(items: Sequence[Item]) -> set[tuple[int, str]]:
+    """By position and id. A call may get its result in the next reply, unless the user speaks."""
+    whole: set[tuple[int, str]] = set()
+    waiting: dict[str, int] = {}
+    for at, item in enumerate(items):
         if isinstance(item, UserItem | SystemItem):
-            waiting = set()
+            waiting = {}
         elif isinstance(item, AssistantItem):
-            calls = {_id(block) for block in item.blocks if search_kind(block) == CALL}
+            calls = {_id(block): at for block in item.blocks if search_kind(block) == CALL}
             results = {_id(block) for block in item.blocks if search_kind(block) == RESULT}
-            whole |= (waiting | calls) & results
-            waiting = calls - results
-    return whole | waiting
+            for id, called_at in (waiting | calls).items():
+                if id in results:
+                    whole |= {(called_at, id), (at, id)}
+            waiting = {id: at for id in calls if id not in results}
+    return whole | {(at, id) for id, at in waiting.items()}

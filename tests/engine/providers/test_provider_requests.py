@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -28,10 +30,13 @@ from engine.protocol.items import (
     UserItem,
 )
 from engine.protocol.settings import REASONING_LEVELS
+from engine.providers import repair
 from engine.providers.body import BodyBuilder
 from engine.providers.endpoint import Endpoint
 from engine.providers.http_model import WIRES
 from engine.providers.model import Request
+from engine.providers.repair import Repairer, Rules
+from engine.providers.search import CALL, RESULT
 from engine.providers.traits import traits_of
 from kit.fake_model import ROUTES
 from kit.steps import HttpError, Reasoning, Text, ToolCall
@@ -162,6 +167,27 @@ def test_a_body_extends_the_one_before_whatever_was_cached(earlier, later, other
         second = bodies.build(Request(longer, TOOLS))
         assert second.data.startswith(first.data.removesuffix(b"]}"))
         assert second == builder(wire, strict_alternation=strict).build(Request(longer, TOOLS))
+
+
+searching = st.builds(
+    OpaqueBlock,
+    provider=st.just("anthropic"),
+    opaque=st.fixed_dictionaries({"type": st.sampled_from([CALL, RESULT]), "id": st.just("s")}),
+)
+searches = st.builds(AssistantItem, st.lists(blocks | searching, max_size=3).map(tuple))
+
+
+@given(
+    parts=st.lists(histories | st.lists(searches, max_size=2), max_size=5),
+    rules=st.builds(Rules, st.booleans(), st.booleans(), st.booleans(), makers),
+)
+def test_repairing_in_steps_gives_what_repairing_at_once_does(parts, rules):
+    items, stepwise = [], Repairer(rules)
+    for item in chain(*parts):
+        items.append(item)
+        with patch.object(repair, "_last_cut", lambda _, start: start):
+            at_once = Repairer(rules).repair(items)
+        assert stepwise.repair(items) == at_once
 
 
 def test_only_new_messages_are_encoded(wire, monkeypatch):
