@@ -55,7 +55,7 @@ def subfolder_instructions(
 ) -> list[Instructions]:
     """Those of the folders between `cwd` and a path that a tool has touched."""
     folder, target = real(cwd), real(cwd / touched)
-    if not target.is_relative_to(folder):
+    if folder not in target.parents:
         return []
     reader = _Reader(cwd, environ, trust, already)
     for part in target.relative_to(folder).parts:

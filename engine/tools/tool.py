@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar, dataclass_transform
 
@@ -72,10 +73,8 @@ class Tool(ABC, Generic[A]):
         schema = _plain_schema(self.arguments)
         if not compact:
             return ToolSpec(self.name, self.description, schema)
-        schema["properties"] = {
-            name: {"type": schema["properties"][name]["type"]} for name in schema["required"]
-        }
-        return ToolSpec(self.name, self.brief or self.description, schema)
+        few = {name: {"type": schema["properties"][name]["type"]} for name in schema["required"]}
+        return ToolSpec(self.name, self.brief or self.description, schema | {"properties": few})
 
     def parse(self, raw: dict[str, Any]) -> A:
         # Models send null for "not given", and numbers as strings.
@@ -101,6 +100,7 @@ class Tool(ABC, Generic[A]):
     async def run(self, args: A, context: Context, options: RunOptions) -> Output: ...
 
 
+@cache
 def _plain_schema(arguments: type) -> dict[str, Any]:
     """A schema without references, unions or bounds, which some servers refuse."""
     (root,), parts = msgspec.json.schema_components([arguments], ref_template="{name}")
