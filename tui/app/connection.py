@@ -21,6 +21,7 @@ class Connection:
     def __init__(self, app: "ChatApp", start: opening.Opening) -> None:
         self.failure = ""  # why the session stopped by itself
         self.refusal: Exception | None = None  # why it could not be opened
+        self.kept_text = False  # whether what was typed until then went to the prompt history
         self._app = app
         self._start: opening.Opening | None = start
         self._running = False
@@ -37,6 +38,7 @@ class Connection:
             await self._app.session.connect()
         except Exception as error:
             self.refusal = error
+            self.kept_text = self._app.keys.shelve()
             self._app.exit()
         else:
             self._open()
@@ -75,6 +77,8 @@ class Connection:
         app, say = self._app, self._app.frontend.say
         match event:
             case ev.Stream(payload):
+                if isinstance(payload, stream.MessageHistory):
+                    app.scrollback.shed()
                 app.transcript.feed(payload)
                 app.activity.feed(payload)
                 if isinstance(payload, stream.Failed):
@@ -92,6 +96,7 @@ class Connection:
             case ev.ClientJoined() | ev.ClientLeft():
                 app.status.refresh()
             case ev.InputOwnerChanged(before):
+                app.activity.flash("")  # It may say who had the input.
                 self._show_role(lost=before == app.session.client)
             case ev.Aborted():
                 app.transcript.end_turn()
@@ -145,6 +150,7 @@ class Connection:
     def _show_role(self, *, lost: bool = False) -> None:
         app = self._app
         app.composer.set_hindrance(app.session.hindrance)
+        app.activity.set_owner(app.session.role == "owner")
         app.status.refresh()
         app.dialogs.wake()
         if lost and app.session.role == "mirror":

@@ -1,4 +1,4 @@
-"""Fetches the part of the transcript that came before its first page."""
+"""Fetches the part of the transcript that came before its first page, and lets it go again."""
 
 import asyncio
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tui.app.chat import ChatApp
 
 _PAGE = 200
+_KEPT = 120
 
 
 class Scrollback:
@@ -27,6 +28,10 @@ class Scrollback:
             if transcript.earlier == before:  # or else it is another transcript by now
                 transcript.prepend(page)
             return bool(page.entries)
+
+    def shed(self) -> None:
+        if not (self._loading.locked() or self._app.dialogs.current):  # which may be the find bar
+            self._app.transcript.shed(_KEPT)
 
     async def load_all(self) -> None:
         while await self.load_page():

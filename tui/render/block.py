@@ -19,6 +19,7 @@ class Block:
     """A message, a tool call or a document. Its lines come in parts, each made only when seen."""
 
     index = 0  # its place in the list that holds it
+    entry: int | None = None  # its entry's number in the transcript, if a page can start with it
     revision = 0  # rises whenever its lines change
     foldable = False
     unfolded: bool | None = None  # the user's choice for this block alone

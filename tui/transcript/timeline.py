@@ -15,7 +15,7 @@ from engine.protocol.items import (
     UserItem,
 )
 from engine.protocol.loop import briefing_title
-from tui.plaintext import one_line
+from tui.plaintext import one_line, outside_note
 from tui.render.block import Block
 from tui.transcript.calls import Call
 from tui.transcript.messages import Folded, Note, Prompt, Prose, Reasoning, Reply
@@ -24,21 +24,33 @@ from tui.transcript.messages import Folded, Note, Prompt, Prose, Reasoning, Repl
 class Timeline:
     def __init__(self, changed_from: Callable[[int], None] = lambda index: None) -> None:
         self.blocks: list[Block] = []
+        self.end = 0  # the number of the next entry
         self._changed_from = changed_from
         self._reply: list[Block] = []  # streamed and not yet committed
         self._calls: dict[str, Call] = {}  # those whose results are not yet committed
         self._shell: Call | None = None  # the user's own command, while it runs
         self._orphans: list[Call] = []  # results whose calls are on an earlier page
 
-    def clear(self) -> None:
+    def clear(self, start: int) -> None:
+        self.end = start
         self._splice(0, len(self.blocks), [])
         self._reply, self._calls, self._shell, self._orphans = [], {}, None, []
 
     def add(self, block: Block) -> None:
         self._splice(len(self.blocks), len(self.blocks), [block])
 
-    def prepend(self, entries: Iterable[Entry]) -> None:
+    def shed(self, keep: int) -> int | None:
+        """Forget all but at least `keep` entries. Returns the number of the first that stays."""
+        for block in reversed(self.blocks):
+            if block.entry is not None and block.entry <= self.end - keep:
+                self._orphans = [call for call in self._orphans if call.index >= block.index]
+                self._splice(0, block.index, [])
+                return block.entry
+        return None
+
+    def prepend(self, entries: Iterable[Entry], start: int) -> None:
         earlier = Timeline()
+        earlier.end = start
         earlier.commit(entries)
         for orphan in self._orphans[:]:
             if orphan.result and (call := earlier._calls.pop(orphan.id, None)):
@@ -93,6 +105,7 @@ class Timeline:
                     if not markdown:
                         self._drop_shell()
                     self._insert(Note(text, markdown=markdown, title=title))
+            self.end += 1
 
     def end_turn(self) -> None:
         self._drop_reply()
@@ -110,6 +123,8 @@ class Timeline:
                 call.set_status("ran")
                 call.unfolded = True  # the user ran it in order to read it
                 self._insert(call)
+            case UserItem(outside=(source, text)):
+                self._insert(Note(outside_note(source, text)))
             case UserItem() if item.typed and (title := briefing_title(item.text)):
                 self._insert(Folded(one_line(title), item.text.partition("\n")[2].lstrip()))
             case UserItem() if item.typed:
@@ -144,6 +159,8 @@ class Timeline:
                     call.set_input(input, "waiting")
                     _space(call, blocks)
                     blocks.append(call)
+        if blocks:
+            blocks[0].entry = self.end
         self._splice(start, len(self.blocks), [*blocks, *others])
 
     def _write(self, kind: type[Reply | Reasoning], text: str) -> None:

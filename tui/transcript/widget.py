@@ -11,7 +11,6 @@ from textual.message import Message
 from textual.strip import Strip
 
 from engine.protocol import stream
-from engine.protocol.entries import Entry
 from engine.protocol.views import TranscriptPage
 from themes.schema import Theme
 from tui.render.block import Block, Place
@@ -59,7 +58,7 @@ class Transcript(Pane, can_focus=False):
         self._dragged = False
 
     def show(self, page: TranscriptPage, replay: Sequence[stream.StreamPayload] = ()) -> None:
-        self._timeline.clear()
+        self._timeline.clear(page.start)
         self._timeline.commit(page.entries)
         for payload in replay:
             self._timeline.feed(payload)
@@ -70,12 +69,15 @@ class Transcript(Pane, can_focus=False):
     def prepend(self, page: TranscriptPage) -> None:
         """Entries that are loaded already are ignored, so a page may arrive twice."""
         if page.start < self.earlier <= page.start + len(page.entries):
-            self._timeline.prepend(page.entries[: self.earlier - page.start])
+            self._timeline.prepend(page.entries[: self.earlier - page.start], page.start)
             self.earlier = page.start
             self._paint()
 
-    def append(self, entries: Sequence[Entry]) -> None:
-        self.feed(stream.MessageHistory(tuple(entries)))
+    def shed(self, keep: int) -> None:
+        """Old entries are on disk. Forget them, unless the reader is looking at anything."""
+        idle = not (self._viewport.top or self._search or self._selection or self._pressed)
+        if idle and self._timeline.end - self.earlier > 2 * keep:
+            self.earlier, self._asked_before = self._timeline.shed(keep) or self.earlier, 0
 
     def feed(self, payload: stream.StreamPayload) -> None:
         self._timeline.feed(payload)
