@@ -27,6 +27,7 @@ from engine.providers.text import well_formed, well_formed_json
 Kind = Literal["text", "thinking", "call", "opaque"]
 Stop = Literal["end", "length", "refusal", "pause"]
 
+MAX_DEPTH = 64  # of a call's arguments, which must still be logged, shown and sent back
 _CUT_OFF = "The arguments were cut off at the output limit. Try again in smaller steps."
 
 
@@ -49,6 +50,7 @@ class Draft:
         self.calls_problem: str | None = None  # why none of the calls may run
         self._provider = provider
         self._history = history
+        self._taken: set[str] = set()
         self._unsent: list[tuple[Part, str]] = []
 
     def open(self, kind: Kind) -> Part:
@@ -60,12 +62,12 @@ class Draft:
         return self.parts[-1] if self.parts and self.parts[-1].kind == kind else self.open(kind)
 
     def open_call(self, id: str, name: str) -> Part:
-        taken = {part.id for part in self.parts}
-        for item in self._history:
-            if isinstance(item, AssistantItem):
-                taken.update(call.id for call in item.calls)
+        if not (taken := self._taken):
+            replies = (item for item in self._history if isinstance(item, AssistantItem))
+            taken.update(call.id for reply in replies for call in reply.calls)
         part = self.open("call")
         part.id = id if LEGAL_ID.fullmatch(id) and id not in taken else os.urandom(5).hex()[:9]
+        taken.add(part.id)
         part.name = well_formed(name)
         self._unsent.append((part, ""))
         return part
@@ -132,4 +134,13 @@ def _parse_arguments(text: str, cut_off: bool) -> tuple[dict[str, Any], str | No
         return {}, _CUT_OFF if cut_off else f"The arguments are not valid JSON: {error}."
     if not isinstance(arguments, dict):
         return {}, "The arguments must be a JSON object."
+    if _is_deeper(arguments, MAX_DEPTH):
+        return {}, f"The arguments are nested over {MAX_DEPTH} deep."
     return arguments, None
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inside = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(each, levels - 1) for each in inside)

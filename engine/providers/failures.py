@@ -23,14 +23,14 @@ Cause = Literal[
     "refused",
 ]
 
-LONGEST_WAIT = 60.0
+LONGEST_WAIT = 120.0  # as in OpenAI's SDK
 
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
     r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds|request_too_large"
 )
 _WINDOW = r'"n_ctx": (\d+)|> (\d+) maximum|context length is (\d+)|allowed \((\d+)\)'
-_QUOTA = r"insufficient_quota|credit.balance|spend_limit"
+_QUOTA = r"insufficient_quota|credit.balance|spend_limit|billing_error"
 _KEY = r"authentication_error|invalid_api_key|api key not valid|valid api key"
 _REASONING = (
     r"invalid_encrypted_content|different conversation|invalid .?signature"
@@ -41,8 +41,11 @@ _MEDIA = (
     r"\.(image|pdf|document)\.source|(process|valid|unsupported)[ _]image|image dimensions"
     r"|pdf (pages|specified)"
 )
+# The codes of the Responses API, which can come inside a stream.
+_MEDIA_CODE = r'"code": "(invalid_|unsupported_|empty_)?(base64_)?image\w*"'
+_FINAL = r"invalid_request|invalid_prompt|permission_error|_policy|data_residency_mismatch"
 _SEARCH = r"web.?search|server_tool_use|search_result|encrypted_index"
-_NOT_FOUND = r"model_not_found|not a valid model"
+_NOT_FOUND = r"model_not_found|not_found_error|not a valid model"
 
 
 class Failure(Exception):
@@ -57,7 +60,7 @@ class Failure(Exception):
         self.window = window
 
     def delay(self, attempt: int) -> float:
-        if self.wait is not None:
+        if self.wait:
             return self.wait
         return min(8.0, 0.5 * 2.0 ** min(attempt - 1, 4)) * random.uniform(0.75, 1)
 
@@ -95,16 +98,18 @@ def _cause(status: int | None, whole: str) -> Cause:
         return "key"
     if re.search(_REASONING, whole):
         return "reasoning"
+    if re.search(_MEDIA_CODE, whole):
+        return "media"
     if re.search(_IMAGES, whole):
         return "images"
-    if status in (400, 422) and re.search(_MEDIA, whole):
+    if status in (None, 400, 422) and re.search(_MEDIA, whole):
         return "media"
     if status in (None, 400, 403, 404, 422) and re.search(_SEARCH, whole):
         return "search"
     if status == 404 or re.search(_NOT_FOUND, whole):
         return "not_found"
     if status is None:
-        return "refused" if re.search("invalid_request|invalid_prompt", whole) else "passing"
+        return "refused" if re.search(_FINAL, whole) else "passing"
     return "passing" if status in (408, 409, 429) or status >= 500 else "refused"
 
 

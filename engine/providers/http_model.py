@@ -169,6 +169,10 @@ class HttpModel:
                 traits = structs.replace(wire.traits, images=False)
                 self._bodies = BodyBuilder(replace(wire, traits=traits))
                 return True
+            case "media" if suspects := wire.suspect_media(request.items):
+                refused = wire.refused_media | suspects
+                self._bodies = BodyBuilder(replace(wire, refused_media=refused))
+                return True
             case "search" if wire.traits.searches and request.tools:
                 traits = structs.replace(wire.traits, searches=False)
                 self._bodies = BodyBuilder(replace(wire, traits=traits))

@@ -2,11 +2,23 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, ClassVar
 
-from engine.protocol.items import Attachment, Block, Image, ToolResult, ToolSpec, Usage, UserItem
+from engine.protocol.items import (
+    AssistantItem,
+    Attachment,
+    Block,
+    Image,
+    Item,
+    ToolResult,
+    ToolResultsItem,
+    ToolSpec,
+    Usage,
+    UserItem,
+)
 from engine.providers.draft import Draft
 from engine.providers.endpoint import Endpoint
 from engine.providers.failures import Failure
@@ -27,7 +39,7 @@ class Parser(ABC):
         self.draft = draft
         self.done = False  # the last event has arrived
         self._partial = bytearray()
-        self._data: list[bytes] = []
+        self._data = bytearray()
 
     def feed(self, chunk: bytes) -> None:
         *lines, rest = chunk.split(b"\n")
@@ -35,20 +47,20 @@ class Parser(ABC):
             lines[0] = bytes(self._partial) + lines[0]
             self._partial.clear()
         self._partial += rest
-        if len(self._partial) > _LONGEST_EVENT:
-            raise Failure("refused", "the stream has a line of over 32 MB")
+        if len(self._partial) + len(self._data) > _LONGEST_EVENT:
+            raise Failure("refused", "the stream has an event of over 32 MB")
         for line in lines:
             if line in (b"", b"\r"):
                 self._dispatch()
             elif (line := line.removeprefix(b"\xef\xbb\xbf")).startswith(b"data:"):
-                self._data.append(line[5:])
+                self._data += line[5:] + b"\n"
 
     def close(self) -> None:
         """Some servers leave out the blank line after their last event."""
         self.feed(b"\n\n")
 
     def _dispatch(self) -> None:
-        data = b"\n".join(self._data).decode("utf-8", "replace").strip()
+        data = self._data.decode("utf-8", "replace").strip()
         self._data.clear()
         if not data or self.done:
             return
@@ -75,6 +87,7 @@ class Wire(ABC):
     endpoint: Endpoint
     model_id: str
     traits: Traits
+    refused_media: frozenset[str] = frozenset()  # their data
 
     path: ClassVar[str]
     parser: ClassVar[type[Parser]]
@@ -98,6 +111,11 @@ class Wire(ABC):
         """The block's opaque fields, if this provider made them."""
         return (block.opaque or {}) if block.provider == self.endpoint.provider else {}
 
+    def suspect_media(self, items: Sequence[Item]) -> frozenset[str]:
+        """What to leave out after a refusal: the media since the last reply, or else all."""
+        newest = takewhile(lambda item: not isinstance(item, AssistantItem), reversed(items))
+        return _media(newest) - self.refused_media or _media(items) - self.refused_media
+
     def content(self, source: UserItem | ToolResult) -> Iterator[str | Attachment]:
         """Text, and the media that the model can take. Other media become a note."""
         text = source.text if isinstance(source, UserItem) else source.content
@@ -107,10 +125,24 @@ class Wire(ABC):
             name = file.name or file.path or "attachment"
             if not file.data:
                 yield f"<file name={json.dumps(name, ensure_ascii=False)}>\n{file.text}\n</file>"
+            elif file.data in self.refused_media:
+                yield f"[{name} is left out: the server refused it as damaged or too large.]"
             elif self.traits.takes(file.media_type):
                 yield Attachment(name, file.media_type.lower(), file.data)
             else:
                 yield f"[{name} ({file.media_type}) is left out: this model cannot take it.]"
+
+
+def _media(items: Iterable[Item]) -> frozenset[str]:
+    sources: list[UserItem | ToolResult] = []
+    for item in items:
+        if isinstance(item, ToolResultsItem):
+            sources += item.results
+        elif isinstance(item, UserItem):
+            sources.append(item)
+    data = [image.data for source in sources for image in source.images]
+    data += [file.data for source in sources for file in source.attachments if file.data]
+    return frozenset(data)
 
 
 def _as_attachment(image: Image) -> Attachment:

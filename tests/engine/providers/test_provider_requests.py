@@ -274,6 +274,30 @@ async def test_a_server_that_refuses_images_does_not_end_the_session(connect):
     assert "images = true" in client.model.refuses("image/png")
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Could not process image",
+        "messages.2.content.1.image.source.base64: image exceeds 5 MB maximum",
+        "You uploaded an unsupported image. Please make sure your image is valid.",
+    ],
+)
+async def test_a_damaged_image_is_left_out_and_the_others_stay(connect, wire, message):
+    damaged, later = Image("image/png", "QkFE"), Image("image/png", "TkVX")
+    client = connect(wire, lambda r: [HttpError(400, message)] if r.mentions("QkFE") else "Ok.")
+    for image in (PNG, damaged, later):
+        assert (await client.ask(UserItem("See", images=(image,)))).item.text == "Ok."
+    assert len(client.server.requests) == 4
+    assert all(map(client.sent.mentions, (PNG.data, later.data, "the server refused it")))
+
+
+async def test_a_damaged_image_from_before_a_restart_is_left_out_too(connect):
+    refusal = [HttpError(400, "Could not process image")]
+    client = connect("anthropic", lambda r: refusal if r.mentions(PNG.data) else "Ok.")
+    earlier = UserItem("See", images=(PNG,)), AssistantItem((TextBlock("Seen."),))
+    assert (await client.ask(*earlier, UserItem("More"))).item.text == "Ok."
+
+
 async def test_refusals_give_the_reason_and_config_overrides_them(connect):
     model = connect("openai-chat", []).model
     assert "PDFs" in model.refuses("application/pdf") and "PNG" in model.refuses("image/tiff")
