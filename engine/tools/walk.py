@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+    from pathspec import GitIgnoreSpec, Pattern
 
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")  # the later one wins
 
@@ -75,16 +75,16 @@ def _walk(root: Path) -> Iterator[str]:
 def _ignores_in(prefix: str, inherited: _Ignores) -> _Ignores:
     from pathspec import GitIgnoreSpec
 
-    spec = GitIgnoreSpec([])
+    patterns: list[Pattern] = []
     for name in _IGNORE_FILES:
         if os.path.isfile(prefix + name):
             with suppress(OSError):
                 for line in Path(prefix + name).read_text("utf-8-sig", "replace").splitlines():
                     with suppress(ValueError):  # git skips a malformed line too
-                        spec += GitIgnoreSpec.from_lines([line])
+                        patterns += GitIgnoreSpec.from_lines([line]).patterns
     if os.path.exists(prefix + ".git"):
         inherited = ()
-    return (*inherited, (len(prefix), spec)) if len(spec) else inherited
+    return (*inherited, (len(prefix), GitIgnoreSpec(patterns))) if patterns else inherited
 
 
 def _ignored(path: str, ignores: _Ignores) -> bool:

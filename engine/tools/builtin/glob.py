@@ -52,7 +52,10 @@ def _find(args: GlobArguments, context: Context) -> str:
     if not context.workspace.locate(args.path).is_dir():
         raise ToolError(f"{args.path} is not a folder.")
     folder, pattern = _split(args, context)
-    root, wanted = real(folder), re.compile(translate(pattern), re.S)
+    try:
+        root, wanted = real(folder), re.compile(translate(pattern), re.S)
+    except (ValueError, re.error) as error:
+        raise ToolError(f"That is no usable pattern: {error}.") from None
     shown: list[str] = []
     names = sorted(filter(wanted.fullmatch, project_files(root)))
     for path in (root / name for name in names):

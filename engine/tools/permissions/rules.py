@@ -13,7 +13,7 @@ from engine.errors import UsageError
 from engine.tools.globs import translate
 from engine.tools.workspace import Workspace, real
 
-_RULE = re.compile(r"\s*([\w*.:-]+)\s*(?:\((.*\S.*)\))?\s*", re.S)
+_RULE = re.compile(r"\s*([\w*.:-]+)\s*+(?:\((\s*+\S.*)\))?\s*", re.S)
 _PATH_TOOLS = {"read": "read", "glob": "read", "grep": "read", "edit": "edit", "write": "edit"}
 PATTERN_TOOLS = ("bash", *_PATH_TOOLS, "web_fetch", "load_skill", "subagent", "subagent_start")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")

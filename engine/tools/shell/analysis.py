@@ -13,7 +13,13 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from engine.tools.needs import Need, Reads, Runs, Unclear, Writes
-from engine.tools.shell.commands import assignment_needs, command_needs, destinations
+from engine.tools.shell.commands import (
+    DEEPEST,
+    TOO_DEEP,
+    assignment_needs,
+    command_needs,
+    destinations,
+)
 from engine.tools.shell.programs import STREAMS, unknown_file
 from engine.tools.shell.words import Word, parse_word
 from engine.tools.workspace import Workspace
@@ -38,7 +44,7 @@ def analyse(line: str, workspace: Workspace, folder: Path | None = None) -> list
     try:
         walk.script(line)
     except RecursionError:
-        walk.unclear("it is nested too deeply")
+        walk.needs.append(TOO_DEEP)
     return list(dict.fromkeys(walk.needs))
 
 
@@ -51,10 +57,13 @@ def _unescaped(text: str) -> str:
 
 
 class _Walk:
-    def __init__(self, home: Path, folders: set[Path], assigns: tuple[str, ...]) -> None:
+    def __init__(
+        self, home: Path, folders: set[Path], assigns: tuple[str, ...], depth: int = 0
+    ) -> None:
         self.needs: list[Need] = []
         self._home = home
         self._assigns = assigns
+        self._depth = depth
         self._source = b""
         self._start = folders
         self._here = folders  # where the shell may be, if the last command succeeded
@@ -127,7 +136,7 @@ class _Walk:
         self._check_spacing(node)
         own = [child for child in node.children if child.type.endswith("_redirect")]
         words: list[Word] = []
-        assigns = self._assigns
+        assigns = list(self._assigns)
         for child in node.children:
             if child.type == "variable_assignment":
                 self.needs += assignment_needs(_text(child), standalone=False)
@@ -135,23 +144,25 @@ class _Walk:
                 if words:
                     words.append(word)
                 else:
-                    assigns += (word.value or word.text,)
-            elif child not in own:
+                    assigns.append(word.value or word.text)
+            elif not child.type.endswith("_redirect"):
                 words.append(self._word(child))
         words += self._redirects([*own, *redirects])
         plain = not assigns and all(other.type != "heredoc_redirect" for other in redirects)
         is_cd = plain and words and words[0].value == "cd"
-        leads = destinations(words[1:], self._here) if is_cd else None
-        if leads and len(self._moves) < _MOST_FOLDERS:
+        followed = is_cd and len(self._moves) < _MOST_FOLDERS
+        if followed and (leads := destinations(words[1:], self._here)):
             run = Runs(("cd", words[1].value), _text(node), read_only=True)
             self.needs += [run, *(Reads(folder) for folder in leads)]
             self._moves += leads
             self._here = leads
         else:
-            self.needs += command_needs(words, assigns, self._here, self._nested)
+            self.needs += command_needs(words, tuple(assigns), self._here, self._nested)
 
     def _nested(self, line: str, assigns: tuple[str, ...]) -> list[Need]:
-        walk = _Walk(self._home, self._here, assigns)
+        if self._depth >= DEEPEST:
+            return [TOO_DEEP]
+        walk = _Walk(self._home, self._here, assigns, self._depth + 1)
         walk.script(line)
         self._moves += walk._moves  # `eval` moves this very shell
         self._here = self._here | walk._here

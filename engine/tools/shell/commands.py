@@ -10,6 +10,8 @@ from engine.tools.shell.programs import file_needs, is_read_only
 from engine.tools.shell.words import Word
 from engine.tools.shell.wrappers import SHELLS, WRAPPERS, run_by_find, unwrap
 
+DEEPEST = 8  # commands that run commands; each level reads the rest of the line again
+TOO_DEEP = Unclear("it is nested too deeply")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
 _SHELL_VARIABLES = re.compile(r"BASH\w*|ENV|PS4|SHELLOPTS|PROMPT_COMMAND|OPTIND|S?RANDOM|HISTCMD")
 _PLAIN_VARIABLES = re.compile(r"CI|NO_COLOR|FORCE_COLOR|LANG|LC_ALL|TZ|RUST_BACKTRACE")
@@ -49,15 +51,24 @@ def command_needs(
     assigns: tuple[str, ...],
     folders: Set[Path],
     script_needs: Callable[[str, tuple[str, ...]], Sequence[Need]],
+    depth: int = 0,
 ) -> Iterator[Need]:
-    while words and (name := _ASSIGNMENT.match(words[0].value or words[0].text)):
-        if words[0].value is None and not words[0].text.endswith('"'):
-            yield Unclear(f"{words[0].text} may split into several words")
-        yield from assignment_needs(name[0], standalone=len(words) == 1)
-        assigns, words = (*assigns, words[0].value or words[0].text), words[1:]
-    if not words:
+    if depth > DEEPEST:
+        yield TOO_DEEP
         return
-    assigns = tuple(a for a in assigns if not _PLAIN_VARIABLES.fullmatch(a.partition("=")[0]))
+    own: list[str] = []
+    for word in words:
+        if not (name := _ASSIGNMENT.match(word.value or word.text)):
+            break
+        if word.value is None and not word.text.endswith('"'):
+            yield Unclear(f"{word.text} may split into several words")
+        own.append(word.value or word.text)
+        yield from assignment_needs(name[0], standalone=len(own) == len(words))
+    if not (words := words[len(own) :]):
+        return
+    assigns = tuple(
+        a for a in (*assigns, *own) if not _PLAIN_VARIABLES.fullmatch(a.partition("=")[0])
+    )
     values = tuple(word.value for word in words)
     text = " ".join([*assigns, *(word.text for word in words)])
     if values[0] is None:
@@ -73,7 +84,7 @@ def command_needs(
             yield Unclear(f"the options of {program} hide what it runs")
         elif inner:
             wrapper = WRAPPERS[program].harmless and not _ASSIGNMENT.match(inner[-1].text)
-            yield from command_needs(inner, assigns, folders, script_needs)
+            yield from command_needs(inner, assigns, folders, script_needs, depth + 1)
     elif program in SHELLS or program == "eval":
         if (script := _script(program, values[1:])) is not None:
             # Other shells read some lines differently from how they are parsed here.
@@ -93,7 +104,7 @@ def command_needs(
         read_only = is_read_only(program, args, folders)
         yield from file_needs(program, args, folders)
         for inner in run_by_find(args) if program == "find" else ():
-            yield from command_needs(inner, assigns, folders, script_needs)
+            yield from command_needs(inner, assigns, folders, script_needs, depth + 1)
     yield Runs(values, text, read_only and genuine, wrapper and genuine, assigns)
 
 

@@ -74,7 +74,7 @@ def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool
     if program == "tiller":  # `emit` only appends to the running loop's own event file
         return bool(args) and args[0].value == "emit"
     if program == "printf":
-        return known and not any(re.search(r"^-v|%[^a-zA-Z]*[a-zA-Z]?n", text) for text in values)
+        return known and not any(re.search(r"^-v|%[^a-zA-Z%]*+[a-zA-Z]?n", text) for text in values)
     if program == "date":
         return known and all(text == "-u" or text.startswith("+") for text in values)
     if program not in READERS or not all(map(READERS[program].harmless, args)):

@@ -20,6 +20,7 @@ _GLOB = re.compile(r".*[*?]|(?>.*?\[).*\]", re.S)
 # Python's glob differs from the shell's on these classes, and never matches `..`.
 _UNUSUAL_GLOB = re.compile(r"(?>.*?\[)(?>.*?[\^:=.']).*\]|(.*/)?\.[*?\[]", re.S)
 _GLOB_MATCHES = 2000
+_DEEPEST_PATH = 500  # resolving a path costs the square of its depth
 
 
 class Word(Struct, frozen=True):
@@ -29,6 +30,8 @@ class Word(Struct, frozen=True):
 
     def paths(self, folders: Iterable[Path]) -> list[Path] | None:
         """The files that it names from any of these folders, or None if there is no telling."""
+        if self.text.count("/") > _DEEPEST_PATH:
+            return None
         if self.value is not None:
             return [folder / self.value for folder in folders]
         if self.pattern is None:
