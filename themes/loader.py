@@ -12,6 +12,7 @@ from themes.schema import CodeColours, Colours, DiffColours, Theme
 
 DEFAULT_THEME = "tiller-dark"
 MAX_THEME_BYTES = 64 * 1024
+MAX_DOTS = 1000  # tomllib's time and memory grow with the square of a dotted key's length
 
 _BUILTIN = Path(__file__).parent / "builtin"
 _TABLES = {"colours": Colours, "code": CodeColours, "diff": DiffColours}
@@ -76,7 +77,10 @@ def _read(path: Path) -> dict[str, Any]:
             raise _Invalid("it is not a regular file. Replace or delete it.")
         if path.stat().st_size > MAX_THEME_BYTES:
             raise _Invalid(f"it is larger than {MAX_THEME_BYTES // 1024} KB. Shorten it.")
-        return tomllib.loads(path.read_text("utf-8-sig") + "\n")
+        text = path.read_text("utf-8-sig")
+        if text.count(".") > MAX_DOTS:
+            raise _Invalid(f"it holds over {MAX_DOTS:,} dots. Is it the right file?")
+        return tomllib.loads(f"{text}\n")
     except OSError as error:
         raise _Invalid(f"{error.strerror}. Make it readable.") from None
     except UnicodeDecodeError as error:
@@ -105,7 +109,7 @@ def _base(name: object) -> dict[str, Any]:
     key = str(name).strip().lower()
     if key not in builtin:
         hint = _nearest(key, builtin) or f"Name one such as {DEFAULT_THEME!r}."
-        raise _Invalid(f"extends = {name!r} is not a built-in theme. {hint}", "extends")
+        raise _Invalid(f"extends = {name!r:.80} is not a built-in theme. {hint}", "extends")
     return _read(builtin[key])
 
 
@@ -118,7 +122,7 @@ def _colours(table: str, own: object, inherited: dict[str, str]) -> dict[str, st
         colours[key] = str(value).strip().lower()
         if not _COLOUR.fullmatch(colours[key]):
             raise _Invalid(
-                f'{table}.{key} = {value!r} is not a colour. Write "#rrggbb", '
+                f'{table}.{key} = {value!r:.80} is not a colour. Write "#rrggbb", '
                 'or a terminal colour such as "ansi_red".',
                 key,
             )
@@ -135,7 +139,7 @@ def _known_keys(table: dict[str, Any], known: Collection[str], prefix: str) -> d
     for key in table:
         if key.lower() not in known:
             hint = _nearest(key.lower(), known) or f"Use {', '.join(known)}."
-            raise _Invalid(f"{prefix + key!r} is not a known key. {hint}", key)
+            raise _Invalid(f"{prefix + key[:80]!r} is not a known key. {hint}", key)
     return {key.lower(): value for key, value in table.items()}
 
 

@@ -5,10 +5,16 @@ from pathlib import Path
 from engine.errors import UsageError
 
 MAX_BYTES = 1_000_000
+_QUOTED_CHARS = 500
 
 
 class BadFile(UsageError):
     """The message starts with the file's path."""
+
+    def __init__(self, message: str) -> None:
+        if len(message) > 3 * _QUOTED_CHARS:  # it quotes a huge key or value
+            message = f"{message[:_QUOTED_CHARS]}…{message[-_QUOTED_CHARS:]}"
+        super().__init__(message)
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:

@@ -1,5 +1,6 @@
 """Reading TOML into typed sections, with errors that name the file, the line and the cause."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from engine.config.source import Source
 
 T = TypeVar("T")
+
+MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of their number
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+"""
 
 
 def config_path() -> Path:
@@ -42,7 +46,9 @@ def read_toml(path: Path) -> "Source":
     try:
         # With a line end after it, a mistake in the last line gets a number too.
         return Source(path, text, tomllib.loads, tomllib.loads(f"{text}\n"))
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise BadFile(f"{path} is not valid TOML: its values are nested too deeply.") from None
+    except ValueError as error:
         raise BadFile(f"{path} is not valid TOML: {error}. Fix that line.") from None
 
 
@@ -53,4 +59,9 @@ def _text(path: Path) -> str:
         return ""
     except OSError:
         pass  # reading it names the cause
-    return read_text(path)
+    text = read_text(path)
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.count(".") >= MAX_KEY_PARTS and re.search(_KEY_PART * MAX_KEY_PARTS, line):
+            problem = f"a key has over {MAX_KEY_PARTS} parts. Is it the right file?"
+            raise BadFile(f"{path}, line {number}: {problem}")
+    return text

@@ -65,6 +65,8 @@ def read_json(path: Path, limit: int = MAX_BYTES) -> Source:
     except json.JSONDecodeError as error:
         problem = f"not valid JSON: {error.msg}. Fix that line."
         raise BadFile(f"{path}, line {error.lineno}: {problem}") from None
-    except (RecursionError, ValueError) as error:
+    except RecursionError:
+        raise BadFile(f"{path} is not valid JSON: its values are nested too deeply.") from None
+    except ValueError as error:
         raise BadFile(f"{path} is not valid JSON: {error}.") from None
     return Source(path, text, json.loads, data)

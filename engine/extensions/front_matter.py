@@ -43,7 +43,7 @@ class Document(Data):
         if (value := self.fields.get(key, "")) == "":
             return None
         listed = ",".join(map(str, value)) if isinstance(value, list) else self.text(key)
-        return re.findall(r"[^\s,(]+(?:\([^)]*\))?", listed)
+        return re.findall(r"[^\s,(]+(?:\([^)]*\)?)?", listed)
 
     def checked_name(self, name: str) -> str:
         # macOS may keep an accent in a file's name as a character of its own.

@@ -16,7 +16,8 @@ from engine.tools.workspace import real
 MAX_CHARS = 100_000
 MAX_TOTAL_CHARS = 300_000
 MAX_IMPORT_DEPTH = 5
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+MAX_WARNINGS = 20
+_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)")
 _IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
 
@@ -42,6 +43,8 @@ def load_instructions(
         reader.add(path, confined=False)
     for folder in reader.folders or [real(cwd)]:
         reader.add_folder(folder)
+    if (more := len(reader.warnings) - MAX_WARNINGS) > 0:
+        reader.warnings[MAX_WARNINGS:] = [f"And {more:,} more about instruction files."]
     return reader.found, reader.warnings
 
 

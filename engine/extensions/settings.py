@@ -12,7 +12,7 @@ from engine.config.mcp import McpServerConfig
 
 RuleKind = Literal["deny", "ask", "allow"]
 RULE_KINDS: tuple[RuleKind, ...] = ("deny", "ask", "allow")
-_PATH_RULE = re.compile(r"\s*(read|glob|grep|edit|write)\s*\(\s*(.*\S)\s*\)\s*", re.I | re.S)
+_PATH_RULE = re.compile(r"\s*(read|glob|grep|edit|write)\s*\(\s*+(.*\S)\s*\)\s*", re.I | re.S)
 
 
 class FileSettings(Struct):

@@ -8,7 +8,7 @@ from engine.extensions.claude.names import tiller_tools
 from engine.extensions.settings import RuleKind, anchored
 from engine.tools.permissions.rules import PATTERN_TOOLS
 
-_RULE = re.compile(r"\s*([\w*.:-]+)\s*(?:\((.*)\))?\s*", re.S)
+_RULE = re.compile(r"\s*([\w*.:-]+)\s*+(?:\((.*)\))?\s*", re.S)
 _PATH_TOOLS = ("read", "write", "edit", "glob", "grep")
 _PARAMETER = re.compile(r"(run_in_background|dangerouslyDisableSandbox|model|isolation):")
 

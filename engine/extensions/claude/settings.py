@@ -94,7 +94,7 @@ class ClaudeSettings:
 
     def _ask_instead(self, kind: RuleKind, text: str, error: UsageError) -> None:
         """A rule about a pipeline has no equal here, and dropping it would be more permissive."""
-        if not (program := re.fullmatch(r"\s*bash\(\s*([\w*./-]+).*\)\s*", text, re.I | re.S)):
+        if not (program := re.fullmatch(r"\s*bash\(\s*([\w*./-]++).*\)\s*", text, re.I | re.S)):
             raise BadFile(f"{self._source.place_of(text)}: {error}")
         self._found.rules.append(("ask", f"bash({program[1]} *)"))
         self._found.warnings.append(
@@ -122,7 +122,7 @@ class ClaudeSettings:
             return None
         try:
             re.compile(matcher)
-        except re.error as error:
+        except (re.error, RecursionError, OverflowError) as error:
             problem = f"the matcher {matcher!r} is not a regular expression: {error}"
             raise BadFile(f"{self._source.place_of(matcher)}: {problem}.") from None
         return matcher

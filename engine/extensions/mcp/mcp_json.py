@@ -12,6 +12,7 @@ from engine.config.source import Keys, Source, read_json
 from engine.errors import TillerError
 from engine.extensions.mcp.variables import expand
 
+MAX_SERVERS = 100
 _WRAPPER = "mcpServers"
 
 
@@ -24,6 +25,8 @@ def load_mcp_json(
         entries, keys = _entries(source)
     except BadFile as error:
         return {}, [str(error)]
+    if len(entries) > MAX_SERVERS:
+        return {}, [f"{path} lists over {MAX_SERVERS} servers. Is it the right file?"]
     servers, warnings = {}, []
     for name, entry in entries.items():
         try:

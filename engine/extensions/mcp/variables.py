@@ -9,7 +9,7 @@ from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 
 # Only the braced form: a bare `$1` or `$HOME` in `sh -c` arguments belongs to that shell.
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]{0,4096}+))?\}")
 
 
 def expand(config: McpServerConfig, environ: Mapping[str, str]) -> McpServerConfig:
