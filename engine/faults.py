@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 
 from engine import paths
 from engine.errors import TillerError
@@ -16,10 +17,17 @@ def explain(error: BaseException) -> str:
     import traceback
 
     summary = f"Tiller hit an unexpected error: {type(error).__name__}: {error}."
+    if path := record("".join(traceback.format_exception(error))):
+        return f"{summary} Details for a bug report are in {path}."
+    return summary
+
+
+def record(text: str) -> Path | None:
+    """Add to the file of errors, and name it. None if it cannot be written."""
     with contextlib.suppress(OSError):
         path = paths.make_private(paths.data_dir()) / "errors.log"
         full = path.exists() and path.stat().st_size > MAX_LOG_BYTES
         with path.open("w" if full else "a", errors="replace") as file:
-            file.write(f"{time.ctime()}\n{''.join(traceback.format_exception(error))}\n")
-        return f"{summary} Details for a bug report are in {path}."
-    return summary
+            file.write(f"{time.ctime()}\n{text}\n")
+        return path
+    return None

@@ -15,6 +15,8 @@ _ESCAPE_SEQUENCE = re.compile(
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_ADDED_TOOL = re.compile(r"(?:mcp|plugin)__(.+?)__(.+)")
+_OUTSIDE_LINES = 8
 
 # The argument that says what a call is about, most telling first.
 _SUBJECT_KEYS = (
@@ -49,9 +51,20 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def tool_title(name: str) -> str:
-    """A tool's name as a heading: `web_fetch` is "Web fetch"."""
+    """A tool's name as a heading: `web_fetch` is "Web fetch", and `mcp__git__log` "git: log"."""
+    if added := _ADDED_TOOL.fullmatch(name):
+        return one_line(f"{added[1]}: {added[2]}", 70)
     words = one_line(name.replace("_", " "), 60)
     return words[:1].upper() + words[1:]
+
+
+def outside_note(source: str, text: str) -> str:
+    """The start of an outside event, such as a job's end."""
+    lines = text.strip().splitlines()
+    shown = [line[:400] for line in lines[:_OUTSIDE_LINES]]
+    if hidden := len(lines) - len(shown):
+        shown.append(f"and {hidden:,} more line{'s' * (hidden > 1)}")
+    return f"From {one_line(source, 60)}: " + "\n".join(shown)
 
 
 def call_subject(input: object) -> str:

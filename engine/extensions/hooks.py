@@ -16,6 +16,8 @@ from engine.extensions.claude import calls
 from engine.extensions.claude.names import EVENT_NAMES
 from engine.extensions.hook_processes import Finished, HookProcesses
 from engine.extensions.hook_replies import MAX_TEXT_CHARS, BrokenHook, Reply, read_reply
+from engine.faults import record
+from engine.masking import Masker
 from engine.protocol.base import Data
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools.workspace import Workspace
@@ -184,6 +186,7 @@ class Hooks:
             if reply.notice:
                 self._warn(reply.notice)
             return reply
+        record(Masker(self._workspace.environ).mask(problem))
         if isinstance(hook, FoundHook) and hook.blocks_on_failure and hook.event in _GUARDING:
             self._warn(problem)
             return Reply(block=problem)  # and it is never switched off

@@ -26,7 +26,7 @@ def summarize(project: Layer, cwd: Path) -> str:
 
 
 def _section(title: str, lines: Sequence[str]) -> str:
-    return "\n  ".join(map(_visible, (title, *lines)))
+    return "\n  - ".join(map(_visible, (title, *lines)))
 
 
 def _visible(line: str) -> str:

@@ -80,6 +80,9 @@ class SystemItem(BaseItem, tag="system"):
     text: str
 
 
+_OUTSIDE = "[From outside the conversation: "
+
+
 class UserItem(BaseItem, tag="user"):
     text: str
     # Where the text came from, unless it is an ordinary prompt. The user typed those tagged
@@ -91,6 +94,18 @@ class UserItem(BaseItem, tag="user"):
     @property
     def typed(self) -> bool:
         return self.synthetic in (None, "steer")
+
+    @classmethod
+    def from_outside(cls, source: str, text: str, synthetic: str) -> "UserItem":
+        return cls(f"{_OUTSIDE}{' '.join(source.split())}]\n{text}", synthetic)
+
+    @property
+    def outside(self) -> tuple[str, str] | None:
+        """The source and text, if this is an outside event."""
+        if self.typed or not self.text.startswith(_OUTSIDE):
+            return None
+        source, _, text = self.text.removeprefix(_OUTSIDE).partition("]\n")
+        return source, text
 
 
 class AssistantItem(BaseItem, tag="assistant"):

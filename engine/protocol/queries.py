@@ -64,7 +64,7 @@ class SubagentRowsQuery(BaseQuery, tag="subagent_rows"):
 
 
 class ChildTranscriptQuery(BaseQuery, tag="child_transcript"):
-    """TranscriptPage: the last `items` entries of a subagent or a loop's iteration."""
+    """ChildTranscript: the last `items` entries of a subagent or a loop's iteration."""
 
     session_id: str
     items: int = 500

@@ -90,6 +90,12 @@ class TranscriptPage(Data):
     entries: tuple[Entry, ...] = ()
 
 
+class ChildTranscript(TranscriptPage):
+    """`replay` is what a running subagent has in flight."""
+
+    replay: tuple[StreamPayload, ...] = ()
+
+
 class ExtraCommand(Data):
     """A slash command from the user's set-up. `kind` says how a client runs it.
 

@@ -89,7 +89,8 @@ async def send(session: Session, command: Message, client: int) -> None:
         queue.enqueue(session, "steer", text, attachments)
         session.emit(Steered(text, delivered=not session.compaction))
     session.auto_turns = 0
-    save_draft(session, "")
+    if text.lstrip().startswith(session.draft.strip()):  # Not so for /review, or for a script.
+        save_draft(session, "")
 
 
 def prompt(session: Session, command: c.Prompt) -> None:

@@ -16,7 +16,7 @@ from engine.session.session import Session
 
 def deliver(session: Session, source: str, text: str, synthetic: str = "system_reminder") -> None:
     check_message(text)
-    item = UserItem(f"[From outside the conversation: {source}]\n{text}", synthetic)
+    item = UserItem.from_outside(source, text, synthetic)
     cap = session.workspace.config.max_auto_turns
     if session.loop:
         session.loop.tell(source, text)

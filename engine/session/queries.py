@@ -14,7 +14,7 @@ from engine.protocol import queries as q
 from engine.protocol.commands import Query
 from engine.protocol.events import QueryResult
 from engine.protocol.items import SystemItem
-from engine.protocol.views import CommandResult, Point, TranscriptPage
+from engine.protocol.views import ChildTranscript, CommandResult, Point
 from engine.providers.registry import list_models
 from engine.session import catalog, compaction, context, system_prompt, views
 from engine.session.session import Refused, Session
@@ -67,7 +67,7 @@ def _value(session: Session, query: q.SessionQuery) -> object:
         case q.SubagentRowsQuery():
             return session.subagents.rows() if session.subagents else ()
         case q.ChildTranscriptQuery():
-            return lambda: asyncio.to_thread(_child_transcript, session.log.id, query)
+            return _child_transcript(session, query)
         case q.ExpandQuery():
             return lambda: catalog.expand(session, query.name, query.arg)
         case q.TreeQuery():
@@ -103,12 +103,21 @@ def prompt_parts(session: Session) -> list[dict[str, object]]:
     ]
 
 
-def _child_transcript(owner_id: str, query: q.ChildTranscriptQuery) -> TranscriptPage:
-    log = (
-        SessionLog.branch(query.session_id) if files.log_path(query.session_id).is_file() else None
-    )
-    if not log or not log.state.header or log.state.header.owner_session_id != owner_id:
-        raise Refused(f"This session has no subagent or iteration {query.session_id}.")
-    places = log.state.history.transcript
-    start = max(len(places) - query.items, 0)
-    return TranscriptPage(start, len(places), tuple(log.read(places[start:])))
+def _child_transcript(
+    session: Session, query: q.ChildTranscriptQuery
+) -> Callable[[], Awaitable[ChildTranscript]]:
+    owner_id, child_id = session.log.id, query.session_id
+    live = session.subagents.session_of(child_id) if session.subagents else None
+    replay = views.in_flight(live) if live else ()
+    # Later entries would repeat what `replay` holds.
+    limit = len(live.state.history.transcript) if live else None
+
+    def read() -> ChildTranscript:
+        log = SessionLog.branch(child_id) if files.log_path(child_id).is_file() else None
+        if not log or not log.state.header or log.state.header.owner_session_id != owner_id:
+            raise Refused(f"This session has no subagent or iteration {child_id}.")
+        places = log.state.history.transcript[:limit]
+        start = max(len(places) - query.items, 0)
+        return ChildTranscript(start, len(places), tuple(log.read(places[start:])), replay)
+
+    return lambda: asyncio.to_thread(read)

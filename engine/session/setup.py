@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 HEADLESS_WAIT = 30  # seconds for MCP servers and plugins to start
+_TRUST = "Its set-up runs with your rights. If you say no, Tiller works without it."
 
 
 class _Listener:
@@ -121,7 +122,7 @@ def _loaded(session: Session, setup: "Setup") -> None:
     title = (
         "This folder's set-up has changed. Trust it?" if request.changed else "Trust this folder?"
     )
-    open_dialog(session, "confirm", title, request.summary, answered)
+    open_dialog(session, "confirm", title, f"{_TRUST}\n\n{request.summary}", answered)
 
 
 def _adopt(session: Session, setup: "Setup") -> None:

@@ -65,6 +65,11 @@ class Subagents:
     def rows(self) -> tuple[SubagentRow, ...]:
         return tuple(each.row for each in self._all.values())
 
+    def session_of(self, handle_id: str) -> Session | None:
+        """None unless it runs."""
+        known = self._all.get(handle_id)
+        return known.child.session if known and known.child else None
+
     def find(self, handle_id: str) -> Subagent:
         if handle_id not in self._all:
             raise ToolError(

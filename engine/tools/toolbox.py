@@ -100,7 +100,7 @@ class Toolbox:
         try:
             tool, args = self._parse(call)
             return tool.targets(args, self._context)
-        except (ToolError, ValueError):
+        except Exception:  # The call itself fails too, and says why.
             return []
 
     def touched(self, call: ToolUseBlock) -> list[Path]:
@@ -109,7 +109,7 @@ class Toolbox:
             tool, args = self._parse(call)
             needs = tool.needs(args, self._context) if call.name in _FILE_TOOLS else ()
             return [real(need.path) for need in needs if isinstance(need, Reads | Writes)]
-        except (ToolError, ValueError):
+        except Exception:  # Its review has failed too, and said why.
             return []
 
     async def review(
@@ -226,6 +226,10 @@ class Toolbox:
             text = str(error)
         elif isinstance(error, OSError) and error.filename:
             text = f"{error.strerror}: {self._workspace.show(Path(error.filename))}"
-        else:
+        elif isinstance(error, OSError | ValueError):  # such as a NUL in a path
             text = f"The call failed: {str(error) or type(error).__name__}"
+        else:
+            from engine.faults import explain
+
+            text = explain(error)
         return self._presentable(text, _REASON_BYTES)

@@ -29,7 +29,10 @@ class ActivityLine(Widget):
 
     def __init__(self, keymap: Keymap) -> None:
         super().__init__()
+        self._keymap = keymap
         self._stop_key = keymap.label("cancel")
+        self._background_key = keymap.label("background")
+        self._shell_runs = False
         self._conversation = Conversation(session_id="", cwd="")
         self._phase = ""
         self._progress = Progress("")
@@ -48,6 +51,8 @@ class ActivityLine(Widget):
             self._began_at = monotonic()
         if conversation.activity != "streaming":
             self._phase, self._retry = "", None
+        if conversation.activity == "idle":
+            self._shell_runs = False
         self._conversation = conversation
         self._changed()
 
@@ -57,8 +62,16 @@ class ActivityLine(Widget):
         self._progress = progress
         self._changed()
 
+    def set_owner(self, owner: bool) -> None:
+        """The keys that are hinted at work only for the input's owner."""
+        self._stop_key = self._keymap.label("cancel") if owner else ""
+        self._background_key = self._keymap.label("background") if owner else ""
+        self.refresh()
+
     def feed(self, payload: stream.StreamPayload) -> None:
-        if isinstance(payload, stream.Retrying):
+        if isinstance(payload, stream.ToolUse | stream.ToolResultReady):
+            self._shell_runs = isinstance(payload, stream.ToolUse) and payload.name == "bash"
+        elif isinstance(payload, stream.Retrying):
             self._phase, self._retry, self._retry_at = "", payload, monotonic() + payload.delay
             self.refresh()
         elif (phase := _PHASES.get(type(payload), self._phase)) != self._phase:
@@ -99,9 +112,11 @@ class ActivityLine(Widget):
         now = monotonic()
         spinner = Content.styled(f"{_FRAMES[int(now / _TICK) % len(_FRAMES)]} ", "$accent")
         line = spinner + self._doing(now)
+        movable = self._shell_runs and self._background_key
         for extra in (
             wording.duration(now - self._began_at),
             f"{self._stop_key} to stop" if self._stop_key else "",
+            f"{self._background_key} to background" if movable else "",
         ):
             if extra and line.cell_length + len(extra) + 3 <= self.size.width:
                 line += f" · {extra}"

@@ -135,6 +135,8 @@ class Connection:
         app = self._app
         self._show_state(snapshot.conversation)
         app.transcript.show(snapshot.display_tail, snapshot.replay)
+        for payload in snapshot.replay:
+            app.activity.feed(payload)
         app.composer.set_resources(snapshot.catalog.resources)
         app.activity.show_progress(Progress(""))
         if app.session.draft_is_news:

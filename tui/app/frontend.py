@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.protocol.queries import ChildTranscriptQuery
-from engine.protocol.views import ContextReport, TranscriptPage
+from engine.protocol.views import ChildTranscript, ContextReport
 from tui.app import theming
 from tui.internals.app import running_driver
 from tui.terminal.driver import driver_of
@@ -48,7 +48,7 @@ class AppFrontend:
     async def show_child(self, title: str, session_id: str) -> None:
         from tui.app.dialogs.child import ChildViewer
 
-        page = await self.session.query(ChildTranscriptQuery(session_id), TranscriptPage)
+        page = await self.session.query(ChildTranscriptQuery(session_id), ChildTranscript)
         await self._app.dialogs.ask(ChildViewer(self._app, title, session_id, page))
 
     async def copy(self, text: str) -> None:

@@ -46,6 +46,21 @@ class KeyRouter:
         for event in held or ():
             self.route(event)
 
+    def shelve(self) -> bool:
+        """There will be no session. What was typed, if anything, goes to the prompt history."""
+        composer = self._app.composer
+        for event in self._held or ():
+            if isinstance(event, events.Paste):
+                composer.handle_paste(event.text)
+            elif event.key == "enter":
+                composer.insert("\n")
+            elif event.is_printable or event.key == "backspace":
+                composer.handle_key(event)
+        text = composer.text.strip()
+        composer.set_text(text)
+        composer.clear()
+        return bool(text)
+
     def route(self, event: events.Key | events.Paste) -> None:
         app = self._app
         is_text = isinstance(event, events.Key) and event.is_printable

@@ -29,6 +29,8 @@ def run_chat(
     app = ChatApp(link, config, Opening(prompt, pick_session, fork, tail))
     app.run(mouse=config.ui.mouse)
     if app.connection.refusal:
+        if app.connection.kept_text:
+            print("What you typed is kept. Up brings it back in the next chat.", file=sys.stderr)
         raise app.connection.refusal
     if not app.session.linked:
         return app.return_code or 0

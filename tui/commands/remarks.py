@@ -8,7 +8,6 @@ from tui.commands.frontend import Level
 from tui.commands.wording import dollars, plural
 from tui.plaintext import one_line
 
-_OUTSIDE_LINES = 8
 _SETBACKS = {
     "provider_error": "failed",
     "selection_rejected": "could not use its model",
@@ -29,8 +28,6 @@ def remark_on(event: ev.Event) -> Remark | None:
             return Remark(message, "error")
         case ev.CompactionCancelled():
             return Remark("Compaction was stopped. The history is as it was.")
-        case ev.External(ev.OutsideText(source, text)):
-            return Remark(f"From {one_line(source, 60)}: {_start_of(text)}")
         case ev.AutoTurnCapReached(cap):
             paused = f"Outside events have started {plural(cap, 'turn')} in a row."
             return Remark(f"{paused} The model reads this one with your next message.", "warning")
@@ -49,13 +46,6 @@ def remark_on(event: ev.Event) -> Remark | None:
             spent = f"The {scope} has cost {dollars(cost)}, and its limit is {dollars(cap)}."
             return Remark(spent, "warning")
     return None
-
-
-def _start_of(text: str) -> str:
-    lines = text.strip().splitlines()
-    shown = [line[:400] for line in lines[:_OUTSIDE_LINES]]
-    hidden = len(lines) - len(shown)
-    return "\n".join([*shown, f"and {plural(hidden, 'more line')}"] if hidden else shown)
 
 
 def _extension_words(method: str, params: object) -> str:

@@ -114,6 +114,8 @@ class View:
         unfold = "Ctrl+X expands the paste" if prompt.editor.buffer.has_folds else ""
         if prompt.search or prompt.queue.selected is not None or text.startswith("/"):
             return hints(width, unfold)
+        if self.hindrance and text:
+            return hints(width, "/takeover to send from here")
         if text.startswith("!!"):
             return hints(width, "Shell", "the model will not see this")
         if text.startswith("!"):

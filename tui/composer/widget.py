@@ -87,7 +87,6 @@ class Composer(Widget, can_focus=True):
     def submit(self, text: str) -> None:
         """Send text as if it had been typed, leaving the draft alone."""
         self._submit(text, follow_up=False)
-        self._saved_draft = None
         self._changed()
 
     def set_text(self, text: str) -> None:
@@ -240,8 +239,7 @@ class Composer(Widget, can_focus=True):
         folder, resources = self._prompt.suggestions.files.root, self._prompt.suggestions.resources
         files = () if text.startswith("!") else mentions.attachments(text, folder, resources)
         self._deliver(self.Submitted(text, files, follow_up))
-        # The session drops its draft when it logs a message, but it never sees a command.
-        self._saved_draft = None if text.lstrip().startswith(("/", "!")) else ""
+        self._saved_draft = None  # The session drops its draft only if a message grew out of it.
 
     def _request(self, command: Command) -> None:
         self._deliver(self.CommandRequested(command))

@@ -31,7 +31,8 @@ class Status:
         if now.confined is False and before.confined is not False:
             self._write("Commands run unconfined: there is no sandbox. tiller doctor says why.")
         if now.jobs != before.jobs:
-            self._write(f"Jobs in the background: {now.jobs}. /jobs lists them.")
+            some = f"Jobs in the background: {now.jobs}. /jobs lists them."
+            self._write(some if now.jobs else "No job runs in the background now.")
         if now.todos and now.todos != before.todos:
             self._write(todo_list(now.todos))
         known = {(each.id, each.kind, each.text) for each in before.queue}

@@ -15,7 +15,7 @@ from engine.protocol.items import (
 from engine.protocol.loop import briefing_title
 from engine.protocol.views import TranscriptPage
 from tui.commands.wording import plural
-from tui.plaintext import describe_call
+from tui.plaintext import describe_call, outside_note
 
 _RECENT_ENTRIES = 12
 _RESULT_LINES, _DIFF_LINES, _RESULT_WIDTH = 4, 20, 200
@@ -84,6 +84,8 @@ class Transcript:
             case ItemAdded(UserItem(synthetic="shell") as item):
                 self.shell_running = False
                 self._write(item.text.rstrip())
+            case ItemAdded(UserItem(outside=(source, text))):
+                self._write(outside_note(source, text))
             case ItemAdded(UserItem() as item) if item.typed and briefing_title(item.text):
                 self._write(f"{briefing_title(item.text)}.")
             case ItemAdded(UserItem() as item) if item.typed:

@@ -17,12 +17,12 @@ def literal(text: str) -> str:
 
 def overview(labels: Iterable[str], leases: Mapping[str, Lease]) -> str:
     lines = [
-        f"- {status(leases[label])}" if label in leases else f"- **{literal(label)}** disabled"
+        status(leases[label]) if label in leases else f"**{literal(label)}** disabled"
         for label in labels
     ]
     if not lines:
         return "No MCP servers. Add one as `[mcp.NAME]` in `config.toml`, or in `.mcp.json`."
-    return "\n".join([*lines, "", f"More: {USAGE}."])
+    return "\n".join(["MCP servers", "", *(f"- {line}" for line in lines), "", f"More: {USAGE}."])
 
 
 def status(lease: Lease) -> str:

@@ -4,17 +4,22 @@ from engine.protocol.views import CommandResult
 from engine.session.console.reports import literal
 from engine.session.session import Refused, Session
 
+_USAGE = "`/jobs N` shows one, `/jobs stop N` stops it, `/jobs keep N` lets it outlive Tiller."
+
+
+def _age(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds // 60:.0f} min"
+
 
 def jobs(session: Session, arg: str) -> CommandResult:
     table = session.workspace.tools.jobs
     match arg.lower().split():
         case [] if rows := table.rows():
             lines = [
-                f"| {r.id} | {r.state} | {r.seconds:.0f} s | {literal(r.command)} |" for r in rows
+                f"| {r.id} | {r.state} | {_age(r.seconds)} | {literal(r.command)} |" for r in rows
             ]
-            usage = "Show one with `/jobs N`; `/jobs stop N`; `/jobs keep N` outlives Tiller."
             head = ["| Job | State | Time | Command |", "|---|---|--:|---|"]
-            return CommandResult("output", "\n".join([*head, *lines, "", usage]))
+            return CommandResult("output", "\n".join([*head, *lines, "", _USAGE]))
         case []:
             return CommandResult("notice", "There are no jobs.")
         case ["stop", number]:
@@ -26,5 +31,6 @@ def jobs(session: Session, arg: str) -> CommandResult:
             )
         case [number] | ["show", number]:
             lines = (table.output(number) or "No output yet.").split("\n")
-            return CommandResult("output", "\n".join(f"    {line}" for line in lines))
+            code = (f"    {line}" for line in lines)
+            return CommandResult("output", "\n".join([f"Job {literal(number)}", "", *code]))
     raise Refused("Use /jobs, /jobs N, /jobs stop N or /jobs keep N.")

@@ -7,6 +7,7 @@ import pytest
 from textual import events
 
 from engine.config.choices import load_choices
+from engine.log import files
 from engine.protocol.views import Progress
 from kit.screens import MODEL, NARROW, chatting, pin_surroundings
 from kit.steps import HttpError, Stall, Text, ToolCall
@@ -335,3 +336,16 @@ def test_the_first_frame_imports_no_dialogs_or_commands():
     assert not {"tui.app.dialogs.base", "tui.commands.table", "rapidfuzz", "markdown_it"} & {
         *loaded
     }
+
+
+@pytest.mark.parametrize("command", ["review", "init"])
+async def test_a_command_from_the_palette_leaves_the_draft_on_disk(serve, project, command):
+    async with chatting(project, serve(["Looked."])) as chat:
+        await chat.press(*"half a thought")
+        stored = files.draft_path(chat.app.session.conversation.session_id)
+        await chat.until(lambda: stored.exists() and stored.read_text() == "half a thought")
+        await chat.press("ctrl+p")
+        await chat.dialog("Commands")
+        await chat.send(f"/{command}")
+        await chat.see("Looked.")
+        assert chat.draft == stored.read_text() == "half a thought"

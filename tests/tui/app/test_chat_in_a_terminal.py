@@ -34,3 +34,16 @@ def test_leaving_restores_the_terminal_and_says_how_to_resume(serve, project, wa
     with Terminal([*command, "--resume", session], os.environ, project) as terminal:
         terminal.wait_for("Ahoy there.")
         assert "/quit" not in terminal.text()
+
+
+def test_a_bad_model_is_one_message_and_keeps_what_was_typed(serve, project):
+    with Terminal([TILLER, "-m", "nobody/model"], os.environ, project) as terminal:
+        terminal.type("typed \x1b[200~and pasted\x1b[201~\r")
+        terminal.wait_exit()
+        terminal.wait_for("There is no provider")
+        assert terminal.exit_status == 2 and not terminal.raw_mode
+        assert terminal.text().count("tiller:") == 1 and "Up brings it back" in terminal.text()
+    with Terminal([TILLER, "-m", MODEL, "--base-url", serve([]).url], os.environ, project) as again:
+        again.wait_for("ask mode")
+        again.type("\x1b[A")
+        again.wait_for("typed and pasted")

@@ -32,6 +32,7 @@ class Dialog(Widget, can_focus_children=False):
     """
     unprompted = False  # it may open while the user is typing, so it waits for a pause
     answers_session = False  # it stands for one of the session's prompts
+    scroll_hint = "PgDn shows more"
 
     def __init__(self, chat: "ChatApp", body: Preview | None = None) -> None:
         super().__init__()
@@ -126,7 +127,7 @@ class Dialog(Widget, can_focus_children=False):
             return Content.styled("/takeover to answer here", "italic $muted")
         if not self.armed:
             return Content.styled("Pause typing to answer", "italic $muted")
-        hints = [*(["PgDn shows more"] if self.overflows else []), *self.hints()]
+        hints = [*([self.scroll_hint] if self.overflows else []), *self.hints()]
         while len(hints) > 1 and len(" · ".join(hints)) > self.columns:
             hints.pop()
         return Content.styled(" · ".join(hints), "$muted")

@@ -11,6 +11,8 @@ from tui.render.block import PART_LINES, Block, Look, parts_for
 from tui.render.lines import PLAIN, AnyLine, Line
 from tui.render.views import CodeView, DiffView, MarkdownView, StripView
 
+_ITEM = "  - "
+
 
 def view_of(content: Preview, theme: Theme) -> StripView:
     """Code sits in a well of the screen's colour, and prose on the dialog itself."""
@@ -26,6 +28,14 @@ def view_of(content: Preview, theme: Theme) -> StripView:
             return StripView(_Text(content.text), on_surface, None, None)
 
 
+def _hanging(text: str) -> Line:
+    """The rows that a list's item wraps onto cannot pass for a heading, or for another item."""
+    if not text.startswith(_ITEM):
+        return Line(((text, PLAIN),))
+    rest = ((" " * len(_ITEM), PLAIN),)
+    return Line(((text.removeprefix(_ITEM), PLAIN),), ((_ITEM, PLAIN),), rest, marker=_ITEM)
+
+
 class _Text(Block):
     def __init__(self, text: str) -> None:
         self._lines = visible(text).split("\n")
@@ -35,7 +45,7 @@ class _Text(Block):
 
     def lines(self, part: int, look: Look) -> Sequence[AnyLine]:
         lines = self._lines[part * PART_LINES : (part + 1) * PART_LINES]
-        return [Line(((text, PLAIN),)) for text in lines]
+        return [_hanging(text) for text in lines]
 
     def estimate(self, look: Look) -> int:
         return len(self._lines)

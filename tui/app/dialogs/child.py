@@ -6,7 +6,7 @@ from textual import events
 from textual.geometry import Size
 
 from engine.protocol.queries import ChildTranscriptQuery
-from engine.protocol.views import TranscriptPage
+from engine.protocol.views import ChildTranscript, TranscriptPage
 from tui.app.dialogs import rows
 from tui.app.dialogs.viewers import Viewer
 from tui.transcript.widget import Transcript
@@ -18,23 +18,30 @@ _FOLLOW_EVERY = 1  # seconds
 
 
 class _Body(Transcript):
+    @property
+    def at_rest(self) -> bool:
+        """At the end, with nothing selected."""
+        return self._viewport.top is None and not self.selected_text()
+
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return viewport.height
 
 
 class ChildViewer(Viewer):
-    def __init__(self, chat: "ChatApp", title: str, session_id: str, page: TranscriptPage) -> None:
+    scroll_hint = "PgUp scrolls"
+
+    def __init__(self, chat: "ChatApp", title: str, session_id: str, page: ChildTranscript) -> None:
         super().__init__(chat)
         self.body = self._transcript = _Body(chat.palette, classes="-well")
-        self._title, self._session_id, self._total = title, session_id, page.total
-        self._note = f"the last {len(page.entries):,} entries" if page.start else ""
-        self._transcript.show(TranscriptPage(entries=page.entries))
+        self._title, self._session_id = title, session_id
+        self._show(page)
 
     def on_mount(self) -> None:
         self._timer = self.set_interval(_FOLLOW_EVERY, lambda: self.chat.spawn(self._follow()))
 
     def above(self) -> rows.Rows:
-        return [rows.title(self._title, self._note), *self.gap]
+        note = f"the last {len(self._page.entries):,} entries" if self._page.start else ""
+        return [rows.title(self._title, note), *self.gap]
 
     def hints(self) -> list[str]:
         return ["Esc closes", f"{self.chat.keymap.label('details')} unfolds"]
@@ -45,11 +52,16 @@ class ChildViewer(Viewer):
         self._transcript.toggle_details()
         return True
 
+    def _show(self, page: ChildTranscript) -> None:
+        self._page = page
+        self._transcript.show(TranscriptPage(entries=page.entries), page.replay)
+
     async def _follow(self) -> None:
+        if not self._transcript.at_rest:  # Showing a page would move the reader.
+            return
         session = self.chat.session
         if not session.working:
             self._timer.stop()
-        page = await session.query(ChildTranscriptQuery(self._session_id), TranscriptPage)
-        if (fresh := page.total - self._total) > 0:
-            self._total = page.total
-            self._transcript.append(page.entries[-fresh:])
+        page = await session.query(ChildTranscriptQuery(self._session_id), ChildTranscript)
+        if page != self._page and self._transcript.at_rest:
+            self._show(page)

@@ -22,6 +22,13 @@ _QUESTIONS = {
 }
 
 
+def _question(tool: str) -> str:
+    owner, _, name = tool_title(tool).partition(": ")
+    if not name:
+        return f"Allow this {owner} call?"
+    return f"Allow {name}, of the {'MCP server' if tool.startswith('mcp') else 'plugin'} {owner}?"
+
+
 def _language(tool: str) -> str:
     if tool in ("bash", "shell_start"):
         return "bash"
@@ -43,7 +50,7 @@ class PermissionDialog(OptionDialog):
         request = self._request
         if request.tool is None:
             return [rows.title(request.title), *self.gap]
-        heading = _QUESTIONS.get(request.tool, f"Allow this {tool_title(request.tool)} call?")
+        heading = _QUESTIONS.get(request.tool) or _question(request.tool)
         why, style = request.why or "", "$muted"
         if request.protected_why:
             why, style = f"Protected: {request.protected_why}", "$warning"
@@ -69,7 +76,8 @@ class PermissionDialog(OptionDialog):
             return ["Enter to deny", "Esc goes back"]
         if self._request.tool is None:
             return ["Esc cancels"]
-        return ["Tab adds a reason", f"{self.chat.keymap.label('cancel')} stops the turn"]
+        does = "stops the turn" if self.chat.session.role == "owner" else "denies"
+        return ["Tab adds a reason", f"{self.chat.keymap.label('cancel')} {does}"]
 
     def press(self, event: events.Key) -> bool:
         if event.key == "tab" and self._request.tool and not self.field:
