@@ -7,8 +7,9 @@ from msgspec import Meta, field
 from engine.config.section import Section
 from engine.protocol.loop import Backend
 
-Count = Annotated[int, Meta(ge=1)]
-Amount = Annotated[float, Meta(gt=0, le=1e9)]
+MOST = 10**9
+Count = Annotated[int, Meta(ge=1, le=MOST)]
+Amount = Annotated[float, Meta(gt=0, le=MOST)]
 
 
 class HatConfig(Section):

@@ -146,8 +146,8 @@ def _end(loop: LoopState, ended: e.IterationEnded) -> None:
     streaks.unchanged = 0 if ended.progressed else streaks.unchanged + 1
     streaks.malformed = ended.malformed_streak
     for signal in ended.signals:
-        if signal.topic in loop.spec.required_events:
-            loop.required_seen.add(signal.topic)
+        if (topic := signal.topic.casefold()) in map(str.casefold, loop.spec.required_events):
+            loop.required_seen.add(topic)
         if signal.topic != loop.spec.completion_promise:
             loop.pending = (*loop.pending, signal)
             repeated = signal.source and signal == streaks.last_signal

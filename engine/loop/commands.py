@@ -7,7 +7,8 @@ from typing import assert_never
 from engine.log.loop_state import LoopState
 from engine.loop import history
 from engine.loop.driver import LoopDriver
-from engine.loop.spec import backend_for, make_spec, revised
+from engine.loop.routing import backend_for, hat_called
+from engine.loop.spec import make_spec, revised
 from engine.loop.stopping import record_crash
 from engine.protocol import commands as c
 from engine.protocol import entries as e
@@ -72,11 +73,11 @@ def _continue(session: Session, options: LoopOptions) -> None:
 
 
 def _choose_hat(session: Session, name: str) -> None:
-    hats, wanted = _unfinished(session).spec.hats, name.strip().casefold()
-    found = [h for h in hats if h.id == name] or [h for h in hats if h.id.casefold() == wanted]
-    if not found:
-        raise Refused(f"There is no hat {name!r}. The hats are: {', '.join(h.id for h in hats)}.")
-    session.record(e.HatChosen(found[0].id))
+    spec = _unfinished(session).spec
+    if not (hat := hat_called(spec, name)):
+        known = ", ".join(each.id for each in spec.hats)
+        raise Refused(f"There is no hat {name[:60]!r}. The hats are: {known}.")
+    session.record(e.HatChosen(hat.id))
 
 
 def _unfinished(session: Session) -> LoopState:

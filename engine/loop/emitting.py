@@ -25,9 +25,15 @@ def main(argv: list[str]) -> int:
         parser.error("the topic must be one word, such as build.done")
     if not (path := os.environ.get(EVENTS_VARIABLE)):
         parser.error(f"no loop is running here (${EVENTS_VARIABLE} is not set)")
-    words = [word for word in flags.payload if word != "--json"]
-    if words[-2:-1] == ["--target"]:
-        *words, _, flags.target = words
+    words = [
+        part
+        for word in flags.payload
+        if word != "--json"
+        for part in (word.split("=", 1) if word.startswith("--target=") else [word])
+    ]
+    if "--target" in words[:-1]:  # The payload takes all that follows the topic, flags too.
+        at = words.index("--target")
+        flags.target, words = words[at + 1], words[:at] + words[at + 2 :]
     event = {"topic": flags.topic.strip(), "payload": " ".join(words), "ts": int(time.time() * 1e3)}
     if flags.target:
         event["target"] = flags.target

@@ -11,7 +11,7 @@ from engine.loop import prompting, routing
 from engine.loop.external import CommandModel
 from engine.loop.folder import LoopFolder
 from engine.loop.mirror import Mirror
-from engine.loop.spec import backend_for
+from engine.loop.routing import backend_for
 from engine.protocol import commands as c
 from engine.protocol import entries as e
 from engine.protocol import events as ev
@@ -24,6 +24,7 @@ from engine.session.children import Child
 from engine.session.launch import Limits
 from engine.session.session import Session
 
+MAX_REQUESTS = 500  # Progress is weighed between iterations, so each must end.
 _PASSED_ON = (
     ev.TurnStarted,
     ev.CompactionStarted,
@@ -121,7 +122,7 @@ class Iteration:
         most = loop.spec.max_cost_usd
         limits = Limits(
             scope="this iteration",
-            max_requests=session.limits.max_requests,
+            max_requests=session.limits.max_requests or MAX_REQUESTS,
             max_cost=None if most is None else most - (loop.cost or 0),
         )
         label = f"iteration {self.number}"

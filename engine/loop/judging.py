@@ -70,8 +70,8 @@ def _in_scope(spec: LoopSpec, hat: Hat, signal: Signal) -> Signal:
 
 def objection(loop: LoopState, signals: Sequence[Signal], todos: Sequence[Todo]) -> str | None:
     """Why the loop is not complete, leaving its check aside."""
-    seen = loop.required_seen | {signal.topic for signal in signals}
-    if missing := [topic for topic in loop.spec.required_events if topic not in seen]:
+    seen = loop.required_seen | {signal.topic.casefold() for signal in signals}
+    if missing := [topic for topic in loop.spec.required_events if topic.casefold() not in seen]:
         return f"these events have yet to be published: {', '.join(missing)}."
     if left := [todo.content for todo in todos if todo.status != "completed"]:
         return f"these tasks are open: {'; '.join(left)}."
@@ -101,7 +101,8 @@ def verdict(loop: LoopState, now_ms: int) -> LoopOutcome | None:
     if trouble := _trouble(loop):
         return LoopOutcome("error", f"Stopped: {trouble}", FAILED)
     if loop.iteration >= (most := loop.spec.max_iterations):
-        message = f"Stopped at the limit of {most} iterations. --max-iterations raises it."
+        limit = f"{most} iteration{'s' * (most != 1)}"
+        message = f"Stopped at the limit of {limit}. --max-iterations raises it."
         return LoopOutcome("max_iterations", message, LIMIT)
     return budget_spent(loop, now_ms)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from engine.loop.routing import RESUME
 from engine.protocol.entries import IterationBegan
 from engine.protocol.loop import COORDINATOR, Hat, LoopSpec
 
@@ -14,7 +15,10 @@ def compose(
     """`scratchpad` is where `notes` are kept."""
     if len(notes) > NOTES_CHARS:
         notes = f"[Only the end is shown. Shorten the file.]\n{notes[-NOTES_CHARS:]}"
-    events = (f"{each.topic}: {each.payload}".removesuffix(": ") for each in began.signals)
+    # A rejection is the coordinator's to act on, but whichever hat goes first must know of it.
+    rejections = [s for s in began.waiting if s.topic == RESUME and not (s.source or s.target)]
+    signals = (*began.signals, *rejections[-1:])
+    events = (f"{each.topic}: {each.payload}".removesuffix(": ") for each in signals)
     sections = {
         f"Iteration {began.row.number}: {hat.name}": hat.instructions
         or _default_instructions(spec, hat),
@@ -31,9 +35,11 @@ def compose(
 
 
 def _default_instructions(spec: LoopSpec, hat: Hat) -> str:
+    if hat.id != COORDINATOR and hat.description:
+        return hat.description
     if hat.id == COORDINATOR and len(spec.hats) > 1:
         return "Work out what is needed next, and hand it to the right hat with an event."
-    return hat.description or "Take the next useful step towards the objective, and verify it."
+    return "Take the next useful step towards the objective, and verify it."
 
 
 def _rules(spec: LoopSpec, hat: Hat, scratchpad: str) -> Iterator[str]:
@@ -41,9 +47,10 @@ def _rules(spec: LoopSpec, hat: Hat, scratchpad: str) -> Iterator[str]:
         "The next iteration will not remember this one. It gets the files, the todo list and the "
         f"scratchpad, `{scratchpad}`. Write there what it should know, then end your reply."
     )
-    if others := [each for each in spec.hats if each.triggers and each is not hat]:
+    others = [each for each in spec.hats if each.triggers and each is not hat]
+    if others or hat.publishes or spec.required_events:
         own = f" You may publish: {', '.join(hat.publishes)}." if hat.publishes else ""
-        yield f'To hand over, run `tiller emit TOPIC "what the next hat needs to know"`.{own}'
+        yield f'To publish an event, run `tiller emit TOPIC "what the next hat must know"`.{own}'
     for other in others:
         about = f": {other.description}" if other.description else "."
         yield f"{other.name} takes {', '.join(f'`{t}`' for t in other.triggers)}{about}"

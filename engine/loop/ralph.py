@@ -1,96 +1,142 @@
 """Reading Ralph's `ralph.yml` as a LoopConfig."""
 
 from collections.abc import Collection
-from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import msgspec
 import yaml
+from msgspec.structs import replace
 
-from engine.config.loop import HatConfig, LoopConfig
-from engine.errors import UsageError
+from engine.config.diagnose import convert_or_explain, near_miss
+from engine.config.files import BadFile, read_text
+from engine.config.loop import BackendConfig, HatConfig, LoopConfig
+from engine.config.section import Section
+from engine.config.source import Keys, Source
 
 MAX_DEPTH = 20
+_MOST_NOTICES = 50
 _LOOP_KEYS = set(LoopConfig.__struct_fields__) - {"hats", "backends", "backend", "check"}
-_COMMAND_KEYS = ("command", "args", "prompt_mode", "prompt_flag")
 
 Table = dict[str, Any]
 
 
-def read_ralph(path: Path, text: str, backends: Collection[str]) -> tuple[LoopConfig, list[str]]:
-    """The settings, and a notice for each key that is ignored. `backends` are the user's."""
-    reader = _Reader(path, backends)
-    try:
-        return msgspec.convert(reader.translate(_parse(path, text)), LoopConfig), reader.notices
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{path} has a wrong value: {error}. Fix it.") from None
+class _Command(Section):
+    command: str
+    args: tuple[str | int | float, ...] = ()
+    prompt_mode: Literal["arg", "stdin"] = "arg"
+    prompt_flag: str = ""
 
 
-def _parse(path: Path, text: str) -> object:
+class _Yaml(Source):
+    def _offset(self, keys: Keys) -> int:
+        node, offset = self.parse(self.text), 0
+        if keys[0] in _LOOP_KEYS and keys[0] not in self.data:  # named as LoopConfig has it
+            keys = ("event_loop", *keys)
+        for key in keys:
+            if isinstance(key, int):
+                start = node = node.value[key]
+            else:
+                start, node = next(p for p in node.value if str(p[0].value).lower() == key.lower())
+            offset = start.start_mark.index
+        return offset
+
+
+def read_yaml(path: Path) -> Source:
+    text, depth = read_text(path), 0
     try:
-        depth = 0
         for event in yaml.parse(text, yaml.SafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise UsageError(f"{path} is nested over {MAX_DEPTH} deep. Is it the right file?")
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError) as error:
-        problem = " ".join(str(error).split())
-        raise UsageError(f"{path} is not valid YAML: {problem}. Fix that line.") from None
+                raise BadFile(f"{path} is nested over {MAX_DEPTH} deep. Is it the right file?")
+        nodes = cache(lambda text: yaml.compose(text, yaml.SafeLoader))
+        return _Yaml(path, text, nodes, yaml.safe_load(text))
+    except yaml.MarkedYAMLError as error:
+        # At the file's end, the fault is whatever was left open.
+        marks = [mark.index for mark in (error.problem_mark, error.context_mark) if mark]
+        at = next((index for index in marks if text[index:].strip()), len(text.rstrip()))
+        problem = error.problem
+    except yaml.reader.ReaderError as error:
+        at, problem = error.position, error.reason
+    except ValueError as error:
+        raise BadFile(f"{path} is not valid YAML: {error}. Put that value in quotes.") from None
+    line = text.count("\n", 0, at) + 1
+    raise BadFile(f"{path}, line {line}: not valid YAML: {problem}. Fix that line.")
+
+
+def translate(source: Source, backends: Collection[str]) -> tuple[LoopConfig, list[str]]:
+    """The settings, and a notice for each key that is ignored. `backends` are the user's."""
+    reader = _Reader(source, backends)
+    config, ignored = reader.config(), reader.ignored
+    named = _Yaml(Path(source.path.name), *source[1:])
+    notices = [
+        f"{named.place(*keys)}: `{'.'.join(keys)}` is ignored{why}"
+        for keys, why in ignored[:_MOST_NOTICES]
+    ]
+    if more := len(ignored) - len(notices):
+        notices.append(f"{named.path}: {more} more keys are ignored.")
+    return config, notices
 
 
 class _Reader:
-    def __init__(self, path: Path, known: Collection[str]) -> None:
-        self._path, self._known = path, known
-        self._backends: Table = {}
-        self.notices: list[str] = []
+    def __init__(self, source: Source, known: Collection[str]) -> None:
+        self._source, self._known = source, known
+        self._backends: dict[str, BackendConfig] = {}
+        self.ignored: list[tuple[tuple[str, ...], str]] = []
 
-    def translate(self, document: object) -> Table:
-        top = self._table(document, "", ("event_loop", "core", "cli", "hats"))
-        settings = self._table(top.get("event_loop"), "event_loop", _LOOP_KEYS)
-        settings |= self._table(top.get("core"), "core", ("guardrails",))
-        settings["backend"] = self._backend(top.get("cli"), "cli", "custom")
-        hats = self._table(top.get("hats"), "hats", None)
-        settings["hats"] = {name: self._hat(name, hat) for name, hat in hats.items()} or None
-        return {**settings, "backends": self._backends}
+    def config(self) -> LoopConfig:
+        top = self._table(self._source.data, ("event_loop", "core", "cli", "hats"))
+        loop, core = (
+            convert_or_explain(self._table(top.get(key), keys, key), LoopConfig, self._source, key)
+            for key, keys in (("event_loop", _LOOP_KEYS), ("core", ("guardrails",)))
+        )
+        hats = self._table(top.get("hats"), None, "hats")
+        return replace(
+            loop,
+            guardrails=core.guardrails or loop.guardrails,
+            backend=self._backend(top.get("cli"), "custom", "cli"),
+            hats={name: self._hat(name, hat) for name, hat in hats.items()} or None,
+            backends=self._backends,
+        )
 
-    def _hat(self, name: str, raw: object) -> Table:
-        hat = self._table(raw, f"hats.{name}", HatConfig.__struct_fields__)
-        if isinstance(text := hat.get("instructions"), str):
-            hat["instructions"] = text.replace("ralph emit", "tiller emit")
-        return {**hat, "backend": self._backend(hat.get("backend"), f"hats.{name}.backend", name)}
+    def _hat(self, name: str, raw: object) -> HatConfig:
+        table = self._table(raw, HatConfig.__struct_fields__, "hats", name)
+        backend = self._backend(table.pop("backend", None), name, "hats", name, "backend")
+        hat = convert_or_explain(table, HatConfig, self._source, "hats", name)
+        instructions = hat.instructions.replace("ralph emit", "tiller emit")
+        return replace(hat, instructions=instructions, backend=backend)
 
-    def _backend(self, raw: object, where: str, name: str) -> str | None:
-        if isinstance(raw, dict) and raw.get("command"):
-            table = self._table(raw, where, ("backend", *_COMMAND_KEYS))
-            arguments = msgspec.convert(table.get("args", []), list[str | int | float])
-            mode, flag = table.get("prompt_mode", "arg"), table.get("prompt_flag")
-            words = [table["command"], *map(str, arguments), *[flag] * bool(flag and mode == "arg")]
-            self._backends[name] = {"command": words, "prompt_mode": mode}
-            return name
+    def _backend(self, raw: object, name: str, *where: str) -> str | None:
         if isinstance(raw, dict):
-            raw, where = self._table(raw, where, ("backend",)).get("backend"), f"{where}.backend"
-        if isinstance(raw, str) and (raw in self._known or "/" in raw):
+            runs = any(str(key).lower() == "command" and raw[key] for key in raw)
+            keys = ("backend", *(_Command.__struct_fields__ if runs else ("command",)))
+            table = self._table(raw, keys, *where)
+            raw = table.pop("backend", None)
+            if runs:
+                given = convert_or_explain(table, _Command, self._source, *where)
+                flag = [given.prompt_flag] * bool(given.prompt_flag and given.prompt_mode == "arg")
+                words = (given.command, *map(str, given.args), *flag)
+                self._backends[name] = BackendConfig(command=words, prompt_mode=given.prompt_mode)
+                return name
+            where = (*where, "backend")
+        if isinstance(raw, str) and ("/" in raw or raw.lower() in map(str.lower, self._known)):
             return raw
         if raw is not None:
-            self._ignore(where, ": it names no backend under [loop.backends] in config.toml.")
+            self.ignored.append((where, ": it names no backend in config.toml's [loop.backends]."))
         return None
 
-    def _table(self, raw: object, where: str, keys: Collection[str] | None) -> Table:
+    def _table(self, raw: object, keys: Collection[str] | None, *where: str) -> Table:
         if not isinstance(raw, dict | None):
-            raise UsageError(f"In {self._path}, {where or 'the top level'} must be a mapping.")
+            what = f"`{'.'.join(where)}`" if where else "the top level"
+            raise BadFile(f"{self._source.place(*where)}: {what} must be a mapping.")
         kept = {}
         for key, value in (raw or {}).items():
             name = str(key) if keys is None else str(key).lower()
             if keys is not None and name not in keys:
-                close = get_close_matches(name, sorted(keys), n=1, cutoff=0.8)
-                guess = f"; did you mean `{close[0]}`?" if close else "."
-                self._ignore(f"{where}.{key}".lstrip("."), guess)
+                close = near_miss(name, keys)
+                guess = f"; did you mean `{close}`?" if close else "."
+                self.ignored.append(((*where, str(key)), guess))
             elif value is not None:
                 kept[name] = value
         return kept
-
-    def _ignore(self, key: str, why: str) -> None:
-        self.notices.append(f"{self._path.name}: `{key}` is ignored{why}")

@@ -1,9 +1,11 @@
-"""Which hat goes next."""
+"""Which hat goes next, and on which backend. Letter case matters in no topic or name."""
 
 from typing import NamedTuple
 
+from engine.config.diagnose import suggestion
+from engine.errors import UsageError
 from engine.log.loop_state import LoopState
-from engine.protocol.loop import Hat, LoopSpec, Signal
+from engine.protocol.loop import SESSION_MODEL, Backend, Hat, LoopSpec, Signal
 
 START, RESUME = "task.start", "task.resume"
 
@@ -16,7 +18,7 @@ class Assignment(NamedTuple):
 
 
 def matches(pattern: str, topic: str) -> bool:
-    wanted, parts = pattern.split("."), topic.split(".")
+    wanted, parts = pattern.casefold().split("."), topic.casefold().split(".")
     same_length = len(wanted) == len(parts)
     return same_length and all(a in ("*", b) for a, b in zip(wanted, parts, strict=True))
 
@@ -25,12 +27,36 @@ def hat_by_id(spec: LoopSpec, hat_id: str | None) -> Hat | None:
     return next((hat for hat in spec.hats if hat.id == hat_id), None)
 
 
+def hat_called(spec: LoopSpec, name: str) -> Hat | None:
+    """People and models know a hat by its name as well as its id."""
+    wanted = name.strip().casefold()
+    by_id = [hat for hat in spec.hats if hat.id.casefold() == wanted]
+    by_name = [hat for hat in spec.hats if hat.name.casefold() == wanted]
+    return hat_by_id(spec, name) or next(iter(by_id + by_name), None)
+
+
+def backend_for(spec: LoopSpec, hat: Hat) -> tuple[str, Backend]:
+    name = hat.backend or spec.backend or SESSION_MODEL
+    known = {SESSION_MODEL: Backend(), **spec.backends}
+    for each in (name, *known):
+        if each in known and each.casefold() == name.casefold():
+            return each, known[each]
+    if "/" not in name:
+        advice = f"{suggestion(name, spec.backends)} " if spec.backends else ""
+        raise UsageError(
+            f"There is no backend {name!r}. {advice}Give a model as PROVIDER/ID, "
+            f"or define [loop.backends.{name}] in config.toml."
+        )
+    return name, Backend(model=name)
+
+
 def route(spec: LoopSpec, signal: Signal) -> Hat:
     """An exact trigger wins over a pattern."""
-    if target := hat_by_id(spec, signal.target):
+    if target := signal.target and hat_called(spec, signal.target):
         return target
-    hats = () if signal.topic in (START, RESUME) else spec.hats
-    exact = [hat for hat in hats if signal.topic in hat.triggers]
+    topic = signal.topic.casefold()
+    hats = () if topic in (START, RESUME) else spec.hats
+    exact = [hat for hat in hats if topic in map(str.casefold, hat.triggers)]
     loose = [hat for hat in hats if any(matches(each, signal.topic) for each in hat.triggers)]
     return (exact or loose or spec.hats)[0]
 

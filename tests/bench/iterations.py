@@ -42,8 +42,9 @@ def working(model, count):
 
 
 def reading(process):
+    """RSS, since PSS would move with whatever else maps the same libraries."""
     tree = (process, *process.children(recursive=True))
-    return process.memory_full_info().pss / 1e6, process.num_fds(), process.num_threads(), len(tree)
+    return process.memory_info().rss / 1e6, process.num_fds(), process.num_threads(), len(tree)
 
 
 def run(count, folder):
@@ -76,13 +77,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         moments, readings = run(count, Path(folder))
     taken, tenth = [(b - a) * 1e3 for a, b in pairwise(moments)], count // MARKS
-    print(f"| Iteration | PSS | Files open | Threads | Processes | Median of the last {tenth} |")
+    print(f"| Iteration | RSS | Files open | Threads | Processes | Median of the last {tenth} |")
     print("|---|---|---|---|---|---|")
-    for number, (memory, files, threads, processes) in readings.items():
+    for number, (memory, *counts) in readings.items():
         median = statistics.median(taken[max(number - tenth, 0) : number])
-        print(
-            f"| {number} | {memory:.1f} MB | {files} | {threads} | {processes} | {median:.0f} ms |"
-        )
+        print(f"| {number} | {memory:.1f} MB", *counts, f"{median:.0f} ms |", sep=" | ")
     print("\n| Iterations | In all | Median | Slowest |\n|---|---|---|---|")
     first, last = taken[:tenth], taken[-tenth:]
     for name, part in ((f"The first {tenth}", first), (f"The last {tenth}", last)):

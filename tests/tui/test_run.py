@@ -152,6 +152,7 @@ def test_from_failing_to_passing_through_three_hats_a_steer_and_a_kill(rpc, serv
     (project / "PROMPT.md").write_text("Make the tests pass.")
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     check = f"{sys.executable} -B test_calc.py"
+    assert subprocess.run(check, shell=True, cwd=project, capture_output=True).returncode
     steered = threading.Event()
     approve = [task("completed"), bash("tiller emit review.approved")]
     replies = iter(
@@ -217,11 +218,14 @@ def test_plain_progress_and_refusals(serve, project):
         ((*run, "--mode", "edit"), "PROMPT.md"),
         ((*run, "--rpc"), "objective"),
         ((*run, "--mode", "edit", "-p", "Go", "-b", "nothing"), "no backend"),
+        ((*run, "--mode", "edit", "-p", "Go", "on"), "in quotes"),
+        ((*run, "--mode", "edit", "Go", "--max-runtime", "1e12"), "at most"),
         (("emit", "a.b"), "no loop"),
     ):
         status, said = tiller(*args)
         assert status == 2 and words in said
-    status, said = tiller(*run, "--mode", "edit", "-p", "Go")
+    status, said = tiller(*run, "--mode", "edit", "Go")
+    assert said.count("The objective is met") == 1
     assert status == 0 and "Iteration 1" in said and "Bash ls" in said and "\x1b" not in said
     assert "complete" in tiller("run", "--continue")[1]
 
@@ -243,3 +247,12 @@ def test_an_external_agent_dies_with_tiller(rpc, project, number):
             return True
 
     wait_for(gone)
+
+
+@pytest.mark.parametrize(("flag", "requests"), [("--max-turns=3", 3), ("--max-cost=1.5", 2)])
+def test_one_turn_takes_the_same_limits(serve, project, home, flag, requests):
+    (home / "config.toml").write_text(f'[models."{MODEL}"]\nprice = {{input = 1000, output = 0}}')
+    server = serve(lambda _: [bash("ls"), Usage(1000, 1)])
+    command = [TILLER, "-m", MODEL, "--base-url", server.url, "-p", "Go", flag]
+    done = subprocess.run(command, cwd=project, input="", capture_output=True, text=True)
+    assert (done.returncode, len(server.requests)) == (2, requests) and "limit" in done.stderr

@@ -24,8 +24,6 @@ def show(event: ev.Event) -> None:
             ):
                 if isinstance(item, AssistantItem) and item.text:
                     _print(item.text)
-        case ev.LoopOver(loop) if loop.outcome and not loop.outcome.exit_status:
-            _print(loop.outcome.message)
         case ev.SignalPublished(signal):
             _print(f"Event {one_line(f'{signal.topic} {signal.payload}')}")
         case ev.IterationOver(row, error) if row.status != "interrupted":

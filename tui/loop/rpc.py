@@ -63,7 +63,8 @@ class Rpc:
                 applies_to = "current" if steers else "next"
                 _write("guidance_ack", {"message": command.message, "applies_to": applies_to})
             case rpc.Abort():
-                progress.warn(f"Aborted: {command.reason or 'no reason was given'}")
+                if command.reason:
+                    progress.warn(f"Aborted: {command.reason}")
                 remote.end()
             case rpc.GetState():
                 return self._state()

@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 import msgspec
 
-from engine.config.diagnose import suggestion
+from engine.config.diagnose import near_miss, suggestion
 from engine.host import wire
 from engine.protocol.base import Data
 
@@ -60,7 +60,7 @@ Command = (
 )
 
 
-_TYPES = [kind.__struct_config__.tag for kind in get_args(Command)]
+_TYPES: dict[str, type[Command]] = {kind.__struct_config__.tag: kind for kind in get_args(Command)}
 
 
 class Malformed(NamedTuple):
@@ -74,20 +74,22 @@ async def commands(read: Callable[[int], Awaitable[bytes]]) -> AsyncIterator[Com
 
 
 def _parse(line: bytes) -> Command | Malformed:
-    """Unknown fields are ignored, so that programs can send their own."""
+    """Programs can send fields of their own, unless one looks like a slip for one of ours."""
     try:
         fields = msgspec.json.decode(line, type=dict[str, object])
     except (ValueError, RecursionError) as error:
         return Malformed(f'{error}. Send one object a line, such as {{"type":"get_state"}}.')
+    fields = {name.lower(): value for name, value in fields.items()} | fields
     id = given if isinstance(given := fields.get("id"), str) else None
-    if isinstance(kind := fields.get("type"), str):
-        fields["type"] = kind.lower()
-        if fields["type"] not in _TYPES:
-            return Malformed(
-                f"There is no command {kind[:60]!r}. {suggestion(kind[:60], _TYPES)}", id
-            )
+    if not isinstance(name := fields.get("type"), str):
+        return Malformed(f"`type` must name a command. {suggestion('', _TYPES)}", id)
+    if not (kind := _TYPES.get(name.lower())):
+        return Malformed(f"There is no command {name[:60]!r}. {suggestion(name, _TYPES)}", id)
+    absent = set(kind.__struct_fields__) - {"id", *fields}
+    for key in fields:
+        if key not in kind.__struct_fields__ and (close := near_miss(key, absent, cutoff=0.85)):
+            return Malformed(f"There is no field {key[:60]!r}. Did you mean `{close}`?", id)
     try:
-        command: Command = msgspec.convert(fields, Command)
+        return msgspec.convert(fields | {"type": name.lower()}, kind)
     except msgspec.ValidationError as error:
         return Malformed(f"{error}.", id)
-    return command

@@ -7,7 +7,8 @@ from engine.errors import UsageError
 from engine.host.chat import ChatLink
 from engine.log import files
 from engine.log.replay import Lineage
-from engine.loop.spec import backend_for, make_spec
+from engine.loop.routing import backend_for
+from engine.loop.spec import make_spec
 from engine.loop.worktree import enter_worktree
 from engine.protocol.commands import ContinueLoop, StartLoop
 from engine.protocol.loop import SESSION_MODEL, LoopOptions

@@ -12,6 +12,10 @@ from tui.options import add_session_flags, positive
 
 def main(argv: list[str]) -> int:
     flags = _parser().parse_args(argv)
+    if flags.goal is not None:
+        if flags.objective is not None or flags.prompt_file:
+            raise UsageError("Give the objective once, and in quotes if it has spaces.")
+        flags.objective = flags.goal
     if flags.resume == "" or flags.fork:
         raise UsageError("A loop goes on in its own session: use --continue, or --resume ID.")
     if flags.model and not flags.backend:
@@ -36,7 +40,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_loop_flags(parser)
     add = parser.add_argument
-    add("--max-turns", type=positive(int), metavar="N", help="fail an iteration after N requests")
+    add("goal", nargs="?", metavar="OBJECTIVE", help="the same as -p")
+    add("--max-turns", type=positive(int), metavar="N", help="requests an iteration may make (500)")
     add("--rpc", action="store_true", help="take commands and give events as JSON lines")
     add("--plain", action="store_true", help="line mode, for screen readers and simple terminals")
     add_session_flags(parser)

@@ -1,13 +1,15 @@
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from engine.config.loop import LoopConfig
 from engine.errors import UsageError
-from engine.loop.routing import matches
+from engine.loop.routing import backend_for, matches, route
 from engine.loop.spec import make_spec
 from engine.loop.worktree import enter_worktree
-from engine.protocol.loop import LoopOptions
+from engine.protocol.loop import Backend, LoopOptions, Signal
 
 RALPH = """
 cli:
@@ -69,22 +71,98 @@ def test_a_found_file_needs_a_yes_to_run_or_send_anything(project, name, text):
     assert spec_in(project, trusted=True) == spec_in(project, config=name)
 
 
+DRESSES = [
+    str,
+    str.rstrip,
+    lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n\r\n",
+]
+
+
+@pytest.mark.parametrize("dress", DRESSES)
 @pytest.mark.parametrize(
-    ("text", "words"),
+    ("name", "text", "line", "words"),
     [
-        ("hats: {a: {triggers: [x]}, b: {triggers: [x]}}", "both take"),
-        ("hats: {a: {triggers: [task.start]}}", "coordinator"),
-        ("hats: [a]", "mapping"),
-        ("hats: {", "not valid YAML"),
-        ("event_loop: {max_iterations: many}", "max_iterations"),
-        pytest.param("[" * 50_000, "nested", id="deep"),
-        pytest.param("#" * 1_000_001, "bytes", id="large"),
+        ("ralph.yml", "hats:\n  a: {triggers: [x]}\n  b: {triggers: [X]}\n", 3, "both take"),
+        ("ralph.yml", "hats:\n  a:\n    Triggers: [task.start]\n", 3, "coordinator"),
+        ("ralph.yml", "hats:\n  a:\n    triggers: a.b\n", 3, "must be a list"),
+        ("ralph.yml", "hats:\n  a:\n    triggers:\n      - a\n      - 1\n", 5, "each entry"),
+        ("ralph.yml", "\nhats: [a]\n", 2, "mapping"),
+        ("ralph.yml", "\nhats: {\n", 2, "not valid YAML"),
+        ("ralph.yml", "hats:\n\ta: 1\n", 2, "not valid YAML"),
+        ("ralph.yml", "hats:\n  a: \0\n", 2, "not valid YAML"),
+        ("ralph.yml", "event_loop:\n\n  max_iterations: many\n", 3, "a whole number"),
+        ("ralph.yml", "event_loop:\n  max_iterations: 0\n", 2, "max_iterations"),
+        ("ralph.yml", "event_loop:\n  completion_promise: ' '\n", 2, "one line"),
+        ("ralph.yml", "cli:\n  command: x\n  prompt_mode: stdn\n", 3, "Did you mean `stdin`"),
+        ("ralph.yml", "cli:\n  command: x\n  args: [[1]]\n", 3, "args"),
+        ("loop.toml", "[hats.a]\n\ntrigers = []\n", 3, "Did you mean `triggers`"),
+        ("loop.toml", "[hats.a]\ntriggers = ['a b']\n", 2, "one word"),
+        ("loop.toml", "[hats.a]\nbackend = 'x'\n", 2, "no backend"),
+        ("loop.toml", "\n[hats.ralph]\n", 2, "Rename"),
+        ("loop.toml", "\n[hats.a\n", 2, "not valid TOML"),
     ],
 )
-def test_mistakes_are_named(project, text, words):
-    (project / "ralph.yml").write_text(text)
-    with pytest.raises(UsageError, match=words):
+def test_a_mistake_is_named_with_its_file_and_line(project, dress, name, text, line, words):
+    (project / name).write_bytes(dress(text).encode())
+    with pytest.raises(UsageError, match=rf"(?=.*{name}.*line {line}\b).*{words}"):
         spec_in(project, objective="Go")
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "words"),
+    [
+        pytest.param("ralph.yml", b"[" * 50_000, "nested", id="deep"),
+        pytest.param("ralph.yml", b"#" * 1_000_001, "bytes", id="large"),
+        ("ralph.yml", b"just words", "top level"),
+        ("PROMPT.md", b"Go\ncaf\xe9", "line 2: not UTF-8"),
+        ("PROMPT.md", b"\xef\xbb\xbf\r\n", "no objective"),
+    ],
+)
+def test_the_wrong_file_is_refused(project, name, data, words):
+    (project / name).write_bytes(data)
+    with pytest.raises(UsageError, match=words):
+        spec_in(project)
+
+
+@pytest.mark.parametrize("dress", DRESSES)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "Loop.toml",
+            'starting_event = "draft.go"\nprompt_file = "à faire.md"\nbackend = "AGENT"\n\n'
+            '[backends.agent]\ncommand = ["é x"]\nprompt_mode = "STDIN"\n\n'
+            '[hats.w]\ntriggers = ["Draft.Go"]\ninstructions = """\nOne\nTwo"""\n',
+        ),
+        (
+            "Ralph.YML",
+            "event_loop:\n  starting_event: draft.go\n  Prompt_File: à faire.md\n\n"
+            "cli: {Command: é x, prompt_mode: STDIN}\n"
+            "hats:\n  w:\n    triggers: [Draft.Go]\n    instructions: |-\n      One\n      Two\n",
+        ),
+    ],
+)
+def test_letter_case_accents_and_spaces_do_not_matter(project, dress, name, text):
+    (folder := project / "mon café").mkdir()
+    (folder / name).write_bytes(dress(text).encode())
+    (folder / "à faire.md").write_bytes(dress("Écris\nbien\n").encode())
+    spec, notices = spec_in(folder, trusted=True)
+    hat = route(spec, Signal(spec.starting_event))
+    assert (spec.objective, hat.instructions, notices) == ("Écris\nbien", "One\nTwo", [])
+    assert backend_for(spec, hat)[1] == Backend(command=("é x",), prompt_mode="stdin")
+
+
+def test_a_misspelt_key_of_ralphs_gets_a_suggestion(project):
+    (project / "ralph.yml").write_text("event_loop:\n  max_iteratons: 3")
+    (notice,) = spec_in(project, objective="Go")[1]
+    assert notice.startswith("ralph.yml, line 2") and notice.endswith("mean `max_iterations`?")
+
+
+def test_the_guides_example_is_a_valid_loop(project):
+    guide = (Path(__file__).parents[3] / "docs" / "loop.md").read_text()
+    (project / "loop.toml").write_text(re.search(r"```toml\n(.*?)```", guide, re.DOTALL)[1])
+    spec, notices = spec_in(project, objective="Go")
+    assert (route(spec, Signal(spec.starting_event)).id, notices) == ("writer", [])
 
 
 @pytest.mark.parametrize("preset", ["build", "FIX"])
