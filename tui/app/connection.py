@@ -163,7 +163,7 @@ class Connection:
         if conversation.cwd != app.status.conversation.cwd:
             app.composer.set_folder(Path(conversation.cwd))
             app.transcript.set_welcome(opening.welcome(app))
-        app.composer.set_busy(app.session.busy)
+        app.composer.set_busy(app.session.busy, looping=conversation.driver == "loop")
         app.composer.set_queue(conversation.queue)
         app.activity.show(conversation)
         app.todos.show(conversation.todos)

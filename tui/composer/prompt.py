@@ -26,7 +26,7 @@ class Prompt:
         request: Callable[[EditQueued | DropQueued], object],
         on_change: Callable[[], None],
     ) -> None:
-        self.busy = False
+        self.busy = self.looping = False
         self.draft = Editor()
         self.search: Editor | None = None  # the query, while the history is being searched
         self.queue = QueuePanel(request)

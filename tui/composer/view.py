@@ -69,6 +69,10 @@ class View:
         label = self._keymap.label(action)
         return f"{label} {does}" if label else ""
 
+    def _later(self) -> str:
+        does = "guides the next iteration" if self._prompt.looping else "queues for later"
+        return self._key("follow_up", does)
+
     def _placeholder(self, width: int, *, caret: bool) -> Row:
         if self._prompt.search:
             text = hints(width, "Type to search")
@@ -78,7 +82,7 @@ class View:
             text = hints(
                 width,
                 f"Type, then {self._key('send', 'to steer')}",
-                self._key("follow_up", "queues for later"),
+                self._later(),
                 self._key("cancel", "stops"),
             )
         else:
@@ -121,8 +125,7 @@ class View:
         if text.startswith("!"):
             return hints(width, "Shell", "the model sees the output", "!! keeps it private")
         if prompt.busy and text:
-            later = self._key("follow_up", "queues for later")
-            return hints(width, self._key("send", "steers"), later, unfold)
+            return hints(width, self._key("send", "steers"), self._later(), unfold)
         return hints(width, unfold)
 
     def _rule(self, width: int, style: Style, left: str, right: str) -> Row:

@@ -141,9 +141,9 @@ class Composer(Widget, can_focus=True):
         self._prompt.suggestions.refresh()
         self._redraw_soon()
 
-    def set_busy(self, busy: bool) -> None:
-        if busy != self._prompt.busy:
-            self._prompt.busy = busy
+    def set_busy(self, busy: bool, *, looping: bool = False) -> None:
+        if (busy, looping) != (self._prompt.busy, self._prompt.looping):
+            self._prompt.busy, self._prompt.looping = busy, looping
             self._redraw_soon()
 
     def set_hindrance(self, text: str) -> None:
