@@ -19,7 +19,7 @@ from engine.protocol import stream
 from engine.protocol.items import AssistantItem, Todo, UserItem
 from engine.protocol.loop import IterationRow
 from engine.protocol.views import Conversation
-from engine.session import context
+from engine.session import context, queue
 from engine.session.children import Child
 from engine.session.launch import Limits
 from engine.session.session import Session
@@ -152,14 +152,20 @@ class Iteration:
         elif not child.turn and isinstance(history.last, AssistantItem):
             self.outcome = stream.Done(history.last.text)
         elif not child.turn:
+            for text in self._unseen_steers():  # Queued first, they are in the first request.
+                queue.enqueue(child, "steer", text)
             self.send(c.Continue())
         self._take_todos(child.state.todos)
+        for text in self._unseen_steers():
+            self.steer(text)
+
+    def _unseen_steers(self) -> list[str]:
+        state = self._child.session.state
         known = {
-            each.text for each in (*child.state.queue, *history.items) if hasattr(each, "text")
+            each.text for each in (*state.queue, *state.history.items) if hasattr(each, "text")
         }
-        for message in self._loop.guidance.values():
-            if message.kind == "steer" and message.text not in known and not self._external:
-                self.steer(message.text)
+        steers = (each.text for each in self._loop.guidance.values() if each.kind == "steer")
+        return [text for text in steers if text not in known and not self._external]
 
     def _take_todos(self, todos: tuple[Todo, ...]) -> None:
         if todos != self._todos:
