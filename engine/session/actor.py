@@ -217,7 +217,7 @@ def _settle(done: asyncio.Future[None], error: Exception | None) -> None:
 
 
 class LocalLink:
-    """A Link to an actor in this process."""
+    """A client's end of an actor in this process: commands in, events out."""
 
     def __init__(self, actor: Actor, client: Client) -> None:
         self._actor, self.client = actor, client

@@ -46,7 +46,7 @@ async def _answer_ask(session: Session, ask: e.AskRaised, value: str | None) -> 
     if not (turn := session.turn) or not (call := _open_call(session, ask.tool_use_id)):
         return
     if is_yes(value):
-        calls.approve(session, turn, call, ask)
+        turn.approved[call.id] = ask
     elif value is None:
         text = "Cancelled: the user dismissed the request, and this call was not run."
         calls.finish(session, turn, ToolResult(call.id, text, True, outcome="cancelled"))

@@ -1,6 +1,5 @@
 """The tool calls of one reply: each is reviewed, perhaps put to the user, and run once."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -39,17 +38,18 @@ def advance_calls(session: Session, turn: Turn) -> None:
             setup.refresh(session)
             if session.preparing:
                 return
-            _review(session, turn, call)
+            if ask := turn.approved.pop(call.id, None):
+                _review_again(session, turn, call, ask)
+            else:
+                _review(session, turn, call)
 
 
-def approve(session: Session, turn: Turn, call: ToolUseBlock, ask: e.AskRaised) -> None:
+def _review_again(session: Session, turn: Turn, call: ToolUseBlock, ask: e.AskRaised) -> None:
     """A deny rule or mode that came in while the ask was open still counts."""
     if ask.input is not None:
         call = replace(call, input=ask.input)
 
     async def review() -> Verdict:
-        while session.preparing:  # Just after a restart, the folder's rules may still be loading.
-            await asyncio.sleep(0.01)
         return await session.workspace.tools.review(call, session.mode)
 
     def reviewed(verdict: Verdict) -> None:
@@ -58,7 +58,6 @@ def approve(session: Session, turn: Turn, call: ToolUseBlock, ask: e.AskRaised) 
         else:
             _prepare(session, turn, call, ask.basis, approved=True)
 
-    setup.refresh(session)
     turn.calls.add(call.id)
     turn.jobs.start(review, reviewed, partial(_broke, session, turn, call))
 

@@ -46,6 +46,7 @@ class Turn(Struct):
     requests: int = 0
     vetted: set[str] = field(default_factory=set)  # the items that hooks have seen
     calls: set[str] = field(default_factory=set)  # under review or running
+    approved: dict[str, e.AskRaised] = field(default_factory=dict)  # by call, until it starts
     paused: bool = False  # the provider asked to be sent the history again
     extensions: int = 0
     compactions: int = 0  # since the last reply
