@@ -101,7 +101,13 @@ class Chat:
         await self.settle()
 
     async def see(self, *texts):
-        await self.until(lambda: all(text in self.text for text in texts))
+        """Wherever lines wrap, since that depends on the length of temporary paths."""
+
+        def shown():
+            screen = self.text
+            return all(text in screen or text in " ".join(screen.split()) for text in texts)
+
+        await self.until(shown)
 
     async def gone(self, text):
         await self.until(lambda: text not in self.text)

@@ -1,0 +1,62 @@
+import ast
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from rich.cells import cell_len
+
+import tui
+from engine.log import listing
+from kit.screens import NARROW, chatting, pin_surroundings
+from kit.steps import ToolCall
+
+FAMILY, HEART = "👩\u200d👩\u200d👧", "❤\ufe0f"
+
+
+@pytest.fixture(autouse=True)
+def pinned(monkeypatch, home, project):
+    pin_surroundings(monkeypatch, home, project)
+
+
+async def test_the_picker_closes_while_loading_and_needs_no_saved_folder(
+    serve, project, monkeypatch
+):
+    (old := project.with_name("old")).mkdir()
+    async with chatting(old, server := serve(["About walruses."])) as chat:
+        await chat.ask("First topic", "walruses")
+    shutil.rmtree(old)
+    listed, slow_disk = listing.list_sessions, threading.Event()
+    monkeypatch.setattr(listing, "list_sessions", lambda: slow_disk.wait(30) and listed())
+    async with chatting(project, server) as chat:
+        await chat.send("/resume")
+        await chat.dialog("Resume a session")
+        await chat.press("escape")
+        await chat.gone("Resume a session")
+        slow_disk.set()
+        await chat.send("/resume")
+        await chat.dialog("First topic")
+        await chat.press("enter")
+        await chat.see("About walruses.", "is gone")
+
+
+def test_tillers_own_text_has_no_character_of_disputed_width():
+    trees = (ast.parse(path.read_text()) for path in Path(tui.__file__).parent.rglob("*.py"))
+    constants = (n.value for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Constant))
+    used = {char for text in constants if isinstance(text, str) and len(text) > 1 for char in text}
+    assert "❯" in used and not {char for char in used if cell_len(char) > 1 or char == "\ufe0f"}
+
+
+@pytest.mark.parametrize("shift", range(3))
+async def test_emoji_are_cut_whole_in_rows_and_dialogs(serve, project, shift):
+    text = "x" * shift + f"{FAMILY}{HEART}漢" * 12
+    todo = ToolCall("todo_write", {"todos": [{"content": text, "status": "in_progress"}]})
+    question = {"header": "Pick", "prompt": text, "options": [{"label": text}, {"label": "No"}]}
+    server = serve([[todo], [ToolCall("ask_user", question)]])
+    async with chatting(project, server, size=(NARROW[0], 30)) as chat:
+        await chat.paste(text)
+        await chat.press("enter")
+        await chat.dialog("No")
+        for row in chat.text.split("\n"):
+            rest = row.replace(FAMILY, "").replace(HEART, "")
+            assert cell_len(row) <= NARROW[0] and not set(rest) & set(FAMILY + HEART), row
