@@ -72,7 +72,7 @@ def streaming(sessions, seconds):
 
 
 def memory(sessions, tool):
-    """Each session has had one turn. The first batch pays for imports and threads."""
+    """Each session has had one turn. A few come first, to pay for imports and threads."""
 
     def script(request):
         asked = request.body["messages"][-1]["role"] == "user"
@@ -85,9 +85,9 @@ def memory(sessions, tool):
             time.sleep(1.5)  # The host gives memory back a second after a session parks.
             return sum(p.memory_full_info().pss for p in (host, *host.children(True))) / 1000
 
-        def batch():
+        def batch(count):
             peers = []
-            for _ in range(sessions):
+            for _ in range(count):
                 peers.append(peer := new_session())
                 peer.send("submit", text="Look around.")
                 peer.next("done")
@@ -97,8 +97,8 @@ def memory(sessions, tool):
             eventually(lambda: all(s["lifecycle"] == "parked" for s in hosted().values()))
             return live, kilobytes()
 
-        _, before = batch()
-        live, parked = ((total - before) / sessions for total in batch())
+        _, before = batch(5)
+        live, parked = ((total - before) / sessions for total in batch(sessions))
     print(
         f"| An idle live session with a client, after `{tool.name}` | {live:,.0f} KB | 1,000 KB |"
     )

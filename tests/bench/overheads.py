@@ -93,7 +93,7 @@ async def embedded_model(root):
     while not (server := session.actor.session.model._server):
         await asyncio.sleep(0.5)
     endpoint, through, direct = server.client._endpoint, [], []
-    for _ in range(5):
+    for _ in range(15):
         await session.settle(NewSession())
         first = len(session.envelopes)
         await session.say(STORY)
