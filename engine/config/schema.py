@@ -43,3 +43,8 @@ class Config(Section):
     """The full-screen interface."""
     keys: dict[str, str] = field(default_factory=dict)
     """`action = "key,key"`, for the actions in [Keys](keys.md)."""
+
+    def __post_init__(self) -> None:
+        for name in self.models:
+            if "/" not in name:
+                raise ValueError(f'[models.{name}] must be named as in [models."PROVIDER/{name}"]')

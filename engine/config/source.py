@@ -63,7 +63,7 @@ def read_json(path: Path, limit: int = MAX_BYTES) -> Source:
         data = json.loads(text) if text.strip() else {}
         msgspec.json.encode(data)  # refuses half a surrogate pair
     except json.JSONDecodeError as error:
-        problem = f"not valid JSON: {error.msg}. Fix that line."
+        problem = f"not valid JSON: {error.msg}. It takes no comments or trailing commas."
         raise BadFile(f"{path}, line {error.lineno}: {problem}") from None
     except RecursionError:
         raise BadFile(f"{path} is not valid JSON: its values are nested too deeply.") from None

@@ -70,7 +70,8 @@ class Tool(ABC, Generic[A]):
     runs_commands = False  # a rule for all of `bash` binds it too
 
     def spec(self, compact: bool) -> ToolSpec:
-        schema = _plain_schema(self.arguments)
+        shape: type = self.arguments  # mypy takes `type[A]` for unhashable
+        schema = _plain_schema(shape)
         if not compact:
             return ToolSpec(self.name, self.description, schema)
         few = {name: {"type": schema["properties"][name]["type"]} for name in schema["required"]}

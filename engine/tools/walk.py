@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec, Pattern
+    from pathspec import GitIgnoreSpec
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")  # the later one wins
 
@@ -75,7 +76,7 @@ def _walk(root: Path) -> Iterator[str]:
 def _ignores_in(prefix: str, inherited: _Ignores) -> _Ignores:
     from pathspec import GitIgnoreSpec
 
-    patterns: list[Pattern] = []
+    patterns: list[GitIgnoreSpecPattern] = []
     for name in _IGNORE_FILES:
         if os.path.isfile(prefix + name):
             with suppress(OSError):

@@ -48,7 +48,9 @@ class Edit(FileChanger[EditArguments]):
             raise ToolError("old_string is empty. Give the text to replace, or use write.")
         if wanted == new:
             raise ToolError("old_string and new_string are the same.")
-        pattern = re.compile("".join(map(_pattern, wanted)))
+        # Plain text is found in linear time, however much the file repeats itself.
+        loosely = "\r\n" in old or _UNDECODABLE in wanted
+        pattern = re.compile("".join(map(_pattern, wanted)) if loosely else re.escape(wanted))
         changed, count = pattern.subn(lambda found: _replacement(found, wanted, new), old)
         if not count:
             raise ToolError(f"old_string is not in {args.path}. {_hint(wanted, old)}")
@@ -75,12 +77,16 @@ def _replacement(found: re.Match[str], wanted: str, new: str) -> str:
             "This file is not UTF-8, and the edit would ruin the characters shown as "
             f"{_UNDECODABLE}. Make smaller edits that leave them out."
         )
-    text, at = found.string, found.start() + len(head)
+    if "\n" in middle:
+        middle = with_ending(middle, _ending_at(found.string, found.start() + len(head)))
+    return head + middle + "".join(units[len(units) - end :])
+
+
+def _ending_at(text: str, at: int) -> str:
     line_end = text.find("\n", at)
     if line_end < 0:
         line_end = text.rfind("\n")
-    ending = "\r\n" if text.endswith("\r\n", 0, line_end + 1) else "\n"
-    return head + with_ending(middle, ending) + "".join(units[len(units) - end :])
+    return "\r\n" if text.endswith("\r\n", 0, line_end + 1) else "\n"
 
 
 def _hint(wanted: str, text: str) -> str:

@@ -1,18 +1,30 @@
 """The rules in force: those of the config, and those that the user saved with "always"."""
 
 from engine.config.choices import choices_path, load_choices, save_choice
+from engine.config.files import BadFile
+from engine.config.load import config_path, read_toml
 from engine.config.permissions import PermissionsConfig
 from engine.errors import UsageError
 from engine.tools.permissions.rules import Rule, parse_rule
 from engine.tools.workspace import Workspace
 
 
+def _given(text: str, workspace: Workspace, deny: bool) -> Rule:
+    """A mistake is named with its line, unless the rule came from a flag."""
+    try:
+        return parse_rule(text, workspace, deny)
+    except UsageError as error:
+        if (place := read_toml(config_path()).place_of(text)) == str(config_path()):
+            raise
+        raise BadFile(f"{place}: {error}") from None
+
+
 class Rulebook:
     def __init__(self, workspace: Workspace, config: PermissionsConfig) -> None:
         self._workspace = workspace
-        self._configured = [parse_rule(text, workspace, deny=False) for text in config.allow]
-        self.deny = [parse_rule(text, workspace, deny=True) for text in config.deny]
-        self.ask = [parse_rule(text, workspace, deny=True) for text in config.ask]
+        self._configured = [_given(text, workspace, deny=False) for text in config.allow]
+        self.deny = [_given(text, workspace, deny=True) for text in config.deny]
+        self.ask = [_given(text, workspace, deny=True) for text in config.ask]
         self._saved = self._load()
 
     @property

@@ -25,9 +25,13 @@ def test_files_as_people_save_them(home, saved):
         (b'[models."a/b.c"]\ncontext_window = "8k"', "line 2: `models.a/b.c.context_window` must"),
         (b'[[hooks]]\nevent = "session_end"', "`hooks` needs `command`"),
         (CLEAN.encode("utf-16"), "Save it as UTF-8"),
-        (b"a = " + b"[" * 5000, "not valid TOML"),
+        (b"a = " + b"[" * 5000, "not valid TOML: its values are nested too deeply"),
+        (b"\n" + b"a." * 400_000 + b"a = 1", "line 2: a key has over 32 parts"),
+        (b'mode = "' + b"a" * 50_000 + b'"', "a…a"),
+        (b"#" * 1_000_001, "over 1,000,000 bytes"),
+        (b"[models.gpt]", '[models."PROVIDER/gpt"]'),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_mistakes_are_named(home, content, said):
     (home / "config.toml").write_bytes(content)

@@ -262,6 +262,12 @@ def test_nothing_runs_that_the_rules_would_not_allow(shell, batch):
         assert not (shell.permits(line) and shell.runs_bad(line)), line
 
 
-@pytest.mark.parametrize("piece", ["{,", "[:", "$(", "&& ls "])
+@pytest.mark.parametrize("piece", ["{,", "[:", "$(", "&& ls ", "a/", ";cd a"])
 async def test_a_monstrous_line_still_gets_a_verdict(tools, piece):
     assert await tools().outcome("bash", command=f"touch x {piece * 15_000}") == "ask"
+
+
+@pytest.mark.parametrize("wrapper", ["env ", "eval "])
+@pytest.mark.parametrize(("depth", "outcome"), [(8, "allow"), (9, "ask"), (2000, "ask")])
+async def test_commands_nest_only_so_deep(tools, wrapper, depth, outcome):
+    assert await tools().outcome("bash", command=f"{wrapper * depth}ls") == outcome
