@@ -95,10 +95,15 @@ class Tool(ABC, Generic[A]):
 
     def preview(self, args: A, context: Context) -> Preview | Question:
         """Raises ToolError if the call is bound to fail."""
-        return Preview(f"Use {self.name}")
+        return Preview(f"Use {self.name}", command=as_shown(args))
 
     @abstractmethod
     async def run(self, args: A, context: Context, options: RunOptions) -> Output: ...
+
+
+def as_shown(args: object) -> str | None:
+    shown = msgspec.json.format(msgspec.json.encode(args)).decode()
+    return None if shown == "{}" else shown
 
 
 @cache

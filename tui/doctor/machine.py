@@ -69,7 +69,7 @@ def local_model() -> Iterator[Finding]:
 
 def programs() -> Iterator[Finding]:
     for program, package, loss in (
-        ("git", "git", "/diff and /review need it"),
+        ("git", "git", "/rewind, /diff and /review need it"),
         ("rg", "ripgrep", "searches of large projects are slower without it"),
     ):
         if path := shutil.which(program):

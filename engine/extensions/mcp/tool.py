@@ -1,12 +1,11 @@
 """A server's tool, as the model and the permission rules see it."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from engine.extensions.mcp.lease import Lease
 from engine.protocol.items import ToolSpec
-from engine.tools.tool import Context, Output, Preview, Tool
+from engine.tools.tool import Context, Output, Tool
 from engine.tools.verdicts import RunOptions
 
 _DESCRIPTION_CHARS = 4000
@@ -27,10 +26,6 @@ class McpTool(Tool[dict[str, Any]]):
 
     def parse(self, raw: dict[str, Any]) -> dict[str, Any]:
         return raw
-
-    def preview(self, args: dict[str, Any], context: Context) -> Preview:
-        shown = json.dumps(args, indent=2, ensure_ascii=False) if args else None
-        return Preview(f"Use {self.name}", command=shown)
 
     async def run(self, args: dict[str, Any], context: Context, options: RunOptions) -> Output:
         return await self._lease().request(

@@ -4,12 +4,10 @@ import re
 import zlib
 from typing import Any
 
-import msgspec
-
 from engine.extensions.plugins.extension import Extension
 from engine.extensions.plugins.replies import OfferedTool, ToolReply
 from engine.protocol.items import ToolSpec
-from engine.tools.tool import Context, Output, Preview, Tool
+from engine.tools.tool import Context, Output, Preview, Tool, as_shown
 from engine.tools.verdicts import RunOptions
 
 CALL_SECONDS = 600.0
@@ -43,8 +41,7 @@ class ExtensionTool(Tool[Input]):
         return raw
 
     def preview(self, args: Input, context: Context) -> Preview:
-        shown = msgspec.json.format(msgspec.json.encode(args)).decode()
-        return Preview(f"Use the plugin tool {self._label}", command=shown if args else None)
+        return Preview(f"Use the plugin tool {self._label}", command=as_shown(args))
 
     async def run(self, args: Input, context: Context, options: RunOptions) -> Output:
         params = {"name": self._offered.name, "input": args}
