@@ -6,6 +6,7 @@ import weakref
 
 import pytest
 
+from engine.log.listing import delete_session
 from engine.loop import iteration
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -48,6 +49,15 @@ async def test_an_iteration_that_has_ended_is_let_go(chat, monkeypatch):
     assert len(session.state.loop.pending) == 1 and len(session.items) < 8
 
 
+async def test_deleting_a_session_deletes_its_iterations_and_no_others(chat, home):
+    gone, kept = await chat(["One.", "Two."]), await chat(["LOOP_COMPLETE"])
+    await run(gone, max_iterations=2)
+    (row,) = (await run(kept)).iterations
+    await gone.end()
+    delete_session(gone.id)
+    assert {path.stem for path in (home / "sessions").glob("*.jsonl")} == {kept.id, row.session_id}
+
+
 async def test_an_iteration_that_never_ends_by_itself_is_ended(chat, monkeypatch):
     monkeypatch.setattr(iteration, "MAX_REQUESTS", 3)
     session = await chat(lambda _: [ToolCall("glob", {"pattern": "*"})])
@@ -76,9 +86,8 @@ async def test_a_hat_is_reached_however_it_is_written(chat, project, words):
     (project / "loop.toml").write_text(f'required_events = ["X.y"]\n{HATS}')
     session = await chat([bash(f"tiller emit {words}"), "On.", "LOOP_COMPLETE"])
     loop = await run(session, max_iterations=2)
-    assert (
-        loop.iterations[1].hat == "a" and session.all(ev.SignalPublished)[1].signal.payload == "hi"
-    )
+    assert loop.iterations[1].hat == "a"
+    assert session.all(ev.SignalPublished)[1].signal.payload == "hi"
     assert (loop.outcome.reason == "completed") == ("x.y" in words)
 
 
