@@ -222,6 +222,7 @@ class ChatLink:
             if self._leaving or not (seat := self._seat):
                 return
             self._leaving = True
+        had_jobs = seat.has_jobs
         if not (actor := seat.actor):
             seat.send(c.Detach(hung_up=hung_up))
             asyncio.get_running_loop().call_later(LEAVE_TIME, seat.close)
@@ -230,7 +231,7 @@ class ChatLink:
                 self.tell(ev.SystemNotice("Moving to the background once this step is over."))
             self.moving = True
             try:
-                await self._locals.hand_over(actor)
+                await self._locals.hand_over(actor, seat.client if hung_up else 0)
             except TillerError as error:
                 if may_stay and not actor.ended:
                     self._leaving = self.moving = False
@@ -240,7 +241,10 @@ class ChatLink:
         else:
             await self._locals.end(actor)
         if not actor or actor.end_reason == "handed_over":
-            self.parting_words = f"The session goes on. To return: tiller attach {seat.session_id}"
+            but = ", but its background jobs were stopped" if had_jobs else ""
+            self.parting_words = (
+                f"The session goes on{but}. To return: tiller attach {seat.session_id}"
+            )
 
     async def _let_go(self, seat: Seat) -> None:
         """A local session goes to the host if anything needs it, and otherwise ends."""

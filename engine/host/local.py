@@ -40,13 +40,18 @@ class LocalSessions:
         finally:
             del self.running[actor]
 
-    async def hand_over(self, actor: Actor) -> None:
-        """If no host can be started, this raises and the session stays as it is."""
+    async def hand_over(self, actor: Actor, gone: int = 0) -> None:
+        """If no host can be started, this raises and the session stays as it is.
+
+        The client `gone` has lost its terminal, and must not hold the input through a long step.
+        """
         from engine.host.starting import reach_host
 
         if task := self.running.get(actor):
             with contextlib.closing(await reach_host()):
                 actor.send(c.HandOver())
+                if gone:
+                    actor.send(c.Detach(gone))
                 await asyncio.shield(task)
 
     async def end(self, actor: Actor) -> None:

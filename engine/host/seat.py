@@ -7,6 +7,7 @@ from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import AttachMode
 from engine.session.actor import Actor
+from engine.session.session import Session
 
 if TYPE_CHECKING:
     from engine.host.client import Connection
@@ -38,6 +39,12 @@ class Seat:
         """Other clients are attached to a session of this process."""
         attached = self.actor.current.desk.audience.attached if self.actor else {}
         return any(each is not getattr(self._link, "client", None) for each in attached.values())
+
+    @property
+    def has_jobs(self) -> bool:
+        """Background jobs run in this process, and so cannot move with the session."""
+        now = self.actor.current if self.actor else None
+        return isinstance(now, Session) and bool(now.workspace.tools.jobs.running)
 
     def is_own_leaving(self, event: ev.Event) -> bool:
         return isinstance(event, ev.ClientLeft) and event.client == self.client

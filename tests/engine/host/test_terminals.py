@@ -132,6 +132,33 @@ def test_a_turn_outlives_a_hang_up_within_limits_and_the_next_start_says_so(
     back.next("tool_result")  # Attaching has lifted the limits.
 
 
+def test_a_terminal_that_hung_up_does_not_hold_the_input_through_a_long_step(
+    tiller, serve, project
+):
+    server = serve([[bash(gate("a"))], "Steered."])
+    window = tiller.window(server, "--mode", "bypass", "go")
+    eventually((project / "a.began").exists)
+    listening()
+    window.hang_up()
+    eventually(lambda: hosted() is not None)
+    back = tiller.window(None, "attach")
+    back.shows("Enter to steer")
+    back.enter("and then this")
+    back.shows("to edit the queue")
+    (project / "a").touch()
+    back.shows("Steered.")
+    assert server.requests[1].mentions("and then this")
+
+
+def test_detaching_says_that_jobs_do_not_move(tiller, serve):
+    call = ToolCall("bash", {"command": "sleep 600", "background": True})
+    window = tiller.window(serve([[call], "Started."]), "--mode", "bypass", "go")
+    window.shows("Started.", "1 job")
+    window.enter("/detach")
+    window.wait_exit()
+    window.shows("background jobs were stopped")
+
+
 def test_config_makes_a_hang_up_end_the_turn(tiller, serve, home):
     (home / "config.toml").write_text("[host]\nsurvive_hangup = false\n")
     (window := tiller.window(server := serve([PARTIAL]), "go")).shows("So far")

@@ -173,6 +173,8 @@ async def main():
     await run("shell_send", session_id=2, input=f"sh -c '{CHILDREN}'; echo $$ >> pids\\n")
     if sys.argv[2] == "keep":
         await run("bash", command=KEPT, background=True)
+        while not os.path.exists("kept"):  # until it has named itself to the reaper
+            await asyncio.sleep(0.01)
         print(box.jobs.keep(3), end="")
     print(flush=True)
     await asyncio.to_thread(input)

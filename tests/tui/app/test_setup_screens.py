@@ -119,8 +119,9 @@ async def test_subagents(serve, project, snapshot, size):
 
     async with chatting(project, serve(script), size=size) as chat:
         await chat.send("Get a second opinion")
-        rows = lambda: chat.app.session.subagents  # noqa: E731
-        await chat.until(lambda: rows() and rows()[0].tokens and rows()[0].activity == "writing")
+        await chat.until(
+            lambda: any(r.tokens and r.activity == "writing" for r in chat.app.session.subagents)
+        )
         await chat.matches(snapshot, "rows")
         await chat.send("/agents")
         await chat.dialog("Find the parser")
@@ -143,10 +144,8 @@ async def test_a_subagents_ask_and_its_transcript_as_it_grows(serve, project, sn
         await chat.dialog("Asked by subagent")
         await chat.matches(snapshot)
         await chat.press("y")
-        await chat.send("/agents")
-        await chat.dialog("Open which subagent?")
         await chat.see("subagent: Build it")
-        await chat.press("enter")
+        await chat.pilot.click("SubagentPanel", offset=(6, 1))
         await chat.dialog("done · running")
         (project / "go").touch()
         await chat.see("Half a sentence")

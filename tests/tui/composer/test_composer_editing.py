@@ -177,15 +177,14 @@ async def test_the_draft_is_saved_while_typing_never_pauses(opened):
         assert set(app.drafts[0]) == {"x"}
 
 
-async def test_the_draft_is_emptied_after_a_command_but_not_after_a_message(opened):
+async def test_the_draft_is_emptied_after_a_message_and_after_a_command(opened):
     async with opened() as app:
         await app.keys(*"hi")
         await app.until(lambda: app.drafts[-1:] == ["hi"])
         await app.keys("enter")
-        app.composer.save_draft()
+        await app.until(lambda: app.drafts[-1] == "")
         await app.keys(*"hi")
-        await app.until(lambda: app.drafts[-1:] == ["hi"] and app.drafts.count("hi") == 2)
-        assert "" not in app.drafts
+        await app.until(lambda: app.drafts[-1] == "hi")
         await app.keys("ctrl+u", *"/help", "enter")
         await app.until(lambda: app.drafts[-1] == "")
 
