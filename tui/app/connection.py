@@ -55,7 +55,7 @@ class Connection:
             self._leave = leave
             self._app.composer.finish()
             (self._link.hang_up if hung_up else self._link.quit)()
-            self._app.set_timer(_END_LIMIT, lambda: self._link.moving or leave())
+            self._app.set_timer(_END_LIMIT, lambda: None if self._link.moving else leave())
 
     async def _run(self) -> None:
         try:
