@@ -20,12 +20,12 @@ def test_the_prompt_and_the_draft_are_back_after_a_kill(serve, project, home):
     with Terminal(command, os.environ, project) as terminal:
         terminal.wait_for(lambda _: terminal.raw_mode)
         terminal.type("\x1b[200~go\x1b[201~\r\x1b[200~DRAFT\x1b[201~")
-        terminal.wait_for("GUARDED")
+        terminal.wait_for(lambda screen: "GUARDED" in screen and "Allow once" in screen)
         session_id = next(home.glob("sessions/*.jsonl")).stem
         while not files.draft_path(session_id).exists():
             terminal.poll("\0", 0.05)
     with Terminal([TILLER, "-c"], os.environ, project) as terminal:
-        terminal.wait_for("GUARDED")
+        terminal.wait_for(lambda screen: "GUARDED" in screen and "Allow once" in screen)
         while not terminal.poll("ALLDONE", 1):  # A prompt takes keys only after a pause.
             terminal.type("y")
         terminal.wait_for("DRAFT")

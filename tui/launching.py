@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import UsageError
-from engine.log.lookup import latest_loop, latest_session, open_named
-from engine.log.store import SessionLocked, SessionLog
+from engine.log.lookup import latest_loop, latest_session
+from engine.log.store import SessionLocked, SessionLog, open_named
 from engine.protocol import commands as c
 from engine.protocol.settings import ModelSetting
 from engine.protocol.views import AttachMode, ClientMeta, TranscriptPage

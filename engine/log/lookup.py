@@ -8,7 +8,6 @@ from engine import paths
 from engine.errors import UsageError
 from engine.log import files
 from engine.log.replay import read_header
-from engine.log.store import SessionLog, open_log
 from engine.protocol.entries import Header
 
 
@@ -80,8 +79,3 @@ def find_session(query: str) -> str:
         some = ", ".join(f"{row.id} ({row.name or row.title})" for row in found[:5])
         raise UsageError(f"{query!r} fits {len(found)} sessions: {some}. Give more of the id.")
     return found[0].id
-
-
-def open_named(query: str | None, *, fork: bool) -> SessionLog:
-    """The log that `query` names, or a new one."""
-    return open_log(None if query is None else find_session(query), fork=fork)

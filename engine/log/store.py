@@ -16,6 +16,7 @@ from engine import paths
 from engine.errors import TillerError
 from engine.log import checkpoints, files
 from engine.log.codec import decode_entry, encode_entry
+from engine.log.lookup import find_session
 from engine.log.replay import OFFSET_BITS, Lineage
 from engine.log.state import State, apply
 from engine.protocol.entries import Entry, HeaderWritten, Payload
@@ -230,6 +231,11 @@ def open_log(session_id: str | None, *, fork: bool = False) -> SessionLog:
     if session_id is None:
         return SessionLog(files.new_id())
     return SessionLog.branch(session_id) if fork else SessionLog.open(session_id)
+
+
+def open_named(query: str | None, *, fork: bool) -> SessionLog:
+    """The log that `query` names, or a new one."""
+    return open_log(None if query is None else find_session(query), fork=fork)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -20,17 +20,22 @@ from engine.protocol.events import (
     Stream,
     TranscriptReplaced,
 )
+from engine.protocol.items import UserItem
 from engine.protocol.settings import ReasoningLevel
 from engine.protocol.views import CommandResult
 from engine.session import cancelling, interruptions, loading, models, views
 from engine.session.dialogs import retract_prompts
 from engine.session.launch import Launch
+from engine.session.messages import append_aside
 from engine.session.queries import reply
 from engine.session.session import Session
 from engine.session.snapshots import settle_snapshots
 
 SAVE_TIME = 2
 END_HOOK_TIME = 5
+_JOBS_LEFT_BEHIND = (
+    "The session moved. Its shells and jobs were stopped, except any that were kept."
+)
 _CAUSES = {"host_shutdown": "host stop", "error": "crash"}
 
 
@@ -107,6 +112,8 @@ async def hand_over_if_ready(session: Session) -> None:
     if session.children or (turn and (turn.waiting or turn.calls)):
         return
     session.handing_over = False
+    if session.workspace.tools.jobs.running and not session.parent:
+        append_aside(session, UserItem.from_outside("Tiller", _JOBS_LEFT_BEHIND, "system_reminder"))
     await release(session, end_hook_time=None)
     await close_models(session)
     session.log.close(keep_empty=True)

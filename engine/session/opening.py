@@ -1,7 +1,6 @@
 import asyncio
 
-from engine.log.lookup import open_named
-from engine.log.store import SessionLog
+from engine.log.store import SessionLog, open_named
 from engine.session.actor import Actor
 from engine.session.jobs import Desk
 from engine.session.launch import Launch

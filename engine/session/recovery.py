@@ -45,5 +45,5 @@ def recover(session: Session) -> None:
     cut_short = bool(calls or session.live.blocks() or (streamed and unreplied))
     interruptions.keep_unfinished(session, crashed=True)
     if cut_short:
-        reason = "Tiller stopped during this turn. /continue goes on with it."
-        interruptions.mark(session, "crash", reason)
+        way_on = "" if session.parent else " /continue goes on with it."
+        interruptions.mark(session, "crash", f"Tiller stopped during this turn.{way_on}")

@@ -123,6 +123,8 @@ def _parts(payload: e.Payload, calls: dict[str, Call]) -> Iterator[Part]:
         case e.ItemAdded(i.UserItem(text=text, synthetic="shell")):
             command, _, output = text.removeprefix("$ ").partition("\n")
             yield Call("shell", {"command": command}, i.ToolResult("", output))
+        case e.ItemAdded(i.UserItem(outside=(source, text))):
+            yield Aside(f"From {source}", text, markdown=False)
         case e.ItemAdded(i.UserItem() as item) if item.typed:
             yield Prompt(item)
         case e.ItemAdded(i.AssistantItem(blocks)):

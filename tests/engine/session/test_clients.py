@@ -5,6 +5,7 @@ import weakref
 
 import pytest
 
+from engine.log.export import export_session
 from engine.log.store import SessionLocked, SessionLog
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -143,6 +144,19 @@ async def test_a_handed_over_turn_goes_on_and_no_tool_runs_twice(chat, project):
     await there.next(ev.Idle)
     assert (project / "ran").read_text() == "1\n2\n" and there.items[-1].text == "Followed."
     assert not there.requests[-1].mentions("interrupted")
+
+
+async def test_the_model_and_exports_hear_that_a_move_stopped_the_shells(chat):
+    script = [[ToolCall("shell_start", {"command": "cat"})], "Started.", "Noted."]
+    here = await chat(script, mode="bypass")
+    await here.say("go")
+    here.send(c.HandOver())
+    await here.next(ev.Ended)
+    there = await chat(here.server, resume=here.id, carry_on=True)
+    assert not there.snapshot.conversation.interrupted
+    await there.say("and now?")
+    assert there.requests[2].mentions("jobs were stopped")
+    assert "jobs were stopped" in export_session(here.id, "md", {})
 
 
 @pytest.mark.parametrize(
