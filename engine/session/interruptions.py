@@ -20,6 +20,9 @@ from engine.session.session import Session
 
 BY_USER = "[Request interrupted by user]"
 RESTORED = "The user restored these files to an earlier state:"
+JOBS_LEFT_BEHIND = UserItem.from_outside(
+    "Tiller", "The session moved. Its shells and jobs were stopped, unless kept.", "system_reminder"
+)
 _MARKER_START = "[Request interrupted"
 
 
@@ -32,7 +35,8 @@ def _is_aside(item: Item) -> bool:
     """Something the model should know, which asks nothing of it."""
     if not isinstance(item, UserItem) or item.typed:
         return False
-    return item.synthetic in ("shell", "compaction_summary") or item.text.startswith(RESTORED)
+    told = item == JOBS_LEFT_BEHIND or item.text.startswith(RESTORED)
+    return told or item.synthetic in ("shell", "compaction_summary")
 
 
 def awaits_reply(session: Session) -> bool:

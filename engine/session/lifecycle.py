@@ -20,7 +20,6 @@ from engine.protocol.events import (
     Stream,
     TranscriptReplaced,
 )
-from engine.protocol.items import UserItem
 from engine.protocol.settings import ReasoningLevel
 from engine.protocol.views import CommandResult
 from engine.session import cancelling, interruptions, loading, models, views
@@ -33,9 +32,6 @@ from engine.session.snapshots import settle_snapshots
 
 SAVE_TIME = 2
 END_HOOK_TIME = 5
-_JOBS_LEFT_BEHIND = (
-    "The session moved. Its shells and jobs were stopped, except any that were kept."
-)
 _CAUSES = {"host_shutdown": "host stop", "error": "crash"}
 
 
@@ -113,7 +109,7 @@ async def hand_over_if_ready(session: Session) -> None:
         return
     session.handing_over = False
     if session.workspace.tools.jobs.running and not session.parent:
-        append_aside(session, UserItem.from_outside("Tiller", _JOBS_LEFT_BEHIND, "system_reminder"))
+        append_aside(session, interruptions.JOBS_LEFT_BEHIND)
     await release(session, end_hook_time=None)
     await close_models(session)
     session.log.close(keep_empty=True)
