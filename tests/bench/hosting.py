@@ -97,12 +97,15 @@ def memory(sessions, tool):
             eventually(lambda: all(s["lifecycle"] == "parked" for s in hosted().values()))
             return live, kilobytes()
 
-        _, before = batch(5)
-        live, parked = ((total - before) / sessions for total in batch(sessions))
-    print(
-        f"| An idle live session with a client, after `{tool.name}` | {live:,.0f} KB | 1,000 KB |"
-    )
-    print(f"| The same, parked | {parked:,.0f} KB | 50 KB |")
+        _, empty = batch(5)
+        live, parked = batch(sessions)
+        _, more_parked = batch(sessions)
+    for label, added, target in (
+        (f"An idle live session with a client, after `{tool.name}`", live - empty, "1,000 KB"),
+        ("Parked, with the heap that being live at once left", parked - empty, ""),
+        ("Each further parked one", more_parked - parked, "50 KB"),
+    ):
+        print(f"| {label} | {added / sessions:,.0f} KB | {target} |")
 
 
 def main():
