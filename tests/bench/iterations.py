@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
@@ -47,9 +48,9 @@ def reading(process):
     return process.memory_info().rss / 1e6, process.num_fds(), process.num_threads(), len(tree)
 
 
-def run(count, folder):
-    """When each iteration began and the last ended, and readings by iteration."""
-    (project := folder / "project").mkdir()
+def run(count, folder, began=lambda _: None):
+    """The milliseconds of each iteration, and readings by iteration."""
+    (project := folder / "project").mkdir(parents=True)
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     environ = {**os.environ, "HOME": str(folder), "TILLER_HOME": str(folder / "tiller")}
     moments, readings = [], {}
@@ -63,27 +64,34 @@ def run(count, folder):
             for line in tiller.stdout:
                 if re.match(rf"Iteration (\d+:|{count} done)", line):
                     moments.append(time.monotonic())
+                    began(len(moments))
                     if len(moments) in marks:
                         readings[len(moments)] = reading(tiller)
             if (status := tiller.wait()) or len(moments) != count + 1:
                 raise SystemExit(f"The loop ended with {status}, in iteration {len(moments)}.")
-    return moments, readings
+    return [(b - a) * 1e3 for a, b in pairwise(moments)], readings
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--iterations", type=int, default=1000, help="at least 20")
     count = max(parser.parse_args().iterations, 20)
-    with tempfile.TemporaryDirectory() as folder:
-        moments, readings = run(count, Path(folder))
-    taken, tenth = [(b - a) * 1e3 for a, b in pairwise(moments)], count // MARKS
+    tenth, beside = count // MARKS, []
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+
+        def began(number):
+            # A machine's speed drifts, so a new loop runs its first tenth beside this one's last.
+            if number == count - tenth:
+                beside.append(pool.submit(run, tenth, Path(folder, "new")))
+
+        taken, readings = run(count, Path(folder, "long"), began)
+        first, last = beside[0].result()[0], taken[-tenth:]
     print(f"| Iteration | RSS | Files open | Threads | Processes | Median of the last {tenth} |")
     print("|---|---|---|---|---|---|")
     for number, (memory, *counts) in readings.items():
         median = statistics.median(taken[max(number - tenth, 0) : number])
         print(f"| {number} | {memory:.1f} MB", *counts, f"{median:.0f} ms |", sep=" | ")
-    print("\n| Iterations | In all | Median | Slowest |\n|---|---|---|---|")
-    first, last = taken[:tenth], taken[-tenth:]
+    print("\n| Side by side | In all | Median | Slowest |\n|---|---|---|---|")
     for name, part in ((f"The first {tenth}", first), (f"The last {tenth}", last)):
         median = statistics.median(part)
         print(f"| {name} | {sum(part) / 1e3:.1f} s | {median:.0f} ms | {max(part):.0f} ms |")

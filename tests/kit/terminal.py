@@ -71,6 +71,7 @@ class Terminal:
         self.exit_status: int | None = None
         self.exited_at = 0.0
         self._screen = Screen(COLUMNS, ROWS)
+        self._rows = ROWS
         self._screen_lock = threading.Lock()
         self._backlog: deque[tuple[float, bytes]] = deque()
         self._output = threading.Event()
@@ -150,6 +151,7 @@ class Terminal:
     def resize(self, columns: int, rows: int) -> None:
         """Tell the program of a size no larger than the emulated screen."""
         termios.tcsetwinsize(self._fd, (rows, columns))
+        self._rows = rows
 
     def text(self) -> str:
         """The screen now. Earlier screens are skipped, and lost to `wait_for`."""
@@ -159,7 +161,7 @@ class Terminal:
     def replayed(self) -> str:
         """The screen as far as it has been replayed, such as the one `wait_for` stopped at."""
         with self._screen_lock:
-            return self._screen.text
+            return "\n".join(self._screen.text.split("\n")[: self._rows])
 
     def poll(self, want: str | Callable[[str], bool], timeout: float) -> float | None:
         """Replay output until the screen matches; return when that output was read, or None."""
