@@ -12,6 +12,7 @@ from tui.commands import wording
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
 
+_WARM_AFTER = 0.3  # seconds in which the set-up, the connection and a first request come first
 _DEFERRED = ("tui.commands.dispatch", "tui.app.dialogs.requests", "tui.app.dialogs.picker")
 
 
@@ -41,6 +42,7 @@ async def begin(app: "ChatApp", opening: Opening) -> None:
 async def warm() -> None:
     """Import what the first frame did without. Collections would stall typing meanwhile."""
     try:
+        await asyncio.sleep(_WARM_AFTER)
         await asyncio.to_thread(_import_deferred)
     finally:
         if not gc.isenabled():
