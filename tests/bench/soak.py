@@ -82,9 +82,11 @@ class User:
 
     def turn(self, *, calm=False):
         self.window.key("enter")
-        for _ in range(0 if calm else self.rng.choice((0, 0, 1, 1, 2))):
+        actions = (self.steers, self.follow_ups, self.cancels, self.resizes)
+        # Each at most once, since Esc Esc is a key of its own.
+        for action in self.rng.sample(actions, 0 if calm else self.rng.choice((0, 0, 1, 1, 2))):
             time.sleep(self.rng.uniform(0, 0.06))
-            self._do(self.rng.choice((self.steers, self.follow_ups, self.cancels, self.resizes)))
+            self._do(action)
         self.rest()
         if not calm and self.rng.random() < 0.06:
             self._do(self.rng.choice((self.compactions, self.rewinds)))
