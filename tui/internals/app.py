@@ -1,5 +1,6 @@
 """An app that outlives its widgets' faults."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,11 @@ class SturdyApp(App[Any], inherit_bindings=False):
         super().__init__(driver_class=driver_class)
         self._disable_notifications = self._disable_tooltips = True  # two widgets less to mount
         self._report_fault: Callable[[Exception], None] | None = None
+
+    def on_load(self) -> None:
+        # From Python 3.12, Textual starts tasks eagerly. That would reorder the engine's work,
+        # and 3.13.0 cannot open a connection that way.
+        asyncio.get_running_loop().set_task_factory(None)
 
     def contain_faults(self, report: Callable[[Exception], None]) -> None:
         """Until this is called a fault is fatal, as there is no screen to report it on."""

@@ -1,6 +1,7 @@
 """Fails when an upgrade of Textual moves what `tui.internals` relies on."""
 
 import ast
+import asyncio
 import subprocess
 import sys
 from pathlib import Path
@@ -104,3 +105,11 @@ async def test_paint_now_needs_no_turn_of_the_loop(app):
         widget.refresh()
         paint_now(widget)
         assert app.frames == before + 1
+
+
+async def test_tasks_start_the_usual_way(app):
+    async def look(_):
+        app.exit(asyncio.get_running_loop().get_task_factory() or "usual")
+
+    asyncio.get_running_loop().set_task_factory(lambda _, job, **how: asyncio.Task(job, **how))
+    assert await app.run_async(headless=True, auto_pilot=look) == "usual"
