@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from kit.fake_model import FakeModel
+from kit.hosting import eventually
 from kit.sessions import TILLER, WIRES
 from kit.steps import Reasoning, Text, ToolCall
 from kit.terminal import Terminal
@@ -38,8 +39,7 @@ def _script():
 
 def _converse(terminal, server, rng):
     """Returns the screen at the kill, less the row that is being typed on."""
-    while not server.requests:
-        terminal.poll("\0", 0.01)
+    eventually(lambda: server.requests)
     kill_at = time.monotonic() + rng.uniform(0, LONGEST_RUN)
     for number in itertools.count(1):
         time.sleep(max(0, min(rng.uniform(0.05, 0.4), kill_at - time.monotonic())))

@@ -10,13 +10,15 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from engine.host import sockets
 from kit.fake_model import FakeModel
-from kit.hosting import Processes, ask, eventually
+from kit.hosting import Processes, ask, dial, eventually, greet
 from kit.relay import Relay
 from kit.sessions import WIRES
 from kit.steps import Cut, HttpError, Reasoning, Stall, Text, ToolCall
@@ -139,6 +141,14 @@ class User:
         action()
 
 
+def _status(socket_name, session):
+    """Asked through the session's mailbox, and so after whatever the keys have sent."""
+    with closing(dial(socket_name)) as peer:
+        greet(peer, "join", session=session)
+        peer.send("attach", client={"kind": "test", "tail_items": 0}, mode="observe")
+        return peer.query("status")
+
+
 def _sample(turn, process):
     time.sleep(3)  # Helper processes leave two seconds after their last job.
     memory = process.memory_full_info().pss / 1e6
@@ -163,7 +173,9 @@ def soak(turns, seed, home, project, sample=lambda *_: None):
         flags = ["-m", WIRES[seed % 3], "--base-url", relay.url, "--mode", "bypass"]
         window = tiller.window(None, *flags)
         name = eventually(lambda: list(sockets.folder().glob("chat-*.sock")))[0].name
-        user = User(window, lambda: ask("list", name)["sessions"][0], seed)
+        user = User(
+            window, partial(_status, name, ask("list", name)["sessions"][0]["session"]), seed
+        )
         user.rest()
         for turn in range(1, turns + 1):
             user.turn()
