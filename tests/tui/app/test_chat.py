@@ -2,12 +2,14 @@ import asyncio
 import re
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from textual import events
 
 from engine.config.choices import load_choices
 from engine.log import files
+from engine.log.store import SessionLog
 from engine.protocol.views import Progress
 from kit.screens import MODEL, NARROW, chatting, pin_surroundings
 from kit.steps import HttpError, Stall, Text, ToolCall
@@ -285,6 +287,7 @@ async def test_a_session_in_use_can_be_forked(serve, project):
     async with chatting(project, server) as holder:
         await holder.ask("Hello", "Original reply.")
         held = holder.app.session.conversation.session_id
+    with closing(SessionLog.open(held)):  # as by a script, which nobody can attach to
         async with chatting(project, server) as chat:
             await chat.send(f"/resume {held}")
             await chat.dialog("Continue in a fork")
