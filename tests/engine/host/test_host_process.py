@@ -53,12 +53,19 @@ def test_each_session_keeps_its_folder_environment_and_keys(
     assert not any(b"key-of" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
+def command_of(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return ""
+
+
 def test_parking_stops_processes_and_send_wakes_within_the_cap(tiller, serve, home, project):
     (home / "config.toml").write_text("max_auto_turns = 1\n" + mcp_server.toml("mock"))
     host = psutil.Process(tiller.host(park_after=0.01).pid)
     server = serve(lambda _: "Noted.")
     peer = tiller.join(session := open_in_host(server, project))
-    eventually(lambda: any("mcp_server" in str(each.cmdline()) for each in host.children()))
+    eventually(lambda: any("mcp_server" in command_of(each) for each in host.children()))
     peer.send("submit", text="hello")
     peer.next("idle")
     peer.close()
