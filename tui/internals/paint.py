@@ -1,5 +1,6 @@
 """Painting without waiting for Textual's frame timer."""
 
+from textual._styles_cache import StylesCache
 from textual.widget import Widget
 
 
@@ -12,3 +13,8 @@ def paint_now(widget: Widget) -> None:
         widget._repaint_required = False
         screen._dirty_widgets.add(widget)
         screen._on_timer_update()
+
+
+def forget_removed_widgets() -> None:
+    """Textual memoises a method of each widget's row cache, and so keeps 1,024 of those alive."""
+    StylesCache.get_inner_outer.cache_clear()

@@ -2,8 +2,10 @@
 
 import ast
 import asyncio
+import gc
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,7 @@ from textual.widgets import Static
 import tui
 from tui.internals import keys
 from tui.internals.app import SturdyApp, running_driver
-from tui.internals.paint import paint_now
+from tui.internals.paint import forget_removed_widgets, paint_now
 from tui.internals.strip import LeanStrip
 
 OWN = {"self", "cls", "super()"}
@@ -113,3 +115,16 @@ async def test_tasks_start_the_usual_way(app):
 
     asyncio.get_running_loop().set_task_factory(lambda _, job, **how: asyncio.Task(job, **how))
     assert await app.run_async(headless=True, auto_pilot=look) == "usual"
+
+
+async def test_a_removed_widgets_rows_are_let_go(app):
+    async with app.run_test() as pilot:
+        await app.mount(widget := Static("rows"))
+        await pilot.pause()
+        rows = weakref.ref(widget._styles_cache)
+        await widget.remove()
+        await pilot.pause()
+        widget._styles_cache = None
+        assert gc.collect() >= 0 and rows()
+        forget_removed_widgets()
+        assert rows() is None

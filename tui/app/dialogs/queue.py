@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from textual import events
 from textual.timer import Timer
 
+from tui.internals.paint import forget_removed_widgets
+
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
     from tui.app.dialogs.base import Dialog
@@ -53,6 +55,7 @@ class DialogQueue:
         if was_shown or dialog.is_attached:
             dialog.display = False
             dialog.remove()
+            forget_removed_widgets()
         if was_shown:
             self._show_next()
 
