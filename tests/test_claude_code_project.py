@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from kit import mcp_server
+from kit.processes import alive, command_of
 from kit.sessions import MODEL, TILLER, last_text
 from kit.steps import ToolCall
 from kit.terminal import Terminal
@@ -76,7 +77,7 @@ def test_no_child_outlives_tiller(serve, project, home, ending):
     with Terminal(argv, os.environ, project) as terminal:
         terminal.wait_for("ALLDONE")
         tiller = psutil.Process(terminal.pid)
-        while not any("mcp_server" in str(p.cmdline()) for p in tiller.children(recursive=True)):
+        while not any("mcp_server" in command_of(p) for p in tiller.children(recursive=True)):
             terminal.poll("\0", 0.05)
         children = tiller.children(recursive=True)
         if ending == "quit":
@@ -84,7 +85,7 @@ def test_no_child_outlives_tiller(serve, project, home, ending):
         else:
             tiller.send_signal(1 if ending == "hang-up" else 9)
         terminal.wait_exit()
-        while left := [p for p in children if p.is_running() and p.status() != "zombie"]:
+        while left := [p for p in children if alive(p.pid)]:
             assert (
                 not psutil.wait_procs(left, 0.1)[1] or terminal.exited_at + 30 > time.monotonic()
             ), left

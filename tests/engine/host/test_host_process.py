@@ -8,6 +8,7 @@ import psutil
 
 from kit import mcp_server
 from kit.hosting import ask, eventually, gate, gone, hosted, open_in_host
+from kit.processes import command_of
 from kit.sessions import last_text, texts
 from kit.steps import Stall, Text, ToolCall
 
@@ -51,13 +52,6 @@ def test_each_session_keeps_its_folder_environment_and_keys(
         assert (folder / "seen").read_text() == f"{who}::{folder}\n" * 2
         assert {r.headers["authorization"] for r in server.requests} == {f"Bearer key-of-{who}"}
     assert not any(b"key-of" in path.read_bytes() for path in home.rglob("*") if path.is_file())
-
-
-def command_of(process):
-    try:
-        return " ".join(process.cmdline())
-    except psutil.NoSuchProcess:
-        return ""
 
 
 def test_parking_stops_processes_and_send_wakes_within_the_cap(tiller, serve, home, project):

@@ -7,6 +7,7 @@ from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.items import UserItem
 from engine.providers.model import Reply
+from kit.processes import alive, command_of
 from kit.sessions import WIRES, texts, until
 from kit.steps import Reasoning, Stall, Text, ToolCall
 
@@ -95,10 +96,12 @@ async def test_cancel_stops_the_command_and_its_children(chat, project):
     session = await chat([[bash(script)], "Still here."], mode="bypass")
     session.send(c.Submit("go"))
     await session.next(stream.ToolResultDelta)
-    sleeps = [p for p in psutil.Process().children(recursive=True) if p.name() == "sleep"]
+    sleeps = [
+        p for p in psutil.Process().children(recursive=True) if command_of(p).startswith("sleep")
+    ]
     assert len(sleeps) >= 2
     await session.do(c.Cancel())
-    await until(lambda: not any(p.is_running() and p.status() != "zombie" for p in sleeps))
+    await until(lambda: not any(alive(p.pid) for p in sleeps))
     await session.say("hi")
     assert "up" in texts(session.requests[1])[2][1]
 

@@ -16,6 +16,7 @@ from engine.providers.local.child import Child, ChildFailed
 from engine.providers.local.messages import InstallJob
 from engine.providers.local.model import LocalModel, open_local
 from engine.providers.model import ModelNotReady, Request
+from kit.processes import command_of
 
 CONTENT = random.Random(0).randbytes(300_000)
 PART = 100_000
@@ -92,7 +93,7 @@ async def install(listing, report=lambda progress: None):
 
 
 def children():
-    return {child for child in psutil.Process().children() if "engine" in " ".join(child.cmdline())}
+    return {child for child in psutil.Process().children() if "engine" in command_of(child)}
 
 
 async def test_a_download_shows_progress_and_ignores_the_projects_packages(

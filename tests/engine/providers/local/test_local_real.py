@@ -16,6 +16,7 @@ from engine.protocol.stream import Notice, Retrying, Text
 from engine.providers.local.catalog import LISTINGS
 from engine.providers.local.model import open_local
 from engine.providers.model import ContextOverflow, Request
+from kit.processes import command_of
 
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(600)]
 
@@ -42,7 +43,7 @@ def ignore(_):
 
 
 def server_of(parent):
-    (server,) = [child for child in parent.children() if child.cmdline()[-1].endswith(".serve")]
+    (server,) = [child for child in parent.children() if command_of(child).endswith(".serve")]
     return server
 
 
