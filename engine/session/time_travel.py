@@ -143,7 +143,9 @@ def _move_to(session: Session, target: State) -> list[Item]:
     left = here.items[shared:]
     session.log.append(e.BranchMoved(shared))
     # What was shown, not just what was sent: the transcript keeps what a summary stands for.
-    for entry in session.log.read(there.transcript[there.shown_before(shared) :]):
+    places = there.transcript[there.shown_before(shared) :]
+    # One at a time, since going back past a summary reads the whole transcript.
+    for entry in (each for place in places for each in session.log.read([place])):
         if isinstance(payload := entry.payload, e.ItemAdded):
             payload = e.ItemAdded(payload.item, copy_of=payload.copy_of or entry.id)
         session.log.append(payload)
