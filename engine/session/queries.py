@@ -116,8 +116,7 @@ def _child_transcript(
         log = SessionLog.branch(child_id) if files.log_path(child_id).is_file() else None
         if not log or not log.state.header or log.state.header.owner_session_id != owner_id:
             raise Refused(f"This session has no subagent or iteration {child_id}.")
-        places = log.state.history.transcript[:limit]
-        start = max(len(places) - query.items, 0)
-        return ChildTranscript(start, len(places), tuple(log.read(places[start:])), replay)
+        page = log.page(query.items, total=limit)
+        return ChildTranscript(page.start, page.total, page.entries, replay)
 
     return lambda: asyncio.to_thread(read)
