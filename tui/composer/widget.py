@@ -4,7 +4,6 @@ Textual's TextArea would cost start-up time, and a layout pass for many keys.
 """
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +63,6 @@ class Composer(Widget, can_focus=True):
     ) -> None:
         """`deliver` gets each message at once. A posted one can be overtaken by the next key."""
         super().__init__(id=id)
-        self.last_key_at = 0.0
         self._keymap = keymap
         self._deliver = deliver or self.post_message
         self._prompt = Prompt(
@@ -185,12 +183,10 @@ class Composer(Widget, can_focus=True):
             self.run_worker(self._attach_clipboard_image())
         elif not self._prompt.handle(event.key, action, _typed(event)):
             return False
-        self.last_key_at = time.monotonic()
         self._changed()
         return True
 
     def handle_paste(self, text: str) -> None:
-        self.last_key_at = time.monotonic()
         if len(text) > MAX_PASTE:
             self._notice(
                 f"That paste is over {MAX_PASTE:,} characters. Save it to a file and name that."
