@@ -36,7 +36,7 @@ _SUBJECT_KEYS = (
 
 def printable(text: str) -> str:
     """Drop escape sequences, controls other than newline and tab, and lone surrogates."""
-    return _UNSAFE.sub("", _ESCAPE_SEQUENCE.sub("", text))
+    return text if text.isprintable() else _UNSAFE.sub("", _ESCAPE_SEQUENCE.sub("", text))
 
 
 def visible(text: str) -> str:

@@ -11,7 +11,7 @@ from engine.log import files
 from engine.log.codec import decode_entry
 from engine.log.deletion import remove_log
 from engine.log.index.progress import stored_logs
-from engine.log.index.summaries import Summary, summarise
+from engine.log.index.summaries import Summary, glance, summarise
 from engine.log.replay import Lineage
 from engine.protocol.entries import BranchMoved, ItemAdded
 from engine.protocol.items import AssistantItem, Item, UserItem
@@ -22,10 +22,13 @@ _PREVIEW_LENGTH = 2000
 _TAIL_SIZES = (1 << 16, 1 << 20, 1 << 24)
 
 
-def list_sessions(cwd: Path | None = None) -> list[SessionRow]:
-    """Newest first. With `cwd`, only the sessions of that folder."""
+def list_sessions(cwd: Path | None = None, *, roughly: bool = False) -> list[SessionRow]:
+    """Newest first. With `cwd`, only the sessions of that folder.
+
+    `roughly` reads no log beyond its first prompt, so a name or a count may be old or missing.
+    """
     logs = stored_logs(".jsonl", ".ancestor")
-    summaries, rows = summarise(logs), []
+    summaries, rows = (glance if roughly else summarise)(logs), []
     for name in sorted(summaries, key=lambda name: (logs[name].st_mtime_ns, name), reverse=True):
         id, _, suffix = name.rpartition(".")
         own = summaries[name]

@@ -28,7 +28,9 @@ def main():
         os.environ["TILLER_HOME"] = str(root / "many")
         write_session(root, 40_000, "wombat")
         for number in range(999):
-            write_session(root, 5, "quokka" if number % 100 == 0 else "Done.")
+            write_session(
+                root / f"project{number % 20}", 5, "quokka" if number % 100 == 0 else "Done."
+            )
 
         def screen(store, *args, shows=""):
             with Terminal([TILLER, "-m", MODEL, *args], env(store), root) as terminal:
@@ -36,7 +38,9 @@ def main():
 
         def picker():
             with Terminal([TILLER, "-m", MODEL, "-r"], env("many"), root) as terminal:
-                return terminal.wait_for("Please explain part 1.") - terminal.spawned_at
+                terminal.wait_for("Please explain part 1.")
+                terminal.key("down")
+                return terminal.wait_for("2 of 1,000") - terminal.spawned_at
 
         def cold_picker():
             shutil.rmtree(root / "many" / "cache", ignore_errors=True)

@@ -25,7 +25,14 @@ from kit.processes import ProcessTree
 from kit.screen import Screen
 
 COLUMNS, ROWS = 120, 40
-KEYS = {"enter": "\r", "esc": "\x1b", "backspace": "\x7f", "tab": "\t", "ctrl+d": "\x04"}
+KEYS = {
+    "enter": "\r",
+    "esc": "\x1b",
+    "backspace": "\x7f",
+    "tab": "\t",
+    "ctrl+d": "\x04",
+    "down": "\x1b[B",
+}
 
 # The shell outlives the program, to report its exit status and to adopt its daemons.
 _SUPERVISOR = r"""

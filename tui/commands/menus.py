@@ -29,6 +29,7 @@ class Menu:
     empty: str = "Nothing matches."
     unprompted: bool = False  # it may open while the user is typing something else
     load: Callable[[], Awaitable[Sequence[Choice]]] | None = None  # choices that take a while
+    glance: Callable[[], Awaitable[Sequence[Choice]]] | None = None  # shown until `load` is done
     live: bool = False  # `load` is called again each second, on a screen that can redraw
     search: Callable[[str], Awaitable[Sequence[Choice]]] | None = None  # further matches
     free_text: Callable[[str], Choice | None] | None = None

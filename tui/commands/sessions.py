@@ -66,6 +66,9 @@ async def pick_session(ui: Frontend) -> str | None:
         others.sort(key=lambda row: row.cwd != here.cwd)
         return [_row(row, here.cwd) for row in others]
 
+    async def glance() -> list[Choice]:
+        return await asyncio.to_thread(lambda: rows(list_sessions(roughly=True)))
+
     async def load() -> list[Choice]:
         return await asyncio.to_thread(lambda: rows(list_sessions()))
 
@@ -87,6 +90,7 @@ async def pick_session(ui: Frontend) -> str | None:
             "Resume a session",
             searchable=True,
             empty="No other session found.",
+            glance=glance,
             load=load,
             search=search,
             preview=preview,
@@ -96,7 +100,9 @@ async def pick_session(ui: Frontend) -> str | None:
 
 
 def _row(row: SessionRow, cwd: str) -> Choice:
-    facts = [wording.age(row.updated_at_ms), wording.plural(row.messages, "message")]
+    facts = [wording.age(row.updated_at_ms)]
+    if row.messages:
+        facts.append(wording.plural(row.messages, "message"))
     if row.cwd and row.cwd != cwd:
         facts.append(wording.folder(row.cwd))
     return Choice(row.id, row.name or row.title or row.id, " · ".join(facts))

@@ -1,7 +1,7 @@
 """Numbers, times and paths in the short forms that fit a row."""
 
+import os
 import time
-from pathlib import Path
 
 
 def tokens(count: int) -> str:
@@ -46,5 +46,5 @@ def age(then_ms: int) -> str:
 
 def folder(path: str) -> str:
     """A path with `~` for the home folder. It never touches the disk."""
-    home = Path.home()
-    return str("~" / Path(path).relative_to(home)) if Path(path).is_relative_to(home) else path
+    home = os.path.expanduser("~")  # Pathlib would take 30 ms for a list of 1,000 sessions.
+    return "~" + path.removeprefix(home) if f"{path}/".startswith(f"{home}/") else path

@@ -13,6 +13,7 @@ import msgspec
 from engine import paths
 from engine.errors import TillerError
 from engine.log.index import text
+from engine.log.index.excerpts import Excerpter
 from engine.log.index.progress import Progress, open_log, stored_logs
 
 T = TypeVar("T")
@@ -113,7 +114,7 @@ def _catch_up(db: sqlite3.Connection, logs: Mapping[str, os.stat_result]) -> Non
 
 def _index(db: sqlite3.Connection, number: int, name: str, progress: Progress, count: int) -> None:
     try:
-        file = open_log(name)
+        file = open_log(paths.sessions_dir(), name)
     except OSError:
         return
     with file:
@@ -141,13 +142,10 @@ def _matches(db: sqlite3.Connection, terms: list[str]) -> dict[str, str]:
     if chosen and len(terms) > 1:
         chosen |= _first_passages(db, " AND ".join(terms))
     names = dict(db.execute("SELECT number, name FROM logs"))
-    # With the plus sign SQLite runs the match once, instead of once for each rowid.
-    snippets = db.execute(
-        "SELECT rowid, snippet(passages, 0, '', '', '…', 16) FROM passages "
-        f"WHERE passages MATCH ? AND +rowid IN ({','.join(map(str, chosen.values()))})",
-        (" OR ".join(terms),),
-    )
-    return {names[row >> _PASSAGE_BITS]: text.readable(snippet) for row, snippet in snippets}
+    rows = ",".join(map(str, chosen.values()))
+    bodies = db.execute(f"SELECT rowid, body FROM passages WHERE rowid IN ({rows})")
+    excerpter = Excerpter(terms)
+    return {names[row >> _PASSAGE_BITS]: excerpter.cut(body) for row, body in bodies}
 
 
 def _first_passages(db: sqlite3.Connection, match: str) -> dict[int, int]:

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 from msgspec import Struct
@@ -33,8 +34,8 @@ def stored_logs(*suffixes: str) -> dict[str, os.stat_result]:
     return found
 
 
-def open_log(name: str) -> BinaryIO:
-    return open(os.path.join(paths.sessions_dir(), name), "rb", buffering=1 << 16)
+def open_log(folder: Path, name: str) -> BinaryIO:
+    return open(os.path.join(folder, name), "rb", buffering=1 << 16)
 
 
 class Progress(Struct, array_like=True):

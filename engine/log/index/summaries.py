@@ -7,9 +7,9 @@ never waits for indexing.
 import contextlib
 import os
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct, field
@@ -23,6 +23,7 @@ from engine.protocol.items import AssistantItem, UserItem
 from engine.protocol.settings import ModelSetting
 
 _EXCERPT_LENGTH = 200
+_OPENING_LINES = 100
 _REPLIES_TRIED = 8  # the latest may hold only tool calls
 _DESCRIBING_KINDS = frozenset(("header", "rename", "setting"))
 
@@ -60,14 +61,14 @@ _decode_outline = msgspec.json.Decoder(_Line).decode
 
 def summarise(logs: Mapping[str, os.stat_result]) -> dict[str, Summary]:
     """By file name. Reads only what was appended since the last call."""
-    cached, summaries, changed = _load(), {}, False
+    folder, cached, summaries, changed = paths.sessions_dir(), _load(), {}, False
     for name, stat in logs.items():
         summary = cached.get(name) or Summary()
         if not summary.progress.is_current(stat):
             try:
-                with open_log(name) as file:
+                with open_log(folder, name) as file:
                     summary = summary if summary.progress.only_grew(file) else Summary()
-                    _read(file, summary)
+                    _read(summary.progress.unread_lines(file), summary)
             except OSError:
                 continue
             changed = True
@@ -76,6 +77,26 @@ def summarise(logs: Mapping[str, os.stat_result]) -> dict[str, Summary]:
         with contextlib.suppress(OSError):
             paths.write_private(_cache_path(), msgspec.msgpack.encode(summaries))
     return summaries
+
+
+def glance(logs: Mapping[str, os.stat_result]) -> dict[str, Summary]:
+    """Quick whatever the logs' sizes: what was last known of each, or else what its start says."""
+    folder, cached, summaries = paths.sessions_dir(), _load(), {}
+    for name, stat in logs.items():
+        known = cached.get(name)
+        if known and (known.title or known.progress.is_current(stat)):
+            summaries[name] = known
+            continue
+        with contextlib.suppress(OSError), open_log(folder, name) as file:
+            summaries[name] = _from_start(file)
+    return summaries
+
+
+def _from_start(lines: Iterable[bytes]) -> Summary:
+    summary = Summary()
+    _read(takewhile(lambda _: not summary.title, islice(lines, _OPENING_LINES)), summary)
+    summary.messages = 0  # not counted
+    return summary
 
 
 def _cache_path() -> Path:
@@ -89,9 +110,9 @@ def _load() -> dict[str, Summary]:
         return {}
 
 
-def _read(file: BinaryIO, summary: Summary) -> None:
+def _read(lines: Iterable[bytes], summary: Summary) -> None:
     replies: deque[bytes] = deque(maxlen=_REPLIES_TRIED)
-    for line in summary.progress.unread_lines(file):
+    for line in lines:
         if (outline := _outline(line)) is None:
             continue
         if outline.kind == "item" and (item := outline.item):

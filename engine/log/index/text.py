@@ -46,8 +46,8 @@ def terms(query: str) -> list[str]:
     return ['"' + _tokenisable(word).replace('"', '""') + '"*' for word in wanted]
 
 
-def readable(snippet: str) -> str:
-    return " ".join(snippet.replace(_GAP, "").split())
+def readable(excerpt: str) -> str:
+    return " ".join(excerpt.replace(_GAP, "").split())
 
 
 def _tokenisable(text: str) -> str:

@@ -143,6 +143,41 @@ def test_search_finds_text_and_shows_it(query, excerpt):
     assert excerpt in row.excerpt
 
 
+@pytest.mark.parametrize(
+    ("text", "query", "shown"),
+    [
+        ("the İSTANBUL office", "istan", "İSTANBUL"),
+        ("une ÉCOLE", "ecole", "ÉCOLE"),
+        ("an ecole", "école", "ecole"),
+        ("ПРИВЕТ мир", "привет", "ПРИВЕТ"),
+        ("私は東京に住む", "東京", "東京に住む"),
+        ("unwrap() " + "x " * 200 + "wrap it", "wrap", "wrap it"),
+        ("apple " + "x " * 200 + "pear and apple", "apple pear", "pear and apple"),
+        ("see src/a_b.py", "a-b", "src/a_b.py"),
+    ],
+)
+def test_an_excerpt_is_the_words_around_the_match(text, query, shown):
+    write("s", user("filler " * 100 + text + " filler" * 100))
+    (row,) = search_sessions(query)
+    assert shown in row.excerpt
+    assert len(row.excerpt) < 125
+    assert row.excerpt.startswith(("…filler ", "…x "))
+    assert row.excerpt.endswith(" filler…")
+
+
+def test_a_rough_list_has_every_session_and_leaves_the_cache_alone():
+    write("s", user("First words"), reply("Hi."), rename("Named later"))
+    write("bare", rename("No prompt"))
+    write("empty")
+    rough = {row.id: (row.title, row.messages) for row in list_sessions(roughly=True)}
+    assert rough == {"s": ("First words", 0), "bare": ("No prompt", 0)}
+    exact = list_sessions()
+    assert {(row.title, row.messages) for row in exact} == {("Named later", 2), ("No prompt", 0)}
+    assert list_sessions(roughly=True) == exact
+    append("empty", line(user("At last")))
+    assert "At last" in [row.title for row in list_sessions(roughly=True)]
+
+
 def test_every_word_is_needed_but_may_be_anywhere_in_the_session():
     write("both", user("apple"), reply("filler " * 2000), user("pear"))
     write("one", user("apple"))

@@ -27,7 +27,9 @@ async def test_the_picker_closes_while_loading_and_needs_no_saved_folder(
         await chat.ask("First topic", "walruses")
     shutil.rmtree(old)
     listed, slow_disk = listing.list_sessions, threading.Event()
-    monkeypatch.setattr(listing, "list_sessions", lambda: slow_disk.wait(30) and listed())
+    monkeypatch.setattr(
+        listing, "list_sessions", lambda **how: slow_disk.wait(30) and listed(**how)
+    )
     async with chatting(project, server) as chat:
         await chat.send("/resume")
         await chat.dialog("Resume a session")
@@ -38,6 +40,31 @@ async def test_the_picker_closes_while_loading_and_needs_no_saved_folder(
         await chat.dialog("First topic")
         await chat.press("enter")
         await chat.see("About walruses.", "is gone")
+
+
+async def test_the_picker_works_before_the_logs_are_read_through(serve, project, monkeypatch):
+    server = serve(["One.", "Two.", "Three."])
+    for topic, reply in (("Ants", "One."), ("Bees", "Two."), ("Cats", "Three.")):
+        async with chatting(project, server) as chat:
+            await chat.ask(topic, reply)
+    listed, long_logs = listing.list_sessions, threading.Event()
+
+    def list_slowly(*, roughly=False):
+        rows = listed(roughly=roughly)
+        return (roughly or long_logs.wait(30)) and rows
+
+    monkeypatch.setattr(listing, "list_sessions", list_slowly)
+    async with chatting(project, server) as chat:
+        await chat.send("/resume")
+        await chat.dialog("1 of 3")
+        await chat.press("ctrl+d", "y")
+        await chat.see("1 of 2")
+        await chat.press("down")
+        long_logs.set()
+        await chat.see("2 messages", "2 of 2")
+        await chat.press("enter")
+        await chat.gone("Resume a session")
+        await chat.see("Ants", "One.")
 
 
 def test_tillers_own_text_has_no_character_of_disputed_width():

@@ -35,7 +35,8 @@ class Picker(Dialog):
         self._loading = menu.load is not None
         self._enter_waits = False
         self._deleting: Choice | None = None
-        self._previewed: Choice | None = None
+        self._deleted: set[str] = set()  # a load that began earlier still has them
+        self._previewed: str | None = None
         self._problem = ""
         self._jobs: dict[str, asyncio.Task[None]] = {}
         self._set_choices(menu.choices)
@@ -149,9 +150,9 @@ class Picker(Dialog):
         return True
 
     def _set_choices(self, choices: Sequence[Choice]) -> None:
-        self._choices = choices
+        self._choices = [choice for choice in choices if choice.value not in self._deleted]
         self._narrow()
-        for index, choice in enumerate(() if self._field.text else choices):
+        for index, choice in enumerate(() if self._field.text else self._choices):
             if choice.value == self._menu.start or (choice.current and not self._menu.start):
                 self._cursor.index = index
 
@@ -169,8 +170,9 @@ class Picker(Dialog):
         self._shown += [choice for choice in choices if choice.value not in known]
 
     def _refresh_preview(self) -> None:
-        if self._menu.preview and self.is_attached and self._chosen != self._previewed:
-            self._previewed = self._chosen
+        chosen = self._chosen.value if self._chosen else None
+        if self._menu.preview and self.is_attached and chosen != self._previewed:
+            self._previewed = chosen
             self._start("preview", self._preview)
 
     def _start(self, name: str, job: Callable[[], Awaitable[None]], delay: float = _SETTLE) -> None:
@@ -191,7 +193,12 @@ class Picker(Dialog):
 
     async def _load(self, load: Callable[[], Awaitable[Sequence[Choice]]]) -> None:
         try:
-            self._set_choices(await load())
+            if glance := self._menu.glance:
+                self._set_choices(await glance())
+                self._refresh_preview()
+                self.draw()
+                await asyncio.sleep(_SETTLE)  # The frame goes out before `load` competes with it.
+            self._update_choices(await load())
         finally:
             self._loading = False
         if self._enter_waits:
@@ -199,13 +206,15 @@ class Picker(Dialog):
         while self._menu.live:
             self.draw()
             await asyncio.sleep(_LIVE_EVERY)
-            self._update_choices(await load())
+            # Rows keep their places, so that the list does not shuffle while it is read.
+            places = {choice.value: index for index, choice in enumerate(self._choices)}
+            fresh = await load()
+            self._update_choices(sorted(fresh, key=lambda row: places.get(row.value, len(places))))
 
     def _update_choices(self, choices: Sequence[Choice]) -> None:
-        """Rows keep their places, or Enter could take one that has just moved under the cursor."""
-        places = {choice.value: index for index, choice in enumerate(self._choices)}
+        """The cursor stays on its row, or Enter could take one that has just moved under it."""
         chosen = self._chosen and self._chosen.value
-        self._set_choices(sorted(choices, key=lambda each: places.get(each.value, len(places))))
+        self._set_choices(choices)
         for index, choice in enumerate(self._shown):
             if choice.value == chosen:
                 self._cursor.index = index
@@ -219,7 +228,8 @@ class Picker(Dialog):
 
     async def _delete(self, delete: Callable[[str], Awaitable[None]], choice: Choice) -> None:
         await delete(choice.value)
-        self._set_choices([each for each in self._choices if each.value != choice.value])
+        self._deleted.add(choice.value)
+        self._set_choices(self._choices)
 
     async def _preview(self) -> None:
         if self.display and (preview := self._menu.preview):
