@@ -26,7 +26,8 @@ def run_host(lock: int, listener: int, manifest: Manifest) -> None:
     gc.freeze()  # Collections then skip all that was imported.
 
     async def keep() -> Manifest | None:
-        return await Keeper(manifest).run(socket.socket(fileno=os.dup(listener)))
+        with socket.socket(fileno=os.dup(listener)) as listening:
+            return await Keeper(manifest, listening).run()
 
     if following := asyncio.run(keep()):
         _start_again(lock, listener, following)

@@ -1,11 +1,13 @@
 """What one generation of the host leaves to the next."""
 
 import asyncio
+import time
+from dataclasses import replace
 
-from engine.log.store import open_log
+from engine.log.store import SessionLog
 from engine.protocol import commands as c
 from engine.protocol.base import Data
-from engine.protocol.events import Reloading
+from engine.protocol.events import Event, Reloading
 from engine.protocol.views import Status, View
 from engine.session.actor import Actor
 from engine.session.jobs import Desk
@@ -21,6 +23,8 @@ class Kept(Data):
     launch: Launch
     auto_turns: int
     parked: tuple[Status, View] | None
+    parked_since: float | None = None
+    unheard: tuple[Event, ...] = ()
 
 
 class Manifest(Data):
@@ -33,8 +37,10 @@ class Manifest(Data):
 
 def keep(actor: Actor) -> Kept:
     now = actor.current
-    parked = (now.status, now.view) if isinstance(now, Parked) else None
-    return Kept(actor.relaunch(), now.auto_turns, parked)
+    if not isinstance(now, Parked):
+        return Kept(actor.relaunch(), now.auto_turns, None)
+    unheard = tuple(now.desk.unheard)
+    return Kept(actor.relaunch(), now.auto_turns, (now.status, now.view), now.since, unheard)
 
 
 async def checkpoint(actor: Actor, generation: int) -> Kept | None:
@@ -49,10 +55,10 @@ async def checkpoint(actor: Actor, generation: int) -> Kept | None:
 
 
 async def restore(kept: Kept) -> Actor:
-    if kept.parked:
-        log = await asyncio.to_thread(open_log, kept.launch.resume)
-        log.forget()
-        actor = Actor(Parked(Desk(), kept.launch, log, *kept.parked))
+    if kept.parked and kept.launch.resume:
+        desk, log = Desk(unheard=list(kept.unheard)), SessionLog.hold(kept.launch.resume)
+        launch, since = replace(kept.launch, carry_on=False), kept.parked_since or time.time()
+        actor = Actor(Parked(desk, launch, log, *kept.parked, since=since))
     else:
         actor = await open_stored(kept.launch)
     actor.current.auto_turns = kept.auto_turns

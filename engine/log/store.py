@@ -78,6 +78,16 @@ class SessionLog:
         return log
 
     @classmethod
+    def hold(cls, session_id: str) -> Self:
+        """Only the lock, as after `forget`. Nothing is read."""
+        log = cls(session_id)
+        log._lock_existing()
+        if log.read_only:
+            raise TillerError(log.read_only)
+        log.forget()
+        return log
+
+    @classmethod
     def branch(cls, parent_id: str) -> Self:
         """A new log that starts from the parent's state. Its header is for the caller to write."""
         log, lineage = cls(files.new_id()), Lineage(parent_id)

@@ -1,9 +1,10 @@
 """A session that nobody needs gives up its memory and processes, and wakes from its log."""
 
 import asyncio
+import time
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from engine.log.store import SessionLog, open_log
 from engine.protocol import commands as c
@@ -29,6 +30,7 @@ class Parked(Struct):
     status: Status
     view: View
     auto_turns: int = 0
+    since: float = field(default_factory=time.time)
 
 
 def may_park(session: Session) -> bool:
@@ -43,10 +45,17 @@ def may_park(session: Session) -> bool:
     )
 
 
+def sleeps(session: Session | Parked) -> bool:
+    """Parked, with nothing under way: one that is waking has let go of its log."""
+    desk = session.desk
+    quiet = desk.mailbox.empty() and not desk.trace.path
+    return isinstance(session, Parked) and session.log.on_disk and quiet
+
+
 def next_timer(session: Session | Parked) -> tuple[float, c.Command] | None:
     """What the host does if nothing changes for that long."""
     if isinstance(session, Parked):
-        return EVICT_AFTER, c.End("evicted")
+        return session.since + EVICT_AFTER - time.time(), c.End("evicted")
     if session.desk.audience.attached:
         return None
     if not (session.state.history.items or session.busy or session.keep_warm or session.driver):

@@ -2,7 +2,9 @@
 
 import json
 import os
+import random
 import signal
+import time
 
 import psutil
 
@@ -106,6 +108,38 @@ def test_a_reload_during_a_stream(tiller, serve, project):
     assert status["host"] == {"pid": host.pid, "generation": 1}
     lifecycles = [(each["session"], each["lifecycle"]) for each in status["sessions"]]
     assert lifecycles == [(parked, "parked"), (busy, "live")]
+
+
+def test_the_host_reloads_itself_once_every_session_is_parked(tiller, serve, project):
+    host = tiller.host(park_after=0.01, renew_after=0)
+    witness = tiller.join(open_in_host(stopped := serve([PARTIAL, "Unasked."]), project))
+    witness.send("submit", text="go")
+    witness.next("text")
+    witness.send("cancel")
+    server = serve([[ToolCall("bash", {"command": "echo $WHO > seen"})], "Done."])
+    peer = tiller.join(asking := open_in_host(server, project, {"WHO": "ann"}, mode="ask"))
+    peer.send("submit", text="go")
+    peer.next("prompt")
+    peer.close()
+    wait_parked(asking)
+    assert witness.query("status")["lifecycle"] == "live" and ask("list")["generation"] == 0
+    witness.close()
+
+    def renewed():
+        reply = ask("list")  # No caller is turned away meanwhile.
+        assert len(reply["sessions"]) == 2 and reply["pid"] == host.pid
+        time.sleep(pauses.uniform(0, 0.1))
+        return reply["generation"] == 1
+
+    pauses = random.Random(0)
+    eventually(renewed)
+    assert {status["lifecycle"] for status in hosted().values()} == {"parked"}
+    (prompt,) = (peer := tiller.join(asking)).snapshot["pending_prompts"]
+    peer.send("answer", prompt_id=prompt["id"], value="y")
+    peer.next("done")
+    assert (project / "seen").read_text() == "ann\n"
+    assert tiller.join(witness.id).query("status")["activity"] == "idle"
+    assert len(stopped.requests) == 1
 
 
 def test_a_reload_is_declined_while_the_config_is_broken(tiller, serve, home, project):
