@@ -1,6 +1,7 @@
 """From flags to a session's launch."""
 
 import asyncio
+import os
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,18 +27,21 @@ def current_folder() -> Path:
 
 
 def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
-    cwd = current_folder()
+    cwd, environ = current_folder(), dict(os.environ)
     if flags.fork and not flags.latest and flags.resume is None:
         raise UsageError("--fork copies a session: name one with --continue or --resume.")
     if flags.worktree is not None:
+        from engine.git import untied
         from engine.loop.worktree import enter_worktree
 
         going_on = flags.latest or flags.resume is not None
         cwd = enter_worktree(cwd, flags.worktree or None, create=not going_on)
+        environ = untied(environ)
     latest = latest_loop if getattr(flags, "needs_loop", False) else latest_session
     resume = latest(cwd) if flags.latest else flags.resume or None
     return Launch(
         cwd=cwd,
+        environ=environ,
         model=flags.model,
         base_url=flags.base_url,
         mode=flags.mode,

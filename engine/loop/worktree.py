@@ -2,9 +2,11 @@
 
 import os
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
+from engine import git
 from engine.errors import UsageError
 
 _PLACE = (".tiller", "worktrees")
@@ -18,25 +20,55 @@ def enter_worktree(cwd: Path, name: str | None, *, create: bool = True) -> Path:
             f"{name[:70]!r} cannot name a worktree. Use letters, digits, `-` and `.`, "
             "and put a prompt before --worktree."
         )
-    top = Path(_git(cwd, "rev-parse", "--show-toplevel"))
-    tree, branch = (origin_of(top) or top).joinpath(*_PLACE, name), f"tiller/{name}"
-    if not (tree / ".git").exists():
-        if not create:
-            known = sorted(path.parent.name for path in tree.parent.glob("*/.git"))
-            fault = f"There is no worktree {name!r}" if given else "Name the worktree to go on in"
-            raise UsageError(f"{fault}. This repository has: {', '.join(known) or 'none'}.")
-        _git(top, "rev-parse", "--verify", "HEAD")
-        tree.parent.mkdir(parents=True, exist_ok=True)
-        if not os.path.lexists(ignore := tree.parent / ".gitignore"):
-            ignore.write_text("*\n")
-        if _git(top, "branch", "--list", branch):
-            _git(top, "worktree", "prune")
-            _git(top, "worktree", "add", str(tree), branch)
+    if ".." in name or name.endswith((".", ".lock")):
+        raise UsageError(f"{name!r} cannot name a worktree: git allows no such branch name.")
+    needs = "--worktree needs a git repository with files checked out"
+    if not (top := _git(cwd, "rev-parse", "--show-toplevel", failure=needs)):
+        raise UsageError(f"{needs}.")
+    tree = (origin_of(Path(top)) or Path(top)).joinpath(*_PLACE, name)
+    if not create and not (tree / ".git").exists():
+        known = sorted(path.parent.name for path in tree.parent.glob("*/.git"))
+        fault = f"There is no worktree {name!r}" if given else "Name the worktree to go on in"
+        raise UsageError(f"{fault}. This repository has: {', '.join(known) or 'none'}.")
+    folder = tree / _git(cwd, "rev-parse", "--show-prefix", failure=needs)
+    try:
+        if (tree / ".git").exists():
+            _require_whole(tree)
         else:
-            _git(top, "worktree", "add", "-b", branch, str(tree))
-    folder = tree / cwd.resolve().relative_to(top.resolve())
-    folder.mkdir(parents=True, exist_ok=True)
+            _add(Path(top), tree, f"tiller/{name}")
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot use {error.filename}: {error.strerror}.") from None
     return folder.resolve()
+
+
+def _add(top: Path, tree: Path, branch: str) -> None:
+    kept = _git(top, "show-ref", "--verify", f"refs/heads/{branch}")
+    if not kept and not _git(top, "rev-parse", "--verify", "HEAD"):
+        raise UsageError("--worktree needs a commit to start from. Make one first.")
+    tree.parent.mkdir(parents=True, exist_ok=True)
+    if not os.path.lexists(ignore := tree.parent / ".gitignore"):
+        ignore.write_text("*\n")
+    if not os.path.lexists(tree):
+        # Git may remember it. `prune` would also forget the user's own that are moved or unmounted.
+        _git(top, "worktree", "remove", str(tree))
+    source = (str(tree), branch) if kept else ("-b", branch, str(tree))
+    _git(top, "worktree", "add", *source, failure=f"Cannot make the worktree {tree}")
+
+
+def _require_whole(tree: Path) -> None:
+    own, where = git.own_folder(tree), shlex.quote(str(tree))
+    if not own.is_dir():
+        raise UsageError(
+            f"The worktree {tree} has lost its repository. "
+            f"If that has moved, run `git worktree repair {where}`."
+        )
+    # Git holds this lock while it checks the files out, and writes the index last.
+    if (own / "locked").exists() and not (own / "index").exists():
+        raise UsageError(
+            f"The worktree {tree} is only half made. Unless git is still at it, "
+            f"run `git worktree unlock {where}; git worktree remove --force {where}`."
+        )
 
 
 def tree_of(folder: Path) -> Path | None:
@@ -49,14 +81,19 @@ def origin_of(folder: Path) -> Path | None:
     return tree.parents[2] / folder.relative_to(tree) if (tree := tree_of(folder)) else None
 
 
-def _git(cwd: Path, *args: str) -> str:
+def _git(cwd: Path, *args: str, failure: str | None = None) -> str:
+    """If git fails, this raises `failure`, or without one returns nothing."""
     try:
         done = subprocess.run(
-            ["git", *args], cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, check=False
+            ["git", *args],
+            cwd=cwd,
+            env=git.untied(os.environ),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
         )
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
         raise UsageError("--worktree needs git. Install it.") from None
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
-        raise UsageError(f"--worktree needs a git repository with a commit. Git said: {said}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+    if done.returncode and failure:
+        raise UsageError(f"{failure}. Git said: {git.complaint(done.stderr, done.returncode)}")
+    return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")

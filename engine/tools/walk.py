@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-_IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")  # the later one wins
-
 # An ignore file's patterns, with the length of its folder's path.
 _Ignores = tuple[tuple[int, "GitIgnoreSpec"], ...]
 
@@ -76,15 +74,17 @@ def _walk(root: Path) -> Iterator[str]:
 def _ignores_in(prefix: str, inherited: _Ignores) -> _Ignores:
     from pathspec import GitIgnoreSpec
 
+    from engine.git import exclude_file
+
     patterns: list[GitIgnoreSpecPattern] = []
-    for name in _IGNORE_FILES:
-        if os.path.isfile(prefix + name):
-            with suppress(OSError):
-                for line in Path(prefix + name).read_text("utf-8-sig", "replace").splitlines():
-                    with suppress(ValueError):  # git skips a malformed line too
-                        patterns += GitIgnoreSpec.from_lines([line]).patterns
+    files = [prefix + ".gitignore", prefix + ".ignore"]  # the later one wins
     if os.path.exists(prefix + ".git"):
-        inherited = ()
+        inherited, files = (), [str(exclude_file(Path(prefix))), *files]
+    for file in filter(os.path.isfile, files):
+        with suppress(OSError):
+            for line in Path(file).read_text("utf-8-sig", "replace").split("\n"):
+                with suppress(ValueError):  # git skips a malformed line too
+                    patterns += GitIgnoreSpec.from_lines([line]).patterns
     return (*inherited, (len(prefix), GitIgnoreSpec(patterns))) if patterns else inherited
 
 

@@ -15,6 +15,7 @@ _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@"
 _WORD = re.compile(r"\w+|\s+|.")
 _NAME = re.compile(r"\w+")
 _GIT_HEADERS = ("diff --git ", "index ")
+_MODE = re.compile(r"(new file|deleted file|new) mode ")
 _LONGEST_COMPARED = 400  # characters
 _MOST_COMPARISONS = 200
 _FILLS = {"+": "added", "-": "removed", " ": ""}
@@ -84,7 +85,7 @@ class Diff:
 
 def _parse(unified: str, clean: Callable[[str], str]) -> list[_Row]:
     rows: list[_Row] = []
-    path = ""
+    path = named = ""
     old = new = old_end = new_end = 0
     for raw in unified.removesuffix("\n").split("\n"):
         raw = raw.removesuffix("\r")
@@ -105,8 +106,11 @@ def _parse(unified: str, clean: Callable[[str], str]) -> list[_Row]:
             if sign == "+":
                 rows.append(_Row("file", path))
         elif raw.startswith(_GIT_HEADERS):
-            if rows and raw.startswith("diff"):
-                rows.append(_Row("remark", ""))
+            if raw.startswith("diff"):
+                named = raw.rpartition(" b/")[2]
+                rows += [_Row("remark", "")] * bool(rows)
+        elif _MODE.match(raw):  # all that git says of an empty file, or of a change of mode
+            rows.append(_Row("remark", clean(f"{raw}: {named}")))
         elif raw:
             rows.append(_Row("remark", clean(raw)))
     return rows

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from engine import paths
 from engine.errors import TillerError
+from engine.git import exclude_file
 from engine.log.snapshots.git import Git, GitFailed, join_paths, split_paths, stores_dir
 from engine.log.snapshots.records import Snapshot
 
@@ -70,7 +71,9 @@ def _sort_lines(lines: list[str], prefix: str, found: list[str], ignored: list[s
 
 async def _status(git: Git, folder: Path) -> list[str]:
     """Lines of `git status` against an empty index, with paths relative to the folder."""
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    top = next(
+        (each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder
+    )
     if top != folder:
         inside = f"{folder.relative_to(top)}/"
         lines = await _status_from(git, top, inside)
@@ -83,14 +86,27 @@ async def _status(git: Git, folder: Path) -> list[str]:
 async def _status_from(git: Git, top: Path, inside: str) -> list[str]:
     excluded = b""
     with contextlib.suppress(OSError):
-        excluded = (top / ".git" / "info" / "exclude").read_bytes()
+        excluded = exclude_file(top).read_bytes()
     (git.folder / "info" / "exclude").write_bytes(excluded)
     options = ("--porcelain", "-z", "--untracked-files=all", "--ignored=matching")
-    return split_paths(
-        await git.run(
-            "--literal-pathspecs", "status", *options, "--", inside, work_tree=top, index="none"
-        )
+    output, warnings = await git.run_warned(
+        "--literal-pathspecs", "status", *options, "--", inside, work_tree=top, index="none"
     )
+    lines = split_paths(output)
+    if b"could not open directory" in warnings:
+        lines += await asyncio.to_thread(_closed_folders, top, inside, set(lines))
+    return lines
+
+
+def _closed_folders(top: Path, inside: str, lines: set[str]) -> list[str]:
+    """Git passes over them, so their files would count as deleted. They are listed as ignored."""
+    errors: list[OSError] = []
+    for folder, children, _ in os.walk(top / inside, onerror=errors.append):
+        names = {
+            child: Path(folder, child).relative_to(top) for child in children if child != ".git"
+        }
+        children[:] = (c for c, name in names.items() if not {f"!! {name}/", f"?? {name}/"} & lines)
+    return [f"!! {Path(error.filename).relative_to(top)}/" for error in errors]
 
 
 def _within_limits(root: Path, found: list[str]) -> tuple[list[str], list[str]]:

@@ -10,6 +10,7 @@ from subprocess import PIPE
 
 from engine import paths
 from engine.errors import TillerError
+from engine.git import complaint
 
 _CONFIG = b"""\
 [core]
@@ -33,6 +34,8 @@ _ISOLATION = {
     "GIT_OPTIONAL_LOCKS": "0",
     "LC_ALL": "C",
 }
+# Git before 2.32 reads the global settings regardless. These would run programs or hide changes.
+_OVERRIDES = ("fsmonitor=", f"hooksPath={os.devnull}", "ignoreStat=false", "ignoreCase=false")
 _LOCK_RETRY_SECONDS = 0.01
 
 
@@ -77,9 +80,13 @@ class Git:
             self._locks.remove(fd)
             os.close(fd)
 
-    async def run(
+    async def run(self, *args: str, input: bytes = b"", work_tree: Path | None = None) -> bytes:
+        return (await self.run_warned(*args, input=input, work_tree=work_tree))[0]
+
+    async def run_warned(
         self, *args: str, input: bytes = b"", work_tree: Path | None = None, index: str = "index"
-    ) -> bytes:
+    ) -> tuple[bytes, bytes]:
+        """Its output, and its warnings."""
         environ = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
         environ |= _ISOLATION | {
             "GIT_DIR": str(self.folder),
@@ -89,6 +96,7 @@ class Git:
         try:
             process = await asyncio.create_subprocess_exec(
                 "git",
+                *(word for each in _OVERRIDES for word in ("-c", f"core.{each}")),
                 *args,
                 cwd=work_tree or self.folder,
                 env=environ,
@@ -99,7 +107,7 @@ class Git:
                 pass_fds=self._locks,
                 start_new_session=True,
             )
-        except FileNotFoundError as error:
+        except (FileNotFoundError, PermissionError) as error:
             if error.filename != "git":
                 raise
             raise GitFailed("git is not installed") from None
@@ -111,9 +119,8 @@ class Git:
             await process.communicate()
             raise
         if process.returncode:
-            reason = errors.decode(errors="replace").strip().partition("\n")[0]
-            raise GitFailed(f"git failed with “{reason or process.returncode}”")
-        return output
+            raise GitFailed(f"git failed with “{complaint(errors, process.returncode)}”")
+        return output, errors
 
     async def read(self, names: Sequence[str]) -> list[bytes | None]:
         """The contents of objects, with None for those that are not in the store."""

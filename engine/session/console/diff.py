@@ -1,53 +1,115 @@
-"""`/diff`: uncommitted changes or, outside a repository, what this session changed."""
+"""`/diff`: uncommitted changes or, where git follows none, what this session changed."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import os
+import signal
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from engine.errors import TillerError
+from engine.git import complaint
 from engine.protocol.views import CommandResult
 from engine.session.session import Session
 from engine.session.time_travel import read_tree
 
 MAX_BYTES = 2_000_000
 MAX_NEW_FILES = 200
-_DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv")
+# Not `fsmonitor=false`, which git before 2.36 takes for the name of a program.
+_GIT = ("git", "-c", "core.fsmonitor=", "-c", "core.quotePath=false")
+_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_PATCH = (
+    "-p",
+    "--no-color",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+)
 
 
-async def _git(cwd: Path, *args: str) -> tuple[bool, str]:
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *("git", "--no-optional-locks", "-c", "core.fsmonitor=false", *args),
-            cwd=cwd,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.DEVNULL,
-        )
-    except FileNotFoundError:
-        return False, ""
-    assert process.stdout
-    try:
-        output = await process.stdout.readexactly(MAX_BYTES)
-        process.kill()
-    except asyncio.IncompleteReadError as ended:
-        output = ended.partial
-    await process.communicate()
-    return process.returncode == 0 or len(output) == MAX_BYTES, output.decode(errors="replace")
+class _NoRepository(Exception):
+    pass
 
 
-async def _uncommitted(cwd: Path) -> str | None:
-    in_repository, text = await _git(cwd, *_DIFF, "--relative", "HEAD")
-    if not in_repository:
-        return None
-    _, names = await _git(cwd, "ls-files", "-z", "--others", "--exclude-standard")
-    for name in names.split("\0")[:-1][:MAX_NEW_FILES]:
-        if len(text) < MAX_BYTES:
-            text += (await _git(cwd, *_DIFF, "--no-index", "--", "/dev/null", name))[1]
-    return text
+class Checkout:
+    def __init__(self, cwd: Path, environ: Mapping[str, str]) -> None:
+        self._cwd, self._environ = cwd, {**environ, **_QUIET}
+
+    async def uncommitted(self) -> str | None:
+        """None if git does not follow this folder."""
+        try:
+            place = await self._git("rev-parse", "--is-inside-work-tree", "--show-prefix")
+        except _NoRepository:
+            return None
+        inside, _, prefix = place.partition(b"\n")
+        if inside != b"true":
+            return None
+        # `git diff` would rewrite the index, under its lock, and run the hook for that.
+        patch = await self._git("diff-index", *_PATCH, "-M", "--relative", await self._base(), "--")
+        names = await self._git("ls-files", "-z", "--others", "--exclude-standard")
+        new = names.split(b"\0")[:-1]
+        for name in new[:MAX_NEW_FILES]:
+            if len(patch) < MAX_BYTES:
+                patch += await self._new_file(name)
+        if not patch and prefix.strip() and await self._git("check-ignore", "."):
+            return None
+        text = patch[:MAX_BYTES].decode(errors="replace")
+        whole = len(patch) < MAX_BYTES and len(new) <= MAX_NEW_FILES
+        return text if whole else f"{text}\n\\ The rest is not shown\n"
+
+    async def _base(self) -> str:
+        """HEAD or, before the first commit, the empty tree."""
+        head = await self._git("rev-parse", "--quiet", "--verify", "HEAD")
+        return (head or await self._git("hash-object", "-t", "tree", "--stdin")).decode().strip()
+
+    async def _new_file(self, name: bytes) -> bytes:
+        path = os.fsdecode(name)
+        if not os.path.isdir(self._cwd / path):  # a nested repository, or a link to a folder
+            with suppress(TillerError):  # It is unreadable, or has just gone.
+                operand = "./-" if path == "-" else path  # A lone dash is standard input.
+                return await self._git("diff", *_PATCH, "--no-index", "--", os.devnull, operand)
+        return b"New, and not shown: %b\n" % name
+
+    async def _git(self, *args: str) -> bytes:
+        """Status 1 is no failure: to these commands it means "none" or "they differ"."""
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *_GIT,
+                *args,
+                cwd=self._cwd,
+                env=self._environ,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+                start_new_session=True,  # A filter or a fetch must not prompt on the screen.
+            )
+        except (FileNotFoundError, PermissionError):
+            raise _NoRepository from None
+        assert process.stdout and process.stderr
+        errors = asyncio.create_task(process.stderr.read())
+        try:
+            return await process.stdout.readexactly(MAX_BYTES)
+        except asyncio.IncompleteReadError as ended:
+            said, status = await errors, await process.wait()
+            if status in (0, 1):
+                return ended.partial
+            if b"fatal: not a git repository (or any" in said.lower():
+                raise _NoRepository from None
+            raise TillerError(f"Git cannot show the changes: {complaint(said, status)}") from None
+        finally:
+            errors.cancel()
+            if process.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.stdout.read()
+                await process.wait()
 
 
 def working_tree(session: Session, _: str) -> Callable[[], Awaitable[CommandResult]]:
     async def work() -> CommandResult:
-        if (text := await _uncommitted(session.workspace.cwd)) is None:
+        text = await Checkout(session.workspace.cwd, session.launch.environ).uncommitted()
+        if text is None:
             changes = (await read_tree(session)).changes_since(None)
             text = await session.workspace.files.diff_since(changes) if changes else ""
         return CommandResult("output", text) if text else CommandResult("notice", "No changes.")

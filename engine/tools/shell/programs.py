@@ -61,6 +61,9 @@ _WRITES_LAST_OPERAND = {"cp", "mv", "ln", "install"}
 _FIND_ACTS = re.compile(r"-(exec|ok|delete|fprint|fls|files0|follow).*|-[A-KM-Z]*L[A-Z]*")
 _GIT_READS = {"status", "diff", "log", "show", "blame", "rev-parse", "rev-list", "ls-files"}
 _GIT_READS |= {"describe", "shortlog", "merge-base"}
+_GIT_SHOWS_TEXT = re.compile(
+    r"(^| )(-\w*[puUvLc]|--(patch|unified|v(e|$| )|cc|dd|word|diff|binary|remerge|check))"
+)
 _GIT_LISTS = re.compile(
     r"branch( (-[arv]+|--all|--list|--show-current))*|remote( -v)?|tag( -l| --list)?|stash list"
 )
@@ -172,6 +175,5 @@ def _git_reads(operands: list[Word], options: str, folders: Set[Path]) -> Iterat
         yield from map(Reads, paths or ())
         if word.value and ":" in word.value:  # as in HEAD:.env
             yield from (Reads(folder / word.value.rpartition(":")[2]) for folder in folders)
-    shows_text = re.search(r"(^| )(-\w*[puUvLc]|--(patch|unified|verbose|cc|word|diff))", options)
-    if command in ("diff", "show", "grep") or shows_text:
+    if command in ("diff", "show", "grep") or _GIT_SHOWS_TEXT.search(options):
         yield from (Reads(folder, "project") for folder in folders)

@@ -271,3 +271,11 @@ async def test_a_monstrous_line_still_gets_a_verdict(tools, piece):
 @pytest.mark.parametrize(("depth", "outcome"), [(8, "allow"), (9, "ask"), (2000, "ask")])
 async def test_commands_nest_only_so_deep(tools, wrapper, depth, outcome):
     assert await tools().outcome("bash", command=f"{wrapper * depth}ls") == outcome
+
+
+@pytest.mark.parametrize(
+    "words", ["log --binary", "log --remerge-diff", "log --check", "status --v"]
+)
+async def test_git_options_that_print_files_ask_like_a_diff(tools, project, words):
+    (project / ".env").touch()
+    assert await tools(deny=["read(.env)"]).outcome("bash", command=f"git {words}") == "ask"

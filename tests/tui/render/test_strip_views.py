@@ -68,3 +68,9 @@ def test_a_changed_line_stands_beside_the_one_most_like_it():
     diff = Diff("@@ -1 +1,2 @@\n-total = a + b\n+# Why\n+total = a - b\n", str, name_files=False)
     rows = [line.text for line in diff.lines(0, 9, wide=True)]
     assert rows == ["\t# Why", "total = a + b\ttotal = a - b"]
+
+
+async def test_a_change_without_lines_names_its_file():
+    view = DiffView("diff --git a/run b/run\nold mode 100644\nnew mode 100755\n", load_theme())
+    async with Host(view).run_test(size=(40, 24)):
+        assert rows(view)[-1] == "new mode 100755: run"

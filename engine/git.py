@@ -1,0 +1,50 @@
+"""What is true of git wherever Tiller runs or imitates it. It needs version 2.17 or later."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+# Git sets these for its hooks, editors and aliases. They tie a command to one checkout.
+_CHECKOUT_VARIABLES = {
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+}
+
+
+def untied(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables with which git finds its checkout from the working directory."""
+    return {name: value for name, value in environ.items() if name not in _CHECKOUT_VARIABLES}
+
+
+def own_folder(top: Path) -> Path:
+    """A checkout's git folder. In a linked worktree or a submodule, `.git` is a file naming it."""
+    return _named_in(top / ".git", "gitdir: ") or top / ".git"
+
+
+def exclude_file(top: Path) -> Path:
+    """All worktrees of a repository share it."""
+    own = own_folder(top)
+    return (_named_in(own / "commondir") or own) / "info" / "exclude"
+
+
+def _named_in(file: Path, label: str = "") -> Path | None:
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as opened:
+                line = os.fsdecode(opened.read(4096)).partition("\0")[0].rstrip("\r\n")
+            return file.parent / line.removeprefix(label)
+    return None
+
+
+def complaint(stderr: bytes, status: int) -> str:
+    """Why git failed, with its advice, and without the progress and warnings that came first."""
+    said = stderr.decode(errors="replace")
+    start = re.search(r"(?m)^(fatal|error): ", said)
+    return " ".join(said[start.start() if start else 0 :].split())[:1000] or f"status {status}"
