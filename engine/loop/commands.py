@@ -17,12 +17,11 @@ from engine.protocol.items import UserItem
 from engine.protocol.loop import LoopOptions, LoopSpec
 from engine.session import context, interruptions, models, setup, starting, views
 from engine.session.drafts import save_draft
+from engine.session.loops import LoopCommand, Loops
 from engine.session.session import Refused, Session
 
 
-async def obey(
-    session: Session, command: c.StartLoop | c.ContinueLoop | c.ChooseHat | c.RollBackIteration
-) -> None:
+async def _obey(session: Session, command: LoopCommand) -> None:
     match command:
         case c.StartLoop(options):
             await _start(session, options)
@@ -36,13 +35,15 @@ async def obey(
             assert_never(command)
 
 
-def recover(session: Session, loop: LoopState) -> None:
-    """For a loop that was running when its log was last written."""
+def _recover(session: Session, loop: LoopState) -> None:
     if session.launch.carry_on:
         session.record(e.LoopContinued(loop.spec))
         LoopDriver(session, loop, carry_on=True)
     else:
         record_crash(session, loop)
+
+
+LOOPS = Loops(_obey, _recover, history.reports, history.changes)
 
 
 async def _start(session: Session, options: LoopOptions) -> None:

@@ -22,7 +22,7 @@ from engine.protocol.loop import LoopOutcome
 from engine.protocol.views import Conversation
 from engine.session import interruptions, limits, setup, views
 from engine.session.drafts import save_draft
-from engine.session.session import Session
+from engine.session.session import Session, StandIn
 
 
 class LoopDriver:
@@ -44,7 +44,7 @@ class LoopDriver:
         self._conclusion: Conclusion | None = None
         self._outcome: LoopOutcome | None = None
         self._refreshed, self._notices = False, notices
-        self.mirror: Mirror | None = None
+        self.mirror: StandIn | None = None
         session.driver = session.loop = self
         time_left = partial(asyncio.sleep, (loop.deadline_ms - now_ms()) / 1000)
         self._jobs.start(time_left, lambda _: self._stop(judging.out_of_time(loop.spec)))

@@ -20,6 +20,7 @@ from engine.session import (
     starting,
     user_shell,
 )
+from engine.session.loops import loops
 from engine.session.parking import Parked, park
 from engine.session.session import Session
 
@@ -88,9 +89,7 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
             await setup.load_now(session)
             start_driver(session, command)
         case c.StartLoop() | c.ContinueLoop() | c.ChooseHat() | c.RollBackIteration():
-            from engine.loop.commands import obey
-
-            await obey(session, command)
+            await loops().obey(session, command)
         case c.SendToBackground():
             user_shell.send_to_background(session)
         case c.OutsideEvent():

@@ -17,6 +17,7 @@ from engine.protocol.items import SystemItem
 from engine.protocol.views import ChildTranscript, CommandResult, Point
 from engine.providers.registry import list_models
 from engine.session import catalog, compaction, context, system_prompt, views
+from engine.session.loops import loops
 from engine.session.session import Refused, Session
 
 
@@ -77,13 +78,9 @@ def _value(session: Session, query: q.SessionQuery) -> object:
 
             return lambda: preview(session, query.entry_id, after=query.after)
         case q.IterationsQuery():
-            from engine.loop.history import reports
-
-            return lambda: reports(session, query.include_content)
+            return lambda: loops().reports(session, query.include_content)
         case q.IterationChangesQuery():
-            from engine.loop.history import changes
-
-            return lambda: changes(session, query.number)
+            return lambda: loops().changes(session, query.number)
         case _:
             assert_never(query)
 

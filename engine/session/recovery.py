@@ -2,6 +2,7 @@
 
 from engine.protocol.entries import Noted, QuestionRaised, ToolFinished, UserShellSet
 from engine.session import interruptions, starting
+from engine.session.loops import loops
 from engine.session.prompts import call_behind, request_for
 from engine.session.session import Session
 
@@ -15,9 +16,7 @@ def recover(session: Session) -> None:
         session.record(Noted(f"$ {command}", text))
         session.record(UserShellSet())
     if (loop := session.state.loop) and not loop.outcome:
-        from engine.loop.commands import recover as recover_loop
-
-        recover_loop(session, loop)
+        loops().recover(session, loop)
         return
     streamed = session.journal.recover(session.last_item_id)
     session.live = streamed or session.live

@@ -17,7 +17,7 @@ from engine.protocol.events import Event, PromptRaised, PromptResolved, Stream, 
 from engine.protocol.items import Mode
 from engine.protocol.settings import Settings
 from engine.protocol.stream import Done, Failed, MessageHistory, StreamPayload
-from engine.protocol.views import Catalog, PromptRequest
+from engine.protocol.views import Catalog, Conversation, PromptRequest, TranscriptPage
 from engine.providers.model import Model
 from engine.session.jobs import Desk, Jobs
 from engine.session.launch import Launch
@@ -27,7 +27,7 @@ from engine.session.workspace import Workspace
 from engine.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from engine.loop.driver import LoopDriver
+    from engine.log.tree import Tree
     from engine.session.subagents import Subagents
 
 
@@ -84,6 +84,30 @@ class Driver(Protocol):
     def revoke(self, reason: str) -> None: ...
 
 
+class StandIn(Protocol):
+    """Another session's transcript, which clients see in place of this one's."""
+
+    def page(self, items: int, before: int | None) -> TranscriptPage: ...
+
+    def in_flight(self) -> tuple[StreamPayload, ...]: ...
+
+
+class RunningLoop(Driver, Protocol):
+    """A driver whose turns are those of child sessions."""
+
+    mirror: StandIn | None
+
+    @property
+    def digest(self) -> Conversation | None: ...
+
+    @property
+    def checking(self) -> str | None: ...
+
+    def advance(self) -> None: ...
+
+    def tell(self, source: str, text: str) -> None: ...
+
+
 class Session:
     def __init__(
         self,
@@ -111,6 +135,7 @@ class Session:
         self.fetches: dict[Jobs, str] = {}  # messages that wait for their MCP resources
         self.dialogs: dict[str, Dialog] = {}
         self.snapshots_due: dict[str, asyncio.Future[str | None]] = {}
+        self.tree: Tree | None = None  # as last read
         self.winding_down = False  # something has ended: the queue or `idle` is next
         self.todos_seen = self.state.todos  # as of the last turn's end
         self.chases_todos = True  # a turn is extended for the todos that it left open
@@ -131,7 +156,7 @@ class Session:
         self.children: set[asyncio.Event] = set()  # each is set once a child has saved and ended
         self.subagents: Subagents | None = None
         self.driver: Driver | None = None
-        self.loop: LoopDriver | None = None  # the driver, if that is a loop
+        self.loop: RunningLoop | None = None  # the driver, if that is a loop
         self.limits, self.cost_before_limits = launch.limits, self.state.cost or 0
         self.auto_turns = 0
         self.keep_warm = launch.keep_warm
