@@ -1,4 +1,4 @@
-"""What is true of git wherever Tiller runs or imitates it. It needs version 2.17 or later."""
+"""What is true of git wherever Tiller runs or imitates it. It needs version 2.25 or later."""
 
 import os
 import re
