@@ -1,18 +1,18 @@
 """Finds themes by name and checks them. A user's file wins over a built-in of the same name."""
 
 import re
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from engine.config.files import BadFile, read_text
+from engine.config.load import parse_toml
 from themes.schema import CodeColours, Colours, DiffColours, Theme
 
 DEFAULT_THEME = "tiller-dark"
 MAX_THEME_BYTES = 64 * 1024
-MAX_DOTS = 1000  # tomllib's time and memory grow with the square of a dotted key's length
 
 _BUILTIN = Path(__file__).parent / "builtin"
 _TABLES = {"colours": Colours, "code": CodeColours, "diff": DiffColours}
@@ -73,23 +73,9 @@ def _files(folder: Path | None) -> dict[str, Path]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        if not path.is_file():  # opening a named pipe would never return
-            raise _Invalid("it is not a regular file. Replace or delete it.")
-        if path.stat().st_size > MAX_THEME_BYTES:
-            raise _Invalid(f"it is larger than {MAX_THEME_BYTES // 1024} KB. Shorten it.")
-        text = path.read_text("utf-8-sig")
-        if text.count(".") > MAX_DOTS:
-            raise _Invalid(f"it holds over {MAX_DOTS:,} dots. Is it the right file?")
-        return tomllib.loads(f"{text}\n")
-    except OSError as error:
-        raise _Invalid(f"{error.strerror}. Make it readable.") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise _Invalid(f"line {line} is not UTF-8. Save it in that encoding.") from None
-    except RecursionError:
-        raise _Invalid("its values are nested too deeply. Each is one quoted colour.") from None
-    except ValueError as error:
-        raise _Invalid(f"{error}. Correct the TOML there.") from None
+        return parse_toml(path, read_text(path, MAX_THEME_BYTES))
+    except BadFile as error:
+        raise ThemeError(f"Cannot use the theme: {error}") from None
 
 
 def _build(name: str, own: dict[str, Any]) -> Theme:
@@ -144,8 +130,9 @@ def _known_keys(table: dict[str, Any], known: Collection[str], prefix: str) -> d
 
 
 def _nearest(word: str, known: Collection[str]) -> str | None:
-    import difflib
+    from engine.config.diagnose import near_miss
 
     matches = [name for name in known if word and name.startswith(word)]
-    matches = matches or difflib.get_close_matches(word, known, n=1)
+    if not matches and (close := near_miss(word, known, cutoff=0.6)):
+        matches = [close]
     return f"Did you mean {' or '.join(map(repr, matches))}?" if matches else None

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -30,22 +30,32 @@ def load_config() -> Config:
 
 def load_toml(path: Path, shape: type[T]) -> T:
     """A missing file counts as an empty one."""
+    text = _text(path)
+    data = parse_toml(path, text)
     try:
-        return msgspec.convert(tomllib.loads(_text(path)), shape)
+        return msgspec.convert(data, shape)
     except (ValueError, RecursionError):
         from engine.config.diagnose import convert_or_explain
+        from engine.config.source import Source
 
-        source = read_toml(path)
-        return convert_or_explain(source.data, shape, source)
+        return convert_or_explain(data, shape, Source(path, text, tomllib.loads, data))
 
 
 def read_toml(path: Path) -> "Source":
     from engine.config.source import Source
 
     text = _text(path)
+    return Source(path, text, tomllib.loads, parse_toml(path, text))
+
+
+def parse_toml(path: Path, text: str) -> dict[str, Any]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.count(".") >= MAX_KEY_PARTS and re.search(_KEY_PART * MAX_KEY_PARTS, line):
+            problem = f"a key has over {MAX_KEY_PARTS} parts. Is it the right file?"
+            raise BadFile(f"{path}, line {number}: {problem}")
     try:
         # With a line end after it, a mistake in the last line gets a number too.
-        return Source(path, text, tomllib.loads, tomllib.loads(f"{text}\n"))
+        return tomllib.loads(f"{text}\n")
     except RecursionError:
         raise BadFile(f"{path} is not valid TOML: its values are nested too deeply.") from None
     except ValueError as error:
@@ -59,9 +69,4 @@ def _text(path: Path) -> str:
         return ""
     except OSError:
         pass  # reading it names the cause
-    text = read_text(path)
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.count(".") >= MAX_KEY_PARTS and re.search(_KEY_PART * MAX_KEY_PARTS, line):
-            problem = f"a key has over {MAX_KEY_PARTS} parts. Is it the right file?"
-            raise BadFile(f"{path}, line {number}: {problem}")
-    return text
+    return read_text(path)

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from engine.config.diagnose import convert_or_explain
 from engine.config.files import MAX_BYTES, read_text
 from engine.config.load import load_toml, read_toml
 from engine.config.loop import MOST, HatConfig, LoopConfig
@@ -88,7 +89,8 @@ def _in_any_case(path: Path) -> Path | None:
 def _read_config(path: Path, own: LoopConfig) -> tuple[LoopConfig, Source, list[str]]:
     _require_file(path)
     if path.suffix.lower() not in (".yml", ".yaml"):
-        return load_toml(path, LoopConfig), read_toml(path), []
+        source = read_toml(path)
+        return convert_or_explain(source.data, LoopConfig, source), source, []
     from engine.loop import ralph
 
     config, notices = ralph.translate(source := ralph.read_yaml(path), own.backends)

@@ -82,7 +82,7 @@ def _split_name(name: str, config: Config) -> tuple[str, str]:
 
 
 def _suggestion(word: str, known: list[str]) -> str:
-    from difflib import get_close_matches
+    from engine.config.diagnose import near_miss
 
-    nearest = get_close_matches(word.lower()[:200], known, n=1)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    nearest = near_miss(word, known, cutoff=0.6)
+    return f" Did you mean {nearest}?" if nearest else ""

@@ -177,10 +177,10 @@ class Toolbox:
             raise ToolError(f"The call was not run: {call.problem}")
         if tool := self._tools.get(call.name):
             return tool, tool.parse(call.input)
-        from difflib import get_close_matches
+        from engine.config.diagnose import near_miss
 
-        near = get_close_matches(call.name.lower(), self._tools, n=1, cutoff=0.5)
-        hint = f"Did you mean {near[0]}?" if near else f"The tools are: {', '.join(self._tools)}."
+        near = near_miss(call.name, self._tools, cutoff=0.5)
+        hint = f"Did you mean {near}?" if near else f"The tools are: {', '.join(self._tools)}."
         raise ToolError(f"There is no tool named {call.name!r}. {hint}")
 
     def _review(self, call: ToolUseBlock, mode: Mode, must_ask: str | None) -> Verdict:

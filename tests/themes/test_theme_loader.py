@@ -68,7 +68,8 @@ BROKEN = {
     "[colours] lacks background, surface": b"dark = true",
     "dark = true or dark = false": EXTENDS + b'dark = "yes"',
     "not UTF-8": "dark = true".encode("utf-16"),
-    "larger than 64 KB": b"#" * (MAX_THEME_BYTES + 1),
+    "over 65,536 bytes": b"#" * (MAX_THEME_BYTES + 1),
+    "line 1: a key has over 32 parts": b"a." * 20_000 + b"a = 1",
     "nested too deeply": b"dark = " + b"[" * 5000,
 }
 
@@ -85,5 +86,5 @@ def test_a_broken_file_is_named_with_its_cause(tmp_path, cause):
 
 def test_a_pipe_is_refused_unread(tmp_path):
     os.mkfifo(tmp_path / "mine.toml")
-    with pytest.raises(ThemeError, match="not a regular file"):
+    with pytest.raises(ThemeError, match="not a file"):
         load_theme("mine", tmp_path)

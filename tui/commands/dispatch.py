@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
 
 from engine.errors import TillerError
 from engine.protocol.views import Catalog
@@ -51,7 +50,9 @@ async def run(ui: Frontend, name: str, argument: str = "") -> None:
 
 async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
     if not (command := BY_NAME.get(name) or await look_for(ui.session, name, argument)):
-        guess = _nearest(name, _known(ui.session.catalog))
+        from engine.config.diagnose import near_miss
+
+        guess = near_miss(name, _known(ui.session.catalog), cutoff=0.6)
         advice = f"Did you mean /{guess}?" if guess else "/help lists them."
         raise TillerError(f"There is no command /{name}. {advice}")
     if command.mid_turn == "refused" and ui.session.busy:
@@ -62,14 +63,6 @@ async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
     if argument and not command.argument:
         raise TillerError(f"/{name} takes nothing after it.")
     return command
-
-
-def _nearest(name: str, names: Iterable[str]) -> str | None:
-    from rapidfuzz import process
-    from rapidfuzz.distance import OSA
-
-    best = process.extractOne(name, list(names), scorer=OSA.normalized_similarity, score_cutoff=0.5)
-    return best[0] if best else None
 
 
 def complete(text: str, catalog: Catalog = _NO_EXTRAS) -> list[Completion]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from engine.text import literal
 from tui.keymap import Keymap
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ _MID_TURN_MARKS = {"works": "", "waits": " ¹", "refused": " ²"}
 
 def help_text(commands: Iterable["SlashCommand"], keymap: Keymap) -> str:
     rows = (
-        (_code(f"/{each.usage}"), _literal(each.summary) + _MID_TURN_MARKS[each.mid_turn])
+        (_code(f"/{each.usage}"), literal(each.summary) + _MID_TURN_MARKS[each.mid_turn])
         for each in commands
     )
     scrolls = "page_up" in keymap.offered and keymap.label("page_up")
@@ -55,12 +56,8 @@ def _code(text: str) -> str:
     return f"`{' '.join(text.replace('`', ' ').split())}`"
 
 
-def _literal(text: str) -> str:
-    return re.sub(r"[\\`*_~\[\]<>&]", r"\\\g<0>", text)
-
-
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(
-        "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |"
+        "| " + " | ".join(re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in row) + " |"
         for row in (head, ["---"] * len(head), *rows)
     )

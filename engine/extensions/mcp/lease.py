@@ -11,9 +11,10 @@ from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.mcp.catalog import Catalog
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
-from engine.extensions.mcp.logfile import LogFile, printable
+from engine.extensions.mcp.logfile import LogFile
 from engine.extensions.mcp.variables import expand
 from engine.masking import Masker
+from engine.text import printable
 
 if TYPE_CHECKING:
     from engine.extensions.mcp.sdk.connection import Connection

@@ -1,20 +1,15 @@
 """A server's stderr, and Tiller's remarks on it."""
 
 import os
-import re
 import zlib
 from contextlib import suppress
 from pathlib import Path
 
 from engine import paths
+from engine.text import printable
 
 MAX_BYTES = 1_000_000
 _TAIL_BYTES = 8000
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    return _ESCAPES.sub("", text)
 
 
 class LogFile:

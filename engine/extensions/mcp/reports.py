@@ -5,14 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from engine.extensions.mcp.catalog import qualified_names
 from engine.extensions.mcp.lease import Lease
-from engine.extensions.mcp.logfile import printable
 from engine.masking import Masker
+from engine.text import literal
 
 USAGE = "/mcp NAME, /mcp logs NAME, /mcp reconnect NAME or /mcp login NAME"
-
-
-def literal(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~]", r"\\\g<0>", " ".join(printable(text).split()))
 
 
 def overview(labels: Iterable[str], leases: Mapping[str, Lease]) -> str:

@@ -1,8 +1,8 @@
 """`/jobs`: background commands and shells."""
 
 from engine.protocol.views import CommandResult
-from engine.session.console.reports import literal
 from engine.session.session import Refused, Session
+from engine.text import literal
 
 _USAGE = "`/jobs N` shows one, `/jobs stop N` stops it, `/jobs keep N` lets it outlive Tiller."
 

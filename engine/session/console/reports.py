@@ -11,13 +11,8 @@ from engine.session import context as session_context
 from engine.session import setup
 from engine.session.queries import prompt_parts
 from engine.session.session import Session
+from engine.text import literal
 from engine.version import __version__
-
-
-def literal(value: object) -> str:
-    """Outside text, escaped so that Markdown shows it as it is."""
-    text = " ".join(str(value).split())
-    return "".join(f"\\{char}" if char in "\\`*_[]<>|&~" else char for char in text)
 
 
 def _facts(facts: Mapping[str, object]) -> CommandResult:

@@ -26,10 +26,11 @@ from engine.errors import TillerError
 from engine.extensions.mcp import child
 from engine.extensions.mcp.catalog import Catalog, Prompt, PromptArgument, Resource
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
-from engine.extensions.mcp.logfile import LogFile, printable
+from engine.extensions.mcp.logfile import LogFile
 from engine.extensions.mcp.sdk import content
 from engine.extensions.mcp.sdk.transports import over_http, over_pipes
 from engine.protocol.items import Attachment, Item, ToolSpec
+from engine.text import printable
 from engine.tools.tool import Output
 from engine.version import __version__
 
