@@ -1,6 +1,7 @@
 """Every branch that a log has taken, and what changed in files along the way."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,44 +15,60 @@ from engine.protocol.views import Point
 PREVIEW_CHARS = 2000
 
 
-@dataclass
+class Spot(NamedTuple):
+    """Just after an entry, or else at the very start."""
+
+    entry_id: str | None = None
+    changes: int = 0  # how many had been made to files by then
+
+
+@dataclass(slots=True)
 class Node:
-    """`before` and `after` are the entries at which its turn had not begun, and had ended."""
+    """`before` and `after` are where its turn had not begun, and had ended."""
 
     point: Point
-    before: str | None
-    after: str
+    place: int  # of the prompt, on disk
+    before: Spot
+    after: Spot
 
 
 @dataclass
 class Tree:
+    """It holds something for each prompt and each change, but nothing for other entries."""
+
     nodes: dict[str, Node] = field(default_factory=dict)
-    last_rewind: tuple[str | None, e.Rewound] | None = None  # with the entry ahead of it
+    last_rewind: tuple[Spot, e.Rewound] | None = None  # with where it was made
+    marked: Spot = field(default_factory=Spot)
+    leaf: str | None = None
     _just_rewound: bool = False
-    _order: dict[str | None, int] = field(default_factory=dict)
-    _changes: dict[str, tuple[int, Change]] = field(default_factory=dict)
+    _changes: dict[str, Change] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, session_id: str) -> "Tree":
+    def read(cls, session_id: str, mark: str | None = None) -> "Tree":
+        """`mark` is the id of any entry, and is found as `marked`."""
         tree, state = cls(), State()
         path: list[tuple[str, int]] = []  # prompts, each with its index in the transcript
-        for number, (entry, place) in enumerate(Lineage(session_id).entries(), 1):
-            tree._order[entry.id] = number
-            tree._note(entry, state, path)
+        for entry, place in Lineage(session_id).entries():
+            tree._note(entry, place, state, path)
             apply(state, entry, place)
+            if entry.id == mark:
+                tree.marked = tree._spot(mark)
             while path and path[-1][1] >= len(state.history.transcript):
                 path.pop()
+        tree.leaf = state.leaf
         node = tree.nodes[path[-1][0]] if path else None
         while node:
             node.point = replace(node.point, current=True)
             node = tree.nodes.get(node.point.parent_id or "")
         return tree
 
-    def changes_since(self, entry_id: str | None) -> list[Change]:
-        since = self._order.get(entry_id, 0)
-        return [change for number, change in self._changes.values() if number > since]
+    def changes_since(self, spot: Spot) -> list[Change]:
+        return list(self._changes.values())[spot.changes :]
 
-    def _note(self, entry: e.Entry, state: State, path: list[tuple[str, int]]) -> None:
+    def _spot(self, entry_id: str | None) -> Spot:
+        return Spot(entry_id, len(self._changes))
+
+    def _note(self, entry: e.Entry, place: int, state: State, path: list[tuple[str, int]]) -> None:
         tip = self.nodes[path[-1][0]] if path else None
         match payload := entry.payload:
             case e.ItemAdded(item=UserItem(typed=True) as item):
@@ -62,21 +79,21 @@ class Tree:
                     text=item.text[:PREVIEW_CHARS],
                     ts_ms=entry.ts_ms,
                 )
-                self.nodes.setdefault(node_id, Node(point, state.leaf, entry.id))
+                node = Node(point, place, self._spot(state.leaf), self._spot(entry.id))
+                self.nodes.setdefault(node_id, node)
                 self._just_rewound = False
                 path.append((node_id, len(state.history.transcript)))
             case e.ItemAdded(item=UserItem()) if self._just_rewound:
                 pass  # A word about restored files is no part of the turn that changed them.
             case e.ItemAdded(copy_of=None) if tip:
                 self._just_rewound = False
-                tip.after = entry.id
+                tip.after = self._spot(entry.id)
                 if isinstance(payload.item, AssistantItem) and payload.item.text:
                     tip.point = replace(tip.point, reply=title_from(payload.item.text))
             case e.FilesSaved(moment="before"):
-                change = Change(payload.snapshot, None)
-                self._changes[payload.change] = (self._order[entry.id], change)
+                self._changes[payload.change] = Change(payload.snapshot, None)
             case e.FilesSaved() if payload.change in self._changes:
-                number, change = self._changes[payload.change]
-                self._changes[payload.change] = (number, Change(change.before, payload.snapshot))
+                before = self._changes[payload.change].before
+                self._changes[payload.change] = Change(before, payload.snapshot)
             case e.Rewound():
-                self.last_rewind, self._just_rewound = (state.leaf, payload), True
+                self.last_rewind, self._just_rewound = (self._spot(state.leaf), payload), True

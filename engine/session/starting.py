@@ -17,7 +17,7 @@ class NothingToContinue(Refused):
 def open_turn(session: Session) -> None:
     jobs = session.new_jobs(partial(interruptions.fail_turn, session))
     session.turn = Turn(jobs, session.model, session.state.settings)
-    session.winding_down = False
+    session.winding_down, session.tree = False, None
     session.reset_live()
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from engine.faults import explain
 from engine.log.replay import Lineage
 from engine.log.state import State
-from engine.log.tree import Node, Tree
+from engine.log.tree import Node, Spot, Tree
 from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol.commands import Retry, Rewind, UndoRewind
@@ -21,8 +21,21 @@ from engine.session.summaries import summarise
 SNAPSHOT_WAIT = 30
 
 
-async def read_tree(session: Session) -> Tree:
-    return await asyncio.to_thread(Tree.read, session.log.id) if session.log.on_disk else Tree()
+async def read_tree(session: Session, mark: str | None = None) -> Tree:
+    """The picker, each of its previews and the rewind itself share one reading of the log."""
+    if not session.log.on_disk:
+        return Tree()
+    if mark or not session.tree or session.tree.leaf != session.state.leaf:
+        session.tree = None
+        session.tree = await asyncio.to_thread(Tree.read, session.log.id, mark)
+    return session.tree
+
+
+def _prompt_of(session: Session, node: Node) -> UserItem:
+    match session.log.read([node.place]):
+        case [e.Entry(payload=e.ItemAdded(UserItem() as prompt))]:
+            return prompt
+    raise Refused("That message is no longer in the session's log.")
 
 
 def _node(tree: Tree, entry_id: str) -> Node:
@@ -38,11 +51,11 @@ async def preview(session: Session, entry_id: str, *, after: bool) -> list[FileC
     return await session.workspace.files.plan(changes) if changes else []
 
 
-async def _settled_tree(session: Session, action: str) -> Tree:
+async def _settled_tree(session: Session, action: str, mark: str | None = None) -> Tree:
     session.require_idle(action)
     await settle_snapshots(session, SNAPSHOT_WAIT)
     interruptions.keep_unfinished(session, crashed=True)
-    return await read_tree(session)
+    return await read_tree(session, mark)
 
 
 async def _state_at(session: Session, entry_id: str | None) -> State:
@@ -70,17 +83,16 @@ async def _rewind(session: Session, command: Rewind) -> None:
     left = await _travel(session, tree, target, step, overwrite=command.overwrite)
     if not command.conversation:
         return
-    prompt = None if command.after else (await _state_at(session, command.entry_id)).history.last
-    if isinstance(prompt, UserItem):
-        give_back(session, prompt.text)
+    if not command.after:
+        give_back(session, _prompt_of(session, node).text)
     if command.summarise and left:
         _summarise_branch(session, left)
 
 
 async def restore_files(session: Session, entry_id: str, *, overwrite: bool) -> None:
     """To how they were at any entry."""
-    tree = await _settled_tree(session, "restore files")
-    await _travel(session, tree, entry_id, e.Rewound(False, True), overwrite=overwrite)
+    tree = await _settled_tree(session, "restore files", entry_id)
+    await _travel(session, tree, tree.marked, e.Rewound(False, True), overwrite=overwrite)
 
 
 async def _undo_rewind(session: Session) -> None:
@@ -94,9 +106,9 @@ async def _retry(session: Session) -> None:
     tree = await _settled_tree(session, "retry")
     models.require_model(session)
     node = next((each for each in reversed(tree.nodes.values()) if each.point.current), None)
-    prompt = node and (await _state_at(session, node.point.entry_id)).history.last
-    if not node or not isinstance(prompt, UserItem):
+    if not node:
         raise Refused("There is no prompt to answer again.")
+    prompt = _prompt_of(session, node)
     await _travel(session, tree, node.before, e.Rewound(True, False), overwrite=False)
     if tree.changes_since(node.before):
         session.notice("Files stay as the last answer left them. /rewind restores them too.")
@@ -104,12 +116,12 @@ async def _retry(session: Session) -> None:
 
 
 async def _travel(
-    session: Session, tree: Tree, entry_id: str | None, step: e.Rewound, *, overwrite: bool
+    session: Session, tree: Tree, spot: Spot, step: e.Rewound, *, overwrite: bool
 ) -> list[Item]:
     """Returns the items that were left behind."""
-    changes = tree.changes_since(entry_id) if step.files else []
+    changes = tree.changes_since(spot) if step.files else []
     plan = await session.workspace.files.plan(changes) if changes else []
-    target = await _state_at(session, entry_id) if step.conversation else None
+    target = await _state_at(session, spot.entry_id) if step.conversation else None
     session.record(step)
     kept = [each.path for each in plan if each.edited_by_user and not overwrite]
     if restored := [each for each in plan if each.path not in kept]:

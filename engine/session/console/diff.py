@@ -9,6 +9,7 @@ from pathlib import Path
 
 from engine.errors import TillerError
 from engine.git import complaint
+from engine.log.tree import Spot
 from engine.protocol.views import CommandResult
 from engine.session.session import Session
 from engine.session.time_travel import read_tree
@@ -110,7 +111,7 @@ def working_tree(session: Session, _: str) -> Callable[[], Awaitable[CommandResu
     async def work() -> CommandResult:
         text = await Checkout(session.workspace.cwd, session.launch.environ).uncommitted()
         if text is None:
-            changes = (await read_tree(session)).changes_since(None)
+            changes = (await read_tree(session)).changes_since(Spot())
             text = await session.workspace.files.diff_since(changes) if changes else ""
         return CommandResult("output", text) if text else CommandResult("notice", "No changes.")
 
