@@ -32,6 +32,10 @@ class Viewport:
     def lines(self, block: Block, part: int) -> Sequence[AnyLine]:
         return self._cached_lines(block, part, self.look(block), block.revision)
 
+    def forget_lines(self) -> None:
+        """For when blocks have gone, which the cache would keep alive."""
+        self._cached_lines.cache_clear()
+
     def frame(self) -> list[Shown]:
         """The rows on screen. Once the end is among them, it is followed again."""
         if self.top is not None:

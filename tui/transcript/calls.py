@@ -120,6 +120,10 @@ class Call(Block):
 
     @cached_property
     def _output(self) -> list[str]:
+        """Kept only once it is unfolded: short lines take ten times the memory of their text."""
+        return self._split_output()
+
+    def _split_output(self) -> list[str]:
         text = (self.result.content if self.result else self._live_output).strip("\r\n").rstrip()
         # A progress bar redraws its line after a carriage return; the last version counts.
         lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
@@ -144,14 +148,14 @@ class Call(Block):
             return (" · ", MUTED), (added, Ink("success")), (removed, Ink("error"))
         if self.status == "writing" and self._written >= 1000:
             return ((f" · {self._written / 1000:.1f} kB", MUTED),)
-        if self.status == "done" and self.quiet and len(self._output) > 1:
-            return ((f" · {len(self._output):,} lines", MUTED),)
+        if self.status == "done" and self.quiet and (count := len(self._split_output())) > 1:
+            return ((f" · {count:,} lines", MUTED),)
         return ()
 
     def _preview(self, ink: Ink) -> list[AnyLine]:
         if self.quiet and self.status in ("done", "running"):
             return []
-        output = self._output
+        output = self._split_output()
         if len(output) <= 2:  # most likely a sentence, such as why it failed, so let it wrap
             return [
                 Line(((text, ink),), RAIL, RAIL, fit="words" if len(text) < 400 else "clip")

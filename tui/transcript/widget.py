@@ -59,6 +59,7 @@ class Transcript(Pane, can_focus=False):
 
     def show(self, page: TranscriptPage, replay: Sequence[stream.StreamPayload] = ()) -> None:
         self._timeline.clear(page.start)
+        self._viewport.forget_lines()
         self._timeline.commit(page.entries)
         for payload in replay:
             self._timeline.feed(payload)
@@ -78,6 +79,7 @@ class Transcript(Pane, can_focus=False):
         idle = not (self._viewport.top or self._search or self._selection or self._pressed)
         if idle and self._timeline.end - self.earlier > 2 * keep:
             self.earlier, self._asked_before = self._timeline.shed(keep) or self.earlier, 0
+            self._viewport.forget_lines()
 
     def feed(self, payload: stream.StreamPayload) -> None:
         self._timeline.feed(payload)
