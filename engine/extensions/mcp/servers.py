@@ -19,6 +19,7 @@ from engine.extensions.mcp.tool import McpTool
 from engine.extensions.mcp.variables import expand
 from engine.masking import Masker
 from engine.protocol.items import Attachment, Item
+from engine.text import literal
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:.")
 _SHARED: dict[tuple[asyncio.AbstractEventLoop, str, Path, bytes], Lease] = {}
@@ -147,7 +148,7 @@ class McpServers:
         if "authorization" in map(str.lower, lease.config.headers):
             raise TillerError(f"{lease.label} has an Authorization header. Remove that to log in.")
         lease.restart(login=True)
-        return f"Logging in to **{reports.literal(lease.label)}**. Its address follows."
+        return f"Logging in to **{literal(lease.label)}**. Its address follows."
 
     def _lease(self, wanted: str) -> Lease:
         if wanted in self._leases:
