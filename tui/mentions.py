@@ -21,6 +21,11 @@ _LINES = re.compile(r"#L?(\d{1,9})(?:-L?(\d{1,9}))?\Z")
 _DROPPED = re.compile(r"""(?<!\S)(?:'[/~][^'\n]+'|"[/~][^"\n]+"|(?:[/~]|file://)(?:\\.|\S)+)""")
 # Fenced, in backticks, or a decorator: a line of its own, with more lines after it.
 _CODE = r"(?ms)```.*?(?:```|\Z)|`[^`\n]*`|^[ \t]*@[\w.]+(?:\([^\n]*)?\n"
+_SUFFIXES = (
+    "c|cc|cfg|cpp|cs|css|csv|go|h|html|ini|java|jpe?g|json|jsx?|kt|lock|log|md|pdf|php|png|py|rb|rs"
+    "|sh|sql|swift|toml|tsx?|txt|xml|ya?ml"
+)
+_PATH_LIKE = rf"(?i)^(?:[./]|~/)|/$|:/|#L?\d|/[^/]*\.[a-z]+$|\.(?:{_SUFFIXES})$"
 _PUNCTUATION = ".,;:!?)]}'\"`"
 _LONGEST_PATH = 4096
 
@@ -40,12 +45,12 @@ def attachments(text: str, cwd: Path, resources: Collection[str] = ()) -> tuple[
 
 
 def remark_on_misses(text: str, cwd: Path, resources: Collection[str] = ()) -> str:
-    """Which mentions attach nothing. Those in code, such as decorators, are not meant to."""
-    prose = re.sub(_CODE, "", text)
+    """Which mentions attach nothing. Code, handles and decorators are not meant to."""
+    prose = re.sub(_CODE, "", text) if "@" in text else ""
     missed = dict.fromkeys(
         match[0].rstrip(".,;:!?)]}")
         for match in _MENTION.finditer(prose)
-        if re.search(r"\w", match[0]) and not _mentioned(match, cwd, resources)
+        if _meant_as_path(match, cwd) and not _mentioned(match, cwd, resources)
     )
     names = ", ".join(name[:60] for name in list(missed)[:3]) + (", …" * (len(missed) > 3))
     return names and f"Nothing is attached for {names}: there is no such file or folder."
@@ -82,6 +87,17 @@ def names_file(path: str, cwd: Path) -> bool:
 
 def _names_folder(path: str, cwd: Path) -> bool:
     return 0 < len(path) < _LONGEST_PATH and os.path.isdir(os.path.join(cwd, _expand(path)))
+
+
+def _meant_as_path(match: re.Match[str], cwd: Path) -> bool:
+    """Unlike `@alice`, `@app.route` and `@types/node`."""
+    if not match["bare"]:
+        return True
+    if re.match(r"[\w.]+\(", match["bare"]):
+        return False
+    written = match["bare"].rstrip(_PUNCTUATION)[:_LONGEST_PATH]
+    first, slash, _ = written.partition("/")
+    return bool(re.search(_PATH_LIKE, written) or (slash and _names_folder(first, cwd)))
 
 
 def _mentioned(match: re.Match[str], cwd: Path, resources: Collection[str]) -> Attachment | None:

@@ -1,10 +1,12 @@
 """Where submitted text goes: to a command, the shell or the model."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.protocol.commands import Continue, FollowUp, RunShell, Steer, Submit
 from engine.protocol.events import ModelUnavailable
 from engine.protocol.items import Attachment
+from tui import mentions
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
@@ -37,9 +39,18 @@ class Outbox:
             app.activity.flash("Put a command after the !, such as !git status")
 
     def send_message(
-        self, text: str, attachments: tuple[Attachment, ...] = (), *, follow_up: bool = False
+        self,
+        text: str,
+        attachments: tuple[Attachment, ...] | None = None,
+        *,
+        follow_up: bool = False,
     ) -> None:
         session = self._app.session
+        folder, resources = Path(session.conversation.cwd), session.catalog.resources
+        if attachments is None:
+            attachments = mentions.attachments(text, folder, resources)
+        if remark := mentions.remark_on_misses(text, folder, resources):
+            self._app.frontend.say(remark, "warning")
         if not session.conversation.view.model:
             self._held.append(Submit(text, attachments))
             self.choose_model()

@@ -352,3 +352,14 @@ async def test_a_command_from_the_palette_leaves_the_draft_on_disk(serve, projec
         await chat.send(f"/{command}")
         await chat.see("Looked.")
         assert chat.draft == stored.read_text() == "half a thought"
+
+
+async def test_mentions_attach_from_the_command_line_and_a_miss_is_named(serve, project):
+    (project / "a.txt").write_text("the contents")
+    server = serve(["One.", "Two."])
+    async with chatting(project, server, start=Opening("Ask @alice about @a.txt")) as chat:
+        await chat.see("One.")
+        await chat.idle()
+        assert server.requests[0].mentions("the contents") and "Nothing is" not in chat.text
+        await chat.ask("And @src/b.py too", "Two.")
+        await chat.see("Nothing is attached for @src/b.py")

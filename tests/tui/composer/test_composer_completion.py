@@ -101,7 +101,10 @@ def test_mentions(project, text, expected):
 def test_mentions_that_attach_nothing_are_named_unless_they_are_code(project):
     code = "me@host `@types/node` @ 5\n@cache(3)\ndef f(): ...\n```\nsee @this\n```\n"
     assert remark_on_misses(f"@src @src/parser.py {code}", project) == ""
-    assert "for @nope, @src/no.py:" in remark_on_misses(f"{code}@nope, @src/no.py.", project)
+    assert "for @no.md, @src/no.py:" in remark_on_misses(f"{code}@no.md, @src/no.py.", project)
+    assert remark_on_misses("@alice, @jo.doe: is @app.get('/') in @types/node? @...", project) == ""
+    for path in ("@src/no", "@no/", "@./no", "@.env", "@no/a.zig", '@"no no"', "@no#3"):
+        assert f"for {path}:" in remark_on_misses(f"see {path}", project)
 
 
 @pytest.mark.parametrize("form", ["'{}/shot one.PNG'", "file://{}/shot%20one.PNG"])
