@@ -44,5 +44,4 @@ def recover(session: Session) -> None:
     cut_short = bool(calls or session.live.blocks() or (streamed and unreplied))
     interruptions.keep_unfinished(session, crashed=True)
     if cut_short:
-        way_on = "" if session.parent else " /continue goes on with it."
-        interruptions.mark(session, "crash", f"Tiller stopped during this turn.{way_on}")
+        interruptions.mark(session, "crash", "Tiller stopped during this turn.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from engine.protocol import events as ev
 from engine.protocol.commands import Continue, SetDraft
-from engine.protocol.views import PromptRequest, Snapshot, TranscriptPage
+from engine.protocol.views import Conversation, PromptRequest, Snapshot, TranscriptPage
 from engine.version import __version__
 from tui.commands import models, wording
 from tui.commands.client import Role
@@ -37,7 +37,7 @@ class Announcer:
             case ev.Stream(payload):
                 ui.transcript.feed(payload)
             case ev.ConversationChanged(digest):
-                self._session_id = digest.session_id
+                self._enter(digest, asked=digest.activity == "waiting")
                 self._status.show(digest)
             case ev.InputOwnerChanged():
                 self._tell_role()
@@ -100,15 +100,18 @@ class Announcer:
             ui.say(f"{key('send')} sends or steers, {key('cancel')} stops, /help lists commands.")
             ui.transcript.open(snapshot.display_tail, snapshot.replay)
             loop.tell_on_attaching(ui)
-            if conversation.interrupted and not snapshot.pending_prompts:
-                ui.say("The last turn was interrupted. /continue goes on with it.")
-        self._session_id = conversation.session_id
+        self._enter(conversation, asked=bool(snapshot.pending_prompts))
         if ui.session.draft_is_news:
             self._restore(snapshot.draft)
         self._status.show(conversation)
         self._tell_role()
         self.on_catalog()
         self._replace_prompts(snapshot.pending_prompts)
+
+    def _enter(self, conversation: Conversation, *, asked: bool) -> None:
+        if conversation.session_id != self._session_id and conversation.interrupted and not asked:
+            self._ui.say("/continue goes on with the unfinished turn.")
+        self._session_id = conversation.session_id
 
     def _tell_role(self) -> None:
         session = self._ui.session

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from kit.screens import MODEL
+from kit.steps import Stall, Text
 from kit.terminal import Terminal
 
 TILLER = str(Path(sys.executable).with_name("tiller"))
@@ -47,3 +48,17 @@ def test_a_bad_model_is_one_message_and_keeps_what_was_typed(serve, project):
         again.wait_for("ask mode")
         again.type("\x1b[A")
         again.wait_for("typed and pasted")
+
+
+@pytest.mark.parametrize("flags", [[], ["--plain"]], ids=["screen", "lines"])
+def test_after_a_kill_the_way_on_is_named_once(serve, project, flags):
+    command = [TILLER, "-m", MODEL, "--base-url", serve([[Text("Half way"), Stall(60)]]).url]
+    with Terminal([*command, "Hello"], os.environ, project) as terminal:
+        terminal.wait_for("Half way")
+        (tiller,) = psutil.Process(terminal._supervisor.pid).children()
+        tiller.kill()
+        terminal.wait_exit()
+    with Terminal([*command, "-c", *flags], os.environ, project) as terminal:
+        terminal.wait_for("stopped during this turn")
+        terminal.wait_for("the unfinished turn")
+        assert terminal.text().count("/continue") == 1
