@@ -1,7 +1,6 @@
 """The commands that start a loop, or act on one."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import assert_never
 
 from engine.log.loop_state import LoopState
@@ -58,7 +57,9 @@ async def _start(session: Session, options: LoopOptions) -> None:
         session.record(e.TodosSet(()))
     session.record(e.LoopStarted(spec))
     save_draft(session, "")
-    loop = _drive(session, notices)
+    loop = _drive(session)
+    for notice in notices:
+        session.notice(notice, "warning")
     session.emit(ev.SignalPublished(loop.pending[0]))
 
 
@@ -109,9 +110,9 @@ def _make_ready(session: Session, spec: LoopSpec) -> None:
     starting.make_ready(session)
 
 
-def _drive(session: Session, notices: Sequence[str] = ()) -> LoopState:
+def _drive(session: Session) -> LoopState:
     loop = session.state.loop
     assert loop
-    LoopDriver(session, loop, notices=notices)
+    LoopDriver(session, loop)
     session.emit(ev.LoopRunning(loop.spec.objective, views.loop_view(session, loop)))
     return loop

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
 from functools import partial
 
 from engine.errors import TillerError
@@ -29,21 +28,14 @@ class LoopDriver:
     name = "loop"
     runs_detached = True
 
-    def __init__(
-        self,
-        session: Session,
-        loop: LoopState,
-        *,
-        carry_on: bool = False,
-        notices: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, session: Session, loop: LoopState, *, carry_on: bool = False) -> None:
         self._session, self._loop, self._carry_on = session, loop, carry_on
         self._folder = LoopFolder(session.workspace.cwd, loop.id)
         self._jobs = session.new_jobs(self._fail)
         self._iteration: Iteration | None = None
         self._conclusion: Conclusion | None = None
         self._outcome: LoopOutcome | None = None
-        self._refreshed, self._notices = False, notices
+        self._refreshed = False
         self.mirror: StandIn | None = None
         session.driver = session.loop = self
         time_left = partial(asyncio.sleep, (loop.deadline_ms - now_ms()) / 1000)
@@ -133,10 +125,7 @@ class LoopDriver:
         self._iteration = Iteration(session, loop, self._folder, self._show, carry_on=carry_on)
 
     def _show(self, mirror: Mirror) -> None:
-        """Notices wait for the first iteration's transcript, which would replace them."""
-        self.mirror, notices, self._notices = mirror, self._notices, ()
-        for notice in notices:
-            self._session.notice(notice, "warning")
+        self.mirror = mirror
 
     def _conclude(self, iteration: Iteration) -> None:
         session, loop = self._session, self._loop

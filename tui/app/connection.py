@@ -1,18 +1,20 @@
 """Runs the session and puts its events on the screen."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.faults import explain
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.views import Conversation, Progress, Snapshot
+from engine.protocol.views import Conversation, Progress, Snapshot, TranscriptPage
 from tui.app import opening
+from tui.app.notices import Notices
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
+    from tui.commands.frontend import Level
 
 _END_LIMIT = 12  # seconds; longer than saving and the session's end hooks may take
 
@@ -25,6 +27,7 @@ class Connection:
         self._app = app
         self._start: opening.Opening | None = start
         self._running = False
+        self._notices = Notices()
         self._leave: Callable[[], None] | None = None
 
     def begin(self) -> None:
@@ -88,7 +91,7 @@ class Connection:
             case ev.Attached(_, snapshot):
                 self._attach(snapshot)
             case ev.TranscriptReplaced(tail, replay, draft):
-                app.transcript.show(tail, replay)
+                self._replace_transcript(tail, replay)
                 if app.session.role == "owner":
                     app.composer.restore(draft)
             case ev.Resumed(via="fork", old_id=original):
@@ -101,6 +104,7 @@ class Connection:
             case ev.Aborted():
                 app.transcript.end_turn()
             case ev.Idle():
+                self._notices.clear()
                 app.transcript.end_turn()
                 app.attention.turn_ended()
             case ev.Dequeued(text):
@@ -114,7 +118,7 @@ class Connection:
             case ev.PromptResolved(prompt_id):
                 app.prompts.resolve(prompt_id)
             case ev.SystemNotice(text, level):
-                say(text, level)
+                self._notify(text, level)
             case ev.LoaderProgress(progress):
                 app.activity.show_progress(progress)
             case ev.ModelUnavailable():
@@ -129,12 +133,26 @@ class Connection:
                 from tui.commands.remarks import remark_on
 
                 if remark := remark_on(event):
-                    say(*remark)
+                    self._notify(*remark)
+
+    def _notify(self, text: str, level: "Level") -> None:
+        self._notices.keep(text, level)
+        self._app.frontend.say(text, level)
+
+    def _replace_transcript(
+        self, page: TranscriptPage, replay: Sequence[stream.StreamPayload]
+    ) -> None:
+        app = self._app
+        app.transcript.show(page, replay)
+        if app.session.conversation.driver != "loop":
+            self._notices.clear()
+        for notice in self._notices.carry_over():
+            app.frontend.say(*notice)
 
     def _attach(self, snapshot: Snapshot) -> None:
         app = self._app
         self._show_state(snapshot.conversation)
-        app.transcript.show(snapshot.display_tail, snapshot.replay)
+        self._replace_transcript(snapshot.display_tail, snapshot.replay)
         for payload in snapshot.replay:
             app.activity.feed(payload)
         app.composer.set_resources(snapshot.catalog.resources)

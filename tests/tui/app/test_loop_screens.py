@@ -93,3 +93,15 @@ async def test_an_earlier_iteration(serve, project, snapshot):
         await choose(chat, *third, ("Roll it back", "down", "down"), ("Stop the loop and roll",))
         await chat.see("Restored 1 file")
         assert not (project / "export.py").exists()
+
+
+async def test_a_notice_outlasts_its_iteration_and_the_loop(serve, project):
+    (project / "ralph.yml").write_text("memories: 1")
+    server = serve(["One.", "Two.", [Text("Third time"), Stall(60)], "Fine."])
+    async with chatting(project, server, mode="edit") as chat:
+        await chat.send("/loop Go")
+        await chat.see("Third time")
+        assert chat.text.count("`memories` is ignored") == 1
+        await chat.press("escape")
+        await chat.see("The loop ran")
+        assert chat.text.count("`memories` is ignored") == 1
