@@ -20,7 +20,6 @@ from engine.tools.workspace import real
 
 FILE_BYTES = 20_000_000
 BOM = "\ufeff"
-_DIFFED_LINES = 4000  # past this, difflib can take minutes
 _ONE_AT_A_TIME = threading.Lock()  # sessions share files, and a cancelled call's thread runs on
 
 
@@ -121,27 +120,9 @@ def _replace(path: Path, data: bytes) -> None:
 
 
 def _diff(name: str, old: str | None, new: str) -> str:
-    from difflib import unified_diff
+    from engine.line_diff import hunks
 
-    before, after = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old or "", new))
-    # Only the part that differs is compared, so that a small edit to a huge file is quick.
-    start = max(0, shared_start(before, after) - 3)
-    end = max(0, shared_start(before[start + 3 :][::-1], after[start + 3 :][::-1]) - 3)
-    before, after = before[start : len(before) - end], after[start : len(after) - end]
-    if max(len(before), len(after)) > _DIFFED_LINES:
-        body = [f"@@ -1,{len(before)} +1,{len(after)} @@\n"]
-        body += [f"-{line}" for line in before] + [f"+{line}" for line in after]
-    else:
-        body = list(unified_diff(before, after))[2:]
-    lines = ["--- /dev/null\n" if old is None else f"--- a/{name}\n", f"+++ b/{name}\n"]
-    for line in body:
-        if line.startswith("@@"):
-            line = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
-        lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
-    text = "".join(lines).replace("\r\n", "\n").replace(BOM, "")
+    was = "/dev/null" if old is None else f"a/{name}"
+    text = f"--- {was}\n+++ b/{name}\n{hunks(old or '', new)}"
+    text = text.replace("\r\n", "\n").replace(BOM, "")
     return text.encode(errors="surrogateescape").decode(errors="replace")
-
-
-def shared_start(ours: Sequence[str], theirs: Sequence[str]) -> int:
-    pairs = enumerate(zip(ours, theirs, strict=False))
-    return next((i for i, (a, b) in pairs if a != b), min(len(ours), len(theirs)))

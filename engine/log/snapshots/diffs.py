@@ -1,10 +1,8 @@
 """The preview of what a restore would do to one file."""
 
-import difflib
-import io
-from itertools import islice
 from pathlib import Path
 
+from engine.line_diff import hunks
 from engine.log.snapshots import disk
 from engine.log.snapshots.undo import Undo
 
@@ -23,14 +21,11 @@ def preview(path: Path, label: str, undo: Undo, target: bytes, *, forwards: bool
     now = disk.content_of(path, undo.latest.mode) if undo.latest else b""
     if b"\0" in now or b"\0" in target:
         return f"Binary file {label} differs\n"
-    sides = [(undo.latest, _lines(now)), (undo.target, _lines(target))]
+    sides = [(undo.latest, now), (undo.target, target)]
     (was, old), (will_be, new) = reversed(sides) if forwards else sides
-    lines = difflib.unified_diff(
-        old, new, f"a/{label}" if was else "/dev/null", f"b/{label}" if will_be else "/dev/null"
-    )
-    shown = [line[:_LINE_LENGTH].removesuffix("\n") + "\n" for line in islice(lines, _MOST_LINES)]
-    return "".join(shown) + ("\\ The rest is not shown\n" if next(lines, None) else "")
-
-
-def _lines(content: bytes) -> list[str]:
-    return [line.decode(errors="replace") for line in io.BytesIO(content)]
+    if not (body := hunks(old.decode(errors="replace"), new.decode(errors="replace"))):
+        return ""
+    before, after = f"a/{label}" if was else "/dev/null", f"b/{label}" if will_be else "/dev/null"
+    *lines, rest = f"--- {before}\n+++ {after}\n{body}".split("\n", _MOST_LINES)
+    shown = "".join(f"{line[:_LINE_LENGTH]}\n" for line in lines)
+    return shown + ("\\ The rest is not shown\n" if rest else "")

@@ -1,20 +1,15 @@
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from engine.masking import find_mask
-from engine.tools.changing import (
-    FileArguments,
-    FileChanger,
-    refuse_masks,
-    shared_start,
-    with_ending,
-)
+from engine.tools.changing import FILE_BYTES, FileArguments, FileChanger, refuse_masks, with_ending
 from engine.tools.needs import Need, Reads
 from engine.tools.tool import Context, ToolError
 
 # `read` shows a byte that is not UTF-8 as this character.
 _UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
-_LOOSELY = {"\n": r"(?:\r\n|(?<!\r)\n)", _UNDECODABLE: "[\ufffd\udc80-\udcff]"}
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+_CRLF = "\ud800"  # stands for a line end of two characters; no decoded file holds it
 
 
 class EditArguments(FileArguments):
@@ -48,10 +43,12 @@ class Edit(FileChanger[EditArguments]):
             raise ToolError("old_string is empty. Give the text to replace, or use write.")
         if wanted == new:
             raise ToolError("old_string and new_string are the same.")
-        # Plain text is found in linear time, however much the file repeats itself.
-        loosely = "\r\n" in old or _UNDECODABLE in wanted
-        pattern = re.compile("".join(map(_pattern, wanted)) if loosely else re.escape(wanted))
-        changed, count = pattern.subn(lambda found: _replacement(found, wanted, new), old)
+        # Both have the same length, and plain text is found in linear time.
+        exact = old if wanted.endswith("\r") else old.replace("\r\n", _CRLF)
+        shown = exact.replace(_CRLF, "\n")
+        if _UNDECODABLE in wanted:
+            shown = shown.translate(dict.fromkeys(range(0xDC80, 0xDD00), _UNDECODABLE))
+        count = shown.count(wanted)
         if not count:
             raise ToolError(f"old_string is not in {args.path}. {_hint(wanted, old)}")
         if count > 1 and not args.replace_all:
@@ -59,34 +56,36 @@ class Edit(FileChanger[EditArguments]):
                 f"old_string occurs {count} times in {args.path}. "
                 "Add neighbouring lines to single one out, or set replace_all."
             )
-        return changed
+        if len(old) + count * (len(new) - len(wanted)) > FILE_BYTES:
+            raise ToolError(f"{args.path} would be over the limit of 20 MB. Change it with bash.")
+        return "".join(_pieces(exact, shown, wanted, new)).replace(_CRLF, "\r\n")
 
 
-def _pattern(character: str) -> str:
-    return _LOOSELY.get(character) or re.escape(character)
-
-
-def _replacement(found: re.Match[str], wanted: str, new: str) -> str:
+def _pieces(exact: str, shown: str, wanted: str, new: str) -> Iterator[str]:
     """What both strings start and end with keeps its bytes. New lines end as the local one does."""
-    units = re.findall(r"\r\n|.", found[0], re.S)  # one for each character of `wanted`
+    from engine.line_diff import shared_start
+
     start = shared_start(wanted, new)
     end = shared_start(wanted[start:][::-1], new[start:][::-1])
-    head, middle = "".join(units[:start]), new[start : len(new) - end]
-    if _UNDECODABLE in middle and re.search("[\udc80-\udcff]", found.string):
+    middle = new[start : len(new) - end]
+    if _UNDECODABLE in middle and _RAW_BYTE.search(exact):
         raise ToolError(
             "This file is not UTF-8, and the edit would ruin the characters shown as "
             f"{_UNDECODABLE}. Make smaller edits that leave them out."
         )
-    if "\n" in middle:
-        middle = with_ending(middle, _ending_at(found.string, found.start() + len(head)))
-    return head + middle + "".join(units[len(units) - end :])
-
-
-def _ending_at(text: str, at: int) -> str:
-    line_end = text.find("\n", at)
-    if line_end < 0:
-        line_end = text.rfind("\n")
-    return "\r\n" if text.endswith("\r\n", 0, line_end + 1) else "\n"
+    if exact == shown and "\r\n" not in exact:
+        yield exact.replace(wanted, new)
+        return
+    kept, line_end, last_end, fitted = 0, -1, shown.rfind("\n"), middle
+    at = shown.find(wanted)
+    while at >= 0:
+        if line_end < (next_from := min(at + start, last_end)):
+            line_end = shown.find("\n", next_from)
+            is_crlf = exact.endswith((_CRLF, "\r\n"), 0, line_end + 1)
+            fitted = middle.replace("\n", _CRLF) if is_crlf else middle
+        yield exact[kept : at + start] + fitted
+        kept, at = at + len(wanted) - end, shown.find(wanted, at + len(wanted))
+    yield exact[kept:]
 
 
 def _hint(wanted: str, text: str) -> str:
