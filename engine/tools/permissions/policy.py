@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import assert_never
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from engine.protocol.items import Mode
 from engine.tools.needs import Confirm, Depth, Need, Reads, Runs, Unclear, Uses, Writes, only_reads
@@ -35,9 +35,22 @@ def read_denial(rules: Rulebook, path: Path) -> Rule | None:
 
 
 def _path_rule(rules: Sequence[Rule], access: str, path: Path) -> Rule | None:
+    if not any(rule.restricts(access) for rule in rules):
+        return None
     names = {Path(os.path.normpath(path)), real(path.parent) / path.name, real(path)}
     covering = (rule for rule in rules for name in names if rule.covers_path(access, name))
     return next(covering, None)
+
+
+def _may_hold(folder: Path, depth: Depth, rules: Sequence[Rule]) -> bool:
+    if depth == "project":
+        files = (folder / name for name in project_files(folder))
+    else:
+        files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return any(
+        count > _SEARCHED_FILES or any(rule.covers_path("read", file) for rule in rules)
+        for count, file in enumerate(files, 1)
+    )
 
 
 def _harmless(need: Need) -> bool:
@@ -62,6 +75,8 @@ class Policy(Struct, frozen=True):
     tool: str
     runs_commands: bool = False
     is_scratch: Callable[[Path], bool] = lambda _: False  # in a temporary folder of the sandbox
+    # A line can name one folder in many ways, and each would walk it again.
+    searches: dict[tuple[Path, Depth], bool] = field(default_factory=dict)
 
     def judge(self, needs: Sequence[Need], must_ask: str | None = None) -> Reject | list[Concern]:
         """No concerns means that the call may run. Blocking."""
@@ -154,17 +169,12 @@ class Policy(Struct, frozen=True):
         rules = [rule for rule in self._guards if rule.restricts("read")]
         if not rules:
             return False
-        if depth == "project":
-            files = (folder / name for name in project_files(folder))
-        else:
-            files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-        return any(
-            count > _SEARCHED_FILES or any(rule.covers_path("read", file) for rule in rules)
-            for count, file in enumerate(files)
-        )
+        if (folder, depth) not in self.searches:
+            self.searches[folder, depth] = _may_hold(folder, depth, rules)
+        return self.searches[folder, depth]
 
     def _about_writing(self, need: Writes) -> Concern | None:
-        name = self.workspace.show(real(need.path))
+        name = self.workspace.show(target := real(need.path))
         unattended = self.mode == "bypass" and self.runs_commands
         if why := protected_why(
             need.path, self.workspace, lambda p: unattended and self.is_scratch(p)
@@ -172,7 +182,7 @@ class Policy(Struct, frozen=True):
             return Concern(why, protected=True)
         if self.mode != "bypass" and runs_later(need.path, self.workspace):
             return Concern(f"Other tools run what {name} holds.")
-        if str(real(need.path)) == self.workspace.environ.get(SCRATCHPAD_VARIABLE):
+        if str(target) == self.workspace.environ.get(SCRATCHPAD_VARIABLE):
             return None
         if need.by_command or self.mode == "edit" or self._allows("edit", need.path):
             return None

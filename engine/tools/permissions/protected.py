@@ -44,13 +44,13 @@ def _compiled(patterns: str) -> re.Pattern[str]:
     return re.compile(f"(?:^|/)(?:{'|'.join(map(translate, patterns.split()))})$", re.I | re.S)
 
 
-def _matches(patterns: str, path: Path, workspace: Workspace) -> bool:
-    for name in (Path(os.path.normpath(path)), real(path)):
+def _names(path: Path, target: Path, workspace: Workspace) -> set[str]:
+    names = set()
+    for name in {Path(os.path.normpath(path)), target}:
         # A project that itself lies in a folder such as `.claude/worktrees` is an ordinary one.
         root = next((root for root in workspace.roots if name.is_relative_to(root)), None)
-        if _compiled(patterns).search(str(name.relative_to(root.parent) if root else name)):
-            return True
-    return False
+        names.add(str(name.relative_to(root.parent) if root else name))
+    return names
 
 
 def protected_why(
@@ -64,8 +64,9 @@ def protected_why(
         in_project = folder in workspace.cwd.parents and target.is_relative_to(workspace.cwd)
         if target.is_relative_to(folder) and not in_project:
             return f"{name} is protected: it is one of Tiller's own files."
+    names = _names(path, target, workspace)
     for why, patterns in _PROTECTED.items():
-        if _matches(patterns, path, workspace):
+        if any(map(_compiled(patterns).search, names)):
             return f"{name} is protected: {why}."
     return (
         None
@@ -75,4 +76,4 @@ def protected_why(
 
 
 def runs_later(path: Path, workspace: Workspace) -> bool:
-    return _matches(_RUNS_LATER, path, workspace)
+    return any(map(_compiled(_RUNS_LATER).search, _names(path, real(path), workspace)))

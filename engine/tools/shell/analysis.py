@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from engine.tools.needs import Need, Reads, Runs, Unclear, Writes
+from engine.tools.shell.budget import Budget, Spent
 from engine.tools.shell.commands import (
     DEEPEST,
     TOO_DEEP,
@@ -20,11 +20,11 @@ from engine.tools.shell.commands import (
     command_needs,
     destinations,
 )
+from engine.tools.shell.parser import parse
 from engine.tools.shell.programs import STREAMS, unknown_file
 from engine.tools.shell.words import Word, parse_word
 from engine.tools.workspace import Workspace
 
-_BASH = Language(tree_sitter_bash.language())
 _GROUPS = re.compile(
     r"program|list|pipeline|subshell|do_group|negated_command|(command|process)_substitution|"
     r"(compound|if|while|for|case)_statement|(elif|else)_clause|case_item|variable_assignments"
@@ -40,11 +40,13 @@ _MOST_FOLDERS = 32
 
 
 def analyse(line: str, workspace: Workspace, folder: Path | None = None) -> list[Need]:
-    walk = _Walk(workspace.home, {folder or workspace.cwd}, ())
+    walk = _Walk(workspace.home, {folder or workspace.cwd}, (), Budget())
     try:
         walk.script(line)
     except RecursionError:
         walk.needs.append(TOO_DEEP)
+    except Spent:
+        walk.unclear("it is too long or too intricate")
     return list(dict.fromkeys(walk.needs))
 
 
@@ -58,11 +60,17 @@ def _unescaped(text: str) -> str:
 
 class _Walk:
     def __init__(
-        self, home: Path, folders: set[Path], assigns: tuple[str, ...], depth: int = 0
+        self,
+        home: Path,
+        folders: set[Path],
+        assigns: tuple[str, ...],
+        budget: Budget,
+        depth: int = 0,
     ) -> None:
         self.needs: list[Need] = []
         self._home = home
         self._assigns = assigns
+        self._budget = budget
         self._depth = depth
         self._source = b""
         self._start = folders
@@ -74,7 +82,8 @@ class _Walk:
 
     def script(self, line: str) -> None:
         self._source = line.encode()
-        root = Parser(_BASH).parse(self._source).root_node
+        self._budget.admit(self._source)
+        root = parse(self._source)
         outside = self._source[: root.start_byte] + self._source[root.end_byte :]
         if root.has_error or outside.strip(b" \t\n"):
             self.unclear("its syntax is not understood")
@@ -157,12 +166,14 @@ class _Walk:
             self._moves += leads
             self._here = leads
         else:
-            self.needs += command_needs(words, tuple(assigns), self._here, self._nested)
+            self.needs += self._budget.meter(
+                command_needs(words, tuple(assigns), self._here, self._nested)
+            )
 
     def _nested(self, line: str, assigns: tuple[str, ...]) -> list[Need]:
         if self._depth >= DEEPEST:
             return [TOO_DEEP]
-        walk = _Walk(self._home, self._here, assigns, self._depth + 1)
+        walk = _Walk(self._home, self._here, assigns, self._budget, self._depth + 1)
         walk.script(line)
         self._moves += walk._moves  # `eval` moves this very shell
         self._here = self._here | walk._here
@@ -196,8 +207,8 @@ class _Walk:
             self.unclear(f"it redirects to {target.text}")
         if (paths := target.paths(self._here)) is None:
             self.needs.append(unknown_file(target))
-        for path in set(paths or ()) - STREAMS:
-            self.needs.append(Reads(path) if operator == "<" else Writes(path))
+        access = Reads if operator == "<" else Writes
+        self.needs += self._budget.meter(access(path) for path in set(paths or ()) - STREAMS)
 
     def _heredoc(self, node: Node) -> list[Word]:
         parts = {child.type: child for child in node.children}
@@ -213,11 +224,11 @@ class _Walk:
             self.unclear("it has an unusual here-document")
         if not marker[1] and re.search(r"`|\$[(\[]|\$\{(?!\w+\})|\\\n", "\n".join(lines)):
             self.unclear("its here-document runs commands")
-        arguments = []
+        arguments, operands = [], set(node.children_by_field_name("argument"))
         for child in node.named_children:
             if child.type.endswith("_redirect"):
                 arguments += self._redirects([child])
-            elif child in node.children_by_field_name("argument"):
+            elif child in operands:
                 arguments.append(self._word(child))
             elif not child.type.startswith(("heredoc_", "file_descriptor")):
                 before, moves = self._here, len(self._moves)
@@ -241,14 +252,16 @@ class _Walk:
         if any(re.fullmatch(risky, word.text) for word in words) or "\n" in "".join(gaps):
             self.unclear("it has a test that may do more than test")
         test = [Word("test", "test"), *words[1:-1]]
-        self.needs += command_needs(test, (), self._here, self._nested)
+        self.needs += self._budget.meter(command_needs(test, (), self._here, self._nested))
 
     def _word(self, node: Node) -> Word:
+        self._budget.spend()
         self._scan(node)
         return parse_word(_text(node), self._home)
 
     def _scan(self, node: Node) -> None:
         """Finds the commands inside a word."""
+        self._budget.spend(0)
         kind, text = node.type, _text(node)
         if kind.endswith("_substitution") or kind == "subshell":
             self._visit(node)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.tools.needs import Need, Reads, Runs, Unclear
 from engine.tools.shell.programs import file_needs, is_read_only
-from engine.tools.shell.words import Word
+from engine.tools.shell.words import DEEPEST_PATH, Word
 from engine.tools.shell.wrappers import SHELLS, WRAPPERS, run_by_find, unwrap
 
 DEEPEST = 8  # commands that run commands; each level reads the rest of the line again
@@ -40,6 +40,8 @@ def assignment_needs(text: str, standalone: bool) -> Iterator[Need]:
 def destinations(args: Sequence[Word], folders: Set[Path]) -> set[Path] | None:
     """Where `cd` with these arguments may lead."""
     if len(args) != 1 or not (name := args[0].value) or name.startswith("-"):
+        return None
+    if any(f"{folder}/{name}".count("/") > DEEPEST_PATH for folder in folders):
         return None
     # The shell tries `..` by name first, then through links.
     ways = (os.path.normpath, os.path.realpath)

@@ -20,7 +20,7 @@ _GLOB = re.compile(r".*[*?]|(?>.*?\[).*\]", re.S)
 # Python's glob differs from the shell's on these classes, and never matches `..`.
 _UNUSUAL_GLOB = re.compile(r"(?>.*?\[)(?>.*?[\^:=.']).*\]|(.*/)?\.[*?\[]", re.S)
 _GLOB_MATCHES = 2000
-_DEEPEST_PATH = 500  # resolving a path costs the square of its depth
+DEEPEST_PATH = 500  # resolving a path costs the square of its depth
 
 
 class Word(Struct, frozen=True):
@@ -30,7 +30,7 @@ class Word(Struct, frozen=True):
 
     def paths(self, folders: Iterable[Path]) -> list[Path] | None:
         """The files that it names from any of these folders, or None if there is no telling."""
-        if self.text.count("/") > _DEEPEST_PATH:
+        if self.text.count("/") > DEEPEST_PATH:
             return None
         if self.value is not None:
             return [folder / self.value for folder in folders]
@@ -38,10 +38,13 @@ class Word(Struct, frozen=True):
             return None
         found = []
         for folder in folders:
-            names = list(islice(glob.iglob(self.pattern, root_dir=folder), _GLOB_MATCHES))
-            if len(names) == _GLOB_MATCHES:
-                return None
-            found += [folder / name for name in names or [self.pattern]]
+            matches = [Path("/") if self.pattern.startswith("/") else folder]
+            # A level at a time: `*/../*/../*/x` can visit any number of folders and match nothing.
+            for level in re.findall(r"[^/]+/?", self.pattern):
+                below = (up / name for up in matches for name in glob.iglob(level, root_dir=up))
+                if len(matches := list(islice(below, _GLOB_MATCHES + 1))) > _GLOB_MATCHES:
+                    return None
+            found += matches or [folder / self.pattern]
         return found
 
 
