@@ -18,7 +18,6 @@ MAX_TOTAL_CHARS = 300_000
 MAX_IMPORT_DEPTH = 5
 MAX_WARNINGS = 20
 _FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
-_CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)")
 _IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
 
 
@@ -87,6 +86,20 @@ def _named(folder: Path, *wanted: str) -> Path | None:
     return next(filter(os.path.isfile, (folder / n for n in sorted(names, key=str.lower))), None)
 
 
+def _outside_code(line: str) -> str:
+    """A code span runs from some backticks to the next run of as many."""
+    parts = re.split("(`+)", line)
+    last = {part: index for index, part in enumerate(parts)}
+    kept, at = [], 0
+    while at < len(parts):
+        if at % 2 and last[parts[at]] > at:
+            at = parts.index(parts[at], at + 1)
+        else:
+            kept.append(parts[at])
+        at += 1
+    return "".join(kept)
+
+
 def _imports(text: str) -> Iterator[str]:
     fence = ""
     for line in text.splitlines():
@@ -96,7 +109,7 @@ def _imports(text: str) -> Iterator[str]:
         elif opening := _FENCE.match(line):
             fence = opening[1]
         elif "@" in line:
-            for name in _IMPORT.findall(_CODE_SPAN.sub("", line)):
+            for name in _IMPORT.findall(_outside_code(line)):
                 yield name.partition("#")[0].rstrip(".,;:!?)").replace("\\ ", " ")
 
 

@@ -7,6 +7,7 @@ from itertools import chain, pairwise, product
 
 MAX_CHARS = 4096
 MAX_CHOICES = 256
+MAX_SPELT_CHARS = 32_000
 
 _TOKEN = re.compile(r"(?<![^/])\*\*/|/\*\*$|\*\*|\*|\[!?[^\]/]+\]|\{[^{},]*,[^{}]*\}|.", re.S)
 _DEEP = {"**/": "(?:.*?/)??", "**": ".*?"}
@@ -24,7 +25,10 @@ def translate(pattern: str) -> str:
     ]
     if math.prod(map(len, parts)) > MAX_CHOICES:
         raise ValueError(f"its braces make over {MAX_CHOICES} patterns")
-    spelt_out = (_TOKEN.findall("".join(choice)) for choice in product(*parts))
+    choices = ["".join(choice) for choice in product(*parts)]
+    if sum(map(len, choices)) > MAX_SPELT_CHARS:
+        raise ValueError(f"its braces make over {MAX_SPELT_CHARS:,} characters of patterns")
+    spelt_out = map(_TOKEN.findall, choices)
     return f"(?:{'|'.join(_between(_DEEP, tokens, _within_folders) for tokens in spelt_out)})"
 
 

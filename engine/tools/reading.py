@@ -15,7 +15,7 @@ from engine.tools.workspace import real
 
 LINE_CHARS = 2000
 _PIECE_CHARS = 1 << 16
-_SCAN_CHARS = 500_000_000
+_SCAN_BYTES = 500_000_000
 _FOLDER_ENTRIES = 1000
 
 
@@ -47,18 +47,32 @@ def read_media(path: Path, refuses: Callable[[str], str | None]) -> Attachment |
 
 def read_lines(path: Path, first: int, width: int = _PIECE_CHARS) -> Iterator[tuple[int, str]]:
     """Numbered lines from `first` on, each cut at `width`. Only LF ends a line, as in grep."""
-    with io.TextIOWrapper(open_regular(path), "utf-8-sig", "replace", newline="\n") as file:
-        number = scanned = 0
-        at_start = True
-        while piece := file.readline(width):
-            number += at_start
-            if at_start and number >= first:
-                yield number, piece
-            at_start = piece.endswith("\n")
-            if (scanned := scanned + len(piece)) > _SCAN_CHARS:
-                raise ToolError(f"Only the first 500 MB of {path.name} can be read. Use `tail`.")
+    with open_regular(path) as raw:
+        number, scanned, at_start = _skip(raw, first) if first > 1 else (0, 0, True)
+        encoding = "utf-8" if scanned else "utf-8-sig"
+        with io.TextIOWrapper(raw, encoding, "replace", newline="\n") as file:
+            while piece := file.readline(width):
+                if (scanned := scanned + len(piece)) > _SCAN_BYTES:
+                    raise ToolError(
+                        f"Only the first 500 MB of {path.name} can be read. Use `tail`."
+                    )
+                number += at_start
+                if at_start and number >= first:
+                    yield number, piece
+                at_start = piece.endswith("\n")
     if first > max(number, 1):
         raise ToolError(f"{path.name} has only {number} lines.")
+
+
+def _skip(file: BinaryIO, first: int) -> tuple[int, int, bool]:
+    """Goes to just before a line. Gives the lines begun, the bytes, and whether a line is next."""
+    ended, scanned, at_start = 0, 0, True
+    while scanned <= _SCAN_BYTES - _PIECE_CHARS and (block := file.read(_PIECE_CHARS)):
+        if (reached := ended + block.count(b"\n")) >= first - 1:
+            break
+        ended, scanned, at_start = reached, scanned + len(block), block.endswith(b"\n")
+    file.seek(scanned)
+    return ended + (not at_start), scanned, at_start
 
 
 def shorten(line: str, context: Context, width: int = LINE_CHARS) -> str:

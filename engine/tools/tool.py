@@ -21,6 +21,7 @@ from engine.tools.workspace import Workspace
 
 A = TypeVar("A")
 PathName = Annotated[str, msgspec.Meta(min_length=1, max_length=4096)]
+FolderName = Annotated[str, msgspec.Meta(max_length=4096)]  # empty means the project's
 
 
 class ToolError(TillerError):

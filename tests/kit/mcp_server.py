@@ -10,6 +10,7 @@ same for `config.toml`. `kit.mcp_http` serves it over HTTP. The script's keys:
     refuse     methods that are answered with an error
     journal    a file that gets {"pid": ...} at the start, then each message received
     banner     a line for stdout that is not JSON
+    repeat     how many times a text resource repeats itself
     stubborn   ignore SIGTERM and the end of stdin
 
 The tools: `echo` returns its arguments as JSON, `reply` returns its arguments as the whole result,
@@ -115,7 +116,10 @@ class Mock:
                 text = f"Review {given['file']} for {given.get('focus', 'anything')}."
                 return {"messages": [{"role": "user", "content": {"type": "text", "text": text}}]}
             case "resources/read":
-                return {"contents": [{"uri": params["uri"], **_RESOURCES[params["uri"]]}]}
+                found = {"uri": params["uri"], **_RESOURCES[params["uri"]]}
+                if "text" in found:
+                    found["text"] *= self.script.get("repeat", 1)
+                return {"contents": [found]}
             case "tools/call":
                 return self._call(params["name"], params.get("arguments") or {}, send)
         raise KeyError(method)

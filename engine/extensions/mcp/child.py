@@ -77,14 +77,14 @@ class Child(asyncio.SubprocessProtocol):
         if fd == 2:
             self._log.write(data)
             return
-        *ends, rest = data.split(b"\n")
-        for end in ends:
-            self.lines.put_nowait(bytes(self._partial) + end)
-            self._partial.clear()
-        self._partial += rest
-        if len(self._partial) > MAX_MESSAGE_BYTES:
-            self._partial.clear()
-            self._on_lost(f"It sent a message over {MAX_MESSAGE_BYTES // 10**6} MB.")
+        for number, piece in enumerate(data.split(b"\n")):
+            if number:
+                self.lines.put_nowait(bytes(self._partial))
+                self._partial.clear()
+            self._partial += piece
+            if len(self._partial) > MAX_MESSAGE_BYTES:
+                self._partial.clear()
+                self._on_lost(f"It sent a message over {MAX_MESSAGE_BYTES // 10**6} MB.")
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd != 2:

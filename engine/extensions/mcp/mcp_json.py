@@ -13,6 +13,7 @@ from engine.errors import TillerError
 from engine.extensions.mcp.variables import expand
 
 MAX_SERVERS = 100
+_PLACED = 10  # finding the line of a mistake parses the whole file again
 _WRAPPER = "mcpServers"
 
 
@@ -37,6 +38,8 @@ def load_mcp_json(
         except TillerError as error:
             place = "" if isinstance(error, BadFile) else f"{source.place(*keys, name)}: "
             warnings.append(f"MCP server {name!r} is skipped: {place}{error}")
+            if len(warnings) == _PLACED:
+                source = source._replace(text="")
     return servers, warnings
 
 

@@ -90,7 +90,7 @@ class Connection:
         with contextlib.suppress(Failure, h11.ProtocolError, OSError, ValueError, RecursionError):
             async with asyncio.timeout(timeout), self._exchange("GET", url, headers) as response:
                 body = await _read(response.body, _LONGEST_LISTING)
-            if response.status // 100 == 2:
+            if response.status // 100 == 2 and len(body) <= _LONGEST_LISTING:
                 return json.loads(body)
         return None
 

@@ -5,7 +5,16 @@ from pathlib import Path
 
 from engine.tools.globs import translate
 from engine.tools.needs import Need, Reads
-from engine.tools.tool import Arguments, Context, Output, PathName, Preview, Tool, ToolError
+from engine.tools.tool import (
+    Arguments,
+    Context,
+    FolderName,
+    Output,
+    PathName,
+    Preview,
+    Tool,
+    ToolError,
+)
 from engine.tools.verdicts import RunOptions
 from engine.tools.walk import project_files
 from engine.tools.workspace import real
@@ -15,7 +24,7 @@ _SHOWN = 500
 
 class GlobArguments(Arguments):
     pattern: PathName
-    path: str = "."
+    path: FolderName = "."
 
 
 class Glob(Tool[GlobArguments]):

@@ -7,7 +7,16 @@ from pathlib import Path
 from engine import paths
 from engine.tools.needs import Need, Reads
 from engine.tools.reading import shorten
-from engine.tools.tool import Arguments, Context, Output, PathName, Preview, Tool, ToolError
+from engine.tools.tool import (
+    Arguments,
+    Context,
+    FolderName,
+    Output,
+    PathName,
+    Preview,
+    Tool,
+    ToolError,
+)
 from engine.tools.verdicts import RunOptions
 from engine.tools.walk import rg_flags
 from engine.tools.workspace import real
@@ -20,7 +29,7 @@ _RG_FORMAT = ("-Hn", "--crlf", "--no-messages", "--max-columns=8000", "--max-col
 
 class GrepArguments(Arguments):
     pattern: PathName
-    path: str = "."
+    path: FolderName = "."
 
 
 class Grep(Tool[GrepArguments]):

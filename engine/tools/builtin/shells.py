@@ -13,7 +13,7 @@ from engine.tools.builtin.bash import check_command
 from engine.tools.jobs.job import Job, Shell
 from engine.tools.jobs.scrollback import Scrollback
 from engine.tools.needs import Confirm, Need, Reads, Runs, Unclear
-from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
+from engine.tools.tool import Arguments, Context, FolderName, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
 from engine.tools.workspace import real
 
@@ -32,7 +32,7 @@ _Size = Annotated[int, Meta(ge=1, le=1000)]
 
 class StartArguments(Arguments):
     command: str = ""
-    working_directory: str = "."
+    working_directory: FolderName = "."
     env: dict[str, str] = {}  # noqa: RUF012  (msgspec copies it)
     rows: _Size = 24
     cols: _Size = 80

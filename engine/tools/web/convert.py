@@ -8,10 +8,21 @@ import sys
 from contextlib import suppress
 from urllib.parse import urljoin
 
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, Tag
 from markdownify import ATX, MarkdownConverter
 
 _UNREAD = "script, style, noscript, template, svg, iframe, nav, [hidden], img[src^='data:']"
+
+
+class _Converter(MarkdownConverter):
+    def convert_li(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """The library counts the items before each one, so it gets a list of one at a time."""
+        if el.parent and el.parent.name == "ol":
+            start = str(el.parent.get("start", ""))
+            number = int(start) if start.isdecimal() and len(start) < 10 else 1
+            el.parent["start"] = str(number + 1)
+            Tag(name="ol", attrs={"start": str(number)}).append(el := Tag(name="li"))
+        return str(super().convert_li(el, text, parent_tags))  # type: ignore[misc]
 
 
 def to_markdown(html: bytes, url: str, charset: str | None) -> str:
@@ -22,7 +33,7 @@ def to_markdown(html: bytes, url: str, charset: str | None) -> str:
         for tag in page.select(f"[{name}]"):
             with suppress(ValueError):
                 tag[name] = urljoin(url, str(tag[name]))
-    converter = MarkdownConverter(heading_style=ATX, escape_underscores=False)
+    converter = _Converter(heading_style=ATX, escape_underscores=False)
     return converter.convert_soup(page).strip()
 
 

@@ -107,7 +107,7 @@ async def test_floods_then_death_in_a_call(start, project, home, capfd):
 
 async def test_an_endless_line_is_refused(start):
     rig = await start(s=settings())
-    assert "over 32 MB" in (await rig.call("flood", reply=33_000_000)).content
+    assert "over 32 MB" in (await rig.call("flood", reply=32_000_001)).content
 
 
 async def test_cancelling_and_timing_out_reach_the_server(start, project):

@@ -258,3 +258,15 @@ async def test_nothing_outlives_a_killed_tiller(tmp_path):
         assert len(pids) == 3 and all(map(alive, pids))
         owner.kill()
     await until(lambda: not any(map(alive, pids)))
+
+
+async def test_a_command_or_a_call_that_never_ends_is_given_up(rig, tmp_path, monkeypatch):
+    await rig.load(install_puppet(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr(host, "INVOKE_SECONDS", 0.05)
+        patch.setattr("engine.extensions.plugins.tool.CALL_SECONDS", 0.05)
+        with pytest.raises(TillerError, match=r"did not answer command\.invoke"):
+            await rig.order(silent=True)
+        result = await rig.call(ToolUseBlock("1", "plugin__puppet__do", {"silent": True}))
+    assert result.is_error and "did not answer tool.call" in result.content
+    assert (await rig.order(reply={"text": "back"})).text == "back"

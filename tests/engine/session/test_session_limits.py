@@ -1,0 +1,89 @@
+"""Sessions past their limits."""
+
+import subprocess
+
+import pytest
+
+from engine.protocol import commands as c
+from engine.protocol import events as ev
+from engine.protocol import stream
+from kit.sessions import MODEL, TILLER, texts, until
+from kit.sizes import many_files, past, sparse
+from kit.steps import HttpError, Stall, ToolCall
+
+
+async def test_a_message_or_a_name_that_is_too_long_is_refused(chat):
+    session = await chat([])
+    await session.settle(c.Submit("x" * 10_000_001), *(c.Rename("x" * n) for n in past(64)))
+    message, *names = (each.reason for each in session.all(ev.Refusal))
+    assert "over 10,000,000 characters" in message and not session.items
+    assert names == ["A name has 1 to 64 characters."] * 2
+
+
+def test_endless_piped_input_is_refused(project, serve):
+    server = serve([])
+    command = [TILLER, "-m", MODEL, "--base-url", server.url, "-p", "Hello"]
+    with sparse(project / "input", 10**9).open() as piped:
+        done = subprocess.run(command, cwd=project, stdin=piped, capture_output=True, text=True)
+    assert done.returncode == 2 and "over 10,000,000 characters" in done.stderr
+    assert not server.requests
+
+
+@pytest.mark.parametrize("size", past(2**16))
+async def test_cutting_the_merged_prompt_is_warned_of(chat, size):
+    session = await chat([[Stall(60)]])
+    await session.settle(*(c.Prompt(f"p{n}") for n in range(65)), c.Prompt("x" * size))
+    assert len(session.state.queue[-1].text) == 2**16
+    assert "the last was truncated" in session.all(ev.SystemNotice)[-1].text
+
+
+async def test_a_reply_gets_three_compactions(chat):
+    session = await chat(lambda _: "word " * 200)
+    for number in range(30):
+        await session.say(f"message {number}")
+    too_long = [HttpError(400, "prompt is too long")]
+    session.server.script = lambda request: too_long if request.body.get("tools") else "Summary."
+    await session.say("more")
+    assert len(session.all(ev.CompactionStarted)) == 3
+    assert "Compacting cannot make it fit" in session.all(stream.Failed)[0].message
+
+
+async def test_calls_beyond_ten_wait(chat):
+    session = await chat([[ToolCall("read", {"path": "."}) for _ in range(25)], "Done."])
+    running, actor = [], session.actor
+    actor.on_commit = lambda: running.append(len(t.calls) if (t := actor.session.turn) else 0)
+    await session.say("go")
+    assert max(running) == 10
+    assert texts(session.requests[1])[2:] == [("tool", "(empty folder)")] * 25
+
+
+async def test_an_eleventh_subagent_is_refused(chat):
+    def script(request):
+        starts = [ToolCall("subagent_start", {"task": f"Task {n}"}) for n in range(11)]
+        is_first = len(texts(request)) == 1 and not request.mentions("You are a subagent")
+        return starts if is_first else [Stall(60)]
+
+    session = await chat(script)
+    session.send(c.Submit("go"))
+    await until(lambda: any(r.mentions("10 subagents are running") for r in session.requests))
+    assert len(session.actor.session.children) == 10
+
+
+@pytest.fixture
+def repository(project):
+    commit = "git init -q; git -c user.name=a -c user.email=a@b commit -qm a --allow-empty"
+    subprocess.run(["sh", "-ec", commit], cwd=project, check=True)
+
+
+@pytest.mark.parametrize("size", past(2_000_000, 10))
+async def test_a_huge_diff_is_cut(chat, project, repository, size):
+    (project / "a").write_text("a line\n" * 1000)
+    (project / "b").write_text("a line\n" * (size // 7))
+    text = (await (await chat([])).run("diff"))["text"]
+    assert len(text) < 2_000_100 and text.endswith("The rest is not shown\n")
+
+
+async def test_new_files_beyond_200_are_left_out(chat, project, repository):
+    many_files(project, 201)
+    text = (await (await chat([])).run("diff"))["text"]
+    assert text.count("new file mode") == 200 and text.endswith("The rest is not shown\n")
