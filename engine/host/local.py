@@ -12,6 +12,8 @@ from engine.session.session import Session
 if TYPE_CHECKING:
     from engine.host.server import Server
 
+TRIM_AFTER = 2.0  # seconds at rest
+
 
 def at_work(actor: Actor) -> bool:
     now = actor.current
@@ -27,10 +29,19 @@ class LocalSessions:
         self.running: dict[Actor, asyncio.Task[None]] = {}
         self._server: Server | None = None
         self._name = ""
+        self._trimming: asyncio.TimerHandle | None = None
 
     def start(self, actor: Actor) -> asyncio.Task[None]:
+        actor.on_commit = self._trim_at_rest
         self.running[actor] = task = asyncio.create_task(self._run(actor))
         return task
+
+    def _trim_at_rest(self) -> None:
+        if self._trimming:
+            self._trimming.cancel()
+            self._trimming = None
+        if not any(map(at_work, self.running)):
+            self._trimming = asyncio.get_running_loop().call_later(TRIM_AFTER, _trim)
 
     async def _run(self, actor: Actor) -> None:
         try:
@@ -73,6 +84,12 @@ class LocalSessions:
             with contextlib.suppress(OSError):
                 (sockets.folder() / self._name).unlink()
             await self._server.close()
+
+
+def _trim() -> None:
+    from engine.host.memory import trim
+
+    trim()
 
 
 async def _pass_on(actor: Actor) -> None:

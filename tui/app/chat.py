@@ -27,6 +27,7 @@ from tui.commands.client import SessionClient
 from tui.completion import Completion
 from tui.composer.widget import Composer
 from tui.internals.app import SturdyApp
+from tui.internals.paint import forget_old_sizes
 from tui.keymap import Keymap
 from tui.terminal.driver import TillerDriver
 from tui.transcript.widget import Transcript
@@ -113,6 +114,7 @@ class ChatApp(SturdyApp, inherit_bindings=False):
             await super().on_event(event)
 
     def on_resize(self) -> None:
+        forget_old_sizes()
         self.call_after_refresh(self.dialogs.arrange)
 
     def _complete(self, text: str) -> list[Completion]:

@@ -1,4 +1,5 @@
 import ast
+import asyncio
 import shutil
 import threading
 from pathlib import Path
@@ -10,6 +11,7 @@ import tui
 from engine.log import listing
 from kit.screens import NARROW, chatting, pin_surroundings
 from kit.steps import ToolCall
+from tui.commands.menus import Choice, Menu
 
 FAMILY, HEART = "👩\u200d👩\u200d👧", "❤\ufe0f"
 
@@ -65,6 +67,16 @@ async def test_the_picker_works_before_the_logs_are_read_through(serve, project,
         await chat.press("enter")
         await chat.gone("Resume a session")
         await chat.see("Ants", "One.")
+
+
+async def test_a_click_in_a_scrolled_list_takes_the_row_under_it(serve, project):
+    async with chatting(project, serve([])) as chat:
+        menu = Menu("Which?", [Choice(str(n), f"Row {n}.") for n in range(50)], start="40")
+        picking = asyncio.create_task(chat.app.frontend.pick(menu))
+        await chat.dialog("Row 35.")
+        row = next(y for y, line in enumerate(chat.text.split("\n")) if "Row 35." in line)
+        await chat.pilot.click(offset=(10, row))
+        assert await picking == "35"
 
 
 def test_tillers_own_text_has_no_character_of_disputed_width():

@@ -13,12 +13,15 @@ from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
+from textual.css.scalar import Scalar
+from textual.geometry import Region
+from textual.strip import Strip
 from textual.widgets import Static
 
 import tui
 from tui.internals import keys
 from tui.internals.app import SturdyApp, running_driver
-from tui.internals.paint import forget_removed_widgets, paint_now
+from tui.internals.paint import forget_old_sizes, forget_removed_widgets, paint_now
 from tui.internals.strip import LeanStrip
 
 OWN = {"self", "cls", "super()"}
@@ -54,6 +57,15 @@ from textual.command import CommandPalette
 assert CommandPalette.is_open
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_old_sizes_are_forgotten():
+    Region(0, 0, 77, 7).union(Region(1, 1, 2, 2))
+    Strip.blank(77)
+    caches = (Region.union, Strip.blank)
+    assert all(cache.cache_info().currsize for cache in caches)
+    forget_old_sizes()
+    assert not any(cache.cache_info().currsize for cache in (*caches, Scalar.resolve))
 
 
 def test_key_tables():

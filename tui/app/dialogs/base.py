@@ -118,9 +118,14 @@ class Dialog(Widget, can_focus_children=False):
             self.draw()
 
     def on_click(self, event: events.Click) -> None:
-        if self.armed and (index := event.style.meta.get("choice")) is not None:
-            self.choose(index)
+        if self.armed and (place := event.style.meta.get("choice")) is not None:
+            self.choose(self.scrolled_past + place)
             self.draw()
+
+    @property
+    def scrolled_past(self) -> int:
+        """The choices above the first one that is shown."""
+        return 0
 
     def _hint_row(self) -> Content:
         if self.locked:

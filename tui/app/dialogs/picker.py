@@ -54,6 +54,10 @@ class Picker(Dialog):
     def _chosen(self) -> Choice | None:
         return self._shown[self._cursor.index] if self._shown else None
 
+    @property
+    def scrolled_past(self) -> int:
+        return self._cursor.top
+
     def body_height(self, needed: int, free: int) -> int:
         """The same for every preview, so that the list stays put. A short screen has none."""
         return max(min(free, _PREVIEW_ROWS), 1) if self.gap else 0

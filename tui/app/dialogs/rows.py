@@ -26,7 +26,7 @@ class Cursor:
 
     def __init__(self, index: int = 0) -> None:
         self.index = index
-        self._top = 0
+        self.top = 0
 
     def move(self, key: str, count: int) -> bool:
         if key in _STEPS and count:
@@ -34,8 +34,8 @@ class Cursor:
         return key in _STEPS
 
     def window(self, count: int, height: int) -> range:
-        self._top = max(min(self._top, self.index, count - height), self.index - height + 1, 0)
-        return range(self._top, min(self._top + height, count))
+        self.top = max(min(self.top, self.index, count - height), self.index - height + 1, 0)
+        return range(self.top, min(self.top + height, count))
 
     def row(
         self, index: int, text: Content, width: int, *, lit: bool, first: bool = True
@@ -43,7 +43,8 @@ class Cursor:
         here = lit and index == self.index
         marker = Content.styled("❯ " if here and first else "  ", "bold $accent")
         row = marker + text.truncate(width - 2, ellipsis=True, pad=True)
-        row = row.stylize(Style.from_meta({"choice": index}))
+        # Counted from the top row, since Textual caches each distinct style, by the thousand.
+        row = row.stylize(Style.from_meta({"choice": index - self.top}))
         return row.stylize_before("on $selection") if here else row
 
     def wrapped(
