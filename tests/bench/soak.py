@@ -78,9 +78,10 @@ class Server:
 class User:
     """Between turns the next prompt is typed already, behind whatever Tiller gave back."""
 
-    def __init__(self, window, status, seed):
+    def __init__(self, window, status, seed, *, rewinds=True):
         self.window, self.status, self.rng = window, status, random.Random(seed)
         self.counts, self.said = Counter(), []
+        self._rarely = (self.compactions, self.rewinds if rewinds else self.compactions)
 
     def turn(self, *, calm=False):
         self.window.key("enter")
@@ -91,7 +92,7 @@ class User:
             self._do(action)
         self.rest()
         if not calm and self.rng.random() < 0.06:
-            self._do(self.rng.choice((self.compactions, self.rewinds)))
+            self._do(self.rng.choice(self._rarely))
             self.rest()
 
     def rest(self):
@@ -154,14 +155,14 @@ def _sample(turn, process):
     memory = process.memory_full_info().pss / 1e6
     return (
         turn,
-        round(memory),
+        round(memory, 1),
         process.num_threads(),
         process.num_fds(),
         len(process.children(True)),
     )
 
 
-def soak(turns, seed, home, project, sample=lambda *_: None):
+def soak(turns, seed, home, project, sample=lambda *_: None, *, rewinds=True):
     """Returns what went wrong, and a count of what happened."""
     (home / "config.toml").write_text(CONFIG)
     server = Server(seed)
@@ -173,9 +174,8 @@ def soak(turns, seed, home, project, sample=lambda *_: None):
         flags = ["-m", WIRES[seed % 3], "--base-url", relay.url, "--mode", "bypass"]
         window = tiller.window(None, *flags)
         name = eventually(lambda: list(sockets.folder().glob("chat-*.sock")))[0].name
-        user = User(
-            window, partial(_status, name, ask("list", name)["sessions"][0]["session"]), seed
-        )
+        status = partial(_status, name, ask("list", name)["sessions"][0]["session"])
+        user = User(window, status, seed, rewinds=rewinds)
         user.rest()
         for turn in range(1, turns + 1):
             user.turn()
@@ -194,6 +194,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="also picks one of the wires")
+    parser.add_argument("--no-rewinds", action="store_true", help="compact in their place")
     flags = parser.parse_args()
 
     def sample(turn, process):
@@ -205,7 +206,9 @@ def main():
         os.environ.update(HOME=root, TILLER_HOME=f"{root}/tiller")
         for folder in (home := Path(root, "tiller"), project := Path(root, "project")):
             folder.mkdir()
-        problems, counts = soak(flags.turns, flags.seed, home, project, sample)
+        problems, counts = soak(
+            flags.turns, flags.seed, home, project, sample, rewinds=not flags.no_rewinds
+        )
     print(json.dumps(counts), *problems, f"{len(problems)} faults", sep="\n")
     sys.exit(bool(problems))
 
