@@ -15,7 +15,7 @@ from engine.extensions.agents import AGENT_KEYS, AgentFile, parse_agent
 from engine.extensions.commands import COMMAND_KEYS, PromptCommand, parse_command
 from engine.extensions.files import Watch
 from engine.extensions.front_matter import Document, read_document
-from engine.extensions.settings import RULE_KINDS, FileSettings, anchored
+from engine.extensions.settings import RULE_KINDS, FileSettings, anchored, first_few
 from engine.extensions.skills import SKILL_KEYS, Skill, parse_skill
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
@@ -68,8 +68,7 @@ class Layer:
     def warnings(self) -> list[str]:
         lines = [line for found in self.settings.values() for line in found.warnings]
         for what, names in self._ignored.items():
-            more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-            lines.append(f"Ignored: {what} in {', '.join(names[:5])}{more}.")
+            lines.append(f"Ignored: {what} in {first_few(names, 5)}.")
         return lines + self._warnings
 
     def _add_settings(self, path: Path, load: Callable[[Path], FileSettings]) -> None:

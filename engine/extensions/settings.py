@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -32,3 +33,10 @@ def anchored(rule: str, kind: RuleKind, folder: Path, cwd: Path) -> list[str]:
         return [rule]
     moved = f"{tool}({os.path.relpath(folder, cwd)}/{pattern.removeprefix('./')})"
     return [moved] if kind == "allow" else [moved, rule]
+
+
+def first_few(names: Iterable[str], shown: int) -> str:
+    """For a warning. The rest are counted."""
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - shown:,} more" if len(distinct) > shown else ""
+    return ", ".join(name[:100] for name in distinct[:shown]) + more

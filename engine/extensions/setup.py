@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Setup", "TrustRequest", "grant_trust", "load_setup"]
 
+MAX_WARNINGS = 10
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -89,6 +91,9 @@ def _combine(
         return tuple(dict.fromkeys(r for f in files for kind, r in f.rules if kind == wanted))
 
     hooks = {repr(hook): hook for found in files for hook in found.hooks}
+    warnings = [*dict.fromkeys([*(line for layer in layers for line in layer.warnings()), *notes])]
+    if (more := len(warnings) - MAX_WARNINGS) > 0:
+        warnings[MAX_WARNINGS:] = [f"And {more:,} more about the set-up."]
     return Setup(
         PermissionsConfig(allow=rules("allow"), deny=rules("deny"), ask=rules("ask")),
         tuple(hooks.values()),
@@ -97,7 +102,7 @@ def _combine(
         {name: command for layer in layers for name, command in layer.commands.items()},
         {name: agent for layer in layers for name, agent in layer.agents.items()},
         tuple({name: p for layer in layers for name, p in layer.plugins.items()}.values()),
-        tuple(dict.fromkeys([*(line for layer in layers for line in layer.warnings()), *notes])),
+        tuple(warnings),
         untrusted,
         watch,
     )

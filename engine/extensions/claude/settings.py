@@ -15,11 +15,12 @@ from engine.config.source import Keys, read_json
 from engine.errors import UsageError
 from engine.extensions.claude.names import EVENT_NAMES
 from engine.extensions.claude.rules import translate_rule
-from engine.extensions.settings import RULE_KINDS, FileSettings, RuleKind
+from engine.extensions.settings import RULE_KINDS, FileSettings, RuleKind, first_few
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 
 T = TypeVar("T")
+MAX_IGNORED = 20
 _EVENTS = {name.lower(): event for event, name in EVENT_NAMES.items()}
 _READ = ("$schema", "permissions", "hooks", "disableAllHooks")
 
@@ -57,7 +58,7 @@ class ClaudeSettings:
             elif key.lower() not in map(str.lower, _READ):
                 self._ignore(key, (key,), _READ)
         if self._ignored:
-            names = ", ".join(dict.fromkeys(self._ignored))
+            names = first_few(self._ignored, MAX_IGNORED)
             self._found.warnings.append(f"Ignored in {self._path}: {names}.")
         return self._found
 
@@ -98,7 +99,7 @@ class ClaudeSettings:
             raise BadFile(f"{self._source.place_of(text)}: {error}")
         self._found.rules.append(("ask", f"bash({program[1]} *)"))
         self._found.warnings.append(
-            f"{self._path}: {kind} {text} is not one command, so every `{program[1]}` asks."
+            f"{self._path}: {kind} {text[:200]} is not one command, so every `{program[1]}` asks."
         )
 
     def _add_hooks(self, hooks: object, keys: Keys) -> None:

@@ -110,3 +110,25 @@ async def test_a_hook_that_says_too_much(project, environ, command, sizes, reaso
         verdict = await hooks.pre_tool(ToolUseBlock("1", "read", {"path": "a"}))
         await hooks.end_session(0)
         assert verdict.deny == reason and warned in "".join(warnings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "rest"),
+    [
+        ({f"key{n}": 1 for n in range(3000)}, "key19 and 2,980 more."),
+        ({"permissions": {"allow": [f"Bash(a{n} | b)" for n in range(3000)]}}, "and 2,980 more."),
+        ({"permissions": {"deny": [f"Bash(a{n} | b)" for n in range(3000)]}}, "And 2,990 more"),
+    ],
+    ids=["keys", "allow rules", "deny rules"],
+)
+def test_only_the_first_faults_of_a_file_are_named(project, put, outcome, settings, rest):
+    put(project / ".claude/settings.json", json.dumps(settings))
+    said = outcome().replace(str(project), "")
+    assert rest in said and len(said) < 2000
+
+
+def test_only_the_first_misspelt_keys_are_named(project, environ, put):
+    keys = "".join(f"description{n}: a\n" for n in range(1000))
+    put(project / SKILL, f"---\ndescription: a\n{keys}---")
+    *named, rest = load_setup(project, environ, trust=True).warnings
+    assert len(named) == 10 and rest == "And 990 more about the set-up."
