@@ -44,10 +44,13 @@ class Edit(FileChanger[EditArguments]):
         if wanted == new:
             raise ToolError("old_string and new_string are the same.")
         # Both have the same length, and plain text is found in linear time.
-        exact = old if wanted.endswith("\r") else old.replace("\r\n", _CRLF)
+        exact = old if wanted.endswith("\r") and "\n" not in wanted else old.replace("\r\n", _CRLF)
         shown = exact.replace(_CRLF, "\n")
         if _UNDECODABLE in wanted:
             shown = shown.translate(dict.fromkeys(range(0xDC80, 0xDD00), _UNDECODABLE))
+        if wanted.endswith("\r") and wanted not in shown and _CRLF in exact:
+            # The last of its lines stops halfway through a line end.
+            wanted, new = (text.removesuffix("\r") + "\n" for text in (wanted, new))
         count = shown.count(wanted)
         if not count:
             raise ToolError(f"old_string is not in {args.path}. {_hint(wanted, old)}")

@@ -37,6 +37,7 @@ _BLANK = re.compile(r"(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
 _UNPARSED_CODE = re.compile(r"`|\$[({\[]|[<>]\(")
 _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+(\[[@*\d]\])?|[@*#?])(\}|(:?[-+?]|[#%/^,])[^'\\]*\})")
 _MOST_FOLDERS = 32
+_KEPT_WORDS = 8  # of the command at which the budget ran out
 
 
 def analyse(line: str, workspace: Workspace, folder: Path | None = None) -> list[Need]:
@@ -46,7 +47,7 @@ def analyse(line: str, workspace: Workspace, folder: Path | None = None) -> list
     except RecursionError:
         walk.needs.append(TOO_DEEP)
     except Spent:
-        walk.unclear("it is too long or too intricate")
+        walk.needs.insert(0, Unclear("it is too long or too intricate"))  # the first reason given
     return list(dict.fromkeys(walk.needs))
 
 
@@ -142,9 +143,18 @@ class _Walk:
             self.unclear("it changes folder in a loop", files_only=True)
 
     def _command(self, node: Node, redirects: Sequence[Node]) -> None:
+        words: list[Word] = []
+        try:
+            self._read_command(node, redirects, words)
+        except Spent:
+            if start := words[:_KEPT_WORDS]:  # enough for a deny rule to refuse it outright
+                text = " ".join(word.text for word in start)
+                self.needs.append(Runs((*(word.value for word in start), None), f"{text} …"))
+            raise
+
+    def _read_command(self, node: Node, redirects: Sequence[Node], words: list[Word]) -> None:
         self._check_spacing(node)
         own = [child for child in node.children if child.type.endswith("_redirect")]
-        words: list[Word] = []
         assigns = list(self._assigns)
         for child in node.children:
             if child.type == "variable_assignment":
@@ -174,7 +184,11 @@ class _Walk:
         if self._depth >= DEEPEST:
             return [TOO_DEEP]
         walk = _Walk(self._home, self._here, assigns, self._budget, self._depth + 1)
-        walk.script(line)
+        try:
+            walk.script(line)
+        except Spent:
+            self.needs += walk.needs
+            raise
         self._moves += walk._moves  # `eval` moves this very shell
         self._here = self._here | walk._here
         return walk.needs

@@ -127,6 +127,19 @@ def test_carriage_returns_can_be_edited_out():
     assert Edit().change(arguments, "a\r\nb\r\n") == "a\nb\n"
 
 
+@pytest.mark.parametrize(
+    ("text", "old", "new", "changed"),
+    [
+        ("a\r\nb\r\nc", "a\r\nb\r", "x\r\ny\r", "x\r\ny\r\nc"),
+        ("a\r\nb\r\nc", "\nb\r", "\r", "a\r\nc"),
+        ("a\r\nb\rc", "a\nb\r", "x\ny", "x\r\nyc"),
+        ("a\r\nb\rc", "\nb\r", "", "ac"),
+    ],
+)
+def test_several_lines_may_end_in_a_carriage_return(text, old, new, changed):
+    assert Edit().change(EditArguments(path="f", old_string=old, new_string=new), text) == changed
+
+
 UNCHECKED = {
     "folders": "cd .;" * 33,
     "deep path": "cat " + "a/" * 501,
@@ -161,6 +174,33 @@ async def test_a_long_line_is_still_checked(tools):
     assert await driver.outcome("bash", command=table) == "allow"
     assert await driver.outcome("bash", command=f"{table}rm x") == "deny"
     assert await driver.outcome("bash", command="rm x; echo" + " a" * 6000) == "deny"
+
+
+@pytest.mark.parametrize("line", ["rm {}", "bash -c 'rm x; echo {}'", "echo $(rm {})", "rm * * *"])
+async def test_what_was_read_before_the_limit_is_still_denied(tools, project, line):
+    many_files(project, 2000)
+    command = line.format("a " * 6000)
+    assert await tools(deny=["bash(rm *)"]).outcome("bash", "bypass", command=command) == "deny"
+
+
+@pytest.mark.parametrize("mode", ["ask", "edit", "plan", "dontask", "bypass"])
+@pytest.mark.parametrize("kind", ["deny", "ask"])
+async def test_the_unread_rest_of_a_line_never_runs_past_a_guard(tools, mode, kind):
+    command = "echo" + " a" * 5000 + "; rm x < y > z"
+    for rule in ("bash(rm *)", "read(y)", "edit(z)"):
+        driver = tools(allow=["bash"], **{kind: [rule]})
+        outcome = await driver.outcome("bash", mode, command=command)
+        assert outcome == ("deny" if mode in ("plan", "dontask") else "ask")
+
+
+async def test_a_long_script_is_checked_whatever_the_project_holds(tools, project, monkeypatch):
+    (project / "engine").mkdir()
+    (project / "engine/__init__.py").write_text("raise SystemExit(1)")
+    monkeypatch.chdir(project)
+    script = "".join(f"cp a{n} b{n} && grep -n x b{n} | head > log{n}\n" for n in range(200))
+    driver = tools(deny=["bash(rm *)"])
+    assert await driver.outcome("bash", "bypass", command=script) == "allow"
+    assert await driver.outcome("bash", "bypass", command=f"{script}rm x") == "deny"
 
 
 async def test_a_glob_may_match_only_so_many(tools, project):
