@@ -69,6 +69,56 @@ async def test_the_picker_works_before_the_logs_are_read_through(serve, project,
         await chat.see("Ants", "One.")
 
 
+def once(ready, *labels):
+    async def rows(*_):
+        await ready.wait()
+        return [Choice(label, label) for label in labels]
+
+    return rows
+
+
+async def test_an_early_enter_takes_the_best_match_of_the_exact_list(serve, project):
+    ready = asyncio.Event()
+    glance, load = once(ready, "Old title", "About bees"), once(ready, "Bees", "About bees")
+    async with chatting(project, serve([])) as chat:
+        menu = Menu("Which?", searchable=True, glance=glance, load=load)
+        picking = asyncio.create_task(chat.app.frontend.pick(menu))
+        await chat.dialog("Loading")
+        await chat.press(*"bees", "enter")
+        ready.set()
+        assert await picking == "Bees"
+
+
+async def test_text_typed_ahead_of_a_list_gives_way_to_its_match(serve, project):
+    load = once(ready := asyncio.Event(), "Bees")
+    async with chatting(project, serve([])) as chat:
+        menu = Menu("Which?", searchable=True, load=load, free_text=lambda text: Choice(text, text))
+        picking = asyncio.create_task(chat.app.frontend.pick(menu))
+        await chat.dialog("Which?")
+        await chat.press(*"bee")
+        ready.set()
+        await chat.see("Bees")
+        await chat.press("enter")
+        assert await picking == "Bees"
+
+
+async def test_the_cursor_stays_on_a_search_result_when_the_exact_list_comes(serve, project):
+    now, later = asyncio.Event(), asyncio.Event()
+    now.set()
+    lists = {"glance": once(now, "Bee 1"), "load": once(later, "Bee 1", "Bee 2")}
+    async with chatting(project, serve([])) as chat:
+        menu = Menu("Which?", searchable=True, search=once(now, "Honey"), **lists)
+        picking = asyncio.create_task(chat.app.frontend.pick(menu))
+        await chat.dialog("Bee 1")
+        await chat.press("b")
+        await chat.see("Honey")
+        await chat.press("down")
+        later.set()
+        await chat.see("Bee 2", "Honey")
+        await chat.press("enter")
+        assert await picking == "Honey"
+
+
 async def test_a_click_in_a_scrolled_list_takes_the_row_under_it(serve, project):
     async with chatting(project, serve([])) as chat:
         menu = Menu("Which?", [Choice(str(n), f"Row {n}.") for n in range(50)], start="40")

@@ -32,6 +32,7 @@ class Picker(Dialog):
         self._cursor = rows.Cursor()
         self._choices: Sequence[Choice] = ()
         self._shown: list[Choice] = []
+        self._found: Sequence[Choice] = ()  # by `search`, for the text as it is
         self._loading = menu.load is not None
         self._enter_waits = False
         self._deleting: Choice | None = None
@@ -150,6 +151,7 @@ class Picker(Dialog):
         if not (self._menu.searchable and change()):
             return False
         if self._field.text != before:
+            self._found = ()
             self._narrow()
         return True
 
@@ -166,11 +168,12 @@ class Picker(Dialog):
         self._cursor.index = 0
         if menu.free_text and (typed := menu.free_text(query)):
             self._extend([typed])
+        self._extend(self._found)
         if query and (search := menu.search):
             self._start("search", lambda: self._search(search, query))
 
     def _extend(self, choices: Sequence[Choice]) -> None:
-        known = {choice.value for choice in self._shown}
+        known = {choice.value for choice in self._shown} | self._deleted
         self._shown += [choice for choice in choices if choice.value not in known]
 
     def _refresh_preview(self) -> None:
@@ -202,7 +205,11 @@ class Picker(Dialog):
                 self._refresh_preview()
                 self.draw()
                 await asyncio.sleep(_SETTLE)  # The frame goes out before `load` competes with it.
-            self._update_choices(await load())
+            choices = await load()
+            if glance and not self._enter_waits:
+                self._update_choices(choices)
+            else:  # No row has been picked out yet, so the cursor goes to the best match.
+                self._set_choices(choices)
         finally:
             self._loading = False
         if self._enter_waits:
@@ -228,6 +235,7 @@ class Picker(Dialog):
     ) -> None:
         found = await search(query)
         if query == self._field.text.strip():
+            self._found = found
             self._extend(found)
 
     async def _delete(self, delete: Callable[[str], Awaitable[None]], choice: Choice) -> None:
