@@ -23,6 +23,7 @@ LINGER = 2.0  # seconds with nothing to keep
 TIDY_AFTER = 1.0  # seconds, so that sessions which park together cost one collection
 RENEW_AFTER = 5.0  # seconds with every session parked; helper processes have left by then
 _ARRIVAL_TIME = 0.05  # seconds for a connection that was just accepted to become a caller
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Keeper:
@@ -33,7 +34,7 @@ class Keeper:
         self._actors: set[Actor] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._server = Server(lambda: self._actors, self._manage, self._review, self._generation)
-        self._closing = False
+        self._closing = self._was_signalled = False
         self._closed: asyncio.Future[Manifest | None] = asyncio.Future()
         self._linger: asyncio.TimerHandle | None = None
         self._tidying: asyncio.TimerHandle | None = None
@@ -42,7 +43,7 @@ class Keeper:
 
     async def run(self) -> Manifest | None:
         """Returns what the next generation must take up, if this one ends by a reload."""
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in _STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._signalled)
         while self._inherited:
             await self._restore(self._inherited.pop())
@@ -50,6 +51,11 @@ class Keeper:
         self._review()
         manifest = await self._closed
         await self._server.close()
+        if manifest and self._was_signalled:  # while the sessions were being saved
+            _remove_socket()
+            return None
+        for number in _STOP_SIGNALS if manifest else ():  # Nothing is left to act on a handler.
+            signal.signal(number, signal.SIG_DFL)
         return manifest
 
     async def _manage(self, request: Open | Stop | Reload) -> Sequence[Actor]:
@@ -122,8 +128,7 @@ class Keeper:
     async def _stop(self) -> None:
         if self._closing:
             return
-        with contextlib.suppress(OSError):
-            (sockets.folder() / sockets.HOST_SOCKET).unlink()
+        _remove_socket()
         actors = self._close_doors()
         for actor in actors:
             actor.send(c.End("host_shutdown"))
@@ -149,6 +154,7 @@ class Keeper:
         return list(self._actors)
 
     def _signalled(self) -> None:
+        self._was_signalled = True
         self._spawn(self._stop())
 
     def _review(self) -> None:
@@ -170,3 +176,8 @@ class Keeper:
 
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(done)
+
+
+def _remove_socket() -> None:
+    with contextlib.suppress(OSError):
+        (sockets.folder() / sockets.HOST_SOCKET).unlink()

@@ -1,5 +1,6 @@
 """The host as a real process: what it keeps, and how it stops, reloads and dies."""
 
+import contextlib
 import json
 import os
 import random
@@ -9,7 +10,7 @@ import time
 import psutil
 
 from kit import mcp_server
-from kit.hosting import ask, eventually, gate, gone, hosted, open_in_host
+from kit.hosting import ask, dial, eventually, gate, gone, hosted, open_in_host
 from kit.processes import command_of
 from kit.sessions import last_text, texts
 from kit.steps import Stall, Text, ToolCall
@@ -140,6 +141,15 @@ def test_the_host_reloads_itself_once_every_session_is_parked(tiller, serve, pro
     assert (project / "seen").read_text() == "ann\n"
     assert tiller.join(witness.id).query("status")["activity"] == "idle"
     assert len(stopped.requests) == 1
+
+
+def test_a_signal_during_a_reload_stops_the_host(tiller, serve, project):
+    host = tiller.host()
+    talk_and_leave(tiller, open_in_host(serve(["Hi."]), project))
+    with contextlib.closing(dial()):  # A silent caller draws the reload out.
+        ask("reload")
+        host.terminate()
+    eventually(lambda: gone(host.pid))
 
 
 def test_a_reload_is_declined_while_the_config_is_broken(tiller, serve, home, project):
