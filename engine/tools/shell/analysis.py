@@ -20,6 +20,7 @@ from engine.tools.shell.commands import (
     command_needs,
     destinations,
 )
+from engine.tools.shell.expansions import doubts
 from engine.tools.shell.parser import parse
 from engine.tools.shell.programs import STREAMS, unknown_file
 from engine.tools.shell.words import Word, parse_word
@@ -34,8 +35,6 @@ _WORDS = re.compile(
     r"brace_expression|extglob_pattern|regex|array|variable_name|test_operator"
 )
 _BLANK = re.compile(r"(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
-_UNPARSED_CODE = re.compile(r"`|\$[({\[]|[<>]\(")
-_PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+(\[[@*\d]\])?|[@*#?])(\}|(:?[-+?]|[#%/^,])[^'\\]*\})")
 _MOST_FOLDERS = 32
 _KEPT_WORDS = 8  # of the command at which the budget ran out
 
@@ -53,10 +52,6 @@ def analyse(line: str, workspace: Workspace, folder: Path | None = None) -> list
 
 def _text(node: Node) -> str:
     return (node.text or b"").decode()
-
-
-def _unescaped(text: str) -> str:
-    return re.sub(r"(?s)\\.", "_", text)
 
 
 class _Walk:
@@ -280,18 +275,7 @@ class _Walk:
         if kind.endswith("_substitution") or kind == "subshell":
             self._visit(node)
             return
-        if kind == "arithmetic_expansion" and not re.fullmatch(r"\$\(\([\d\s()*/%+-]*\)\)", text):
-            self.unclear("arithmetic on variables can run commands")
-        elif kind == "expansion" and not _PLAIN_EXPANSION.fullmatch(text):
-            self.unclear(f"the expansion {text} can run commands")
-        elif kind == "array" and "[" in text:
-            self.unclear("an array's subscripts can run commands")
-        elif node.is_named and not node.children and kind not in ("raw_string", "ansi_c_string"):
-            bare = _unescaped(text)
-            if _UNPARSED_CODE.search(bare) or (kind == "word" and re.search("[\n;|&<>]", bare)):
-                self.unclear("its syntax is not understood")
-        elif kind == "ansi_c_string" and not re.fullmatch(r"\$'[^']*'", _unescaped(text)):
-            self.unclear("its syntax is not understood")
+        self.needs += map(Unclear, doubts(node, text))
         if kind in ("concatenation", "variable_assignment", "simple_expansion") and (
             any(self._gap(left, right) for left, right in pairwise(node.children))
             or (kind == "simple_expansion" and re.search(r"\s", text))
