@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup, Tag
 from markdownify import ATX, MarkdownConverter
 
-_UNREAD = "script, style, noscript, template, svg, iframe, nav, [hidden], img[src^='data:']"
+_UNREAD = {"script", "style", "noscript", "template", "svg", "iframe", "nav"}
 
 
 class _Converter(MarkdownConverter):
@@ -25,12 +25,18 @@ class _Converter(MarkdownConverter):
         return str(super().convert_li(el, text, parent_tags))  # type: ignore[misc]
 
 
+def _is_unread(tag: Tag) -> bool:
+    """Not a CSS selector: soupsieve cannot parse any on Debian 12's Python 3.11.2."""
+    inlined = tag.name == "img" and str(tag.get("src")).startswith("data:")
+    return tag.name in _UNREAD or tag.has_attr("hidden") or inlined
+
+
 def to_markdown(html: bytes, url: str, charset: str | None) -> str:
     page = BeautifulSoup(html, "html.parser", from_encoding=charset)
-    for tag in page.select(_UNREAD):
+    for tag in page.find_all(_is_unread):
         tag.extract()
     for name in ("href", "src"):
-        for tag in page.select(f"[{name}]"):
+        for tag in page.find_all(True, {name: True}):
             with suppress(ValueError):
                 tag[name] = urljoin(url, str(tag[name]))
     converter = _Converter(heading_style=ATX, escape_underscores=False)

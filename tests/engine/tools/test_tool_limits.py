@@ -245,3 +245,9 @@ async def test_a_command_cannot_ask_for_more_than_the_longest_time(tools):
 def test_a_pages_lists_keep_their_numbers():
     html = b'<ol start="9"><li>a<ol><li>b</li><li>c</li></ol></li><li>d</li></ol>'
     assert to_markdown(html, "http://a.test", None) == "9. a\n   1. b\n   2. c\n10. d"
+
+
+def test_a_page_is_read_without_css_selectors(monkeypatch):
+    monkeypatch.delattr("bs4.Tag.select")
+    html = b'<nav><svg>x</svg></nav><p hidden>x</p><img src="data:x"><a href="b">a</a><img src="c">'
+    assert to_markdown(html, "http://a.test", None) == "[a](http://a.test/b)![](http://a.test/c)"
