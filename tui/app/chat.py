@@ -72,7 +72,7 @@ class ChatApp(SturdyApp, inherit_bindings=False):
         self.prompts = Prompts(self)
         self.scrollback = Scrollback(self)
         self.outbox = Outbox(self)
-        self.keys = KeyRouter(self)
+        self.keys = KeyRouter(self, holds_text=bool(start and start.pick_session))
         self.connection = Connection(self, start or opening.Opening())
 
     def get_default_screen(self) -> Screen[None]:

@@ -151,6 +151,8 @@ class Connection:
 
     def _attach(self, snapshot: Snapshot) -> None:
         app = self._app
+        if snapshot.conversation.session_id != app.status.conversation.session_id:
+            self._notices.clear()
         self._show_state(snapshot.conversation)
         self._replace_transcript(snapshot.display_tail, snapshot.replay)
         for payload in snapshot.replay:
@@ -163,7 +165,8 @@ class Connection:
         self._show_role()
         if start := self._start:
             self._start = None
-            app.keys.release()
+            if not start.pick_session:
+                app.keys.release()
             app.spawn(opening.begin(app, start))
             app.spawn(opening.warm())
 

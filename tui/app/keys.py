@@ -17,8 +17,9 @@ _SCROLL_ROWS = 3
 
 
 class KeyRouter:
-    def __init__(self, app: "ChatApp") -> None:
-        self._app = app
+    def __init__(self, app: "ChatApp", *, holds_text: bool = False) -> None:
+        """`holds_text` is for a start with a picker, which early text is meant for."""
+        self._app, self._holds_text = app, holds_text
         self._primed: tuple[str, float] | None = None  # a first press, and when it expires
         self._again = False
         self._held: list[events.Key | events.Paste] | None = None if app.session.linked else []
@@ -64,7 +65,7 @@ class KeyRouter:
     def route(self, event: events.Key | events.Paste) -> None:
         app = self._app
         is_text = isinstance(event, events.Key) and event.is_printable
-        if self._held or (self._held is not None and not is_text):
+        if self._held or (self._held is not None and (self._holds_text or not is_text)):
             return self._held.append(event)
         action = app.keymap.action(event.key) or "" if isinstance(event, events.Key) else ""
         primed, self._primed = self._primed, None

@@ -27,6 +27,7 @@ async def begin(app: "ChatApp", opening: Opening) -> None:
     """Do what the command line asked for, and see that there is a model."""
     try:
         if opening.pick_session:
+            app.call_after_refresh(app.keys.release)  # The picker is open by then.
             from tui.commands.sessions import resume
 
             await resume(app.frontend, "", fork=opening.fork)

@@ -1,12 +1,14 @@
 import os
 import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
+from kit.hosting import eventually
 from kit.screens import MODEL
 from kit.steps import Stall, Text
 from kit.terminal import Terminal
@@ -62,3 +64,15 @@ def test_after_a_kill_the_way_on_is_named_once(serve, project, flags):
         terminal.wait_for("stopped during this turn")
         terminal.wait_for("the unfinished turn")
         assert terminal.text().count("/continue") == 1
+
+
+def test_keys_typed_ahead_of_the_resume_picker_go_to_it(serve, project):
+    server = serve(["About ants.", "About bees.", "Unasked."])
+    command = [TILLER, "-m", MODEL, "--base-url", server.url]
+    for topic in ("Ants", "Bees"):
+        subprocess.run([*command, "-p", topic], cwd=project, input=b"", check=True)
+    with Terminal([*command, "--resume"], os.environ, project) as terminal:
+        eventually(lambda: terminal.raw_mode)
+        terminal.type("ants\r")
+        terminal.wait_for("About ants.")
+    assert len(server.requests) == 2

@@ -2,8 +2,10 @@
 
 import pytest
 
+from engine.host.directory import locate
 from engine.loop.folder import LoopFolder
 from kit.screens import NARROW, WIDE, chatting, pin_surroundings
+from kit.sessions import PATIENCE
 from kit.steps import HttpError, Stall, Text, ToolCall, Usage
 
 GOAL = "/loop --preset build --max-cost 5 Add a CSV export"
@@ -105,3 +107,16 @@ async def test_a_notice_outlasts_its_iteration_and_the_loop(serve, project):
         await chat.press("escape")
         await chat.see("The loop ran")
         assert chat.text.count("`memories` is ignored") == 1
+
+
+async def test_a_notice_stays_behind_with_its_session(serve, project):
+    server = serve([[Text("Over there"), Stall(60)]])
+    async with chatting(project, server, mode="edit") as there, chatting(project, server) as here:
+        await there.send("/loop Go")
+        await there.see("Over there")
+        assert await locate(looping := there.app.session.conversation.session_id, PATIENCE)
+        await here.send("/keep-warm off")
+        await here.see("kept warm")
+        await here.send(f"/sessions {looping}")
+        await here.see("Over there")
+        assert "kept warm" not in here.text
