@@ -114,7 +114,8 @@ async def test_a_notice_stays_behind_with_its_session(serve, project):
     async with chatting(project, server, mode="edit") as there, chatting(project, server) as here:
         await there.send("/loop Go")
         await there.see("Over there")
-        assert await locate(looping := there.app.session.conversation.session_id, PATIENCE)
+        looping = there.app.session.conversation.session_id
+        assert await locate(looping, PATIENCE)
         await here.send("/keep-warm off")
         await here.see("kept warm")
         await here.send(f"/sessions {looping}")
