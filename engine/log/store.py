@@ -83,7 +83,7 @@ class SessionLog:
         log = cls(session_id)
         log._lock_existing()
         if log.read_only:
-            raise TillerError(log.read_only)
+            raise TillerError(log.read_only if log.path.exists() else f"{log.path} is gone.")
         log.forget()
         return log
 

@@ -31,6 +31,7 @@ class Parked(Struct):
     view: View
     auto_turns: int = 0
     since: float = field(default_factory=time.time)
+    waking: bool = False
 
 
 def may_park(session: Session) -> bool:
@@ -46,10 +47,10 @@ def may_park(session: Session) -> bool:
 
 
 def sleeps(session: Session | Parked) -> bool:
-    """Parked, with nothing under way: one that is waking has let go of its log."""
+    """Parked, with nothing under way."""
     desk = session.desk
     quiet = desk.mailbox.empty() and not desk.trace.path
-    return isinstance(session, Parked) and session.log.on_disk and quiet
+    return isinstance(session, Parked) and not session.waking and quiet
 
 
 def next_timer(session: Session | Parked) -> tuple[float, c.Command] | None:
@@ -103,7 +104,11 @@ async def decide_parked(parked: Parked, command: c.Command, sender: int) -> Sess
 
 async def _wake(parked: Parked) -> Session:
     parked.log.close()
-    log = await asyncio.to_thread(open_log, parked.log.id)
+    parked.waking = True
+    try:
+        log = await asyncio.to_thread(open_log, parked.log.id)
+    finally:
+        parked.waking = False
     session = loading.make_session(parked.desk, parked.launch, log, {})
     session.auto_turns, session.start_source = parked.auto_turns, None
     session.emit(ev.LifecycleChanged("live"))

@@ -6,11 +6,13 @@ import os
 import random
 import signal
 import time
+from contextlib import closing
 
 import psutil
 
+from engine.log import files
 from kit import mcp_server
-from kit.hosting import ask, dial, eventually, gate, gone, hosted, open_in_host
+from kit.hosting import ask, dial, eventually, gate, gone, greet, hosted, open_in_host
 from kit.processes import command_of
 from kit.sessions import last_text, texts
 from kit.steps import Stall, Text, ToolCall
@@ -150,6 +152,18 @@ def test_a_signal_during_a_reload_stops_the_host(tiller, serve, project):
         ask("reload")
         host.terminate()
     eventually(lambda: gone(host.pid))
+
+
+def test_a_session_that_cannot_wake_does_not_hold_up_the_hosts_reload(tiller, serve, project):
+    tiller.host(park_after=0.01, renew_after=0)
+    with closing(dial()) as caller:
+        wait_parked(session := talk_and_leave(tiller, open_in_host(serve(["Hi."]), project)))
+        files.log_path(session).unlink()
+        greet(caller, "join", session=session)
+        caller.send("attach", client={"kind": "test"}, mode="mirror")
+        assert "Cannot read" in caller.next("attach_refused")["message"]
+    eventually(lambda: time.sleep(0.2) or ask("list")["generation"])
+    assert hosted() == {}
 
 
 def test_a_reload_is_declined_while_the_config_is_broken(tiller, serve, home, project):
