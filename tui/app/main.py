@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from engine.config.schema import Config
-from engine.protocol.views import TranscriptPage
+from engine.protocol.views import SessionRow, TranscriptPage
 from tui.app.chat import ChatApp
 from tui.app.opening import Opening
 from tui.commands import wording
@@ -26,7 +26,8 @@ def run_chat(
     tail: TranscriptPage | None = None,
 ) -> int:
     sys.setswitchinterval(0.001)  # A key waits this long, several times, for an importing thread.
-    app = ChatApp(link, config, Opening(prompt, pick_session, fork, tail))
+    sessions = _sessions_to_pick() if pick_session else []
+    app = ChatApp(link, config, Opening(prompt, pick_session, fork, tail, sessions))
     app.run(mouse=config.ui.mouse)
     if app.connection.refusal:
         if app.connection.kept_text:
@@ -42,3 +43,10 @@ def run_chat(
         if words and words not in app.connection.failure:
             print(printable(words), flush=True)
     return 1 if app.connection.failure else app.return_code or 0
+
+
+def _sessions_to_pick() -> list[SessionRow]:
+    """Read before any thread starts: later, each file would wait its turn among their imports."""
+    from engine.log.listing import list_sessions
+
+    return list_sessions(roughly=True)

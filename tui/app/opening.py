@@ -2,10 +2,11 @@
 
 import asyncio
 import gc
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from engine.protocol.views import TranscriptPage
+from engine.protocol.views import SessionRow, TranscriptPage
 from engine.version import __version__
 from tui.commands import wording
 
@@ -21,6 +22,7 @@ class Opening(NamedTuple):
     pick_session: bool = False
     fork: bool = False
     tail: TranscriptPage | None = None  # shown until the session is open
+    sessions: Sequence[SessionRow] = ()  # for the picker, until it has the exact list
 
 
 async def begin(app: "ChatApp", opening: Opening) -> None:
@@ -30,7 +32,7 @@ async def begin(app: "ChatApp", opening: Opening) -> None:
             app.call_after_refresh(app.keys.release)  # The picker is open by then.
             from tui.commands.sessions import resume
 
-            await resume(app.frontend, "", fork=opening.fork)
+            await resume(app.frontend, "", fork=opening.fork, listed=opening.sessions)
     finally:
         if opening.prompt and opening.prompt.startswith("/"):
             app.composer.submit(opening.prompt)

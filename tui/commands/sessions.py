@@ -1,6 +1,7 @@
 """Starting, naming, finding and leaving sessions."""
 
 import asyncio
+from collections.abc import Sequence
 
 from engine.errors import TillerError
 from engine.protocol.commands import Cancel, Fork, NewSession, Rename, SetDraft
@@ -37,8 +38,10 @@ async def find(query: str) -> str:
     return await asyncio.to_thread(find_session, query)
 
 
-async def resume(ui: Frontend, query: str, *, fork: bool = False) -> None:
-    if not (query := query or await pick_session(ui) or ""):
+async def resume(
+    ui: Frontend, query: str, *, fork: bool = False, listed: Sequence[SessionRow] = ()
+) -> None:
+    if not (query := query or await pick_session(ui, listed) or ""):
         return
     if ui.session.role != "owner" and not fork:  # only this terminal moves
         return await ui.session.link.switch(await find(query))
@@ -56,18 +59,19 @@ async def resume(ui: Frontend, query: str, *, fork: bool = False) -> None:
         ui.say(resumed.clamp_notice, "warning")
 
 
-async def pick_session(ui: Frontend) -> str | None:
+async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str | None:
+    """`listed` is the rough list, if that has been read already."""
     from engine.log.listing import delete_session, list_sessions, search_sessions, session_preview
 
     here = ui.session.conversation
 
-    def rows(sessions: list[SessionRow]) -> list[Choice]:
+    def rows(sessions: Sequence[SessionRow]) -> list[Choice]:
         others = [row for row in sessions if row.id != here.session_id]
         others.sort(key=lambda row: row.cwd != here.cwd)
         return [_row(row, here.cwd) for row in others]
 
     async def glance() -> list[Choice]:
-        return await asyncio.to_thread(lambda: rows(list_sessions(roughly=True)))
+        return rows(listed or await asyncio.to_thread(list_sessions, roughly=True))
 
     async def load() -> list[Choice]:
         return await asyncio.to_thread(lambda: rows(list_sessions()))
