@@ -1,6 +1,8 @@
 """Every branch that a log has taken, and what changed in files along the way."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,6 +10,7 @@ from msgspec.structs import replace
 from engine.log.replay import Lineage
 from engine.log.snapshots.store import Change
 from engine.log.state import State, apply, title_from
+from engine.log.store import SessionLog
 from engine.protocol import entries as e
 from engine.protocol.items import AssistantItem, UserItem
 from engine.protocol.views import Point
@@ -32,6 +35,20 @@ class Node:
     after: Spot
 
 
+# The branch's prompts, each with its index in the transcript. None stands for some with no node.
+_Path = list[tuple[Node | None, int]]
+
+
+def latest_prompts(log: SessionLog, places: Sequence[int], count: int) -> set[str]:
+    """Their ids as a tree has them. Only the end of the transcript is read."""
+    found: set[str] = set()
+    for place in takewhile(lambda _: len(found) < count, reversed(places)):
+        match log.read([place]):
+            case [e.Entry(id=id, payload=e.ItemAdded(UserItem(typed=True), copy_of=original))]:
+                found.add(original or id)
+    return found
+
+
 @dataclass
 class Tree:
     """It holds something for each prompt and each change, but nothing for other entries."""
@@ -40,14 +57,17 @@ class Tree:
     last_rewind: tuple[Spot, e.Rewound] | None = None  # with where it was made
     marked: Spot = field(default_factory=Spot)
     leaf: str | None = None
+    only: Collection[str] | None = None  # the prompts that get a node, if not all do
     _just_rewound: bool = False
     _changes: dict[str, Change] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, session_id: str, mark: str | None = None) -> "Tree":
+    def read(
+        cls, session_id: str, only: Collection[str] | None = None, mark: str | None = None
+    ) -> "Tree":
         """`mark` is the id of any entry, and is found as `marked`."""
-        tree, state = cls(), State()
-        path: list[tuple[str, int]] = []  # prompts, each with its index in the transcript
+        tree, state = cls(only=only), State()
+        path: _Path = []
         for entry, place in Lineage(session_id).entries():
             tree._note(entry, place, state, path)
             apply(state, entry, place)
@@ -56,7 +76,7 @@ class Tree:
             while path and path[-1][1] >= len(state.history.transcript):
                 path.pop()
         tree.leaf = state.leaf
-        node = tree.nodes[path[-1][0]] if path else None
+        node = path[-1][0] if path else None
         while node:
             node.point = replace(node.point, current=True)
             node = tree.nodes.get(node.point.parent_id or "")
@@ -68,11 +88,16 @@ class Tree:
     def _spot(self, entry_id: str | None) -> Spot:
         return Spot(entry_id, len(self._changes))
 
-    def _note(self, entry: e.Entry, place: int, state: State, path: list[tuple[str, int]]) -> None:
-        tip = self.nodes[path[-1][0]] if path else None
+    def _note(self, entry: e.Entry, place: int, state: State, path: _Path) -> None:
+        tip = path[-1][0] if path else None
         match payload := entry.payload:
             case e.ItemAdded(item=UserItem(typed=True) as item):
-                node_id = payload.copy_of if payload.copy_of in self.nodes else entry.id
+                self._just_rewound = False
+                node_id, index = payload.copy_of or entry.id, len(state.history.transcript)
+                if self.only is not None and node_id not in self.only:
+                    if tip:
+                        path.append((None, index))
+                    return
                 point = Point(
                     entry_id=node_id,
                     parent_id=tip.point.entry_id if tip else None,
@@ -80,13 +105,13 @@ class Tree:
                     ts_ms=entry.ts_ms,
                 )
                 node = Node(point, place, self._spot(state.leaf), self._spot(entry.id))
-                self.nodes.setdefault(node_id, node)
-                self._just_rewound = False
-                path.append((node_id, len(state.history.transcript)))
+                path.append((self.nodes.setdefault(node_id, node), index))
             case e.ItemAdded(item=UserItem()) if self._just_rewound:
                 pass  # A word about restored files is no part of the turn that changed them.
-            case e.ItemAdded(copy_of=None) if tip:
+            case e.ItemAdded(copy_of=None):
                 self._just_rewound = False
+                if not tip:
+                    return
                 tip.after = self._spot(entry.id)
                 if isinstance(payload.item, AssistantItem) and payload.item.text:
                     tip.point = replace(tip.point, reply=title_from(payload.item.text))

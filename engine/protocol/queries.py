@@ -49,7 +49,9 @@ class ModelsQuery(BaseQuery, tag="models"):
 
 
 class TreeQuery(BaseQuery, tag="tree"):
-    """A list of Point, oldest first."""
+    """A list of Point, oldest first. With `last`, only that many, from this branch's end."""
+
+    last: int | None = None
 
 
 class RestorePreviewQuery(BaseQuery, tag="restore_preview"):

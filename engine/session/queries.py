@@ -72,7 +72,7 @@ def _value(session: Session, query: q.SessionQuery) -> object:
         case q.ExpandQuery():
             return lambda: catalog.expand(session, query.name, query.arg)
         case q.TreeQuery():
-            return lambda: _points(session)
+            return lambda: _points(session, query.last)
         case q.RestorePreviewQuery():
             from engine.session.time_travel import preview
 
@@ -85,10 +85,10 @@ def _value(session: Session, query: q.SessionQuery) -> object:
             assert_never(query)
 
 
-async def _points(session: Session) -> list[Point]:
+async def _points(session: Session, last: int | None) -> list[Point]:
     from engine.session.time_travel import read_tree
 
-    return [node.point for node in (await read_tree(session)).nodes.values()]
+    return [node.point for node in (await read_tree(session, last)).nodes.values()]
 
 
 def prompt_parts(session: Session) -> list[dict[str, object]]:

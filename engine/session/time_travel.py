@@ -6,7 +6,7 @@ from functools import partial
 from engine.faults import explain
 from engine.log.replay import Lineage
 from engine.log.state import State
-from engine.log.tree import Node, Spot, Tree
+from engine.log.tree import Node, Spot, Tree, latest_prompts
 from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol.commands import Retry, Rewind, UndoRewind
@@ -21,14 +21,24 @@ from engine.session.summaries import summarise
 SNAPSHOT_WAIT = 30
 
 
-async def read_tree(session: Session, mark: str | None = None) -> Tree:
-    """The picker, each of its previews and the rewind itself share one reading of the log."""
-    if not session.log.on_disk:
-        return Tree()
-    if mark or not session.tree or session.tree.leaf != session.state.leaf:
-        session.tree = None
-        session.tree = await asyncio.to_thread(Tree.read, session.log.id, mark)
+async def read_tree(session: Session, last: int | None = 0, also: str | None = None) -> Tree:
+    """With nodes for the branch's `last` prompts and for `also`, or with None for every prompt."""
+    log, places = session.log, session.state.history.transcript[:]
+
+    def read() -> Tree:
+        only = None if last is None else latest_prompts(log, places, last) | {also or ""}
+        return Tree.read(log.id, only, mark=also)
+
+    session.tree = None
+    session.tree = await asyncio.to_thread(read) if log.on_disk else Tree()
     return session.tree
+
+
+async def _tree_with(session: Session, entry_id: str) -> Tree:
+    """A picker, each of its previews and the rewind itself share one reading of the log."""
+    if (tree := session.tree) and tree.leaf == session.state.leaf and entry_id in tree.nodes:
+        return tree
+    return await read_tree(session, also=entry_id)
 
 
 def _prompt_of(session: Session, node: Node) -> UserItem:
@@ -45,17 +55,16 @@ def _node(tree: Tree, entry_id: str) -> Node:
 
 
 async def preview(session: Session, entry_id: str, *, after: bool) -> list[FileChange]:
-    tree = await read_tree(session)
+    tree = await _tree_with(session, entry_id)
     node = _node(tree, entry_id)
     changes = tree.changes_since(node.after if after else node.before)
     return await session.workspace.files.plan(changes) if changes else []
 
 
-async def _settled_tree(session: Session, action: str, mark: str | None = None) -> Tree:
+async def _settle(session: Session, action: str) -> None:
     session.require_idle(action)
     await settle_snapshots(session, SNAPSHOT_WAIT)
     interruptions.keep_unfinished(session, crashed=True)
-    return await read_tree(session, mark)
 
 
 async def _state_at(session: Session, entry_id: str | None) -> State:
@@ -74,7 +83,8 @@ async def go(session: Session, command: Rewind | UndoRewind | Retry) -> None:
 
 
 async def _rewind(session: Session, command: Rewind) -> None:
-    tree = await _settled_tree(session, "rewind")
+    await _settle(session, "rewind")
+    tree = await _tree_with(session, command.entry_id)
     node = _node(tree, command.entry_id)
     if command.summarise:
         models.require_model(session)
@@ -91,19 +101,22 @@ async def _rewind(session: Session, command: Rewind) -> None:
 
 async def restore_files(session: Session, entry_id: str, *, overwrite: bool) -> None:
     """To how they were at any entry."""
-    tree = await _settled_tree(session, "restore files", entry_id)
+    await _settle(session, "restore files")
+    tree = await read_tree(session, also=entry_id)
     await _travel(session, tree, tree.marked, e.Rewound(False, True), overwrite=overwrite)
 
 
 async def _undo_rewind(session: Session) -> None:
-    tree = await _settled_tree(session, "undo a rewind")
+    await _settle(session, "undo a rewind")
+    tree = await read_tree(session)
     if not tree.last_rewind:
         raise Refused("There is no rewind to undo.")
     await _travel(session, tree, *tree.last_rewind, overwrite=False)
 
 
 async def _retry(session: Session) -> None:
-    tree = await _settled_tree(session, "retry")
+    await _settle(session, "retry")
+    tree = await read_tree(session, last=1)
     models.require_model(session)
     node = next((each for each in reversed(tree.nodes.values()) if each.point.current), None)
     if not node:

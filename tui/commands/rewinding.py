@@ -13,6 +13,8 @@ from tui.commands.menus import Choice, Menu, Preview
 from tui.plaintext import one_line
 
 _LISTED_FILES = 6
+_LISTED_PROMPTS = 200
+_ALL = Choice("all", "List all earlier messages…")
 
 
 async def rewind(ui: Frontend, arg: str) -> None:
@@ -20,25 +22,36 @@ async def rewind(ui: Frontend, arg: str) -> None:
         return ui.session.send(UndoRewind())
     if arg:
         raise TillerError("Use /rewind to pick a message, or /rewind undo to take one back.")
-    points = [point for point in await _points(ui) if point.current]
+    await _pick_earlier(ui, _LISTED_PROMPTS)
+
+
+async def _pick_earlier(ui: Frontend, last: int | None) -> None:
+    points = [point for point in await _points(ui, last) if point.current]
     if not points:
         return ui.say("There is no earlier message to go back to.")
 
     async def preview(entry_id: str) -> Preview:
+        if entry_id == _ALL.value:
+            return Preview(f"Only the last {last} are listed.")
         changes = await _changes(ui, entry_id, after=False)
         if diff := "".join(change.diff for change in changes):
             return Preview(diff, "diff")
         return Preview(_list_files(changes) or "No file would change.")
 
+    rows = [Choice(each.entry_id, one_line(each.text), wording.age(each.ts_ms)) for each in points]
+    cut_short = len(points) == last
     menu = Menu(
         "Rewind to before which message?",
-        [Choice(each.entry_id, one_line(each.text), wording.age(each.ts_ms)) for each in points],
+        [_ALL, *rows] if cut_short else rows,
         intro="Nothing is lost: /rewind undo takes it back, and /tree keeps every branch.",
         searchable=True,
         start=points[-1].entry_id,
         preview=preview,
+        free_text=lambda typed: _ALL if cut_short and typed else None,
     )
-    if picked := await ui.pick(menu):
+    if (picked := await ui.pick(menu)) == _ALL.value:
+        await _pick_earlier(ui, None)
+    elif picked:
         await _restore(ui, picked, after=False)
 
 
@@ -125,8 +138,8 @@ async def _restore(ui: Frontend, entry_id: str, *, after: bool) -> None:
         )
 
 
-async def _points(ui: Frontend) -> list[Point]:
-    return await ui.session.query(TreeQuery(), list[Point])
+async def _points(ui: Frontend, last: int | None = None) -> list[Point]:
+    return await ui.session.query(TreeQuery(last), list[Point])
 
 
 async def _changes(ui: Frontend, entry_id: str, *, after: bool) -> list[FileChange]:

@@ -102,6 +102,9 @@ class Machine(RuleBasedStateMachine):
     def rewind(self, pick, after, files, summarise):
         self.do(c.Cancel())
         if points := self.run(self.session.query(q.TreeQuery())):
+            latest = self.run(self.session.query(q.TreeQuery(last=2)))
+            whole = [point for point in points if point["current"]][-2:]
+            assert [p | {"parent_id": 0} for p in latest] == [p | {"parent_id": 0} for p in whole]
             entry_id = points[pick % len(points)]["entry_id"]
             self.do(c.Rewind(entry_id, after, files=files, summarise=summarise), returns=False)
 

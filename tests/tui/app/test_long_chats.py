@@ -60,6 +60,21 @@ async def test_keys_the_spinner_and_focus_never_touch_a_long_history(serve, proj
         assert len(chat.app.query("*")) == few_widgets
 
 
+async def test_a_rewind_lists_the_latest_prompts_until_asked_for_all(serve, project):
+    long = write_session(project, 300, "Finis.")
+    async with chatting(project, serve([]), resume=long) as chat:
+        await chat.send("/rewind")
+        await chat.dialog("201 of 201")
+        await chat.press(*"part 42.")
+        await chat.dialog("List all earlier")
+        await chat.press("up", "enter")
+        await chat.dialog("300 of 300")
+        await chat.press(*"part 42.", "enter")
+        await chat.dialog("Restore what?")
+        await chat.press("enter")
+        await chat.until(lambda: chat.draft == "Please explain part 42.")
+
+
 async def test_old_results_leave_memory(serve, project, monkeypatch):
     monkeypatch.setattr("tui.app.scrollback._KEPT", 16)
 
