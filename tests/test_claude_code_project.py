@@ -77,7 +77,9 @@ def test_no_child_outlives_tiller(serve, project, home, ending):
     with Terminal(argv, os.environ, project) as terminal:
         terminal.wait_for("ALLDONE")
         tiller = psutil.Process(terminal.pid)
+        deadline = time.monotonic() + 30
         while not any("mcp_server" in command_of(p) for p in tiller.children(recursive=True)):
+            assert time.monotonic() < deadline, f"No MCP server started:\n{terminal.text()}"
             terminal.poll("\0", 0.05)
         children = tiller.children(recursive=True)
         if ending == "quit":

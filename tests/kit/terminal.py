@@ -152,8 +152,9 @@ class Terminal:
 
     @property
     def pid(self) -> int:
-        """The program's own process."""
-        return psutil.Process(self._supervisor.pid).children()[0].pid
+        """The program's own process. An adopted daemon has a lower pid once they wrap around."""
+        children = psutil.Process(self._supervisor.pid).children()
+        return min(children, key=psutil.Process.create_time).pid
 
     def resize(self, columns: int, rows: int) -> None:
         """Tell the program of a size no larger than the emulated screen."""
