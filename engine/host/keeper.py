@@ -1,7 +1,6 @@
 """The host: it keeps sessions that have no terminal, and exits when there are none."""
 
 import asyncio
-import contextlib
 import signal
 import socket
 import sys
@@ -52,7 +51,7 @@ class Keeper:
         manifest = await self._closed
         await self._server.close()
         if manifest and self._was_signalled:  # while the sessions were being saved
-            _remove_socket()
+            sockets.remove(sockets.HOST_SOCKET)
             return None
         for number in _STOP_SIGNALS if manifest else ():  # Nothing is left to act on a handler.
             signal.signal(number, signal.SIG_DFL)
@@ -128,7 +127,7 @@ class Keeper:
     async def _stop(self) -> None:
         if self._closing:
             return
-        _remove_socket()
+        sockets.remove(sockets.HOST_SOCKET)
         actors = self._close_doors()
         for actor in actors:
             actor.send(c.End("host_shutdown"))
@@ -176,8 +175,3 @@ class Keeper:
 
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(done)
-
-
-def _remove_socket() -> None:
-    with contextlib.suppress(OSError):
-        (sockets.folder() / sockets.HOST_SOCKET).unlink()

@@ -81,8 +81,7 @@ class LocalSessions:
         if self._server:
             from engine.host import sockets
 
-            with contextlib.suppress(OSError):
-                (sockets.folder() / self._name).unlink()
+            sockets.remove(self._name)
             await self._server.close()
 
 

@@ -44,6 +44,11 @@ def chat_name() -> str:
     return f"chat-{os.getpid()}-{os.urandom(3).hex()}.sock"
 
 
+def remove(name: str) -> None:
+    with contextlib.suppress(OSError):
+        (folder() / name).unlink()
+
+
 def sweep(name: str) -> None:
     """Remove a chat's socket that refuses calls, unless that chat is alive.
 

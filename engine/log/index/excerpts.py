@@ -1,4 +1,4 @@
-"""The words around a match. FTS5's `snippet` is ten times slower: it cuts a whole passage up."""
+"""The words around a match. FTS5's `snippet` is much slower: it cuts a whole passage up."""
 
 import re
 import unicodedata
