@@ -99,10 +99,12 @@ def _joinable(locked: SessionLocked, launch: Launch) -> str:
     from engine.host.finding import require_listener
 
     session_id = asyncio.run(require_listener(locked))
-    if launch.allow or launch.deny or launch.add_dirs or launch.append_system_prompt:
+    rules = launch.allow or launch.deny or launch.add_dirs or launch.append_system_prompt
+    if rules or launch.limits != Limits():
         raise UsageError(
-            f"Session {session_id} is running, and keeps the rules, folders and system prompt that "
-            "it started with. Leave those flags out to attach, or add --fork to work in a copy."
+            f"Session {session_id} is running, and keeps the rules, limits, folders and system "
+            "prompt that it started with. Leave those flags out to attach, or add --fork to work "
+            "in a copy."
         )
     return session_id
 

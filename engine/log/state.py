@@ -36,6 +36,7 @@ class State(Struct, weakref=True):
     mode_before_plan: Mode = "ask"
     mode_worked_in: Mode | None = None  # that of the last reply outside plan mode
     settings: s.Settings = field(default_factory=s.Settings)
+    terms: e.Terms = field(default_factory=e.Terms)
     system: e.SystemReplaced | None = None
     todos: tuple[Todo, ...] = ()
     queue: list[QueuedMessage] = field(default_factory=list)
@@ -90,6 +91,8 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
                 history.remind(payload.items)
         case e.SettingSet():
             state.settings = with_setting(state.settings, payload.setting)
+        case e.Terms():
+            state.terms = payload
         case e.SystemReplaced():
             state.system = payload
         case e.MessageQueued():
@@ -153,6 +156,8 @@ def _count_usage(state: State, counted: e.UsageCounted) -> None:
     state.usage += usage
     if counted.cost is not None:
         state.cost = (state.cost or 0) + counted.cost
+        if state.terms.max_cost is not None:
+            state.terms = replace(state.terms, spent=state.terms.spent + counted.cost)
     if usage.prompt_tokens and not counted.aside:
         seen = usage.prompt_tokens + usage.output_tokens
         state.history.token_offset = seen - state.history.estimated_tokens

@@ -112,6 +112,20 @@ class SettingSet(BasePayload, tag="setting"):
     setting: Setting
 
 
+class Terms(BasePayload, tag="terms"):
+    """What the session was started with, besides its model and mode."""
+
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    add_dirs: tuple[str, ...] = ()
+    append_system_prompt: str = ""
+    max_requests: int | None = None
+    max_cost: float | None = None
+    spent: float = 0  # of `max_cost`; later usage adds to it
+    trusted: str | None = None  # the digest of the set-up that `--trust` accepted
+    tools: tuple[str, ...] | None = None  # all that a named agent may use
+
+
 class SystemReplaced(BasePayload, tag="system_replaced"):
     """Requests use `text` in place of the leading system item."""
 
@@ -240,6 +254,7 @@ Payload = (
     | ModeSet
     | TodosSet
     | SettingSet
+    | Terms
     | SystemReplaced
     | MessageQueued
     | MessageDropped

@@ -36,7 +36,7 @@ def advance_calls(session: Session, turn: Turn) -> None:
             return
         if call.id not in turn.calls and call.id not in asked:
             setup.refresh(session)
-            if session.preparing:
+            if setup.must_wait(session):
                 return
             if ask := turn.approved.pop(call.id, None):
                 _review_again(session, turn, call, ask)

@@ -5,7 +5,7 @@ the parent, and adds its cost and file changes to the parent's log.
 """
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,7 @@ import msgspec
 from engine.log.store import open_log
 from engine.protocol import commands as c
 from engine.protocol import events as ev
-from engine.protocol.entries import SettingSet, UsageCounted
+from engine.protocol.entries import SettingSet
 from engine.protocol.settings import ReasoningLevel
 from engine.protocol.stream import UsageReport
 from engine.protocol.views import ClientMeta, PromptRequest
@@ -37,7 +37,7 @@ class Child:
         resume: str | None = None,
         model: str | None = None,
         instructions: str | None = None,
-        tools: Collection[str] | None = None,
+        tools: Sequence[str] | None = None,
         limits: Limits | None = None,
         carry_on: bool = False,
     ) -> None:
@@ -45,20 +45,23 @@ class Child:
         settings = parent.state.settings
         name = model or settings.model
         same_provider = name.partition("/")[0] == settings.model.partition("/")[0]
-        appended = "\n\n".join(filter(None, (parent.launch.append_system_prompt, instructions)))
+        terms = parent.state.terms
+        appended = "\n\n".join(filter(None, (terms.append_system_prompt, instructions)))
         launch = replace(
             parent.launch,
             cwd=parent.workspace.cwd,
             model=name,
             base_url=settings.base_url if same_provider else None,
             mode=None,
-            append_system_prompt=appended or None,
-            limits=limits or Limits(),
+            deny=terms.deny,
+            append_system_prompt=None if resume and instructions is None else appended,
+            tools=tools,
+            inherits=None,
+            limits=replace(limits or Limits(), lasting=False),
             carry_on=carry_on,
         )
         log = open_log(resume)
         self.session = loading.make_session(Desk(), launch, log, parent.open_models, parent=parent)
-        self.session.allowed_tools = tools
         if settings.reasoning_level != self.session.state.settings.reasoning_level:
             log.append(SettingSet(ReasoningLevel(settings.reasoning_level)), lazily=True)
         self._link = Actor(self.session).link(ClientMeta("server"))
@@ -103,8 +106,7 @@ class Child:
                 self._raise(request)
             case ev.PromptResolved(prompt_id) if parent.dialogs.pop(prompt_id, None):
                 parent.emit(event)
-            case ev.Stream(UsageReport(usage, cost)):
-                parent.record(UsageCounted(usage, cost, aside=True))
+            case ev.Stream(UsageReport()):
                 parent.emit(event)
         self._on_event(event)
 

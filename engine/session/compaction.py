@@ -116,7 +116,7 @@ def _start(session: Session, source: Source, span: Span, focus: str | None, wind
 
     model = models.summary_model(session)
     jobs = session.compaction = session.new_jobs(failed)
-    spent = partial(jobs.report, session.record)
+    spent = partial(jobs.report, partial(session.workspace.budget.count_usage, session))
     room = min(model.context_window, window)
     write = partial(summarise, model, span.items, window=room, focus=focus, spent=spent)
 

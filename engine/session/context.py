@@ -50,14 +50,15 @@ def _fresh_system(session: Session) -> str:
         instructions,
         compact=_compact(session),
         custom=session.state.settings.system_prompt or "",
-        appended=session.launch.append_system_prompt or "",
+        appended=session.state.terms.append_system_prompt,
     )
 
 
 def fix_system_prompt(session: Session, *, reload: bool = False) -> None:
     """Log the system prompt when a conversation begins, or when what it is made from changes."""
     state = session.state
-    inputs = (_compact(session), state.settings.system_prompt, session.launch.append_system_prompt)
+    appended = state.terms.append_system_prompt or None
+    inputs = (_compact(session), state.settings.system_prompt, appended)
     recipe = msgspec.json.encode(inputs).decode() if any(inputs) else ""
     outdated = recipe != (state.system.recipe if state.system else "")
     if state.history.items and not outdated and not reload:

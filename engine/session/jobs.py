@@ -26,6 +26,18 @@ class Desk(Struct):
     cancels_due: int = 0  # in the mailbox
     audience: Audience = field(default_factory=Audience)
     trace: Trace = field(default_factory=Trace)
+    waiters: "set[Jobs]" = field(default_factory=set)  # of other actors
+
+    def wake_after_next_step(self, waiter: "Jobs") -> None:
+        """For another actor that waits on this one: it takes a step then, and so looks again."""
+
+        def wake() -> None:
+            self.waiters.discard(waiter)
+            waiter.report(lambda _: None, None)
+
+        if waiter not in self.waiters:
+            self.waiters.add(waiter)
+            self.effects.append(wake)
 
     def spawn(self, work: Coroutine[object, None, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -3,6 +3,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from engine.protocol.entries import Terms
 from engine.protocol.items import Mode
 
 
@@ -11,8 +12,11 @@ class Limits:
     """Checked before every request."""
 
     scope: str = "this run"
-    max_requests: int | None = None  # in one turn
+    max_requests: int | None = None  # in one turn, with its subagents'
     max_cost: float | None = None  # US dollars, counted from when the limits were set
+    spent: float = 0  # of `max_cost`, before this launch
+    requests: int = 0  # of `max_requests`, by the turn that goes on
+    lasting: bool = True  # they are stored with the session
     deadline: float | None = None  # Unix time
     lifted_by_attaching: bool = False
     held_back: float | None = None  # what lifting adds to `max_cost`; None removes that limit
@@ -20,7 +24,7 @@ class Limits:
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """How to open a session. Whatever is given here overrides what a resumed one stored."""
+    """How to open a session. What is given here overrides or adds to what a resumed one stored."""
 
     cwd: Path = field(default_factory=Path.cwd)
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
@@ -33,6 +37,8 @@ class Launch:
     deny: Sequence[str] = ()
     add_dirs: Sequence[Path] = ()
     append_system_prompt: str | None = None
+    tools: Sequence[str] | None = None  # all that it may use
+    inherits: Terms | None = None  # for a new session, those of the one that it follows
     interactive: bool = True  # somebody is there to answer asks and questions
     trust: bool = False  # apply the folder's set-up without asking
     keep_warm: bool = False

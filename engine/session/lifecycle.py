@@ -22,7 +22,7 @@ from engine.protocol.events import (
 )
 from engine.protocol.settings import ReasoningLevel
 from engine.protocol.views import CommandResult
-from engine.session import cancelling, interruptions, loading, models, views
+from engine.session import cancelling, interruptions, loading, models, terms, views
 from engine.session.dialogs import retract_prompts
 from engine.session.launch import Launch
 from engine.session.messages import append_aside
@@ -138,10 +138,9 @@ async def _switch(
 
 
 def stored_settings_win(session: Session) -> Launch:
-    limits = session.limits
-    if limits.max_cost is not None:  # The next session counts from its own start.
-        spent = (session.state.cost or 0) - session.cost_before_limits
-        limits = replace(limits, max_cost=max(limits.max_cost - spent, 0))
+    limits = replace(session.limits, requests=session.workspace.budget.requests)
+    if limits.max_cost is not None:
+        limits = replace(limits, spent=(session.state.cost or 0) - session.cost_before_limits)
     return replace(
         session.launch,
         model=None,
@@ -150,8 +149,16 @@ def stored_settings_win(session: Session) -> Launch:
         cwd=session.workspace.cwd,
         keep_warm=session.keep_warm,
         limits=limits,
+        inherits=None,
         carry_on=False,
     )
+
+
+def _for_another(session: Session) -> Launch:
+    """The flags go along to a stored session. Limits that came from this one's log do not."""
+    launch, given = stored_settings_win(session), session.launch.limits
+    limits = replace(launch.limits, max_requests=given.max_requests)
+    return replace(launch, limits=given if given.max_cost is None else limits)
 
 
 async def new_session(session: Session) -> Session:
@@ -161,6 +168,7 @@ async def new_session(session: Session) -> Session:
         model=state.settings.model if session.model else None,
         base_url=state.settings.base_url,
         mode=state.mode,
+        inherits=state.terms,
     )
     following = await _switch(session, launch, log, Cleared(log.id))
     following.start_source = "clear"
@@ -179,7 +187,9 @@ async def resume(session: Session, command: c.Resume, client: int) -> Session | 
         by_id = found.lower().startswith(command.query.strip().lower())
         via: Literal["name", "id", "fork"] = "fork" if command.fork else "id" if by_id else "name"
         resumed = Resumed(command.id, session.log.id, log.id, via)
-        return await _switch(session, stored_settings_win(session), log, resumed)
+        following = await _switch(session, _for_another(session), log, resumed)
+        terms.tell_kept(following)
+        return following
     except TillerError as error:
         reply(session, client, command.id, CommandResult("error", str(error)))
         return None

@@ -20,8 +20,12 @@ class LimitReached(TillerError):
 
 
 def exceeded(session: Session, turn: Turn) -> LimitReached | None:
-    """Checked before every request. A child is also bound by its parent's time and cost."""
-    if (most := session.limits.max_requests) is not None and turn.requests >= most:
+    """Checked before every request. A child is also bound by its parent's limits."""
+    most, made = session.limits.max_requests, turn.requests
+    if not session.parent or most is None:  # A loop's iteration has a count of its own.
+        most = (session.parent or session).limits.max_requests
+        made = session.workspace.budget.requests
+    if most is not None and made >= most:
         return LimitReached("turn cap", f"Stopped at the limit of {most} model requests.")
     if _repeats(session) >= STOP_AFTER:
         message = f"Stopped: the model made the same failing call {STOP_AFTER} times in a row."
@@ -34,13 +38,32 @@ def exceeded(session: Session, turn: Turn) -> LimitReached | None:
     return None
 
 
+def must_wait(session: Session, turn: Turn) -> bool:
+    """Near a cost limit, requests go one at a time, so that only the last can overshoot."""
+    owner = session.parent or session
+    if owner.limits.max_cost is None:
+        return False
+    left = owner.limits.max_cost - _spent(owner)
+    ahead = session.workspace.budget.ahead_of(session, context.tokens_used(session), left)
+    if ahead:
+        ahead.desk.wake_after_next_step(turn.jobs)
+    return bool(ahead)
+
+
+def _spent(owner: Session) -> float:
+    unlogged = 0 if owner.parent else owner.workspace.budget.unlogged
+    return (owner.state.cost or 0) + unlogged - owner.cost_before_limits
+
+
 def budget_spent(session: Session, owner: Session) -> LimitReached | None:
-    limits, spent = owner.limits, (owner.state.cost or 0) - owner.cost_before_limits
+    limits, spent = owner.limits, _spent(owner)
     if limits.deadline is not None and time.time() >= limits.deadline:
         return LimitReached("time limit", f"Stopped at the time limit for {limits.scope}.")
     if limits.max_cost is not None and spent >= limits.max_cost:
         session.emit(CostCapReached(limits.scope, spent, limits.max_cost))
         message = f"Stopped at the cost limit of ${limits.max_cost:g} for {limits.scope}."
+        if limits.lasting and not limits.lifted_by_attaching:
+            message += " To go on, continue the session with a new --max-cost."
         return LimitReached("cost cap", message)
     return None
 

@@ -9,7 +9,7 @@ from engine.protocol import entries as e
 from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
 from engine.protocol.settings import ModelSetting
 from engine.providers.model import Model
-from engine.session import drafts, models, outside, setup
+from engine.session import drafts, models, outside, setup, terms
 from engine.session.jobs import Desk
 from engine.session.launch import Launch
 from engine.session.recovery import recover
@@ -27,7 +27,8 @@ def make_session(
     parent: Session | None = None,
 ) -> Session:
     try:
-        workspace = parent.workspace if parent else Workspace(_folder(launch, log), launch)
+        agreed = terms.merged(launch, log.state.terms)
+        workspace = parent.workspace if parent else Workspace(_folder(launch, log), launch, agreed)
         session = Session(desk, launch, log, workspace, parent)
         session.open_models = open_models
         for warning in log.warnings:
@@ -37,8 +38,9 @@ def make_session(
         _open_model(session, choice)
         if not log.path.exists():
             _write_header(session, choice.model, keep_items)
+        terms.enforce(session, agreed)
         try:
-            _apply_launch(session, choice)
+            _apply_launch(session, choice, agreed)
             drafts.load_draft(session)
             recover(session)
         except LogUnwritable as error:
@@ -117,10 +119,11 @@ def _ends_a_turn(items: list[Item], count: int) -> bool:
     return not count or answered or prompted
 
 
-def _apply_launch(session: Session, choice: ModelSetting) -> None:
+def _apply_launch(session: Session, choice: ModelSetting, agreed: e.Terms) -> None:
     log, settings, mode = session.log, session.state.settings, session.launch.mode
     if log.read_only:
         return
+    terms.save(session, agreed)
     if (choice.model, choice.base_url) != (settings.model, settings.base_url):
         log.append(e.SettingSet(choice), lazily=True)
     if mode and mode != session.state.mode:

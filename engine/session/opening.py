@@ -1,6 +1,7 @@
 import asyncio
 
 from engine.log.store import SessionLog, open_named
+from engine.session import terms
 from engine.session.actor import Actor
 from engine.session.jobs import Desk
 from engine.session.launch import Launch
@@ -12,7 +13,10 @@ def open_session(
 ) -> Actor:
     """Raises TillerError if the session cannot be opened. `log` is its log, if that is open."""
     log = log or open_named(launch.resume, fork=launch.fork)
-    return Actor(make_session(Desk(), launch, log, {}, keep_items))
+    session = make_session(Desk(), launch, log, {}, keep_items)
+    if not launch.carry_on:
+        terms.tell_kept(session)
+    return Actor(session)
 
 
 async def open_stored(launch: Launch) -> Actor:

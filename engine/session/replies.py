@@ -24,6 +24,7 @@ def request_reply(session: Session, turn: Turn) -> None:
     if session.state.history.token_offset is None:
         session.tool_tokens = tool_tokens(request.tools)
     turn.requests += 1
+    session.workspace.budget.count_request(session, turn)
 
     async def complete() -> Reply:
         await model.prepare(models.progress_reporter(session))
@@ -45,7 +46,7 @@ def _take_reply(session: Session, turn: Turn, model: Model, reply: Reply) -> Non
     session.record(ItemAdded(reply.item))
     session.reset_live()
     cost = model.cost(reply.usage)
-    session.record(UsageCounted(reply.usage, cost))
+    session.workspace.budget.count_usage(session, UsageCounted(reply.usage, cost))
     session.stream(UsageReport(reply.usage, cost))
     turn.waiting, turn.paused, turn.compactions = False, reply.stop == "pause", 0
     if reply.stop in _STOPS:

@@ -41,7 +41,10 @@ class _Listener:
 
 def refresh(session: Session) -> None:
     """Look for edits of the config and the set-up."""
-    if session.parent:
+    if parent := session.parent:
+        refresh(parent)
+        if parent.desk.effects or parent.desk.events:
+            parent.jobs.report(lambda _: None, None)  # a step, to act on what that found
         return
     workspace, changed = session.workspace, False
     try:
@@ -51,6 +54,14 @@ def refresh(session: Session) -> None:
     outdated = changed or not workspace.setup or workspace.setup.stale()
     if outdated and "setup" not in session.preparing:
         _load(session)
+
+
+def must_wait(session: Session) -> bool:
+    """Whether the guards are being read, or put to the user. A child's are its parent's."""
+    if (parent := session.parent) and "setup" in parent.preparing:
+        parent.desk.wake_after_next_step(session.jobs)
+        return True
+    return bool(session.preparing)
 
 
 async def load_now(session: Session) -> None:

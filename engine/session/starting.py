@@ -5,7 +5,7 @@ from functools import partial
 
 from engine.protocol.entries import ItemAdded
 from engine.protocol.events import Trigger, TurnStarted
-from engine.protocol.items import Item
+from engine.protocol.items import Item, QueuedMessage, UserItem
 from engine.session import context, interruptions, models, queue, setup
 from engine.session.session import Refused, Session, Turn
 
@@ -29,11 +29,19 @@ def make_ready(session: Session) -> None:
     context.tell_mode(session)
 
 
+def _renew_requests(session: Session, cause: Item | QueuedMessage | None) -> None:
+    """A subagent's report only carries on the work of the turn that started it."""
+    reports = isinstance(cause, UserItem | QueuedMessage) and cause.synthetic == "subagent_result"
+    if not (session.parent or reports):
+        session.workspace.budget.begin_turn()
+
+
 def begin_turn(
     session: Session, trigger: Trigger, items: Sequence[Item] = (), user_text: str | None = None
 ) -> None:
     models.require_model(session)
     make_ready(session)
+    _renew_requests(session, items[0] if items else None)
     queue.deliver_steers(session)  # left over from before a restart, and older than `items`
     baseline, first_event = len(session.state.history.items), len(session.desk.events)
     for item in items:
@@ -47,6 +55,7 @@ def begin_queued(session: Session) -> None:
     message = next((each for each in waiting if each.kind == "steer"), waiting[0])
     models.require_model(session)
     make_ready(session)
+    _renew_requests(session, message)
     session.emit(TurnStarted(len(session.state.history.items), "queued_auto", message.text))
     queue.deliver(session, message, as_steer=False)
     open_turn(session)

@@ -88,14 +88,15 @@ class Subagents:
         if model not in (None, settings.model, agent and agent.model, *settings.worker_models):
             raise ToolError(f"The user has not let subagents use {model}. Leave `model` out.")
         name = agent.name if agent else "subagent"
-        instructions = (_ROLE, agent.prompt if agent else None, brief.system_prompt)
+        parts = (_ROLE, agent.prompt if agent else None, brief.system_prompt)
         child = Child(
             session,
             name,
             lambda event: self._follow(subagent, event),
             resume=resume,
             model=model,
-            instructions="\n\n".join(filter(None, instructions)),
+            # One that is resumed has its role and tools in its own log.
+            instructions=None if resume else "\n\n".join(filter(None, parts)),
             tools=agent.tools if agent else None,
         )
         row = SubagentRow(handle_id=child.id, name=name, task=title_from(task), status="running")
@@ -147,6 +148,8 @@ class Subagents:
             case ev.ConversationChanged(digest):
                 tokens = digest.usage.prompt_tokens + digest.usage.output_tokens
                 subagent.row = replace(row, tokens=tokens, cost=digest.cost)
+            case ev.SystemNotice(text, "warning"):
+                self._session.warn_once(text)
             case stream.Done(text):
                 subagent.result = text
             case ev.Idle():

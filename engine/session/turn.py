@@ -42,7 +42,7 @@ def advance(session: Session) -> None:
 
 
 def _advance_turn(session: Session, turn: Turn) -> bool:
-    """False if the turn must now wait for its calls."""
+    """False if the turn must now wait, for its calls or for its share of the budget."""
     history = session.state.history
     reply = history.last
     steered = any(q.kind == "steer" and q.synthetic != "shell" for q in session.state.queue)
@@ -57,6 +57,8 @@ def _advance_turn(session: Session, turn: Turn) -> bool:
         return not history.open_calls
     elif isinstance(reply, AssistantItem) and not turn.paused and not steered:
         _conclude(session, turn, reply)
+    elif limits.must_wait(session, turn):
+        return False
     else:
         _go_on(session, turn)
     return True

@@ -11,6 +11,8 @@ from engine.config.hooks import HookEvent
 from engine.config.load import config_path, load_config
 from engine.config.permissions import PermissionsConfig
 from engine.config.schema import Config
+from engine.protocol.entries import Terms
+from engine.session.budget import Budget
 from engine.session.launch import Launch
 from engine.tools.tool import Tool
 from engine.tools.toolbox import Toolbox
@@ -44,8 +46,9 @@ def _config_stamp() -> tuple[int, int] | None:
 class Workspace:
     """Hooks, MCP servers and plugins are None, and not even imported, until one is configured."""
 
-    def __init__(self, cwd: Path, launch: Launch) -> None:
-        self.cwd, self._launch = cwd, launch
+    def __init__(self, cwd: Path, launch: Launch, terms: Terms) -> None:
+        self.cwd, self._launch, self._terms = cwd, launch, terms
+        self.budget = Budget(launch.limits.requests)
         self._stamp = _config_stamp()
         self.config = config = load_config()
         self.setup: Setup | None = None
@@ -57,7 +60,8 @@ class Workspace:
         self.environ = ChainMap(self.variables, dict(launch.environ))
         keys = [each.api_key_env for each in config.providers.values() if each.api_key_env]
         rules = self._permissions(config)
-        self.tools = Toolbox(cwd, self.environ, rules, launch.add_dirs, config.sandbox, keys)
+        folders = [Path(folder) for folder in terms.add_dirs]
+        self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, keys)
 
     @cached_property
     def files(self) -> "FileStore":
@@ -74,6 +78,10 @@ class Workspace:
         self.tools.set_sandbox(config.sandbox)
         self.config = config
         return True
+
+    def set_terms(self, terms: Terms) -> None:
+        self._terms = terms
+        self.tools.set_permissions(self._permissions(self.config))
 
     def hooked(self, event: HookEvent, tool: str | None = None) -> "Hooks | None":
         return self.hooks if self.hooks and self.hooks.wants(event, tool) else None
@@ -132,10 +140,10 @@ class Workspace:
             self.hooks.call_plugin = self.plugins.call_hook if self.plugins else None
 
     def _permissions(self, config: Config) -> PermissionsConfig:
-        own, launch = config.permissions, self._launch
+        own, terms = config.permissions, self._terms
         found = self.setup.permissions if self.setup else PermissionsConfig()
         return PermissionsConfig(
-            allow=(*own.allow, *found.allow, *launch.allow),
-            deny=(*own.deny, *found.deny, *launch.deny),
+            allow=(*own.allow, *found.allow, *terms.allow),
+            deny=(*own.deny, *found.deny, *terms.deny),
             ask=(*own.ask, *found.ask),
         )

@@ -9,7 +9,7 @@ from engine.errors import TillerError
 from engine.protocol.commands import Compact
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting, ReasoningLevel
 from engine.protocol.views import CommandResult
-from engine.session import compaction, models, settings, setup
+from engine.session import compaction, models, settings, setup, terms
 from engine.session.session import Refused, Session
 
 _FORMATS: tuple[Literal["md", "html", "jsonl"], ...] = ("md", "html", "jsonl")
@@ -43,8 +43,12 @@ def permissions(session: Session, arg: str) -> CommandResult:
         )
     if verb.lower() != "forget":
         raise Refused("Use /permissions to list the rules, or /permissions forget RULE.")
-    if not tools.forget(rule.strip()):
-        raise Refused(f"{rule} is not a rule that you saved here. Edit config.toml for the others.")
+    saved, flagged = tools.forget(rule), terms.forget(session, rule.strip())
+    if not (saved or flagged):
+        raise Refused(
+            f"{rule} is not a rule that you saved here or gave as a flag. "
+            "Edit config.toml for the others."
+        )
     return CommandResult("notice", f"{rule} is forgotten.")
 
 
