@@ -1,6 +1,7 @@
 """Turning any exception into words for the user."""
 
 import contextlib
+import os
 import time
 from pathlib import Path
 
@@ -24,10 +25,15 @@ def explain(error: BaseException) -> str:
 
 def record(text: str) -> Path | None:
     """Add to the file of errors, and name it. None if it cannot be written."""
+    from engine.masking import Masker
+
+    text = Masker(os.environ).mask(text)
     with contextlib.suppress(OSError):
         path = paths.make_private(paths.data_dir()) / "errors.log"
         full = path.exists() and path.stat().st_size > MAX_LOG_BYTES
-        with path.open("w" if full else "a", errors="replace") as file:
+        with open(
+            path, "w" if full else "a", errors="replace", opener=paths.private_opener
+        ) as file:
             file.write(f"{time.ctime()}\n{text}\n")
         return path
     return None

@@ -42,6 +42,11 @@ def make_private(folder: Path) -> Path:
     return folder
 
 
+def private_opener(name: str, flags: int) -> int:
+    """For `open`: a file that this creates is for this user alone."""
+    return os.open(name, flags, 0o600)
+
+
 def write_private(path: Path, data: bytes) -> None:
     """Replace a file in one step, so that a kill leaves the old content or the new."""
     scratch = make_private(path.parent) / f".{path.name}.{os.urandom(4).hex()}.tmp"

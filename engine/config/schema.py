@@ -10,6 +10,7 @@ from engine.config.mcp import McpServerConfig
 from engine.config.models import ModelConfig, ProviderConfig
 from engine.config.permissions import PermissionsConfig
 from engine.config.sandbox import SandboxConfig
+from engine.config.secrets import SecretsConfig
 from engine.config.section import Section
 from engine.protocol.items import Mode
 
@@ -33,6 +34,8 @@ class Config(Section):
     """An [MCP server](mcp.md)."""
     sandbox: SandboxConfig = SandboxConfig()
     """What [confines](sandbox.md) commands."""
+    secrets: SecretsConfig = SecretsConfig()
+    """What is [masked](secrets.md)."""
     max_auto_turns: Annotated[int, Meta(ge=0)] = 5
     """Turns in a row that may start [without you](background.md). 0 is unlimited."""
     host: HostConfig = HostConfig()

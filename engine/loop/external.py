@@ -4,7 +4,6 @@ import math
 from functools import partial
 
 from engine.loop.folder import LoopFolder
-from engine.masking import Masker
 from engine.protocol.items import AssistantItem, TextBlock, Usage, UserItem
 from engine.protocol.loop import Backend
 from engine.protocol.stream import Text
@@ -34,7 +33,7 @@ class CommandModel:
     async def complete(self, request: Request, emit: Emit) -> Reply:
         prompt = next(i.text for i in request.items if isinstance(i, UserItem) and i.typed)
         capture = Capture(
-            Masker(self._session.launch.environ), _KEPT_BYTES, lambda text: emit([Text(text)])
+            self._session.workspace.tools.masker, _KEPT_BYTES, lambda text: emit([Text(text)])
         )
         run = partial(self._run, self._command_line(prompt), capture)
         watch = FileChangeWatch(self._session, None)

@@ -25,7 +25,7 @@ def run_shell(session: Session, command: RunShell) -> None:
         session.stream(delta)
 
     options = RunOptions(
-        session.state.settings, lambda text: jobs.report(show, text), approved=True
+        session.state.settings, lambda text: jobs.report(show, text), private=command.private
     )
     session.stream(ToolUse(running.id, "bash", {"command": line}))
     jobs.start(

@@ -61,7 +61,7 @@ class Capture:
         self._keep(text.encode())
 
     def close(self) -> None:
-        self._keep((self._held + self._decoder.decode(b"", final=True)).encode())
+        self._keep(self._masker.mask(self._held + self._decoder.decode(b"", final=True)).encode())
         self._send()
         if self._spill:
             self._spill.close()
@@ -105,4 +105,5 @@ def _open_spill() -> BinaryIO:
     for old in folder.iterdir():
         if old.stat().st_mtime < time.time() - _SPILL_DAYS * 86400:
             old.unlink(missing_ok=True)
-    return (folder / f"{os.urandom(6).hex()}.txt").open("xb", buffering=0)
+    path = folder / f"{os.urandom(6).hex()}.txt"
+    return open(path, "xb", buffering=0, opener=paths.private_opener)

@@ -53,7 +53,9 @@ class Child:
         channel: Channel,
         placeholders: Placeholders,
         lifeline: Lifeline,
+        workspace: Workspace,
     ) -> None:
+        self._workspace = workspace
         self.channel = channel
         self.over = False  # nothing is left of it that Tiller should stop
         self._process = process
@@ -81,19 +83,19 @@ class Child:
         return left
 
     def set_free(self, output: Path) -> None:
-        """Let it outlive Tiller. `cat` takes over its output, and its placeholders."""
+        """Let it outlive Tiller. A copier takes over its output, and its placeholders."""
         if not self.channel.closed.is_set():
-            with output.open("ab") as file:
-                copier = subprocess.Popen(
-                    ["cat"],
-                    cwd="/",
-                    env={"PATH": os.environ.get("PATH", os.defpath)},
-                    stdin=self.channel.near_end,
-                    stdout=file,
-                    stderr=subprocess.DEVNULL,
-                    pass_fds=tuple(self._placeholders.locks.values()),
-                    start_new_session=True,
-                )
+            environ = self._workspace.environ  # for its secrets
+            copier = subprocess.Popen(
+                [*paths.PYTHON, "-m", "engine.tools.jobs.copier", output, self._workspace.cwd],
+                cwd="/",
+                env={name: value for name, value in environ.items() if name != reaper.MARK},
+                stdin=self.channel.near_end,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=tuple(self._placeholders.locks.values()),
+                start_new_session=True,
+            )
             threading.Thread(target=copier.wait, daemon=True).start()
             self.channel.close()
         self._lifeline.tell("over", self._process.pid)
@@ -152,7 +154,7 @@ class Processes:
             raise
         finally:
             os.close(channel.far_end)
-        child = Child(process, channel, confinement.placeholders, self._lifeline)
+        child = Child(process, channel, confinement.placeholders, self._lifeline, self._workspace)
         self._children = [c for c in self._children if not (c.over and c.channel.closed.is_set())]
         self._children.append(child)
         return child

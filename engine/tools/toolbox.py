@@ -12,6 +12,7 @@ from engine.config.sandbox import SandboxConfig
 from engine.errors import TillerError
 from engine.masking import Masker
 from engine.protocol.items import Attachment, Mode, Question, ToolResult, ToolSpec, ToolUseBlock
+from engine.tools import secrets
 from engine.tools.attachments import load_attachment
 from engine.tools.builtin import BUILT_IN
 from engine.tools.jobs.table import Jobs
@@ -45,7 +46,8 @@ class Toolbox:
         self._workspace = workspace = Workspace(cwd, environ, add_dirs)
         self._rules = Rulebook(workspace, permissions)
         self._sandbox = Sandbox(workspace, sandbox, secret_names)
-        masker, processes = Masker(environ), Processes(workspace)
+        self.masker = masker = Masker(environ, workspace.roots)
+        processes = Processes(workspace)
         self.jobs = Jobs(masker)
         self._context = Context(
             workspace, masker, processes, self._hidden, self._sandbox, self.jobs
@@ -124,7 +126,10 @@ class Toolbox:
     async def run(self, call: ToolUseBlock, options: RunOptions) -> Finished:
         try:
             tool, args = self._parse(call)
+            await asyncio.to_thread(self._prepare_masks, call, options)
             output = await tool.run(args, self._context, options)
+            # The call may have made a secret file, or come upon one.
+            await asyncio.to_thread(secrets.look_near, call, (), self._context, output.content)
         except Exception as error:  # whatever goes wrong, the call must get its result
             output = Output(self._explain(error), is_error=True)
         result = ToolResult(
@@ -139,7 +144,7 @@ class Toolbox:
 
     async def run_user_command(self, command: str, options: RunOptions) -> ToolResult:
         arguments = {"command": command, "timeout": options.settings.bash_max_timeout}
-        options = structs.replace(options, approved=True)  # the user typed it
+        options = structs.replace(options, approved=True, by_user=True)
         return (await self.run(ToolUseBlock("shell", "bash", arguments), options)).result
 
     async def attach(
@@ -152,6 +157,7 @@ class Toolbox:
         try:
             if rule := read_denial(self._rules, path):
                 raise ToolError(f"the rule {rule.text} denies reading it.")
+            await asyncio.to_thread(self.masker.look, [path])
             return await asyncio.to_thread(
                 load_attachment, attachment, path, self._context, refuses_media
             )
@@ -176,12 +182,19 @@ class Toolbox:
         if call.problem:
             raise ToolError(f"The call was not run: {call.problem}")
         if tool := self._tools.get(call.name):
-            return tool, tool.parse(call.input)
+            return tool, tool.parse(secrets.unmasked_input(call, self._context))
         from engine.config.diagnose import near_miss
 
         near = near_miss(call.name, self._tools, cutoff=0.5)
         hint = f"Did you mean {near}?" if near else f"The tools are: {', '.join(self._tools)}."
         raise ToolError(f"There is no tool named {call.name!r}. {hint}")
+
+    def _prepare_masks(self, call: ToolUseBlock, options: RunOptions) -> None:
+        tool, args = self._parse(call)
+        needs = tool.needs(args, self._context)
+        secrets.look_near(call, needs, self._context)
+        if not options.by_user:  # their own command is never asked about
+            secrets.show_keys(needs, self._context)
 
     def _review(self, call: ToolUseBlock, mode: Mode, must_ask: str | None) -> Verdict:
         tool, args = self._parse(call)
@@ -193,6 +206,8 @@ class Toolbox:
         concerns = policy.judge(needs, must_ask)
         if isinstance(concerns, Reject):
             return Reject(self._presentable(concerns.reason, _REASON_BYTES))
+        if concerns:  # the ask, with its diff, goes to the log
+            secrets.look_near(call, needs, self._context)
         preview = tool.preview(args, self._context)
         if isinstance(preview, Question):
             return preview
@@ -205,7 +220,7 @@ class Toolbox:
             summary if len(summary) <= _SUMMARY_CHARS else summary[: _SUMMARY_CHARS - 1] + "…",
             why=self._reasons(concerns),
             protected_why=self._reasons([each for each in concerns if each.protected]) or None,
-            command=preview.command,
+            command=preview.command and self.masker.mask(preview.command),
             diff=preview.diff and self._presentable(preview.diff, _DIFF_BYTES),
             # "Always" is only offered if it would stop this very ask from coming back.
             rules=tuple(dict.fromkeys(rules)) if len(rules) == len(concerns) else (),

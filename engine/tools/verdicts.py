@@ -38,6 +38,8 @@ class RunOptions(Data):
     approved: bool = False  # a human said yes to this very call
     basis: str | None = None
     refuses_media: Callable[[str], str | None] = lambda _: None
+    by_user: bool = False  # a `!command`
+    private: bool = False  # a `!!command`: the model learns nothing of it, even as a job
 
 
 class Finished(Data):

@@ -8,6 +8,7 @@ from pathlib import Path
 from engine.errors import TillerError
 from engine.log.export import WRITERS, Format, export_session
 from engine.log.lookup import find_session
+from engine.paths import private_opener
 from tui.plaintext import printable
 
 
@@ -37,7 +38,7 @@ def main(argv: list[str]) -> int:
         return 0
     try:
         # A device or a pipe holds nothing to lose, but a file may be the user's work.
-        with output.open("xb" if output.is_file() else "wb") as file:
+        with open(output, "xb" if output.is_file() else "wb", opener=private_opener) as file:
             file.write(text.encode())
     except OSError as error:
         raise TillerError(f"Cannot write {output}: {error.strerror}. Give another path.") from None

@@ -55,13 +55,19 @@ class _Run:
 
 class Lease:
     def __init__(
-        self, label: str, config: McpServerConfig, cwd: Path, environ: Mapping[str, str]
+        self,
+        label: str,
+        config: McpServerConfig,
+        cwd: Path,
+        environ: Mapping[str, str],
     ) -> None:
         self.label, self.config = label, config
         self.state: State = "idle"
         self.problem = ""
         self.catalog = Catalog()  # outlasts the connection, so the model's tools stay the same
-        self.log = LogFile(label, cwd)
+        self.masker = Masker(environ)
+        self.masker.add_variables(config.env | config.headers)
+        self.log = LogFile(label, cwd, self.masker)
         self.holders: list[Holder] = []
         self._cwd, self._environ = cwd, environ
         self._run: _Run | None = None
@@ -164,7 +170,7 @@ class Lease:
     def _fail(self, run: _Run, error: Exception) -> None:
         if run is not self._run:
             return
-        reason = printable(Masker(self._environ).mask(str(error) or type(error).__name__))[:500]
+        reason = printable(self.masker.mask(str(error) or type(error).__name__))[:500]
         self.log.note(reason)
         if isinstance(error, LoginNeeded):
             self._end(run, "needs login", f"{reason} Run /mcp login {self.label}")

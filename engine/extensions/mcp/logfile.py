@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine import paths
+from engine.masking import Masker
 from engine.text import printable
 
 MAX_BYTES = 1_000_000
@@ -13,14 +14,15 @@ _TAIL_BYTES = 8000
 
 
 class LogFile:
-    def __init__(self, label: str, cwd: Path) -> None:
+    def __init__(self, label: str, cwd: Path, masker: Masker) -> None:
+        self._masker = masker
         self.path = paths.cache_dir() / "mcp" / f"{label}-{zlib.crc32(bytes(cwd)):08x}.log"
 
     def write(self, data: bytes) -> None:
         with suppress(OSError):  # a full disk must not take the server down
             paths.make_private(self.path.parent)
-            with open(self.path, "ab", opener=lambda name, how: os.open(name, how, 0o600)) as file:
-                file.write(data)
+            with open(self.path, "ab", opener=paths.private_opener) as file:
+                file.write(self._masker.mask_bytes(data))
                 full = file.tell() > MAX_BYTES
             if full:
                 paths.write_private(self.path, self._last(MAX_BYTES // 4))

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
+from engine.extensions.environment import without_keys
 from engine.extensions.mcp import reports
 from engine.extensions.mcp.catalog import Catalog, qualified_names, server_labels
 from engine.extensions.mcp.lease import Lease
 from engine.extensions.mcp.prompt_arguments import fill_arguments
 from engine.extensions.mcp.tool import McpTool
 from engine.extensions.mcp.variables import expand
-from engine.masking import Masker
+from engine.masking.values import PROVIDER_KEYS
 from engine.protocol.items import Attachment, Item
 from engine.text import literal
 
@@ -43,8 +44,10 @@ class McpServers:
         environ: Mapping[str, str],
         on_change: Callable[[], None],
         on_notice: Callable[[str], None],
+        provider_keys: Collection[str] = PROVIDER_KEYS,
     ) -> None:
         self.on_change, self.on_notice = on_change, on_notice
+        self._provider_keys = provider_keys
         self._cwd, self._environ = cwd, environ
         self._names: dict[str, str] = {}  # by label; disabled servers too
         self._leases: dict[str, Lease] = {}
@@ -115,7 +118,7 @@ class McpServers:
     async def read_resource(self, mention: str) -> Attachment:
         label, _, uri = mention.partition(":")
         found = await self._lease(label).request(lambda link: link.read_resource(uri))
-        text = Masker(self._environ).mask(found.text)
+        text = self._lease(label).masker.mask(found.text)
         return msgspec.structs.replace(found, name=mention, text=text)
 
     async def command(self, arg: str) -> str:
@@ -126,7 +129,7 @@ class McpServers:
             case "logs" | "reconnect" | "login" as word, "" if word not in self._names:
                 raise TillerError(f"Name a server, as in /mcp {word} NAME. /mcp lists them.")
             case "logs", _ if name:
-                return reports.logs(self._lease(name), Masker(self._environ))
+                return reports.logs(lease := self._lease(name), lease.masker)
             case "reconnect", _ if name:
                 (lease := self._lease(name)).restart()
                 await lease.settled()
@@ -164,7 +167,10 @@ class McpServers:
         )
 
     def _acquire(self, label: str, config: McpServerConfig) -> Lease:
-        lease = Lease(label, config, self._cwd, self._environ)
+        texts = [config.command or config.url or "", *config.args]
+        texts += [*config.env.values(), *config.headers.values()]
+        environ = without_keys(self._environ, self._provider_keys, texts)
+        lease = Lease(label, config, self._cwd, environ)
         if config.shared and (settings := self._expanded(config)):
             lease = _SHARED.setdefault(
                 (asyncio.get_running_loop(), label, self._cwd, settings), lease

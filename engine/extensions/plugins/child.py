@@ -2,12 +2,12 @@
 
 import asyncio
 import shutil
-import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import TillerError
+from engine.masking import Masker
 from engine.tools.lifeline import GATED, Lifeline
 
 Sink = Callable[[bytes], None]
@@ -21,6 +21,7 @@ class Child(asyncio.SubprocessProtocol):
     def __init__(self, stdout: Sink, stderr: Sink | Path) -> None:
         self._stdout, self._stderr = stdout, stderr
         self._transport: asyncio.SubprocessTransport | None = None
+        self._masker = Masker({})
         self._lifeline = Lifeline()
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
 
@@ -29,24 +30,21 @@ class Child(asyncio.SubprocessProtocol):
         program = str(folder / argv[0]) if "/" in argv[0] else argv[0]
         if not shutil.which(program, path=environ.get("PATH")):
             raise TillerError(f"Cannot run {program}: it is missing or not executable.")
+        self._masker.add_variables(environ)
         try:
             self._lifeline.open()
-            with ExitStack() as files:
-                sink = self._stderr
-                log = None if callable(sink) else files.enter_context(sink.open("ab"))
-                self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                    lambda: self,
-                    *(*GATED, program, *argv[1:]),
-                    stderr=log or subprocess.PIPE,
-                    cwd=folder,
-                    env=environ,
-                    start_new_session=True,
-                )
+            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                *(*GATED, program, *argv[1:]),
+                cwd=folder,
+                env=environ,
+                start_new_session=True,
+            )
         except (OSError, ValueError) as error:
             raise TillerError(f"Cannot run {program}: {error}.") from None
         self._lifeline.tell("started", self._transport.get_pid())
         self.write(b"\n")
-        if not log and (stdin := self._transport.get_pipe_transport(0)):
+        if callable(self._stderr) and (stdin := self._transport.get_pipe_transport(0)):
             stdin.close()
 
     def write(self, data: bytes) -> None:
@@ -71,6 +69,9 @@ class Child(asyncio.SubprocessProtocol):
         sink = self._stdout if fd == 1 else self._stderr
         if callable(sink):
             sink(data)
+        else:
+            with suppress(OSError), sink.open("ab") as log:
+                log.write(self._masker.mask_bytes(data))
 
     def process_exited(self) -> None:
         self._exited.set()

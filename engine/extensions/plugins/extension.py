@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,7 @@ import msgspec
 
 from engine import paths
 from engine.errors import TillerError
+from engine.extensions.environment import without_keys
 from engine.extensions.plugins.manifest import ExtensionSpec, Plugin
 from engine.extensions.plugins.replies import DriverStart, Initialized, OfferedTool
 from engine.extensions.plugins.rpc import Peer
@@ -38,9 +39,11 @@ class Surroundings:
     on_change: Callable[[], None]
     on_notification: Callable[[str, str, Any], None]
     on_notice: Callable[[str], None]
+    provider_keys: Collection[str]
 
     def environ_for(self, plugin: Plugin) -> dict[str, str]:
-        return {**self.environ, "TILLER_PROJECT_DIR": str(self.cwd), "PWD": str(plugin.folder)}
+        environ = without_keys(self.environ, self.provider_keys, plugin.provider_keys)
+        return {**environ, "TILLER_PROJECT_DIR": str(self.cwd), "PWD": str(plugin.folder)}
 
 
 class Extension:

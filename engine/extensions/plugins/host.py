@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from engine.extensions.plugins.extension import Extension, ExtensionTimeout, Sur
 from engine.extensions.plugins.manifest import Command, Plugin
 from engine.extensions.plugins.replies import Decided, DriverNext, DriverStop, Invoked
 from engine.extensions.plugins.tool import ExtensionTool, tool_name
+from engine.masking.values import PROVIDER_KEYS
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools.tool import Tool
 
@@ -33,8 +34,11 @@ class Plugins:
         on_change: Callable[[], None],
         on_notification: Callable[[str, str, Any], None],
         on_notice: Callable[[str], None],
+        provider_keys: Collection[str] = PROVIDER_KEYS,
     ) -> None:
-        self._around = Surroundings(cwd, environ, on_change, on_notification, on_notice)
+        self._around = Surroundings(
+            cwd, environ, on_change, on_notification, on_notice, provider_keys
+        )
         self._plugins: dict[str, Plugin] = {}
         self._extensions: dict[str, Extension] = {}
         self._closing: set[asyncio.Task[None]] = set()

@@ -97,6 +97,7 @@ class _Manifest(Struct, frozen=True, kw_only=True):
     commands: tuple[Command, ...] = ()
     keybinds: dict[str, SlashCommand] = field(default_factory=dict)
     extension: ExtensionSpec | None = None
+    provider_keys: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         seen = set()
@@ -122,6 +123,7 @@ class Plugin(_Manifest, frozen=True, kw_only=True):
             for each in self.commands
             if each.command
         ]
+        lines += [f"gets your key {name}" for name in self.provider_keys]
         lines += [f"binds {key} to {line}" for key, line in self.keybinds.items()]
         return [f"Plugin {self.name} {line}" for line in lines or ["adds prompts only"]]
 

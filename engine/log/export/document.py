@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from engine.log.codec import decode_entry
-from engine.log.export.source import lines_at, map_strings
+from engine.log.export.source import is_private, lines_at, map_strings
 from engine.log.replay import Lineage
 from engine.log.state import State, title_from
 from engine.masking import Masker
@@ -141,7 +141,7 @@ def _parts(payload: e.Payload, calls: dict[str, Call]) -> Iterator[Part]:
             yield Aside("Earlier messages were summarised", _words(digest))
         case e.Superseded(digest):
             yield Aside("Continued from a summary", _words(digest))
-        case e.Noted(title, text, markdown):
+        case e.Noted(title, text, markdown) if not is_private(payload):
             yield Aside(title, text, markdown)
 
 

@@ -5,6 +5,13 @@ from itertools import groupby
 from typing import Any
 
 from engine.log.replay import OFFSET_BITS, Lineage
+from engine.protocol import entries as e
+
+
+def is_private(payload: e.Payload) -> bool:
+    """A `!!command` leaves these two. A `!command` is an item as well."""
+    is_output = isinstance(payload, e.Noted) and payload.title.startswith("$ ")
+    return is_output or isinstance(payload, e.UserShellSet)
 
 
 def lines_at(lineage: Lineage, places: Iterable[int]) -> Iterator[bytes]:

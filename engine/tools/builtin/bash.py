@@ -69,6 +69,7 @@ class Bash(Tool[BashArguments]):
             argv = ["bash", "-c", args.command]
             child = context.processes.start(argv, scrollback.feed, confinement)
             job = Job(args.command, child, scrollback, confinement is not None)
+            job.private = options.private
             if args.background:
                 return Output(_as_job(job, context, "Started"))
             return await _attend(job, args.timeout, leave, context, options)
@@ -107,6 +108,8 @@ async def _attend(
 
 def _as_job(job: Job, context: Context, lead: str) -> str:
     number = context.jobs.add(job)
+    if job.private:
+        return f"It goes on as job {number}. /jobs {number} shows its output."
     return (
         f"{lead} as job {number}. You will be told when it ends. "
         f"With session_id {number}, shell_send reads its output and shell_end stops it."

@@ -23,6 +23,7 @@ class Job:
         self.scrollback = scrollback
         self.confined = confined
         self.stopped = False
+        self.private = False  # from a `!!command`
         self.file: Path | None = None  # where the output of a kept job goes
         self._file_read = 0
         self._began = time.monotonic()
@@ -68,7 +69,8 @@ class Job:
         if self.file is None:
             file = paths.make_private(spill_dir()) / f"job-{os.urandom(6).hex()}.log"
             try:
-                self._file_read = file.write_bytes(self.scrollback.text().encode())
+                paths.write_private(file, so_far := self.scrollback.text().encode())
+                self._file_read = len(so_far)
                 self.child.set_free(file)
             except OSError as error:
                 raise TillerError(f"Cannot keep the job: {error}.") from None
@@ -87,7 +89,9 @@ class Job:
     def _catch_up(self) -> None:
         if self.file:
             with suppress(OSError), self.file.open("rb") as file:
-                file.seek(max(self._file_read, self.file.stat().st_size - KEPT_BYTES - 1))
+                size = os.fstat(file.fileno()).st_size
+                begun_anew = size < self._file_read
+                file.seek(max(0 if begun_anew else self._file_read, size - KEPT_BYTES - 1))
                 self.scrollback.feed(file.read(KEPT_BYTES + 1))
                 self._file_read = file.tell()
 

@@ -49,11 +49,11 @@ class Jobs:
         ]
 
     def output(self, id: int | str) -> str:
-        return self.get(id).output()
+        return self._find(id, self._jobs).output()
 
     def stop(self, id: int | str) -> asyncio.Task[None]:
         """Begins at once. Await the task to know that every process is gone."""
-        job = self.get(id)
+        job = self._find(id, self._jobs)
         job.stopped = job.stopped or job.running
         task = asyncio.create_task(job.stop())
         self._stopping.add(task)
@@ -62,14 +62,18 @@ class Jobs:
 
     def keep(self, id: int | str) -> str:
         """Let a job outlive Tiller. Gives the file that its output now goes to."""
-        job = self.get(id)
+        job = self._find(id, self._jobs)
         if not job.running:
             raise TillerError(f"Job {id} has already ended.")
         job.keep()
         return str(job.file)
 
     def get(self, id: int | str) -> Job:
-        known = {str(number): job for number, job in self._jobs.copy().items()}
+        """One of those that the model may know of."""
+        return self._find(id, {n: job for n, job in self._jobs.copy().items() if not job.private})
+
+    def _find(self, id: int | str, jobs: dict[int, Job]) -> Job:
+        known = {str(number): job for number, job in jobs.items()}
         if str(id) not in known:
             others = f"There are: {', '.join(known)}." if known else "None has been started."
             raise TillerError(f"There is no job or shell {id}. {others}")
@@ -134,7 +138,7 @@ class Jobs:
     def _ended(self, number: int, job: Job) -> None:
         if timer := self._idle_timers.pop(number, None):
             timer.cancel()
-        if job.state == "stopped":
+        if job.state == "stopped" or job.private:
             return
         if isinstance(job, Shell):
             self.stop(number)  # what it left behind

@@ -7,6 +7,7 @@ from typing import assert_never
 
 from msgspec import Struct, field
 
+from engine.masking.files import is_private_key
 from engine.protocol.items import Mode
 from engine.tools.needs import Confirm, Depth, Need, Reads, Runs, Unclear, Uses, Writes, only_reads
 from engine.tools.output import spill_dir
@@ -158,12 +159,19 @@ class Policy(Struct, frozen=True):
         name = self.workspace.show(target)
         if need.depth != "itself" and self._may_hold_denied(target, need.depth):
             return Concern(f"A search of {name} may show files that a deny or ask rule covers.")
+        if not need.by_command and is_private_key(target) and not self._allows_by_name(target):
+            return Concern(f"{name} is a private key, which the model would see.", protected=True)
         if self.workspace.holds(target) or target.is_relative_to(real(spill_dir())):
             return None
         if need.by_command or self._allows("read", target):
             return None
         rule = path_rule("read", target, self.workspace)
         return Concern(f"{name} is outside the workspace.", rule)
+
+    def _allows_by_name(self, file: Path) -> bool:
+        """A rule for a whole folder was not written with its keys in mind."""
+        rules = [rule for rule in self.rules.allow if rule.covers_path("read", file)]
+        return any(not rule.covers_path("read", file.with_name("other")) for rule in rules)
 
     def _may_hold_denied(self, folder: Path, depth: Depth) -> bool:
         rules = [rule for rule in self._guards if rule.restricts("read")]

@@ -8,20 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.config.sandbox import SandboxConfig
+from engine.masking.values import PROVIDER_KEYS
 from engine.tools.placeholders import Placeholders
 from engine.tools.processes import Confinement
 from engine.tools.sandbox import mechanisms
 from engine.tools.sandbox.layout import Layout, plan, temporary_folders, user_cache, within
 from engine.tools.workspace import Workspace, real
 
-_PROVIDER_KEYS = (
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "OPENAI_API_KEY",
-    "OPENROUTER_API_KEY",
-    "GEMINI_API_KEY",
-    "GOOGLE_API_KEY",
-)
 _REFUSED_FILE = r"(?i)read-only file system|permission denied|operation not permitted|resource busy"
 _REFUSED_WRITE = r"(?m): (Read-only file system|Permission denied)\r?$"
 _REFUSED_NETWORK = (
@@ -35,7 +28,7 @@ class Sandbox:
         self, workspace: Workspace, config: SandboxConfig, secret_names: Sequence[str]
     ) -> None:
         self._workspace = workspace
-        self._withheld = frozenset((*_PROVIDER_KEYS, *secret_names))
+        self._withheld = frozenset((*PROVIDER_KEYS, *secret_names))
         self._temporary = temporary_folders(workspace)
         self._cache = user_cache(workspace)
         self._available: bool | None = None
