@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _MASK = re.compile(r"«masked:\w+(?:#\d+)?»")
 _MOST_REMEMBERED = 500  # of those known only by their shape; the rest are masked where they show
-_NOT_TEXT = ("data", "id", "tool_use_id", "queue_id", "copy_of")
+_LEFT_ALONE = ("data", "id", "tool_use_id", "queue_id", "copy_of", "recipe")
 
 
 def find_mask(text: str) -> str | None:
@@ -88,7 +88,7 @@ class Masker:
 
     def mask_stream(self, text: str) -> tuple[str, str]:
         """Masked text, and an end that may begin a secret: put that before the next piece."""
-        cut = values.unfinished_from(text := self._replace(text))
+        cut = values.unfinished_from(text)
         text, rest = self.mask(text[:cut]), text[cut:]
         cut = len(text)
         for secret, _ in self._replacements:
@@ -110,7 +110,7 @@ class Masker:
         elif isinstance(data, tuple):
             masked = tuple(map(self.mask_all, data))
         elif isinstance(data, Struct):
-            names = (name for name in data.__struct_fields__ if name not in _NOT_TEXT)
+            names = (name for name in data.__struct_fields__ if name not in _LEFT_ALONE)
             masked = structs.replace(data, **{n: self.mask_all(getattr(data, n)) for n in names})
         return data if masked == data else masked
 

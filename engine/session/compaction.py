@@ -14,6 +14,7 @@ from engine.protocol.entries import Compacted
 from engine.protocol.items import Item, SystemItem, ToolResultsItem, UserItem
 from engine.providers.model import ContextOverflow
 from engine.session import context, interruptions, models
+from engine.session.secrets import masked_text
 from engine.session.session import Session, Turn
 from engine.session.summaries import abridge, summarise
 
@@ -118,6 +119,7 @@ def _start(session: Session, source: Source, span: Span, focus: str | None, wind
     jobs = session.compaction = session.new_jobs(failed)
     spent = partial(jobs.report, partial(session.workspace.budget.count_usage, session))
     room = min(model.context_window, window)
+    focus = focus and masked_text(focus, session.workspace.tools.masker)
     write = partial(summarise, model, span.items, window=room, focus=focus, spent=spent)
 
     async def with_floor() -> str | None:

@@ -13,6 +13,7 @@ from engine.protocol.settings import Settings
 from engine.protocol.views import ContextReport
 from engine.providers.model import DEFAULT_CONTEXT_WINDOW, Model, Request
 from engine.session import system_prompt
+from engine.session.secrets import masked_text
 from engine.session.session import Session
 
 INSTRUCTION_TAGS = ("project_instructions", "subdir_instructions", "memory", "environment")
@@ -45,13 +46,14 @@ def _fresh_system(session: Session) -> str:
     )
     for warning in warnings:
         session.warn_once(warning)
-    return system_prompt.compose(
+    text = system_prompt.compose(
         session.workspace.cwd,
         instructions,
         compact=_compact(session),
         custom=session.state.settings.system_prompt or "",
         appended=session.state.terms.append_system_prompt,
     )
+    return masked_text(text, session.workspace.tools.masker)
 
 
 def fix_system_prompt(session: Session, *, reload: bool = False) -> None:

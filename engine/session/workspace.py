@@ -11,6 +11,7 @@ from engine.config.hooks import HookEvent
 from engine.config.load import config_path, load_config
 from engine.config.permissions import PermissionsConfig
 from engine.config.schema import Config
+from engine.masking.values import PROVIDER_KEYS
 from engine.protocol.entries import Terms
 from engine.session.budget import Budget
 from engine.session.launch import Launch
@@ -43,6 +44,10 @@ def _config_stamp() -> tuple[int, int] | None:
     return stat.st_mtime_ns, stat.st_size
 
 
+def _own_keys(config: Config) -> set[str]:
+    return {each.api_key_env for each in config.providers.values() if each.api_key_env}
+
+
 class Workspace:
     """Hooks, MCP servers and plugins are None, and not even imported, until one is configured."""
 
@@ -58,10 +63,11 @@ class Workspace:
         self._offered: set[str] = set()
         self.variables: dict[str, str] = {}  # for commands, while a loop runs
         self.environ = ChainMap(self.variables, dict(launch.environ))
-        keys = [each.api_key_env for each in config.providers.values() if each.api_key_env]
+        self._provider_keys = keys = set(PROVIDER_KEYS) | _own_keys(config)
         rules = self._permissions(config)
         folders = [Path(folder) for folder in terms.add_dirs]
-        self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, keys)
+        self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, [*keys])
+        self._take_secrets(config)
 
     @cached_property
     def files(self) -> "FileStore":
@@ -76,6 +82,7 @@ class Workspace:
         self._stamp, config = stamp, load_config()
         self.tools.set_permissions(self._permissions(config))
         self.tools.set_sandbox(config.sandbox)
+        self._take_secrets(config)
         self.config = config
         return True
 
@@ -87,19 +94,21 @@ class Workspace:
         return self.hooks if self.hooks and self.hooks.wants(event, tool) else None
 
     def adopt(self, setup: "Setup", session_id: str, listener: Listener) -> None:
-        self.setup, environ = setup, self._launch.environ
+        self.setup, environ, keys = setup, self._launch.environ, self._provider_keys
         self.tools.set_permissions(self._permissions(self.config))
         if (servers := self.config.mcp | setup.mcp) and not self.mcp:
             from engine.extensions.mcp.servers import McpServers
 
-            self.mcp = McpServers(self.cwd, environ, listener.changed, listener.notice)
+            self.mcp = McpServers(self.cwd, environ, listener.changed, listener.notice, keys)
+        for server in servers.values():
+            self.tools.masker.add_variables(server.env | server.headers | {"URL": server.url or ""})
         if self.mcp:
             self.mcp.configure(servers)
         if setup.plugins and not self.plugins:
             from engine.extensions.plugins.host import Plugins
 
             callbacks = (listener.changed, listener.notification, listener.notice)
-            self.plugins = Plugins(self.cwd, environ, *callbacks)
+            self.plugins = Plugins(self.cwd, environ, *callbacks, keys)
         if self.plugins:
             self.plugins.configure(setup.plugins)
         self._adopt_hooks(setup, session_id, listener.notice)
@@ -131,6 +140,8 @@ class Workspace:
 
     def _adopt_hooks(self, setup: "Setup", session_id: str, warn: Callable[[str], None]) -> None:
         hooks = [*self.config.hooks, *setup.hooks, *(self.plugins.hooks() if self.plugins else ())]
+        for hook in hooks:
+            self.tools.masker.add_variables(hook.env)
         if hooks and not self.hooks:
             from engine.extensions.hooks import Hooks
 
@@ -138,6 +149,12 @@ class Workspace:
         if self.hooks:
             self.hooks.configured = hooks
             self.hooks.call_plugin = self.plugins.call_hook if self.plugins else None
+
+    def _take_secrets(self, config: Config) -> None:
+        self._provider_keys |= _own_keys(config)  # in place: the extensions hold this set
+        for name in _own_keys(config):
+            self.tools.masker.add_key(name, self.environ.get(name, ""))
+        self.tools.masker.set_reveal(config.secrets.reveal)
 
     def _permissions(self, config: Config) -> PermissionsConfig:
         own, terms = config.permissions, self._terms

@@ -2,7 +2,7 @@
 
 import json
 
-from engine.log.export.source import lines_at, map_strings
+from engine.log.export.source import is_private, lines_at, map_strings
 from engine.log.replay import OFFSET_BITS, Lineage
 from engine.masking import Masker
 from engine.protocol import entries as e
@@ -41,6 +41,8 @@ def _places(lineage: Lineage) -> list[int]:
     model = lineage.header.model if lineage.header else ""
     inherited, own = [], []
     for entry, place in lineage.entries():
+        if is_private(entry.payload):
+            continue
         if place >= own_start:
             own.append(place)
         elif _is_inherited(entry.payload, model):

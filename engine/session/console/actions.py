@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Literal
 
+from engine import paths
 from engine.errors import TillerError
 from engine.protocol.commands import Compact
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting, ReasoningLevel
@@ -93,8 +94,11 @@ def export(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]
         text = export_session(session.log.id, form, session.launch.environ)
         try:
             # The default name is ours to replace. A file that the user named may be their work.
-            with path.open("x" if target else "w", encoding="utf-8") as file:
-                file.write(text)
+            if target:
+                with open(path, "xb", opener=paths.private_opener) as file:
+                    file.write(text.encode())
+            else:
+                paths.write_private(path, text.encode())
         except OSError as error:
             raise TillerError(
                 f"Cannot write {path}: {error.strerror}. Give another path."

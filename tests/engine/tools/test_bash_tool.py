@@ -112,4 +112,4 @@ def test_masking_does_not_depend_on_where_output_is_cut(text, size):
     for start in range(0, len(text), size):
         ready, held = masker.mask_stream(held + text[start : start + size])
         shown += ready
-    assert shown + held == masker.mask(text)
+    assert shown + masker.mask(held) == masker.mask(text)
