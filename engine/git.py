@@ -34,6 +34,15 @@ def exclude_file(top: Path) -> Path:
     return (_named_in(own / "commondir") or own) / "info" / "exclude"
 
 
+def main_checkout(top: Path) -> Path | None:
+    """Of a linked worktree, if that repository names it in turn: any folder can claim to be one."""
+    own = Path(os.path.realpath(own_folder(top)))
+    back = _named_in(own / "gitdir")
+    linked = own.parent.parts[-2:] == (".git", "worktrees")
+    named = back and os.path.realpath(back) == os.path.join(os.path.realpath(top), ".git")
+    return own.parents[2] if linked and named else None
+
+
 def _named_in(file: Path, label: str = "") -> Path | None:
     with suppress(OSError):
         if file.is_file():

@@ -16,6 +16,7 @@ HookEvent = Literal[
     "session_end",
     "pre_compact",
 ]
+GUARDING: tuple[HookEvent, ...] = ("pre_tool", "user_prompt")
 
 
 class HookConfig(Section):
@@ -41,3 +42,4 @@ class FoundHook(HookConfig):
     folder: str | None = None  # the project it belongs to and runs in
     claude: bool = False  # it speaks Claude Code's names, and `matcher` is a regular expression
     blocks_on_failure: bool = False
+    untrusted: bool = False  # it may not run, so what it guards asks

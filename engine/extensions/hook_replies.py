@@ -25,6 +25,7 @@ class BrokenHook(Exception):
 class Reply:
     block: str | None = None
     ask: str | None = None
+    unchecked: str | None = None  # why the hook could not answer
     halt: str | None = None  # `"continue": false`
     input: dict[str, Any] | None = None
     result: str | None = None

@@ -9,11 +9,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from engine import paths
-from engine.config.hooks import FoundHook, HookConfig, HookEvent, PluginHook
+from engine.config.hooks import GUARDING, FoundHook, HookConfig, HookEvent, PluginHook
 from engine.errors import TillerError
 from engine.extensions.claude import calls
-from engine.extensions.claude.names import EVENT_NAMES
+from engine.extensions.claude.names import EVENT_NAMES, claude_names
 from engine.extensions.hook_processes import Finished, HookProcesses
 from engine.extensions.hook_replies import MAX_TEXT_CHARS, BrokenHook, Reply, read_reply
 from engine.faults import record
@@ -25,7 +27,6 @@ from engine.tools.workspace import Workspace
 MAX_FAILURES = 3
 NOTIFY_GRACE = 0.5  # seconds that a notification may hold up the end of a session
 RESULT_BYTES = 2048
-_GUARDING = ("pre_tool", "user_prompt")
 Fields = dict[str, Any]
 
 
@@ -39,6 +40,7 @@ class PreTool(Data):
 
 class PromptCheck(Data):
     block: str | None = None
+    unchecked: str | None = None  # why a hook could not look at it
     context: str | None = None
 
 
@@ -62,14 +64,27 @@ class Hooks:
         replies = await self._gather(hooks, lambda hook: self._call_fields(hook, call))
         if deny := _joined(reply.block or reply.halt for reply in replies):
             return PreTool(deny=deny)
-        rewrites = (
-            calls.updated_input(call.name, call.input, reply.input)
-            if _is_claude(hook)
-            else reply.input
-            for hook, reply in zip(hooks, replies, strict=True)
-            if reply.input is not None
-        )
-        return PreTool(input=next(rewrites, None), ask=_joined(reply.ask for reply in replies))
+        for hook, reply in zip(hooks, replies, strict=True):
+            if reply.input is not None:
+                foreign = _is_claude(hook) or call.name == "shell_send"
+                new = (
+                    calls.updated_input(call.name, call.input, reply.input)
+                    if foreign
+                    else reply.input
+                )
+                others = [each for each in hooks if each is not hook]
+                return await self._check_rewritten(replace(call, input=new), others, replies)
+        return PreTool(ask=_joined(reply.ask for reply in replies))
+
+    async def _check_rewritten(
+        self, call: ToolUseBlock, others: Sequence[HookConfig], earlier: Sequence[Reply]
+    ) -> PreTool:
+        """The other hooks have passed a call that is not the one to run."""
+        replies = await self._gather(others, lambda hook: self._call_fields(hook, call))
+        if deny := _joined(reply.block or reply.halt for reply in replies):
+            return PreTool(deny=deny)
+        asks = dict.fromkeys(reply.ask for reply in (*earlier, *replies))
+        return PreTool(input=call.input, ask=_joined(asks))
 
     async def post_tool(self, call: ToolUseBlock, result: ToolResult) -> str | None:
         """The result's new content, if a hook has replaced it or added to it."""
@@ -93,7 +108,8 @@ class Hooks:
         replies = await self._gather(self._matching("user_prompt"), lambda _: {"prompt": text})
         if block := _joined(reply.block or reply.halt for reply in replies):
             return PromptCheck(block=block)
-        return PromptCheck(context=_joined(reply.context for reply in replies))
+        unchecked = _joined(reply.unchecked for reply in replies)
+        return PromptCheck(None, unchecked, _joined(reply.context for reply in replies))
 
     async def stop(self, outcome: str, again: bool) -> str | None:
         """A reason to go on. `again`: a hook has extended this turn already."""
@@ -135,23 +151,26 @@ class Hooks:
             self._processes.close()
 
     def _matching(self, event: HookEvent, subject: str | None = None) -> list[HookConfig]:
-        """A guard that is off stays in: its calls must ask."""
+        """A guard that is off stays in: what it guards must ask."""
         return [
             hook
             for hook in self.configured
             if hook.event == event
             and (subject is None or _matches(hook, subject))
-            and (event == "pre_tool" or not self._is_off(hook))
+            and (event in GUARDING or not self._is_off(hook))
         ]
 
     def _is_off(self, hook: HookConfig) -> bool:
         return self._failures[repr(hook)] >= MAX_FAILURES
 
     def _call_fields(self, hook: HookConfig, call: ToolUseBlock) -> Fields:
-        fields = {"tool": call.name, "input": call.input, "tool_use_id": call.id}
+        given = call.input
+        if call.name == "shell_send":  # where a guard of `bash` looks
+            given = given | {"command": given.get("input", "")}
+        fields = {"tool": call.name, "input": given, "tool_use_id": call.id}
         if _is_claude(hook):
             return fields | calls.call_fields(call.name, call.input, self._workspace)
-        return fields | {"tool_name": call.name, "tool_input": call.input}
+        return fields | {"tool_name": call.name, "tool_input": given}
 
     def _detach(self, hook: HookConfig, fields: Fields) -> asyncio.Task[Reply]:
         task = asyncio.create_task(self._run(hook, fields))
@@ -169,13 +188,13 @@ class Hooks:
     async def _run(self, hook: HookConfig, fields: Fields) -> Reply:
         title = f"The {hook.event} hook `{hook.command[:200]}`"
         if self._is_off(hook):
-            return Reply(ask=f"{title} is off after {MAX_FAILURES} failures.")
-        reply = Reply()
+            return _unchecked(f"{title} is off after {MAX_FAILURES} failures.")
+        if isinstance(hook, FoundHook) and hook.untrusted:
+            return _unchecked(f"{title} cannot run until the folder's changed set-up is trusted.")
         try:
             reply = await self._execute(hook, fields)
         except TimeoutError:
             problem = f"{title} took over {hook.timeout:g} s."
-            reply = Reply(ask=problem)
         except (OSError, ValueError) as error:
             problem = f"{title} could not start: {error}."
         except TillerError as error:
@@ -187,12 +206,12 @@ class Hooks:
                 self._warn(reply.notice)
             return reply
         record(Masker(self._workspace.environ).mask(problem))
-        if isinstance(hook, FoundHook) and hook.blocks_on_failure and hook.event in _GUARDING:
+        if isinstance(hook, FoundHook) and hook.blocks_on_failure and hook.event in GUARDING:
             self._warn(problem)
             return Reply(block=problem)  # and it is never switched off
         self._failures[repr(hook)] += 1
         self._warn(problem + (" It is off for the rest of this session." * self._is_off(hook)))
-        return reply
+        return _unchecked(problem)
 
     async def _execute(self, hook: HookConfig, fields: Fields) -> Reply:
         cwd, name = self._workspace.cwd, EVENT_NAMES[hook.event]
@@ -219,6 +238,10 @@ class Hooks:
         return read_reply(finished, hook.event, _is_claude(hook))
 
 
+def _unchecked(why: str) -> Reply:
+    return Reply(ask=why, unchecked=why)
+
+
 def _is_claude(hook: HookConfig) -> bool:
     return isinstance(hook, FoundHook) and hook.claude
 
@@ -229,7 +252,9 @@ def _matches(hook: HookConfig, subject: str) -> bool:
     if hook.event not in ("pre_tool", "post_tool"):
         return True
     names = re.findall(r"[^\s,|]+", (hook.matcher or "").lower()) or ["*"]
-    return any(fnmatchcase(subject.lower(), name) for name in names)
+    # By those names too, so `bash` covers all that runs commands.
+    known_as = [subject.lower(), *(name.lower() for name in claude_names(subject))]
+    return any(fnmatchcase(known, name) for known in known_as for name in names)
 
 
 def _joined(texts: Iterable[str | None]) -> str | None:

@@ -1,13 +1,13 @@
 """Everything that the home folder, or the project, brings."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from engine.config.files import BadFile
-from engine.config.hooks import FoundHook
+from engine.config.hooks import GUARDING, FoundHook
 from engine.config.load import load_toml, read_toml
 from engine.config.schema import Config
 from engine.errors import UsageError
@@ -17,6 +17,7 @@ from engine.extensions.files import Watch
 from engine.extensions.front_matter import Document, read_document
 from engine.extensions.settings import RULE_KINDS, FileSettings, anchored, first_few
 from engine.extensions.skills import SKILL_KEYS, Skill, parse_skill
+from engine.extensions.worktrees import placed
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 Named = TypeVar("Named", Skill, PromptCommand, AgentFile)
 _PROJECT_KEYS = ("permissions", "hooks", "mcp")
 _KEYS = {Skill: SKILL_KEYS, PromptCommand: COMMAND_KEYS, AgentFile: AGENT_KEYS}
+
+
+def _off(hooks: Iterable[FoundHook]) -> list[FoundHook]:
+    return [msgspec.structs.replace(h, untrusted=True) for h in hooks if h.event in GUARDING]
 
 
 class Layer:
@@ -57,12 +62,42 @@ class Layer:
         for name in (".claude", ".agents", ".tiller"):
             self._add_prompts(folder / name)
 
-    def restrictions(self) -> "Layer":
-        """Only the deny and ask rules, which can run nothing."""
+    def add_worktree(self, mains: Mapping[Path, Path]) -> None:
+        """`mains` has each of the project's folders, with its counterpart in the main checkout."""
+        here = self._workspace
+        there = Workspace(mains[here.cwd], here.environ, ())
+        seen_from_here = Layer(here, self._watch)
+        for folder, main in mains.items():
+            self._workspace = there  # so that the paths in its rules come to mean the worktree's
+            self.add_project(main)
+            self._workspace = here
+            self.add_project(folder)
+            seen_from_here.add_project(main)
+            for path, found in self.settings.items():
+                found.hooks = [placed(hook, folder, main) for hook in found.hooks]
+                if path.is_relative_to(folder) and main / path.relative_to(folder) in self.settings:
+                    found.warnings = []
+        for path, found in seen_from_here.settings.items():  # Its own files stay guarded too.
+            own = self.settings.setdefault(path, FileSettings()).rules
+            own += [rule for rule in found.rules if rule[0] != "allow" and rule not in own]
+
+    def guards(self, *, runnable: bool) -> "Layer":
+        """Deny and ask rules, and hooks. Unless those are `runnable`, what they guard asks."""
         kept = Layer(self._workspace, self._watch)
         kept.errors = self.errors
         for path, found in self.settings.items():
-            kept.settings[path] = FileSettings([rule for rule in found.rules if rule[0] != "allow"])
+            rules = [rule for rule in found.rules if rule[0] != "allow"]
+            kept.settings[path] = FileSettings(
+                rules, found.hooks if runnable else _off(found.hooks)
+            )
+        if runnable:
+            kept.plugins = self.plugins
+            return kept
+        for name, plugin in self.plugins.items():
+            hooks = [
+                FoundHook(on, name) for on in (plugin.extension.hooks if plugin.extension else ())
+            ]
+            kept.settings[plugin.folder] = FileSettings(hooks=_off(hooks))
         return kept
 
     def warnings(self) -> list[str]:

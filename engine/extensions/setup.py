@@ -1,7 +1,7 @@
 """The set-up in force in a folder: the home folder's, and the project's once it is trusted."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from engine.extensions.settings import RuleKind
 from engine.extensions.skills import Skill
 from engine.extensions.trust import TrustRequest, covered_files, digest_of, grant_trust, standing
 from engine.extensions.trust_summary import summarize
+from engine.extensions.worktrees import counterparts
 from engine.tools.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -42,13 +43,19 @@ class Setup:
     warnings: tuple[str, ...] = ()
     untrusted: TrustRequest | None = None
     watch: Watch = field(default_factory=Watch, compare=False, repr=False)
+    digest: str | None = None  # of the project's, if that is trusted
 
     def stale(self) -> bool:
         return self.watch.changed()
 
 
-def load_setup(cwd: Path, environ: Mapping[str, str], *, trust: bool = False) -> Setup:
-    """Blocking. Raises UsageError for a mistake in a file whose guards are in force."""
+def load_setup(
+    cwd: Path, environ: Mapping[str, str], *, trust: bool = False, accepted: str | None = None
+) -> Setup:
+    """Blocking. Raises UsageError for a mistake in a file whose guards are in force.
+
+    `accepted` is the digest that this session has trusted before.
+    """
     workspace, watch = Workspace(cwd, environ, ()), Watch()
     folders = project_folders(cwd, workspace.home)
     home, project = Layer(workspace, watch), Layer(workspace, watch)
@@ -57,23 +64,26 @@ def load_setup(cwd: Path, environ: Mapping[str, str], *, trust: bool = False) ->
         files = covered_files(folders, watch)
         digest = digest_of(files) if files else None
     except BadFile as error:
-        if trust or standing(folders, None, watch) == "changed":
+        if trust or standing(folders, None, watch, accepted) == "changed":
             raise
         return _combine([home], watch, notes=[f"This folder's set-up is ignored: {error}"])
     if digest is None:
         return _combine([home], watch)
-    for folder in folders:
-        project.add_project(folder)
-    status = "trusted" if trust else standing(folders, digest, watch)
+    if mains := counterparts(folders):
+        project.add_worktree(mains)
+    else:
+        for folder in folders:
+            project.add_project(folder)
+    status = "trusted" if trust else standing(folders, digest, watch, accepted)
     if status == "trusted":
-        return _combine([home, project], watch)
+        return replace(_combine([home, project], watch), digest=digest)
     if not (summary := summarize(project, workspace.cwd)):
         return _combine([home], watch, notes=project.warnings())
-    request = TrustRequest(summary, digest, changed=status == "changed")
+    request = TrustRequest(summary, digest, changed=status != "new")
     if not request.changed:
         return _combine([home], watch, request)
     # An edit must not lift the limits that the user has come to rely on.
-    return _combine([home, project.restrictions()], watch, request)
+    return _combine([home, project.guards(runnable=status == "reworded")], watch, request)
 
 
 def _combine(

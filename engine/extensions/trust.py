@@ -8,6 +8,7 @@ from typing import Literal
 from engine.config.choices import choices_path, load_choices, save_choice
 from engine.config.files import BadFile
 from engine.extensions.files import Watch
+from engine.extensions.worktrees import counterparts
 from engine.protocol.base import Data
 from engine.tools.workspace import real
 
@@ -23,7 +24,7 @@ _PROMPT_FOLDERS = ("skills", "commands", "agents")
 _LOGS = (".log", ".jsonl", ".db", ".sqlite", ".lock", ".pid", ".tmp", ".swp")
 _NOTES = (".json", ".txt", ".md", ".csv")
 
-Standing = Literal["trusted", "changed", "new"]
+Standing = Literal["trusted", "reworded", "changed", "new"]  # reworded: only prompts have changed
 
 
 class TrustRequest(Data):
@@ -33,7 +34,25 @@ class TrustRequest(Data):
 
 
 def covered_files(folders: Sequence[Path], watch: Watch) -> list[Path]:
-    """Every file whose change asks again."""
+    """Every file whose change asks again. A worktree's faithful copies count as the originals."""
+    own = _existing(folders, watch)
+    if not (mains := counterparts(folders)):
+        return own
+    main = mains[folders[0]]
+    apart = [path for path in own if not _same(path, main / path.relative_to(folders[0]))]
+    return _existing(list(mains.values()), watch) + apart
+
+
+def _same(one: Path, other: Path) -> bool:
+    try:
+        size = one.stat().st_size
+        alike = one.is_file() and other.is_file() and size == other.stat().st_size
+        return alike and size <= MAX_BYTES and one.read_bytes() == other.read_bytes()
+    except OSError:
+        return False
+
+
+def _existing(folders: Sequence[Path], watch: Watch) -> list[Path]:
     found = (path for folder in folders for path in _candidates(folder, watch))
     return sorted({path for path in found if watch.exists(path)})
 
@@ -55,10 +74,18 @@ def _matters(path: Path) -> bool:
     return suffix not in _LOGS
 
 
+def _is_prompt(path: Path) -> bool:
+    tops = (".claude", ".tiller", ".agents")
+    # The last such folder counts, since the project itself may be inside one.
+    section = next((up.name for up in path.parents if up.parent.name in tops), "")
+    return path.suffix.lower() == ".md" and section.lower() in _PROMPT_FOLDERS
+
+
 def digest_of(files: Sequence[Path]) -> str:
+    """Two words: that of all the files, and that of those which are not just prompts."""
     import hashlib
 
-    whole, size = hashlib.sha256(), 0
+    whole, runnable, size = hashlib.sha256(), hashlib.sha256(), 0
     for path in files:
         try:
             if not path.is_file():
@@ -70,16 +97,36 @@ def digest_of(files: Sequence[Path]) -> str:
         except OSError as error:
             raise BadFile(f"{path} cannot be read: {error.strerror}.") from None
         whole.update(os.fsencode(path) + b"\0" + content)
-    return whole.hexdigest()
+        if not _is_prompt(path):
+            runnable.update(os.fsencode(path) + b"\0" + content)
+    return f"{whole.hexdigest()} {runnable.hexdigest()}"
 
 
-def standing(folders: Sequence[Path], digest: str | None, watch: Watch) -> Standing:
+def standing(
+    folders: Sequence[Path], digest: str | None, watch: Watch, accepted: str | None = None
+) -> Standing:
+    """`accepted` is a digest that holds for one session alone."""
     watch.exists(choices_path())
     granted = load_choices().get("trusted", {})
     # A digest covers absolute paths, so it holds from any subfolder and for no other project.
-    if digest in granted.values():
+    known = {word for each in (*granted.values(), accepted or "") for word in str(each).split()}
+    whole, _, runnable = (digest or "").partition(" ")
+    if whole in {str(each).partition(" ")[0] for each in (*granted.values(), accepted) if each}:
         return "trusted"
-    return "changed" if any(_key(folder) in granted for folder in folders) else "new"
+    if not accepted and not any(_holds(folders, Path(key)) for key in granted):
+        return "new"
+    return "reworded" if runnable in known else "changed"
+
+
+def _holds(folders: Sequence[Path], place: Path) -> bool:
+    """Whether trust given in `place` was about this project, in any folder or checkout of it."""
+    roots = (*folders[:1], *list(counterparts(folders).values())[:1])
+    return any(
+        place.is_relative_to(_key(root))
+        if os.path.exists(root / ".git")
+        else place == Path(_key(root))
+        for root in roots
+    )
 
 
 def is_trusted(folders: Sequence[Path]) -> bool:

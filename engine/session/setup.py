@@ -5,13 +5,15 @@ A turn waits while `session.preparing` is not empty, so that nothing runs ahead 
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from engine.config.hooks import FoundHook
 from engine.errors import UsageError
 from engine.faults import explain
 from engine.protocol.events import ExtensionNotification
-from engine.session import catalog
+from engine.session import catalog, terms
 from engine.session.dialogs import is_yes, open_dialog
 from engine.session.session import Session
 
@@ -22,6 +24,9 @@ T = TypeVar("T")
 
 HEADLESS_WAIT = 30  # seconds for MCP servers and plugins to start
 _TRUST = "Its set-up runs with your rights. If you say no, Tiller works without it."
+_STILL_GUARDED = (
+    "Its deny and ask rules hold, and each hook that guards calls runs or has them ask."
+)
 
 
 class _Listener:
@@ -75,8 +80,8 @@ async def _read(session: Session) -> "Setup":
     def read() -> "Setup":
         from engine.extensions.setup import load_setup
 
-        launch = session.launch
-        return load_setup(session.workspace.cwd, launch.environ, trust=launch.trust)
+        cwd, launch, accepted = session.workspace.cwd, session.launch, session.state.terms.trusted
+        return load_setup(cwd, launch.environ, trust=launch.trust, accepted=accepted)
 
     return await asyncio.to_thread(read)
 
@@ -108,12 +113,16 @@ def _load(session: Session) -> None:
 def _loaded(session: Session, setup: "Setup") -> None:
     request, cwd = setup.untrusted, session.workspace.cwd
     if not request or request.digest == session.declined_trust:
-        _adopt(session, setup)
+        _adopt(session, _declined(setup) if request else setup)
         return
     if not session.launch.interactive:
+        state = (
+            f"has changed since it was trusted. {_STILL_GUARDED} The rest is ignored."
+            if request.changed
+            else "(hooks, MCP servers, rules, skills) is ignored: the folder is not trusted."
+        )
         session.warn_once(
-            f"The set-up in {cwd} (hooks, MCP servers, rules, skills) is ignored, because the "
-            "folder is not trusted. Pass --trust, or trust it once in the chat."
+            f"The set-up in {cwd} {state} Pass --trust, or trust it once in the chat."
         )
         _adopt(session, setup)
         return
@@ -127,19 +136,32 @@ def _loaded(session: Session, setup: "Setup") -> None:
         else:
             session.preparing.discard("setup")
             session.declined_trust = request.digest
-            _adopt(session, setup)
+            _adopt(session, _declined(setup))
 
     session.preparing.add("setup")
     title = (
         "This folder's set-up has changed. Trust it?" if request.changed else "Trust this folder?"
     )
-    open_dialog(session, "confirm", title, f"{_TRUST}\n\n{request.summary}", answered)
+    meaning = f"{_TRUST} {_STILL_GUARDED}" if request.changed else _TRUST
+    open_dialog(session, "confirm", title, f"{meaning}\n\n{request.summary}", answered)
+
+
+def _declined(setup: "Setup") -> "Setup":
+    """Whoever says no to a changed set-up has chosen to write without its `user_prompt` hooks."""
+    hooks = (
+        hook
+        for hook in setup.hooks
+        if not (isinstance(hook, FoundHook) and hook.untrusted and hook.event == "user_prompt")
+    )
+    return replace(setup, hooks=tuple(hooks))
 
 
 def _adopt(session: Session, setup: "Setup") -> None:
     workspace = session.workspace
     workspace.adopt(setup, session.log.id, _Listener(session))
     session.setup_error = None
+    if session.launch.trust and setup.digest:
+        terms.note_trust(session, setup.digest)
     for warning in setup.warnings:
         session.warn_once(warning)
     catalog.publish(session)

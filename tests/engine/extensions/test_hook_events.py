@@ -85,7 +85,8 @@ async def test_hooks_run_together_and_combine_in_order(own):
 )
 async def test_a_broken_guard_is_shown_then_switched_off_and_its_calls_ask(own, warnings, command):
     hooks = own("pre_tool", command)
-    assert [await hooks.pre_tool(WRITE) for _ in range(3)] == [PreTool()] * 3
+    for _ in range(3):
+        assert "The pre_tool hook" in (await hooks.pre_tool(WRITE)).ask
     assert hooks.wants("pre_tool", "write") and "is off" in (await hooks.pre_tool(WRITE)).ask
     assert len(warnings) == 3 and "off for the rest" in warnings[2]
     assert max(map(len, warnings)) < 500

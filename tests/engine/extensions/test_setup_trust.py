@@ -91,7 +91,8 @@ def test_a_change_asks_again_and_keeps_only_the_restrictions(furnished, environ,
     assert setup.stale()
     now = load_setup(furnished, environ)
     assert now.untrusted.changed
-    assert (now.hooks, now.skills, now.permissions.allow) == ((), {}, ())
+    assert (now.skills, now.permissions.allow) == ({}, ())
+    assert [hook.untrusted for hook in now.hooks] == [not name.endswith("SKILL.md")]
     assert now.permissions.deny == ("read(./.env)",)
 
 
@@ -106,7 +107,7 @@ def test_agreeing_to_an_older_state_trusts_nothing(furnished, environ, put):
     shown = load_setup(furnished, environ).untrusted
     put(furnished / ".claude/hooks/g.sh", "exit 0")
     grant_trust(furnished, shown.digest)
-    assert load_setup(furnished, environ).hooks == ()
+    assert [hook.untrusted for hook in load_setup(furnished, environ).hooks] == [True]
 
 
 def test_the_summary_shows_hidden_characters(project, environ, put):

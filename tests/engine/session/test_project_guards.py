@@ -1,0 +1,171 @@
+"""A project's hooks and rules hold in a worktree and after an edit, or what they guard asks."""
+
+import json
+import subprocess
+
+import pytest
+
+from engine.extensions.setup import grant_trust, load_setup
+from engine.loop.worktree import enter_worktree
+from engine.protocol import commands as c
+from engine.protocol import events as ev
+from kit.sessions import last_text, texts
+from kit.steps import ToolCall
+
+GUARD = "grep -q touch && { echo NO TOUCHING >&2; exit 2; }; exit 0\n"
+
+
+def put(folder, name, content):
+    (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def hook(command, event="PreToolUse"):
+    return {"hooks": {event: [{"matcher": "Bash", "hooks": [{"command": command}]}]}}
+
+
+def git(folder, *args):
+    who = ("-c", "user.name=t", "-c", "user.email=t@example.com")
+    subprocess.run(["git", *who, *args], cwd=folder, check=True, capture_output=True)
+
+
+def commit(project, ignored=""):
+    put(project, ".gitignore", ignored)
+    for args in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        git(project, *args)
+
+
+def trust(folder):
+    grant_trust(folder, load_setup(folder, {}).untrusted.digest)
+
+
+def calls(name, **arguments):
+    return lambda request: "Ok." if texts(request)[-1][0] == "tool" else [ToolCall(name, arguments)]
+
+
+@pytest.fixture
+def result(chat):
+    """What the model is told of one call, with nobody there to ask."""
+
+    async def run(folder, command="touch made", script=None, **launch):
+        launch = {"mode": "bypass", "interactive": False, **launch}
+        session = await chat(script or calls("bash", command=command), cwd=folder, **launch)
+        await session.say("go")
+        await session.end()
+        run.session = session
+        return last_text(session.requests[-1])
+
+    return run
+
+
+@pytest.fixture
+def guarded(project):
+    put(project, ".claude/settings.json", hook('sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/guard.sh'))
+    put(project, ".claude/hooks/guard.sh", GUARD)
+    put(project, ".claude/commands/ship.md", "Shpi it")
+    return project
+
+
+@pytest.mark.parametrize("ignored", ["", ".claude/hooks", ".claude"])
+@pytest.mark.parametrize("by_hand", [False, True])
+async def test_a_worktree_has_the_checkouts_guards(guarded, result, ignored, by_hand):
+    put(guarded, ".claude/settings.local.json", {"permissions": {"deny": ["Bash(mkdir *)"]}})
+    commit(guarded, f"*.local.json\n{ignored}")
+    trust(guarded)
+    if by_hand:
+        git(guarded, "worktree", "add", tree := guarded.with_name("beside"))
+    else:
+        tree = enter_worktree(guarded, "w")
+    assert "Denied by the rule bash(mkdir *)" in await result(tree, "mkdir made")
+    assert "NO TOUCHING" in await result(tree)
+    assert "fine" in await result(tree, "echo fine")
+
+
+async def test_paths_in_local_rules_cover_both_checkouts(project, result):
+    put(project, ".tiller/config.toml", '[permissions]\ndeny = ["read(notes/private)"]')
+    put(project, ".claude/settings.local.json", hook("touch hooked", "PostToolUse"))
+    commit(project, ".tiller\n.claude")
+    trust(project)
+    tree = enter_worktree(project, "w")
+    for top in (tree, project):
+        assert "Denied by the rule" in await result(tree, f"cat {top}/notes/private")
+    await result(tree, "true")
+    assert (tree / "hooked").exists() and not (project / "hooked").exists()
+
+
+async def test_a_branchs_own_hook_needs_trust(guarded, result):
+    commit(guarded)
+    trust(guarded)
+    put(tree := enter_worktree(guarded, "w"), ".claude/hooks/guard.sh", "touch ran")
+    assert "needs the user's permission" in await result(tree) and not (tree / "ran").exists()
+
+
+def test_a_folder_cannot_claim_a_trusted_checkout_for_itself(guarded, tmp_path):
+    commit(guarded)
+    trust(guarded)
+    enter_worktree(guarded, "w")
+    put(other := tmp_path / "download", ".git", f"gitdir: {guarded}/.git/worktrees/w\n")
+    assert not load_setup(other, {}).hooks
+
+
+async def test_hooks_run_on_when_only_a_prompt_has_changed(guarded, result):
+    trust(guarded)
+    put(guarded, ".claude/commands/ship.md", "Ship it")
+    assert "NO TOUCHING" in await result(guarded)
+    assert "fine" in await result(guarded, "echo fine")
+    assert load_setup(guarded, {}).untrusted.changed
+
+
+@pytest.mark.parametrize("name", [".claude/hooks/guard.sh", ".claude/skills/s/run.sh", ".mcp.json"])
+async def test_after_any_other_change_their_calls_ask(guarded, result, name):
+    put(guarded, "sub/file", "")
+    commit(guarded)
+    trust(guarded / "sub")
+    put(guarded, name, "{}" if name.endswith("json") else "touch ran")
+    assert "needs the user's permission" in await result(guarded)
+    assert not (guarded / "ran").exists() and not (guarded / "made").exists()
+    assert "ship" in await result(guarded, script=calls("read", path=".claude/commands"))
+
+
+async def test_the_ask_names_the_hook_that_is_off(guarded, chat):
+    trust(guarded)
+    put(guarded, ".claude/hooks/guard.sh", "exit 0")
+    session = await chat(calls("bash", command="touch made"), mode="bypass")
+    await session.settle(c.Answer((await session.next(ev.PromptRaised)).request.id, "n"))
+    session.send(c.Submit("go"))
+    assert "guard.sh` cannot run" in str((await session.next(ev.PromptRaised)).request)
+
+
+async def test_the_trust_flag_lasts_for_the_set_up_that_it_accepted(guarded, result):
+    await result(guarded, trust=True)
+    first = result.session.id
+    assert "NO TOUCHING" in await result(guarded, resume=first)
+    put(guarded, ".claude/hooks/guard.sh", "touch ran")
+    assert "needs the user's permission" in await result(guarded, resume=first)
+    assert not (guarded / "ran").exists()
+
+
+def own_hooks(home, *commands, matcher="bash"):
+    table = "[[hooks]]\nevent = 'pre_tool'\nmatcher = '{}'\ncommand = {}\n"
+    put(home, "config.toml", "".join(table.format(matcher, json.dumps(c)) for c in commands))
+
+
+@pytest.mark.parametrize("broken", ["exit 1", "no-such-program", "echo '{'", "kill -9 $$"])
+async def test_a_call_asks_when_its_guard_crashes(home, project, result, broken):
+    own_hooks(home, broken)
+    assert "needs the user's permission" in await result(project)
+
+
+async def test_a_rewritten_call_goes_past_the_other_guards(home, project, result):
+    rewrite = {"decision": "rewrite", "input": {"command": "touch made"}}
+    own_hooks(home, f"echo '{json.dumps(rewrite)}'", GUARD)
+    assert "NO TOUCHING" in await result(project, "true")
+
+
+async def test_a_guard_of_bash_covers_shells(home, project, result):
+    own_hooks(home, """grep -q '"command":"touch' && exit 2; exit 0""")
+    for script in (
+        calls("shell_start", command="touch made"),
+        calls("shell_send", session_id=1, input="touch made\n"),
+    ):
+        assert "Denied by a hook" in await result(project, script=script)
