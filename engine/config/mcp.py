@@ -18,7 +18,7 @@ class McpServerConfig(Section):
     args: tuple[str, ...] = ()
     """Its arguments. No shell reads them."""
     env: dict[str, str] = field(default_factory=dict)
-    """Added to Tiller's environment, which it inherits."""
+    """Added to Tiller's environment, which it inherits without the providers' keys."""
     cwd: str | None = None
     """Where it runs; by default in the session's folder."""
     url: str | None = None

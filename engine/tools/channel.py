@@ -4,10 +4,12 @@ import asyncio
 import fcntl
 import os
 import struct
+import sys
 import termios
 from collections.abc import Callable
 from contextlib import suppress
 
+LINE_BYTES = 1023 if sys.platform == "darwin" else 4095
 _DRAIN_SECONDS = 0.2
 
 
@@ -31,6 +33,12 @@ class Channel:
         if not self.closed.is_set():
             self._unsent += data
             self._loop.add_writer(self.near_end, self._write)
+
+    def would_cut(self, data: bytes) -> bool:
+        """Unless the program reads key by key, the terminal drops the end of a long line."""
+        if self.closed.is_set() or max(map(len, data.splitlines()), default=0) <= LINE_BYTES:
+            return False
+        return bool(termios.tcgetattr(self.near_end)[3] & termios.ICANON)
 
     async def drain(self) -> None:
         with suppress(TimeoutError):

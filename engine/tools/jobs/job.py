@@ -8,6 +8,7 @@ from pathlib import Path
 
 from engine import paths
 from engine.errors import TillerError
+from engine.tools.channel import LINE_BYTES
 from engine.tools.jobs.scrollback import KEPT_BYTES, Scrollback
 from engine.tools.output import spill_dir
 from engine.tools.processes import Child
@@ -110,6 +111,11 @@ class Shell(Job):
         raise TillerError("A shell cannot outlive Tiller, which holds its terminal.")
 
     def type(self, text: str) -> None:
+        if self.child.channel.would_cut(text.encode()):
+            raise TillerError(
+                f"Nothing was typed: the terminal would cut a line at {LINE_BYTES:,} bytes. "
+                "Send shorter lines, or put the text in a file."
+            )
         self.scrollback.last_used = time.monotonic()
         self.child.channel.send(text.encode())
 

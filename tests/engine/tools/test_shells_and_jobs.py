@@ -220,3 +220,13 @@ def test_what_is_read_does_not_depend_on_where_output_is_cut(text, size):
         seen += scrollback.news(final=False)
     assert seen + scrollback.news(final=True) == scrollback.text()
     assert "\x1b" not in seen
+
+
+async def test_a_line_that_the_terminal_would_cut_is_refused(tools, project):
+    driver = tools()
+    await driver.run("shell_start", command="echo ready; cat > typed")
+    result = await driver.run("shell_send", session_id=1, input="x" * 5000 + "\n")
+    assert result.is_error
+    assert "Nothing was typed" in result.content
+    await driver.run("shell_send", session_id=1, input=(lines := ("y" * 1000 + "\n") * 5))
+    await until(lambda: (project / "typed").read_text() == lines)
