@@ -51,7 +51,7 @@ def _end_margin(old: str, new: str) -> int:
     return len(old) - at
 
 
-class _Matcher(SequenceMatcher[str]):
+class Matcher(SequenceMatcher[str]):
     """difflib's own search for matches can take minutes."""
 
     def __init__(self, before: list[str], after: list[str]) -> None:
@@ -67,7 +67,7 @@ class _Matcher(SequenceMatcher[str]):
 
 
 def _compared(before: list[str], after: list[str], skipped: int) -> Iterator[str]:
-    for group in _Matcher(before, after).get_grouped_opcodes(_CONTEXT):
+    for group in Matcher(before, after).get_grouped_opcodes(_CONTEXT):
         (_, a, _, b, _), (_, _, a_end, _, b_end) = group[0], group[-1]
         yield f"@@ -{_range(skipped + a, a_end - a)} +{_range(skipped + b, b_end - b)} @@\n"
         for kind, a, a_end, b, b_end in group:

@@ -18,6 +18,15 @@ class Image(Sparse):
     data: str  # base64
 
 
+class FileSeen(Sparse):
+    """A version of a file that the model was shown, or that it made."""
+
+    path: str
+    digest: str  # SHA-256 of its bytes
+    lines: tuple[tuple[int, int], ...] | None = None  # the ranges shown, if not all of it
+    edit_of: str | None = None  # the version edited: this one is known only if that one was
+
+
 class Attachment(Sparse):
     """A file that travels with a message: `text`, or base64 `data` of a `media_type`.
 
@@ -32,6 +41,7 @@ class Attachment(Sparse):
     path: str | None = None
     first_line: int | None = None
     last_line: int | None = None
+    seen: FileSeen | None = None
 
 
 class BaseBlock(Sparse, tag_field="type", kw_only=True):
@@ -70,6 +80,8 @@ class ToolResult(Sparse):
     # For the screen only:
     diff: str | None = None  # unified
     outcome: str | None = None  # "cancelled", "denied" or "unknown" if it did not run to its end
+    # For `write`, which replaces only what the model has seen:
+    seen: FileSeen | None = None
 
 
 class BaseItem(Sparse, tag_field="type"):

@@ -14,6 +14,7 @@ from engine.session import context, setup
 from engine.session.prompts import call_behind
 from engine.session.session import Session, Turn
 from engine.session.snapshots import FileChangeWatch
+from engine.tools.seen import Seen
 from engine.tools.verdicts import Allow, Ask, Finished, Reject, RunOptions, Verdict
 
 MAX_AT_ONCE = 10
@@ -44,13 +45,17 @@ def advance_calls(session: Session, turn: Turn) -> None:
                 _review(session, turn, call)
 
 
+def _seen(session: Session) -> Seen:
+    return Seen(session.state.history.items, session.state.finished.values())
+
+
 def _review_again(session: Session, turn: Turn, call: ToolUseBlock, ask: e.AskRaised) -> None:
     """A deny rule or mode that came in while the ask was open still counts."""
     if ask.input is not None:
         call = replace(call, input=ask.input)
 
     async def review() -> Verdict:
-        return await session.workspace.tools.review(call, session.mode)
+        return await session.workspace.tools.review(call, session.mode, seen=_seen(session))
 
     def reviewed(verdict: Verdict) -> None:
         if isinstance(verdict, Reject):
@@ -96,7 +101,8 @@ def _review(session: Session, turn: Turn, call: ToolUseBlock) -> None:
                 return call, Reject(f"Denied by a hook: {said.deny}")
             checked = call if said.input is None else replace(call, input=said.input)
             must_ask = said.ask
-        return checked, await workspace.tools.review(checked, session.mode, must_ask=must_ask)
+        tools, seen = workspace.tools, _seen(session)
+        return checked, await tools.review(checked, session.mode, must_ask=must_ask, seen=seen)
 
     turn.calls.add(call.id)
     broke = partial(_broke, session, turn, call)
@@ -153,7 +159,10 @@ def _prepare(
         finished = await tools.run(call, RunOptions(turn.settings, show, approved, basis, refuses))
         hooks = session.workspace.hooked("post_tool", call.name)
         if hooks and (content := await hooks.post_tool(call, finished.result)) is not None:
-            return Finished(replace(finished.result, content=content), finished.todos)
+            result = finished.result
+            withheld = not result.diff and result.content not in content  # what was read
+            result = replace(result, content=content, seen=None if withheld else result.seen)
+            return Finished(result, finished.todos)
         return finished
 
     if not tools.mutates(call):

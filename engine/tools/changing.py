@@ -1,36 +1,53 @@
 """What `edit` and `write` share: a file's text, exact to the byte, and its replacement."""
 
 import asyncio
-import os
-import re
-import stat
+import io
 import threading
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from engine.decoding import (
+    BOM,
+    UTF8,
+    EncodingName,
+    as_shown,
+    codec_for,
+    decode_exactly,
+    encode,
+    is_utf8,
+)
 from engine.masking import find_mask
+from engine.protocol.items import FileSeen
 from engine.tools.needs import Need, Writes
-from engine.tools.reading import open_regular
+from engine.tools.permissions.policy import SCRATCHPAD_VARIABLE
+from engine.tools.reading import read_whole
+from engine.tools.seen import digest, name_of
 from engine.tools.tool import Arguments, Context, Output, PathName, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
 from engine.tools.workspace import real
 
-FILE_BYTES = 20_000_000
-BOM = "\ufeff"
 _ONE_AT_A_TIME = threading.Lock()  # sessions share files, and a cancelled call's thread runs on
 
 
-class FileArguments(Arguments):
+class FileArguments(Arguments, kw_only=True):
     path: PathName
+    encoding: EncodingName = ""
+
+
+class _Change(NamedTuple):
+    old: str | None
+    new: str
+    data: bytes
 
 
 F = TypeVar("F", bound=FileArguments)
 
 
 class FileChanger(Tool[F]):
+    replaces_all = False  # so the model must have seen the file, and knows it afterwards
+
     @abstractmethod
     def change(self, args: F, old: str | None) -> str:
         """The new text. `old` is None if there is no such file."""
@@ -47,27 +64,46 @@ class FileChanger(Tool[F]):
 
     def preview(self, args: F, context: Context) -> Preview:
         (path,) = self.targets(args, context)
-        name, old = context.workspace.show(path), _load(path)
-        verb = "Create" if old is None else self.name.capitalize()
-        diff = _diff(name, old, self.change(args, old))
-        return Preview(f"{verb} {name}", diff=diff, basis=_digest(old))
+        name, data = context.workspace.show(path), _load(path)
+        # A loop's scratchpad is the model's own, and comes to it in each prompt.
+        is_notes = str(path) == context.workspace.environ.get(SCRATCHPAD_VARIABLE)
+        if self.replaces_all and data and not is_notes:
+            known_as = name_of(path, context.workspace)
+            if objection := context.seen.objection(known_as, digest(data)):
+                raise ToolError(objection)
+        change = self._work_out(args, name, data)
+        verb = "Create" if data is None else self.name.capitalize()
+        return Preview(f"{verb} {name}", diff=_diff(name, change), basis=_version(data))
 
     async def run(self, args: F, context: Context, options: RunOptions) -> Output:
         return await asyncio.to_thread(self._apply, args, context, options.basis)
 
     def _apply(self, args: F, context: Context, basis: str | None) -> Output:
+        from engine.writing import write_file
+
         (path,) = self.targets(args, context)
         name = context.workspace.show(path)
         with _ONE_AT_A_TIME:
-            old = _load(path)
-            stale = basis not in (None, _digest(old))
+            data = _load(path)
+            stale = basis not in (None, version := _version(data))
             if stale and not self.survives_changes(args):
                 raise ToolError(f"{name} changed after this call was reviewed. Read it again.")
-            new = self.change(args, old)
-            _replace(path, new.encode(errors="surrogateescape"))
+            change = self._work_out(args, name, data)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_file(path, io.BytesIO(change.data))
         note = " It had changed since this call was reviewed; those changes were kept." * stale
-        done = "Created" if old is None else "Updated"
-        return Output(f"{done} {name}.{note}", diff=_diff(name, old, new))
+        done = "Created" if data is None else "Updated"
+        edit_of = None if self.replaces_all else version
+        seen = FileSeen(name_of(path, context.workspace), digest(change.data), edit_of=edit_of)
+        return Output(f"{done} {name}.{note}", diff=_diff(name, change), seen=seen)
+
+    def _work_out(self, args: F, name: str, data: bytes | None) -> _Change:
+        codec = codec_for(data or b"", args.encoding)
+        if data and codec != codec_for(data) == UTF8 and is_utf8(decode_exactly(data, UTF8, name)):
+            raise ToolError(f"{name} is in UTF-8, not {codec}. Leave `encoding` out.")
+        old = None if data is None else decode_exactly(data, codec, name)
+        new = self.change(args, old)
+        return _Change(old, new, encode(new, codec, name))
 
 
 def refuse_masks(text: str) -> None:
@@ -78,51 +114,23 @@ def refuse_masks(text: str) -> None:
         )
 
 
-def with_ending(text: str, ending: str) -> str:
-    return re.sub(r"\r?\n", ending, text)
-
-
-def _load(path: Path) -> str | None:
+def _load(path: Path) -> bytes | None:
     try:
-        file = open_regular(path)
+        data = read_whole(path)
     except FileNotFoundError:
         return None
-    with file:
-        if os.fstat(file.fileno()).st_size > FILE_BYTES:
-            raise ToolError(f"{path.name} is over the limit of 20 MB. Change it with bash.")
-        return file.read().decode(errors="surrogateescape")
+    if data is None:
+        raise ToolError(f"{path.name} is over the limit of 20 MB. Change it with bash.")
+    return data
 
 
-def _digest(text: str | None) -> str:
-    from hashlib import sha256
-
-    return "absent" if text is None else sha256(text.encode(errors="surrogateescape")).hexdigest()
+def _version(data: bytes | None) -> str:
+    return "absent" if data is None else digest(data)
 
 
-def _replace(path: Path, data: bytes) -> None:
-    before = path.stat() if path.exists() else None
-    if before and not os.access(path, os.W_OK):
-        raise ToolError(f"{path.name} is read-only.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".tiller-{os.urandom(4).hex()}.tmp")
-    try:
-        with scratch.open("xb") as file:
-            if before:
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), before.st_uid, before.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(before.st_mode))
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def _diff(name: str, old: str | None, new: str) -> str:
+def _diff(name: str, change: _Change) -> str:
     from engine.line_diff import hunks
 
-    was = "/dev/null" if old is None else f"a/{name}"
-    text = f"--- {was}\n+++ b/{name}\n{hunks(old or '', new)}"
-    text = text.replace("\r\n", "\n").replace(BOM, "")
-    return text.encode(errors="surrogateescape").decode(errors="replace")
+    was = "/dev/null" if change.old is None else f"a/{name}"
+    text = f"--- {was}\n+++ b/{name}\n{hunks(change.old or '', change.new)}"
+    return as_shown(text.replace("\r\n", "\n").replace(BOM, ""))

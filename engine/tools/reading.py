@@ -8,12 +8,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from engine.protocol.items import Attachment
+from engine.decoding import BOM, STRAY_BYTE, UNDECODABLE, UTF8, as_shown, codec_for
+from engine.protocol.items import Attachment, FileSeen
 from engine.tools.media import media_type, most_megabytes
+from engine.tools.seen import digest, name_of
 from engine.tools.tool import Context, ToolError
 from engine.tools.workspace import real
 
+FILE_BYTES = 20_000_000  # the most that `edit` and `write` change
 LINE_CHARS = 2000
+LINE_CUT = " [... line cut]"
 _PIECE_CHARS = 1 << 16
 _SCAN_BYTES = 500_000_000
 _FOLDER_ENTRIES = 1000
@@ -27,14 +31,28 @@ def open_regular(path: Path) -> BinaryIO:
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
-def read_media(path: Path, refuses: Callable[[str], str | None]) -> Attachment | None:
+def read_whole(path: Path) -> bytes | None:
+    """None if it is over `FILE_BYTES`."""
+    with open_regular(path) as file:
+        return None if os.fstat(file.fileno()).st_size > FILE_BYTES else file.read(FILE_BYTES + 1)
+
+
+def version_of(path: Path, context: Context) -> FileSeen | None:
+    """Take it before showing the file: a change in between then counts as not seen."""
+    data = read_whole(path)
+    return None if data is None else FileSeen(name_of(path, context.workspace), digest(data))
+
+
+def read_media(
+    path: Path, refuses: Callable[[str], str | None], encoding: str = ""
+) -> Attachment | None:
     """The file if it is an image or a PDF, or None if it is text."""
     with open_regular(path) as file:
         start = file.read(8192) or b""
         kind = media_type(start)
         if kind is None:
-            if b"\0" in start:
-                raise ToolError(f"{path.name} is a binary file: not UTF-8 text, an image or a PDF.")
+            if "\0" in start.decode(codec_for(start, encoding), "replace"):
+                raise ToolError(f"{path.name} is a binary file: not text, an image or a PDF.")
             return None
         if reason := refuses(kind):
             raise ToolError(f"Cannot show {path.name}: {reason}")
@@ -45,12 +63,17 @@ def read_media(path: Path, refuses: Callable[[str], str | None]) -> Attachment |
     return Attachment(name=path.name, media_type=kind, data=data)
 
 
-def read_lines(path: Path, first: int, width: int = _PIECE_CHARS) -> Iterator[tuple[int, str]]:
+def read_lines(
+    path: Path, first: int, width: int = _PIECE_CHARS, encoding: str = ""
+) -> Iterator[tuple[int, str]]:
     """Numbered lines from `first` on, each cut at `width`. Only LF ends a line, as in grep."""
     with open_regular(path) as raw:
-        number, scanned, at_start = _skip(raw, first) if first > 1 else (0, 0, True)
-        encoding = "utf-8" if scanned else "utf-8-sig"
-        with io.TextIOWrapper(raw, encoding, "replace", newline="\n") as file:
+        codec = codec_for(raw.read(4) or b"", encoding)
+        raw.seek(0)
+        skips = first > 1 and codec == UTF8
+        number, scanned, at_start = _skip(raw, first) if skips else (0, 0, True)
+        errors = "surrogateescape" if codec == UTF8 else "replace"
+        with io.TextIOWrapper(raw, codec, errors, newline="\n") as file:
             while piece := file.readline(width):
                 if (scanned := scanned + len(piece)) > _SCAN_BYTES:
                     raise ToolError(
@@ -58,7 +81,7 @@ def read_lines(path: Path, first: int, width: int = _PIECE_CHARS) -> Iterator[tu
                     )
                 number += at_start
                 if at_start and number >= first:
-                    yield number, piece
+                    yield number, piece.removeprefix(BOM) if number == 1 else piece
                 at_start = piece.endswith("\n")
     if first > max(number, 1):
         raise ToolError(f"{path.name} has only {number} lines.")
@@ -75,9 +98,22 @@ def _skip(file: BinaryIO, first: int) -> tuple[int, int, bool]:
     return ended + (not at_start), scanned, at_start
 
 
+def encoding_note(text: str) -> str:
+    """For lines from `read_lines`. Empty if they are what they seem."""
+    if not (strays := STRAY_BYTE.findall(text)[:8]):
+        return ""
+    sample = "".join(strays).encode(errors="surrogateescape").hex(" ")
+    return (
+        f"\n[Bytes that are not UTF-8 ({sample}) are shown as {UNDECODABLE}. "
+        "To see and change them, give read, edit and write its `encoding`, such as cp1252.]"
+    )
+
+
 def shorten(line: str, context: Context, width: int = LINE_CHARS) -> str:
-    line = context.masker.mask(line.rstrip("\r\n"))  # first, or the cut could split a secret
-    return line if len(line) <= width else f"{line[:width]} [... line cut]"
+    line = context.masker.mask(
+        as_shown(line).rstrip("\r\n")
+    )  # first, or a cut could split a secret
+    return line if len(line) <= width else line[:width] + LINE_CUT
 
 
 def list_folder(path: Path, context: Context) -> str:

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from engine.decoding import codec_for
 from engine.masking import find_mask
 from engine.masking.files import is_private_key, private_key_lines
 from engine.protocol.items import ToolUseBlock
@@ -64,5 +65,6 @@ def _text_of(path: Path) -> str:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(_FILE_BYTES).decode(errors="replace")
+                data = file.read(_FILE_BYTES)
+            return data.decode(codec_for(data), "replace")
     return ""

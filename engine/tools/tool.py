@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar, dataclass_transform
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from engine.errors import TillerError
 from engine.masking import Masker
-from engine.protocol.items import Attachment, Image, Question, Todo, ToolSpec
+from engine.protocol.items import Attachment, FileSeen, Image, Question, Todo, ToolSpec
 from engine.tools.jobs.table import Jobs
 from engine.tools.needs import Need, Uses
 from engine.tools.processes import Processes
 from engine.tools.sandbox.sandbox import Sandbox
+from engine.tools.seen import Seen
 from engine.tools.verdicts import RunOptions
 from engine.tools.workspace import Workspace
 
@@ -40,6 +41,7 @@ class Context(Struct, frozen=True):
     hidden: Callable[[Path], bool]  # whether a `read` deny rule covers a path free of links
     sandbox: Sandbox
     jobs: Jobs
+    seen: Seen = field(default_factory=Seen)  # known during a review
 
 
 class Preview(Struct, frozen=True):
@@ -58,6 +60,7 @@ class Output(Struct, frozen=True):
     attachments: tuple[Attachment, ...] = ()
     diff: str | None = None
     todos: tuple[Todo, ...] | None = None
+    seen: FileSeen | None = None
 
 
 class Tool(ABC, Generic[A]):

@@ -16,12 +16,13 @@ from engine.tools import secrets
 from engine.tools.attachments import load_attachment
 from engine.tools.builtin import BUILT_IN
 from engine.tools.jobs.table import Jobs
-from engine.tools.needs import Reads, Writes, only_reads
+from engine.tools.needs import Need, Reads, Writes, only_reads
 from engine.tools.output import bounded
 from engine.tools.permissions.policy import Concern, Policy, read_denial
 from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.processes import Processes
 from engine.tools.sandbox.sandbox import Sandbox
+from engine.tools.seen import Seen
 from engine.tools.tool import Context, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import Allow, Ask, Finished, Reject, RunOptions, Verdict
 from engine.tools.workspace import Workspace, real
@@ -115,18 +116,23 @@ class Toolbox:
             return []
 
     async def review(
-        self, call: ToolUseBlock, mode: Mode, *, must_ask: str | None = None
+        self,
+        call: ToolUseBlock,
+        mode: Mode,
+        *,
+        must_ask: str | None = None,
+        seen: Seen | None = None,
     ) -> Verdict:
         """`must_ask` is a reason why a human must say yes, whatever allows the call."""
         try:
-            return await asyncio.to_thread(self._review, call, mode, must_ask)
+            return await asyncio.to_thread(self._review, call, mode, must_ask, seen or Seen())
         except Exception as error:
             return Reject(self._explain(error), denied=False)
 
     async def run(self, call: ToolUseBlock, options: RunOptions) -> Finished:
         try:
             tool, args = self._parse(call)
-            await asyncio.to_thread(self._prepare_masks, call, options)
+            await asyncio.to_thread(self._prepare, call, options)
             output = await tool.run(args, self._context, options)
             # The call may have made a secret file, or come upon one.
             await asyncio.to_thread(secrets.look_near, call, (), self._context, output.content)
@@ -139,6 +145,7 @@ class Toolbox:
             output.images,
             output.attachments,
             output.diff and self._presentable(output.diff, _DIFF_BYTES),
+            seen=output.seen,
         )
         return Finished(result, output.todos)
 
@@ -161,7 +168,7 @@ class Toolbox:
             return await asyncio.to_thread(
                 load_attachment, attachment, path, self._context, refuses_media
             )
-        except (ToolError, OSError, ValueError) as error:
+        except (TillerError, OSError, ValueError) as error:
             raise TillerError(f"Cannot attach {attachment.path}: {self._explain(error)}") from None
 
     def send_to_background(self) -> bool:
@@ -189,16 +196,23 @@ class Toolbox:
         hint = f"Did you mean {near}?" if near else f"The tools are: {', '.join(self._tools)}."
         raise ToolError(f"There is no tool named {call.name!r}. {hint}")
 
-    def _prepare_masks(self, call: ToolUseBlock, options: RunOptions) -> None:
+    def _prepare(self, call: ToolUseBlock, options: RunOptions) -> None:
         tool, args = self._parse(call)
         needs = tool.needs(args, self._context)
+        self._require_folders(tool, needs)
         secrets.look_near(call, needs, self._context)
         if not options.by_user:  # their own command is never asked about
             secrets.show_keys(needs, self._context)
 
-    def _review(self, call: ToolUseBlock, mode: Mode, must_ask: str | None) -> Verdict:
+    def _require_folders(self, tool: Tool[Any], needs: Sequence[Need]) -> None:
+        named = [need.path for need in needs if isinstance(need, Reads | Writes)]
+        for path in [self._workspace.cwd] if tool.runs_commands else named:
+            self._workspace.require_root_of(path)
+
+    def _review(self, call: ToolUseBlock, mode: Mode, must_ask: str | None, seen: Seen) -> Verdict:
         tool, args = self._parse(call)
         needs = tool.needs(args, self._context)
+        self._require_folders(tool, needs)
         self._reading = call if all(map(only_reads, needs)) else None
         runs, is_scratch = tool.runs_commands, self._sandbox.is_scratch
         policy = Policy(self._workspace, self._rules, mode, tool.name, runs, is_scratch)
@@ -208,7 +222,7 @@ class Toolbox:
             return Reject(self._presentable(concerns.reason, _REASON_BYTES))
         if concerns:  # the ask, with its diff, goes to the log
             secrets.look_near(call, needs, self._context)
-        preview = tool.preview(args, self._context)
+        preview = tool.preview(args, structs.replace(self._context, seen=seen))
         if isinstance(preview, Question):
             return preview
         return self._ask(preview, concerns) if concerns else Allow(preview.basis)

@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from engine.errors import TillerError
+
 
 def real(path: Path) -> Path:
     """Where a path leads, whether or not anything is there."""
@@ -26,6 +28,16 @@ class Workspace:
     def holds(self, path: Path) -> bool:
         target = real(path)
         return any(target.is_relative_to(root) for root in self.roots)
+
+    def require_root_of(self, path: Path) -> None:
+        """Or a write would make the folder again, and other calls would blame their own path."""
+        for root in self.roots:
+            if real(path).is_relative_to(real(root)) and not root.is_dir():
+                raise TillerError(
+                    f"The {'project' if root == self.cwd else 'added'} folder {root} is gone: it "
+                    "was renamed, moved or deleted. The user must put it back, or start Tiller "
+                    "again where it now is."
+                )
 
     def show(self, path: Path) -> str:
         return str(path.relative_to(self.cwd) if path.is_relative_to(self.cwd) else path)

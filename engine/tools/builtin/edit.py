@@ -1,18 +1,17 @@
-import re
 from collections.abc import Iterator, Sequence
 
+from engine.decoding import NAME_THE_ENCODING, STRAY_BYTE, UNDECODABLE, as_shown, is_utf8
 from engine.masking import find_mask
-from engine.tools.changing import FILE_BYTES, FileArguments, FileChanger, refuse_masks, with_ending
+from engine.tools.changing import FileArguments, FileChanger, refuse_masks
+from engine.tools.line_ends import with_ending, with_endings_of
 from engine.tools.needs import Need, Reads
+from engine.tools.reading import FILE_BYTES
 from engine.tools.tool import Context, ToolError
 
-# `read` shows a byte that is not UTF-8 as this character.
-_UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
-_RAW_BYTE = re.compile("[\udc80-\udcff]")
 _CRLF = "\ud800"  # stands for a line end of two characters; no decoded file holds it
 
 
-class EditArguments(FileArguments):
+class EditArguments(FileArguments, kw_only=True):
     old_string: str
     new_string: str
     replace_all: bool = False
@@ -46,8 +45,8 @@ class Edit(FileChanger[EditArguments]):
         # Both have the same length, and plain text is found in linear time.
         exact = old if wanted.endswith("\r") and "\n" not in wanted else old.replace("\r\n", _CRLF)
         shown = exact.replace(_CRLF, "\n")
-        if _UNDECODABLE in wanted:
-            shown = shown.translate(dict.fromkeys(range(0xDC80, 0xDD00), _UNDECODABLE))
+        if UNDECODABLE in wanted:
+            shown = as_shown(shown)
         if wanted.endswith("\r") and wanted not in shown and _CRLF in exact:
             # The last of its lines stops halfway through a line end.
             wanted, new = (text.removesuffix("\r") + "\n" for text in (wanted, new))
@@ -71,11 +70,8 @@ def _pieces(exact: str, shown: str, wanted: str, new: str) -> Iterator[str]:
     start = shared_start(wanted, new)
     end = shared_start(wanted[start:][::-1], new[start:][::-1])
     middle = new[start : len(new) - end]
-    if _UNDECODABLE in middle and _RAW_BYTE.search(exact):
-        raise ToolError(
-            "This file is not UTF-8, and the edit would ruin the characters shown as "
-            f"{_UNDECODABLE}. Make smaller edits that leave them out."
-        )
+    if not middle.isascii() and STRAY_BYTE.search(exact):
+        _refuse_to_ruin(exact.replace(_CRLF, "\n"), middle)
     if exact == shown and "\r\n" not in exact:
         yield exact.replace(wanted, new)
         return
@@ -86,9 +82,26 @@ def _pieces(exact: str, shown: str, wanted: str, new: str) -> Iterator[str]:
             line_end = shown.find("\n", next_from)
             is_crlf = exact.endswith((_CRLF, "\r\n"), 0, line_end + 1)
             fitted = middle.replace("\n", _CRLF) if is_crlf else middle
-        yield exact[kept : at + start] + fitted
+        replaced = exact[at + start : at + len(wanted) - end]
+        yield exact[kept : at + start]
+        if _CRLF in replaced and "\n" in replaced:
+            yield with_endings_of(replaced.replace(_CRLF, "\r\n"), middle)
+        else:
+            yield fitted
         kept, at = at + len(wanted) - end, shown.find(wanted, at + len(wanted))
     yield exact[kept:]
+
+
+def _refuse_to_ruin(text: str, new: str) -> None:
+    if UNDECODABLE in new:
+        raise ToolError(
+            "This file is not UTF-8, and the edit would ruin the characters shown as "
+            f"{UNDECODABLE}. {NAME_THE_ENCODING}"
+        )
+    if not is_utf8(text):
+        raise ToolError(
+            f"This file is not UTF-8, and the new text would mix that in. {NAME_THE_ENCODING}"
+        )
 
 
 def _hint(wanted: str, text: str) -> str:
@@ -96,4 +109,6 @@ def _hint(wanted: str, text: str) -> str:
         return f"{mask} only stands for a secret. Match the text around it."
     if wanted.strip() and " ".join(wanted.split()) in " ".join(text.split()):
         return "It is there with other whitespace. Read the file and copy its indentation."
+    if not wanted.isascii() and STRAY_BYTE.search(text):
+        return f"The file is not UTF-8. {NAME_THE_ENCODING}"
     return "Read the file again and copy the text exactly."

@@ -54,7 +54,8 @@ async def test_always_holds_for_later_sessions_in_the_project(chat, project):
 
 async def test_an_edit_made_while_the_ask_is_open_is_not_overwritten(chat, project):
     (project / "f").write_text("old")
-    session = await chat([[ToolCall("write", {"path": "f", "content": "model"})], "Oh."])
+    write = ToolCall("write", {"path": "f", "content": "model"})
+    session = await chat([[ToolCall("read", {"path": "f"})], [write], "Oh."])
     ask = await raised(session)
     assert "+model" in ask.diff
     (project / "f").write_text("mine")

@@ -64,9 +64,9 @@ async def test_edits_reviewed_together_both_land_and_keep_the_users_change(tools
 
 
 @pytest.mark.parametrize("existed", [True, False])
-async def test_write_never_overwrites_a_change_made_during_the_ask(tools, project, existed):
+async def test_write_never_overwrites_a_change_made_after_its_review(tools, project, existed):
     if existed:
-        (project / "f").write_text("old")
+        (project / "f").touch()
     ask = await tools().review("write", path="f", content="new")
     (project / "f").write_text("by hand")
     assert (await tools().run("write", basis=ask.basis, path="f", content="new")).is_error
