@@ -35,8 +35,8 @@ class McpServerConfig(Section):
     """Seconds to start and list what it offers."""
     call_timeout: Seconds = 300
     """Seconds for one call."""
-    idle_timeout: Seconds = 300
-    """Seconds without a call until it is stopped."""
+    idle_timeout: Seconds | None = None
+    """Seconds without a call until it is stopped; by default there is no such limit."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):

@@ -24,6 +24,8 @@ class Price(Section):
     """For tokens read from the cache; by default `input`."""
     cache_write: Dollars | None = None
     """For tokens written to it; by default `input`."""
+    searches: Dollars = 10
+    """For a thousand of the provider's web searches."""
 
 
 class ModelConfig(Section):

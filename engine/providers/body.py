@@ -1,7 +1,10 @@
 """Request bodies, encoded one message at a time so that Enter costs only the new message."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from hashlib import blake2b
+
+from msgspec import structs
 
 from engine.protocol.base import Data
 from engine.protocol.items import AssistantItem, Item, ToolSpec
@@ -33,7 +36,7 @@ class BodyBuilder:
 
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
-        self._preamble: tuple[str, tuple[ToolSpec, ...]] | None = None
+        self._preamble: tuple[str, tuple[ToolSpec, ...], bool] | None = None
         self._repairer = Repairer(Rules())
         self._head = b""
         self._head_digest = ""
@@ -42,6 +45,8 @@ class BodyBuilder:
 
     def build(self, request: Request) -> Body:
         wire, options = self.wire, self.wire.endpoint.options
+        if wire.traits.searches and not request.may_search:
+            wire = replace(wire, traits=structs.replace(wire.traits, searches=False))
         searcher = wire.endpoint.provider if request.tools and wire.traits.searches else None
         rules = Rules(
             bool(request.tools), wire.media_in_results, options.strict_alternation, searcher
@@ -49,7 +54,7 @@ class BodyBuilder:
         if rules != self._repairer.rules:
             self._repairer = Repairer(rules)
         system, messages = self._repairer.repair(request.items)
-        self._set_preamble(system, tuple(request.tools))
+        self._set_preamble(wire, system, tuple(request.tools))
         self._set_messages(messages)
         fields = {"model": wire.model_id, "stream": True} | wire.options(request)
         # The history comes last, so that a body extends the one before it byte for byte.
@@ -66,14 +71,14 @@ class BodyBuilder:
         self._encoded.clear()
         return True
 
-    def _set_preamble(self, system: str, tools: tuple[ToolSpec, ...]) -> None:
-        if (system, tools) == self._preamble:
+    def _set_preamble(self, wire: Wire, system: str, tools: tuple[ToolSpec, ...]) -> None:
+        if (system, tools, wire.traits.searches) == self._preamble:
             return
-        fields, leading = self.wire.preamble(system, tools)
+        fields, leading = wire.preamble(system, tools)
         head = encode_json(fields | {self.wire.history_field: leading})[1:-2]
         self._head = head + b"," if leading else head
         self._head_digest = _roll("", encode_json(self.wire.model_id) + head)
-        self._preamble = (system, tools)
+        self._preamble = (system, tools, wire.traits.searches)
         self._encoded.clear()
 
     def _set_messages(self, messages: list[Message]) -> None:

@@ -33,6 +33,10 @@ class Facts:
             return prices.cost_of(usage, price)
         return None if self._endpoint.billed else 0.0
 
+    def search_fees(self, searches: int) -> float:
+        price = self._config.price or (self._listing and self._listing.price())
+        return searches * price.searches / 1000 if price else 0
+
     async def gather(self, get: Get) -> None:
         """Read what is cached, and start finding out the rest."""
         if self._query and self._listing is None:

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from engine.config.models import ModelConfig, WireName
 from engine.protocol.items import Usage
-from engine.protocol.stream import Retrying
+from engine.protocol.stream import Notice, Retrying
 from engine.providers.body import BodyBuilder
 from engine.providers.draft import Draft
 from engine.providers.endpoint import Endpoint
@@ -25,6 +25,7 @@ from engine.providers.model import (
     Report,
     Request,
 )
+from engine.providers.search import searches_made
 from engine.providers.traits import IMAGE_TYPES, PDF, traits_of
 from engine.providers.wires.base import Wire
 from engine.providers.wires.chat import Chat
@@ -61,6 +62,7 @@ class HttpModel:
         self._bodies = BodyBuilder(WIRES[endpoint.wire](endpoint, model_id, traits))
         self._facts = Facts(endpoint, model_id, config)
         self._connection: Connection | None = None
+        self._told_withheld: set[str] = set()  # by conversation
 
     @property
     def context_window(self) -> int:
@@ -83,9 +85,13 @@ class HttpModel:
     async def complete(self, request: Request, emit: Emit) -> Reply:
         if limit := self._config.max_output_tokens:
             request = structs.replace(request, max_tokens=min(limit, request.max_tokens or limit))
+        withheld = self._bodies.wire.traits.searches and request.tools and not request.may_search
+        if withheld and request.cache_key not in self._told_withheld:
+            self._told_withheld.add(request.cache_key)
+            emit([Notice("Web search is off: a rule or hook covers it, and could not check it.")])
         reply = await self._retry(request, emit)
         await self._facts.after_reply(self._get)
-        return reply
+        return structs.replace(reply, fees=self._facts.search_fees(searches_made(reply.item)))
 
     def cost(self, usage: Usage) -> float | None:
         return self._facts.cost(usage)
@@ -173,7 +179,7 @@ class HttpModel:
                 refused = wire.refused_media | suspects
                 self._bodies = BodyBuilder(replace(wire, refused_media=refused))
                 return True
-            case "search" if wire.traits.searches and request.tools:
+            case "search" if wire.traits.searches and request.tools and request.may_search:
                 traits = structs.replace(wire.traits, searches=False)
                 self._bodies = BodyBuilder(replace(wire, traits=traits))
                 return True

@@ -41,6 +41,7 @@ class Request(Data):
     reasoning: str = "default"
     retries: int = 3
     max_tokens: int | None = None
+    may_search: bool = True  # if the provider has a web search of its own
     on_http: Callable[[str], None] | None = None  # told "POST /v1/messages 200 143 ms", no more
 
 
@@ -50,6 +51,7 @@ class Reply(Data):
     item: AssistantItem
     usage: Usage
     stop: Literal["end", "length", "refusal", "pause"] = "end"  # "pause": send the history again
+    fees: float = 0  # US dollars besides its tokens, for the provider's searches
 
 
 Emit = Callable[[Sequence[Delta]], None]
@@ -88,3 +90,8 @@ class Model(Protocol):
         """Why it cannot take an attachment of this type, or None if it can."""
 
     async def aclose(self) -> None: ...
+
+
+def reply_cost(model: Model, reply: Reply) -> float | None:
+    cost = model.cost(reply.usage)
+    return None if cost is None else cost + reply.fees

@@ -18,6 +18,7 @@ _RATES = {
     "output": "output_mtok",
     "cache_read": "cache_read_mtok",
     "cache_write": "cache_write_mtok",
+    "searches": "web_searches_kcount",
 }
 # Used only while genai-prices lacks them. The cache rates are Anthropic's usual 0.1 and 1.25 times.
 _TOO_NEW = {

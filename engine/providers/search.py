@@ -39,6 +39,19 @@ def search_kind(block: Block) -> str | None:
     return kind if kind in (CALL, RESULT, WHOLE) else None
 
 
+def searches_made(item: AssistantItem) -> int:
+    """Those that are charged for: not a failure, nor opening a page that was found."""
+
+    def charged(block: Block) -> bool:
+        fields = block.opaque or {}
+        if search_kind(block) == WHOLE:
+            action = (fields.get("action") or {}).get("type", "search")
+            return action == "search" and fields.get("status") != "failed"
+        return search_kind(block) == RESULT and not isinstance(fields.get("content"), dict)
+
+    return sum(map(charged, item.blocks))
+
+
 def is_paused(item: Item) -> bool:
     """Whether a reply stopped in the middle of its searching, to go on with no new prompt."""
     last = item.blocks[-1:] if isinstance(item, AssistantItem) else ()

@@ -15,6 +15,7 @@ from engine.providers.model import DEFAULT_CONTEXT_WINDOW, Model, Request
 from engine.session import system_prompt
 from engine.session.secrets import masked_text
 from engine.session.session import Session
+from engine.tools.permissions.rules import SEARCH_TOOL, whole_tool_rules
 
 INSTRUCTION_TAGS = ("project_instructions", "subdir_instructions", "memory", "environment")
 _TODO_MARKS = {"pending": "[ ]", "in_progress": "[~]", "completed": "[x]"}
@@ -113,6 +114,18 @@ def may_use(session: Session, tool: str) -> bool:
     return not nests and (allowed is None or any(fnmatchcase(tool, each) for each in allowed))
 
 
+def may_search(session: Session) -> bool:
+    """A provider's search is over before Tiller hears of it, so any guard of it withholds it."""
+    rules = session.workspace.permissions
+
+    def named(texts: Sequence[str]) -> bool:
+        return any(rule.names(SEARCH_TOOL) for rule in whole_tool_rules(texts))
+
+    if named((*rules.deny, *rules.ask)) or not may_use(session, SEARCH_TOOL):
+        return False
+    return named(rules.allow) or not session.workspace.hooked("pre_tool", SEARCH_TOOL)
+
+
 def tool_specs(session: Session, model: Model | None = None) -> Sequence[ToolSpec]:
     specs = session.workspace.tools.specs(model.compact if model else _compact(session))
     return [spec for spec in specs if may_use(session, spec.name)]
@@ -125,6 +138,7 @@ def build_request(session: Session, model: Model, settings: Settings) -> Request
         cache_key=session.log.id,
         reasoning=settings.reasoning_level,
         retries=settings.api_retries,
+        may_search=may_search(session),
         on_http=partial(session.desk.trace.write, "http"),
     )
 

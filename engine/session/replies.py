@@ -6,7 +6,7 @@ from engine.log.tokens import tool_tokens
 from engine.protocol.entries import ItemAdded, UsageCounted
 from engine.protocol.items import Usage
 from engine.protocol.stream import Notice, UsageReport
-from engine.providers.model import ContextOverflow, Model, Reply
+from engine.providers.model import ContextOverflow, Model, Reply, reply_cost
 from engine.session import compaction, context, interruptions, models
 from engine.session.session import Session, Turn
 
@@ -45,7 +45,7 @@ def _take_reply(session: Session, turn: Turn, model: Model, reply: Reply) -> Non
     _notice_trimming(session, model, reply.usage)
     session.record(ItemAdded(reply.item))
     session.reset_live()
-    cost = model.cost(reply.usage)
+    cost = reply_cost(model, reply)
     session.workspace.budget.count_usage(session, UsageCounted(reply.usage, cost))
     session.stream(UsageReport(reply.usage, cost))
     turn.waiting, turn.paused, turn.compactions = False, reply.stop == "pause", 0

@@ -13,9 +13,11 @@ from engine.config.hooks import FoundHook
 from engine.errors import UsageError
 from engine.faults import explain
 from engine.protocol.events import ExtensionNotification
+from engine.protocol.items import AssistantItem
 from engine.session import catalog, terms
 from engine.session.dialogs import is_yes, open_dialog
 from engine.session.session import Session
+from engine.tools.permissions.rules import EXTENSION_PREFIXES, whole_tool_rules
 
 if TYPE_CHECKING:
     from engine.extensions.setup import Setup
@@ -67,6 +69,26 @@ def must_wait(session: Session) -> bool:
         parent.desk.wake_after_next_step(session.jobs)
         return True
     return bool(session.preparing)
+
+
+def offer_tools(session: Session) -> None:
+    """Settle the tool list, and name each guard that misses the server or plugin it aims at."""
+    workspace = session.workspace
+    workspace.offer_tools(session.own_tools)
+    rules = workspace.permissions
+    guards = whole_tool_rules((*rules.deny, *rules.ask))
+    if not (aimed := [rule for rule in guards if rule.tool.startswith(EXTENSION_PREFIXES)]):
+        return
+    from engine.config.diagnose import near_miss
+
+    tools = [spec.name for spec in workspace.tools.specs()]
+    owners = {"__".join(name.lower().split("__")[:2]) for name in tools if "__" in name}
+    for rule in aimed:
+        # One rule may be written for many projects, of which only some have its server.
+        owner = near_miss("__".join(rule.tool.split("__")[:2]), owners, cutoff=0.9)
+        if owner and not any(map(rule.names, tools)):
+            own = ", ".join([name for name in tools if name.lower().startswith(f"{owner}__")][:20])
+            session.warn_once(f"The rule {rule.text} matches no tool. There are: {own}.")
 
 
 async def load_now(session: Session) -> None:
@@ -158,7 +180,11 @@ def _declined(setup: "Setup") -> "Setup":
 
 def _adopt(session: Session, setup: "Setup") -> None:
     workspace = session.workspace
+    fresh = not workspace.mcp
     workspace.adopt(setup, session.log.id, _Listener(session))
+    if fresh and workspace.mcp:
+        replies = (item for item in session.state.history.items if isinstance(item, AssistantItem))
+        workspace.mcp.were_used({call.name for reply in replies for call in reply.calls})
     session.setup_error = None
     if session.launch.trust and setup.digest:
         terms.note_trust(session, setup.digest)

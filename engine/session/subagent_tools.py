@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from engine.protocol.commands import Interject
 from engine.session.session import Session
-from engine.tools.needs import Need
+from engine.tools.needs import Need, Uses
 from engine.tools.tool import Arguments, Context, Output, Tool, ToolError
 from engine.tools.verdicts import RunOptions
 
@@ -65,7 +65,9 @@ class _SubagentTool(Tool[A]):
         return self._session.subagents
 
     def needs(self, args: A, context: Context) -> Sequence[Need]:
-        return []
+        """Rules name an agent, as in `subagent(critic)`."""
+        agent = args.agent if isinstance(args, Task) else None
+        return [Uses((agent or "").lower(), read_only=True, asks=False)]
 
     async def _start(self, args: Task, *, awaited: bool) -> "Subagent":
         from engine.session.subagents import Brief

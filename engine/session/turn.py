@@ -15,6 +15,7 @@ from engine.session import (
     limits,
     models,
     queue,
+    setup,
     starting,
 )
 from engine.session.calls import advance_calls
@@ -51,7 +52,7 @@ def _advance_turn(session: Session, turn: Turn) -> bool:
         if session.setup_error:
             interruptions.fail_turn(session, session.setup_error)
         elif not session.parent:
-            session.workspace.offer_tools(session.own_tools)
+            setup.offer_tools(session)
     elif history.open_calls:
         advance_calls(session, turn)
         return not history.open_calls

@@ -86,6 +86,10 @@ class Workspace:
         self.config = config
         return True
 
+    @property
+    def permissions(self) -> PermissionsConfig:
+        return self._permissions(self.config)
+
     def set_terms(self, terms: Terms) -> None:
         self._terms = terms
         self.tools.set_permissions(self._permissions(self.config))

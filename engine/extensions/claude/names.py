@@ -29,6 +29,7 @@ _TOOL_NAMES = {
     "todo_write": ("TodoWrite",),
     "ask_user": ("AskUserQuestion",),
     "web_fetch": ("WebFetch",),
+    "web_search": ("WebSearch",),
     "load_skill": ("Skill",),
     "subagent": ("Task", "Agent"),
     "subagent_start": ("Task", "Agent"),

@@ -1,4 +1,4 @@
-"""One server's life: started in the background, stopped when idle, started again on use."""
+"""One server's life: started in the background, and again on use if it has stopped."""
 
 import asyncio
 import gc
@@ -24,6 +24,7 @@ State = Literal["idle", "connecting", "ready", "failed", "needs login"]
 
 _LOGIN_SECONDS = 300
 _GOODBYE_SECONDS = 3
+_UNHELD_SECONDS = 300  # that a shared server waits for another session
 _IMPORTING = threading.Lock()
 
 
@@ -64,6 +65,7 @@ class Lease:
         self.label, self.config = label, config
         self.state: State = "idle"
         self.problem = ""
+        self.starts = 0
         self.catalog = Catalog()  # outlasts the connection, so the model's tools stay the same
         self.masker = Masker(environ)
         self.masker.add_variables(config.env | config.headers)
@@ -82,6 +84,7 @@ class Lease:
     def restart(self, login: bool = False, after: Iterable[asyncio.Task[None]] = ()) -> None:
         self._end(self._run, "idle", "It was reconnected.")
         self._run = run = _Run()
+        self.starts += 1
         self.state, self.problem = "connecting", ""
         run.task = asyncio.create_task(self._serve(run, {*self._tasks, *after}, login))
         self._tasks.add(run.task)
@@ -107,7 +110,7 @@ class Lease:
             raise TillerError(self._about(str(error))) from None
         finally:
             self._requests -= 1
-            self._idle_later()
+            self.idle_later()
 
     async def _attempt(self, ask: Callable[["Connection"], Awaitable[T]]) -> T:
         self.start()
@@ -153,7 +156,7 @@ class Lease:
                     return
                 run.connection, self.state = link, "ready"
                 run.settled.set()
-                self._set_timer(self.config.idle_timeout, self._expire)
+                self.idle_later()
                 if login:
                     self._notify("Connected.")
                 async for catalog in link.changes():
@@ -192,9 +195,14 @@ class Lease:
         insist = asyncio.get_running_loop().call_later(_GOODBYE_SECONDS, run.task.cancel)
         run.task.add_done_callback(lambda _: insist.cancel())
 
-    def _idle_later(self) -> None:
-        if self.state == "ready":
-            self._set_timer(self.config.idle_timeout, self._expire)
+    def idle_later(self) -> None:
+        """It may hold state, so only a setting stops one that a session has."""
+        if self.state != "ready":
+            return
+        if seconds := self.config.idle_timeout or (None if self.holders else _UNHELD_SECONDS):
+            self._set_timer(seconds, self._expire)
+        elif self._timer:
+            self._timer.cancel()
 
     def _expire(self) -> None:
         if not self._requests:

@@ -51,6 +51,7 @@ class McpServers:
         self._cwd, self._environ = cwd, environ
         self._names: dict[str, str] = {}  # by label; disabled servers too
         self._leases: dict[str, Lease] = {}
+        self._last_called: dict[str, tuple[Lease, int] | None] = {}  # which start of each
         self._stopping: set[asyncio.Task[None]] = set()
 
     def configure(self, servers: Mapping[str, McpServerConfig]) -> None:
@@ -82,10 +83,28 @@ class McpServers:
 
     def tools(self) -> list[McpTool]:
         return [
-            McpTool(name, lease.catalog.tools[own], partial(self._lease, label))
+            McpTool(
+                name,
+                lease.catalog.tools[own],
+                partial(self._lease, label),
+                partial(self._restarted, label),
+            )
             for label, lease in self._leases.items()
             for name, own in qualified_names(label, lease.catalog.tools).items()
         ]
+
+    def were_used(self, tools: Collection[str]) -> None:
+        """The conversation called these before this process or waking had it."""
+        for label, lease in self._leases.items():
+            if lease.state != "ready" and any(t.startswith(f"mcp__{label}__") for t in tools):
+                self._last_called[label] = None
+
+    def _restarted(self, label: str) -> bool:
+        """Whether the copy that has just answered is another than at the call before."""
+        lease = self._leases.get(label)
+        now = (lease, lease.starts) if lease else None
+        before, self._last_called[label] = self._last_called.get(label, now), now
+        return before != now
 
     def prompts(self) -> list[McpPrompt]:
         return [
@@ -177,6 +196,7 @@ class McpServers:
             )
         lease.holders.append(self)
         lease.start(after=self._stopping)
+        lease.idle_later()
         return lease
 
     def _expanded(self, config: McpServerConfig) -> bytes | None:
@@ -188,6 +208,7 @@ class McpServers:
 
     def _release(self, lease: Lease, keep_shared: bool) -> None:
         lease.holders.remove(self)
+        lease.idle_later()
         if not lease.holders and not (keep_shared and lease.config.shared):
             for task in lease.stop():
                 self._stopping.add(task)

@@ -3,22 +3,27 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from engine.extensions.mcp.lease import Lease
 from engine.protocol.items import ToolSpec
 from engine.tools.tool import Context, Output, Tool
 from engine.tools.verdicts import RunOptions
 
 _DESCRIPTION_CHARS = 4000
+_RESTARTED = "[Your session with this server has restarted. What it held in memory is gone.]"
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
 class McpTool(Tool[dict[str, Any]]):
     """It always needs permission: that a tool only reads is just the server's own claim."""
 
-    def __init__(self, name: str, remote: ToolSpec, lease: Callable[[], Lease]) -> None:
+    def __init__(
+        self, name: str, remote: ToolSpec, lease: Callable[[], Lease], restarted: Callable[[], bool]
+    ) -> None:
         self.name = name
         self.description = remote.description[:_DESCRIPTION_CHARS] or remote.name
-        self._remote = remote
+        self._remote, self._restarted = remote, restarted
         self._lease = lease  # found at each call: the server's settings may have changed since
 
     def spec(self, compact: bool) -> ToolSpec:
@@ -28,9 +33,12 @@ class McpTool(Tool[dict[str, Any]]):
         return raw
 
     async def run(self, args: dict[str, Any], context: Context, options: RunOptions) -> Output:
-        return await self._lease().request(
+        output = await self._lease().request(
             lambda link: link.call_tool(self._remote.name, args, options.refuses_media)
         )
+        if self._restarted():
+            return replace(output, content=f"{_RESTARTED}\n{output.content}")
+        return output
 
 
 def _portable(schema: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import unicodedata
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -16,6 +17,24 @@ from engine.tools.workspace import Workspace, real
 _RULE = re.compile(r"\s*([\w*.:-]+)\s*+(?:\((\s*+\S.*)\))?\s*", re.S)
 _PATH_TOOLS = {"read": "read", "glob": "read", "grep": "read", "edit": "edit", "write": "edit"}
 PATTERN_TOOLS = ("bash", *_PATH_TOOLS, "web_fetch", "load_skill", "subagent", "subagent_start")
+SEARCH_TOOL = "web_search"  # which the provider runs
+_SESSION_TOOLS = (
+    SEARCH_TOOL,
+    "load_skill",
+    "subagent",
+    *(f"subagent_{verb}" for verb in ("start", "status", "steer", "collect", "resume")),
+)
+EXTENSION_PREFIXES = ("mcp__", "plugin__")
+_OTHER_NAMES = {
+    "agent": "subagent",
+    "task": "subagent",
+    "shell": "bash",
+    "skill": "load_skill",
+    "multiedit": "edit",
+    "webfetch": "web_fetch",
+    "websearch": SEARCH_TOOL,
+}
+_LONG_OPTIONS = {"--recursive": "-r", "-R": "-r", "--force": "-f"}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
@@ -29,8 +48,9 @@ class Rule(Struct, frozen=True):
 
     def names(self, tool: str) -> bool:
         tool = tool.lower()
-        whole_server = self.tool.startswith("mcp__") and tool.startswith(f"{self.tool}__")
-        return whole_server or fnmatchcase(tool, self.tool)
+        whole = self.tool.startswith(EXTENSION_PREFIXES) and tool.startswith(f"{self.tool}__")
+        same_job = self.tool == "subagent" and tool in ("subagent_start", "subagent_resume")
+        return whole or same_job or fnmatchcase(tool, self.tool)
 
     def restricts(self, access: str) -> bool:
         """Whether it is about this access to files, "read" or "edit"."""
@@ -56,15 +76,27 @@ class Rule(Struct, frozen=True):
             if known.startswith(self.line.partition("*")[0]):
                 return True
         pattern = tuple(word for word in self.words if not _ASSIGNMENT.match(word))
-        return bool(pattern) and _match(pattern, words, hopeful=True)
+        return bool(pattern) and (_match(pattern, words, hopeful=True) or _respelt(pattern, words))
+
+
+def whole_tool_rules(texts: Iterable[str]) -> list[Rule]:
+    """Those of these rules that have no pattern."""
+    found = filter(None, map(_RULE.fullmatch, texts))
+    return [Rule(each[0], _tool(each[1])) for each in found if (each[2] or "*").strip() == "*"]
+
+
+def _tool(name: str) -> str:
+    if (name := name.lower()).startswith(EXTENSION_PREFIXES):
+        return re.sub(r"[^\w*-]", "_", name, flags=re.A)  # as in the names that the model sees
+    return _OTHER_NAMES.get(name, name)
 
 
 def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
     try:
         if not (parts := _RULE.fullmatch(text)):
             raise ValueError("it is neither TOOL nor TOOL(PATTERN)")
-        tool, pattern = parts[1].lower(), parts[2] and parts[2].strip()
-        _check_tool(tool, has_pattern=pattern not in (None, "*"))
+        tool, pattern = _tool(parts[1]), parts[2] and parts[2].strip()
+        _check_tool(tool, has_pattern=pattern not in (None, "*"), guards=deny)
         if pattern is None or (tool, pattern) == ("bash", "*"):
             return Rule(text, tool)
         if tool == "bash":
@@ -73,7 +105,7 @@ def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
             return Rule(text, tool, pattern, words, line=line)
         if tool in _PATH_TOOLS:
             return Rule(text, tool, pattern, paths=_path_pattern(pattern, workspace, deny))
-        return Rule(text, tool, pattern)
+        return Rule(text, tool, pattern.lower() if tool.startswith("subagent") else pattern)
     except (ValueError, re.error) as error:
         raise UsageError(
             f"The permission rule {text!r} is malformed: {error}. "
@@ -81,8 +113,10 @@ def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
         ) from None
 
 
-def _check_tool(tool: str, has_pattern: bool) -> None:
-    """A rule that can match nothing must not pass for a guard. Any tool may be added later."""
+def _check_tool(tool: str, has_pattern: bool, guards: bool) -> None:
+    """A rule that can match nothing must not pass for a guard."""
+    if guards and tool not in PATTERN_TOOLS:
+        _require_real(tool)
     if tool in PATTERN_TOOLS or "*" in tool or ("_" in tool and not has_pattern):
         return
     from engine.config.diagnose import near_miss
@@ -91,6 +125,22 @@ def _check_tool(tool: str, has_pattern: bool) -> None:
         raise ValueError(f"it should probably name `{meant}`")
     if has_pattern:
         raise ValueError(f"only {', '.join(PATTERN_TOOLS)} take a pattern")
+
+
+def _require_real(tool: str) -> None:
+    """The tools of servers and plugins are known only once those have started."""
+    from engine.tools.builtin import BUILT_IN
+
+    known = [*(each.name for each in BUILT_IN), *_SESSION_TOOLS]
+    start, wild, _ = tool.partition("*")
+    foreign = (start.startswith(p) or (wild and p.startswith(start)) for p in EXTENSION_PREFIXES)
+    if any(foreign) or any(fnmatchcase(name, tool) for name in known):
+        return
+    from engine.config.diagnose import near_miss
+
+    if meant := near_miss(tool, known, cutoff=0.7):
+        raise ValueError(f"it should probably name `{meant}`")
+    raise ValueError(f"it names no tool. There are {', '.join(known)}, mcp__* and plugin__*")
 
 
 def _command_words(pattern: str) -> tuple[str, ...]:
@@ -128,6 +178,24 @@ def _composed(text: str) -> str:
 
 def _like(word: str, pattern: str) -> bool:
     return fnmatchcase(word, re.sub(r"[\[?]", r"[\g<0>]", pattern))
+
+
+def _respelt(pattern: tuple[str, ...], words: tuple[str | None, ...]) -> bool:
+    """Whether the command has the pattern's options in another order, grouping or place."""
+
+    def options(line: Iterable[str | None]) -> set[str]:
+        found: set[str] = set()
+        for word in line:
+            if word and word.startswith("--"):
+                found.add(word.partition("=")[0])
+            elif word and word.startswith("-"):
+                found.update(f"-{letter}" for letter in word[1:])
+        return {_LONG_OPTIONS.get(option, option) for option in found}
+
+    wanted, rest = options(pattern), tuple(w for w in pattern if not w.startswith("-"))
+    if not (wanted and rest and wanted <= options(words)):
+        return False
+    return _match(rest, tuple(w for w in words if not (w or "").startswith("-")), hopeful=True)
 
 
 def _match(pattern: tuple[str, ...], words: tuple[str | None, ...], hopeful: bool) -> bool:

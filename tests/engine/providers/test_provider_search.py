@@ -153,3 +153,42 @@ def test_search_is_on_by_default_only_at_the_vendors_address():
     assert offered("anthropic") and offered("openai")
     assert not offered("openai", web_search=False) and not offered("openai-chat", web_search=True)
     assert not offered("anthropic", URL) and offered("anthropic", URL, web_search=True)
+
+
+def searcher(home, wire, more=""):
+    model = f"{wire}/fake-model"
+    prices = f'[models."{model}"]\nprice = {{input = 0, output = 0}}\n'
+    (home / "config.toml").write_text(f"[providers.{wire}]\nweb_search = true\n{prices}{more}")
+    return model
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "openai"])
+async def test_a_search_adds_its_fee_to_the_cost(chat, home, wire):
+    session = await chat([searching(wire)], model=searcher(home, wire))
+    await session.say("Tides?")
+    assert session.state.cost == 0.01
+
+
+HOOK = "[[hooks]]\nevent = 'pre_tool'\ncommand = 'exit 2'\n"
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "openai"])
+@pytest.mark.parametrize(
+    ("guard", "offered"),
+    [
+        ("[permissions]\ndeny = ['web_search']", False),
+        ("[permissions]\ndeny = ['WebSearch']\nallow = ['web_search']", False),
+        ("[permissions]\nask = ['web_*']", False),
+        ("[permissions]\ndeny = ['web_fetch']", True),
+        (HOOK, False),
+        (f"{HOOK}matcher = 'bash'", True),
+        (f"{HOOK}[permissions]\nallow = ['web_search']", True),
+    ],
+)
+async def test_a_guard_of_search_withholds_it(chat, home, wire, guard, offered):
+    session = await chat([searching(wire), "Yes."], model=searcher(home, wire))
+    await session.say("Tides?")
+    searcher(home, wire, guard)
+    await session.say("Sure?")
+    assert [request.mentions("web_search") for request in session.requests] == [True, offered]
+    assert offered != any("search is off" in notice.text for notice in session.all(Notice))

@@ -101,7 +101,7 @@ async def test_floods_then_death_in_a_call(start, project, home, capfd):
     (log,) = (home / "cache/mcp").iterdir()
     assert log.stat().st_size <= MAX_BYTES and log.stat().st_mode & 0o777 == 0o600
     assert rig.names() == names and len(rig.notices) == 1
-    assert (await rig.call("echo")).content == "{}"
+    assert (await rig.call("echo")).content.endswith("is gone.]\n{}")
     assert capfd.readouterr() == ("", "")
 
 
@@ -131,8 +131,25 @@ async def test_an_idle_server_stops_and_starts_again(start):
     await until(lambda: not alive(first))
     assert "idle" in await rig.servers.command("")
     second, third = await asyncio.gather(rig.call("pid"), rig.call("pid"))
-    assert first != second.content == third.content
+    told, (now,) = sorted((r.content.split("\n") for r in (second, third)), key=len, reverse=True)
+    assert "has restarted" in told[0] and first != told[1] == now
     assert len(rig.changes) == 1 and not rig.notices
+
+
+async def test_a_server_that_a_session_holds_is_never_idle_by_default(start, monkeypatch):
+    rig = await start(s=settings() | {"shared": True}, own=settings())
+    pids = [(await rig.call("pid", server=name)).content for name in ("s", "own")]
+    loop = asyncio.get_running_loop()
+
+    async def an_hour_passes():
+        monkeypatch.setattr(loop, "time", lambda now=loop.time: now() + 3600)
+        await asyncio.sleep(0.001)  # behind every timer that is due
+
+    await an_hour_passes()
+    assert [(await rig.call("pid", server=name)).content for name in ("s", "own")] == pids
+    await rig.servers.aclose()
+    await an_hour_passes()
+    await until(lambda: not alive(pids[0]))
 
 
 async def test_only_shared_servers_outlive_a_session(start):
@@ -151,7 +168,7 @@ async def test_configure_touches_only_what_changed(start):
     rig.configure(s=settings(), t=settings() | {"env": {"NAME": "${WHO}"}})
     await rig.servers.wait_ready(60)
     assert alive(kept) and not any(map(alive, ended))
-    assert (await rig.call("env", server="t", name="NAME")).content == "me"
+    assert (await rig.call("env", server="t", name="NAME")).content.endswith("\nme")
     assert not any("gone" in name for name in rig.changes[-1])
 
 

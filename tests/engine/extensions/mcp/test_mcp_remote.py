@@ -106,7 +106,7 @@ async def test_login_is_saved_refreshed_and_asked_for_again(start, remote, opene
     assert not opened and len(server.clients) == 1
     for _ in ("after a refusal", "as somebody else"):
         await log_in(later, opened)
-        assert (await later.call("echo")).content == "{}"
+        assert (await later.call("echo")).content.endswith("is gone.]\n{}")
 
 
 async def test_a_refused_login_says_so(start, remote, opened):
