@@ -33,8 +33,11 @@ def working(model, count):
             return [Text(markdown(2000, "", 1) + "\n\nLOOP_COMPLETE" * (number == count))]
         topic = "fix.applied" if number % 2 else "tests.failing"
         task = {"content": f"Step {number}", "status": "completed"}
+        path, old, new = f"part-{number % 5}.txt", f"{number - 5}\n", f"{number}\n"
         return [
-            ToolCall("write", {"path": f"part-{number % 5}.txt", "content": f"{number}\n"}),
+            ToolCall("edit", {"path": path, "old_string": old, "new_string": new})
+            if number > 5
+            else ToolCall("write", {"path": path, "content": new}),
             ToolCall("todo_write", {"todos": [task]}),
             ToolCall("bash", {"command": f"tiller emit {topic} 'step {number}'"}),
         ]
