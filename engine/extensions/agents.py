@@ -15,7 +15,7 @@ class AgentFile(Data):
     description: str
     prompt: str
     model: str | None = None  # None: the session's
-    tools: tuple[str, ...] | None = None  # None: all of the session's
+    tools: tuple[str, ...] | None = None  # None: all of the session's. `!NAME` takes some away
 
 
 def parse_agent(document: Document, folder: Path) -> tuple[AgentFile, list[str]]:
@@ -30,6 +30,8 @@ def parse_agent(document: Document, folder: Path) -> tuple[AgentFile, list[str]]
     if barred := document.names("disallowedtools"):
         taken = {tool for name in barred for tool in tiller_tools(name.partition("(")[0])}
         tools = tuple(tool for tool in (ALL_TOOLS if tools is None else tools) if tool not in taken)
+        # A server's tools are not known yet, and a wildcard may have granted them.
+        tools += tuple(f"!{name}" for name in sorted(taken) if name.lower().startswith("mcp__"))
     model = document.text("model")
     name = document.checked_name(document.text("name") or document.path.stem)
     # A model without a provider is one of Claude Code's names: `inherit`, `sonnet`...

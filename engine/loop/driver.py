@@ -120,7 +120,7 @@ class LoopDriver:
             return
         if session.setup_error:
             raise TillerError(explain(session.setup_error))
-        session.workspace.offer_tools(session.own_tools)
+        setup.offer_tools(session)
         carry_on, self._carry_on, self._refreshed = self._carry_on, False, False
         self._iteration = Iteration(session, loop, self._folder, self._show, carry_on=carry_on)
 

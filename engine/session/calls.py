@@ -18,10 +18,7 @@ from engine.tools.seen import Seen
 from engine.tools.verdicts import Allow, Ask, Finished, Reject, RunOptions, Verdict
 
 MAX_AT_ONCE = 10
-NOBODY_TO_ASK = (
-    "Denied: this needs the user's permission, and nobody is there to give it. "
-    "They can allow it with --mode or --allow."
-)
+NOBODY_TO_ASK = "Denied: this needs the user's permission, and nobody is there to give it."
 NOBODY_TO_ANSWER = "Nobody is there to answer. State the assumption you make, and proceed on it."
 
 
@@ -123,7 +120,10 @@ def _reviewed(
             turn.calls.discard(call.id)
             session.record(_raised(call, verdict, rewritten=call is not original))
         case Ask():
-            finish(session, turn, ToolResult(call.id, NOBODY_TO_ASK, True, outcome="denied"))
+            # No flag settles what a hook, an ask rule or a protected path asks.
+            why = "They can allow it with --mode or --allow." if verdict.rules else verdict.why
+            text = f"{NOBODY_TO_ASK} {why}"
+            finish(session, turn, ToolResult(call.id, text, True, outcome="denied"))
         case Question() if attended:
             turn.calls.discard(call.id)
             session.record(e.QuestionRaised(new_id(), verdict, call.id))

@@ -110,8 +110,11 @@ def request_items(session: Session) -> list[Item]:
 def may_use(session: Session, tool: str) -> bool:
     """Subagents do not nest, and a named agent has only the tools that its file lists."""
     nests = session.parent and tool.startswith("subagent")
-    allowed = session.allowed_tools
-    return not nests and (allowed is None or any(fnmatchcase(tool, each) for each in allowed))
+    if nests or (allowed := session.allowed_tools) is None:
+        return not nests
+    barred = whole_tool_rules(each[1:] for each in allowed if each.startswith("!"))
+    listed = any(fnmatchcase(tool, each) for each in allowed)
+    return listed and not any(rule.names(tool) for rule in barred)
 
 
 def may_search(session: Session) -> bool:

@@ -14,7 +14,7 @@ from engine.log import files
 from kit import mcp_server
 from kit.hosting import ask, dial, eventually, gate, gone, greet, hosted, open_in_host
 from kit.processes import command_of
-from kit.sessions import last_text, texts
+from kit.sessions import MODEL, last_text, texts
 from kit.steps import Stall, Text, ToolCall
 
 PARTIAL = [Text("So far"), Stall(60)]
@@ -277,3 +277,12 @@ def test_it_starts_on_demand_under_a_long_path_and_exits_when_empty(
     assert rpc.process.wait() == 0
     eventually(lambda: gone(pid))
     assert not list(home.glob("run/*.sock")) and not (home / "host.log").read_text()
+
+
+def test_send_opens_a_stored_session_with_its_rules(tiller, serve, project):
+    server = serve(["Hello.", [ToolCall("bash", {"command": "touch made"})], "Oh."])
+    flags = ("-m", MODEL, "--base-url", server.url, "--mode", "bypass", "--deny", "bash(touch *)")
+    first = tiller.run(*flags, "--output-format", "json", "-p", "Hi")
+    tiller.run("send", json.loads(first.stdout)["session_id"], "The build is green")
+    eventually(lambda: len(server.requests) == 3)
+    assert "Denied by the rule" in last_text(server.requests[2]) and not (project / "made").exists()

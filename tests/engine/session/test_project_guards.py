@@ -153,7 +153,8 @@ def own_hooks(home, *commands, matcher="bash"):
 @pytest.mark.parametrize("broken", ["exit 1", "no-such-program", "echo '{'", "kill -9 $$"])
 async def test_a_call_asks_when_its_guard_crashes(home, project, result, broken):
     own_hooks(home, broken)
-    assert "needs the user's permission" in await result(project)
+    told = await result(project)
+    assert "needs the user's permission" in told and f"hook `{broken}`" in told
 
 
 async def test_a_rewritten_call_goes_past_the_other_guards(home, project, result):

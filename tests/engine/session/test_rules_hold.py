@@ -76,3 +76,13 @@ async def test_the_model_hears_that_a_resumed_sessions_server_has_restarted(resu
     later = await chat([call(), call(), "Ok."], resume=result.session.id, interactive=False)
     await later.say("again")
     assert ["restarted" in last_text(request) for request in later.requests[1:]] == [True, False]
+
+
+async def test_an_agent_lacks_a_barred_tool_that_a_wildcard_grants(result, home):
+    (home / "config.toml").write_text(mcp_server.toml("notes"))
+    (home / "agents").mkdir()
+    front = "description: d\ntools: mcp__notes__*\ndisallowedTools: mcp__notes__echo"
+    (home / "agents/a.md").write_text(f"---\n{front}\n---\nLook.")
+    await result("write", "subagent", task="Go", agent="a")
+    child = result.session.requests[1]
+    assert child.mentions("mcp__notes__pid") and not child.mentions("mcp__notes__echo")
