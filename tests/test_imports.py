@@ -13,6 +13,7 @@ TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
 BASE = {"engine.errors", "engine.version", "tiller_launcher", "tui.cli", "tui.options"}
 CONFIG = {"engine.config", "engine.paths", "engine.protocol", "msgspec", "typing_extensions"}
 FIRST_FRAME = BASE | CONFIG | {"engine.faults", "textual", "rich", "platformdirs", "themes"}
+FIRST_FRAME |= {"engine.prompt"}
 FIRST_FRAME |= {
     f"tui.{name}"
     for name in [
@@ -24,14 +25,15 @@ FIRST_FRAME |= {
         "history",
         "internals",
         "keymap",
-        "mentions",
         "plaintext",
         "render",
         "terminal",
         "transcript",
     ]
 }
-ONE_SHOT = BASE | CONFIG | {"h11", "tui.launching", "tui.one_shot", "tui.plaintext"}
+ONE_SHOT = (
+    BASE | CONFIG | {"engine.prompt", "h11", "tui.launching", "tui.one_shot", "tui.plaintext"}
+)
 ONE_SHOT |= {
     f"engine.{name}"
     for name in ["extensions", "faults", "log", "masking", "providers", "session", "tools"]

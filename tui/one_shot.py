@@ -6,14 +6,16 @@ import select
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 
 from engine.errors import TillerError, UsageError
+from engine.prompt import mentions
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.items import Usage
+from engine.protocol.items import Attachment, Usage
 from engine.session.handle import SessionHandle
 from engine.session.launch import Launch
 from engine.session.messages import MAX_MESSAGE_CHARS
@@ -35,10 +37,14 @@ def run_one_shot(flags: Namespace) -> int:
     if flags.resume == "":
         raise UsageError("With -p, --resume needs a name or id. `tiller sessions` lists them.")
     launch = launch_from(flags, interactive=False)
-    parts = (" ".join([flags.one_shot, *flags.prompt]).strip(), _piped())
-    if not (text := "\n\n".join(filter(None, parts))):
+    typed = " ".join([flags.one_shot, *flags.prompt]).strip()
+    if not (text := "\n\n".join(filter(None, (typed, _piped())))):
         raise UsageError("-p needs a prompt: give it as an argument, or pipe it in.")
-    return asyncio.run(_run(launch, text, flags.output_format or "text"))
+    files = mentions.attachments(typed, launch.cwd)  # What is piped in is text.
+    for remark in (mentions.remark_on_misses(typed, launch.cwd), mentions.summary(files)):
+        if remark:
+            _say(remark)
+    return asyncio.run(_run(launch, text, files, flags.output_format or "text"))
 
 
 def _piped() -> str:
@@ -59,7 +65,7 @@ def _piped() -> str:
     return text.strip("\n").rstrip()
 
 
-async def _run(launch: Launch, text: str, form: str) -> int:
+async def _run(launch: Launch, text: str, files: Sequence[Attachment], form: str) -> int:
     outcome = Outcome()
     async with SessionHandle(launch) as handle:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -67,7 +73,7 @@ async def _run(launch: Launch, text: str, form: str) -> int:
         gc.freeze()
         gc.enable()
         try:
-            await handle.prompt(text)
+            await handle.prompt(text, files)
         except TillerError as error:
             _fail(outcome, str(error), 2)
         else:

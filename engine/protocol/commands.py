@@ -59,6 +59,7 @@ class Prompt(Private, tag="prompt"):
 
     text: str
     synthetic: str | None = None
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Interject(Private, tag="interject"):
@@ -72,15 +73,17 @@ class SubmitPrepared(Private, tag="submit_prepared"):
 
     messages: tuple[Item, ...]
     user_text: str | None = None
+    attachments: tuple[Attachment, ...] = ()
 
 
 class EditQueued(Private, tag="edit_queued"):
-    """Change a waiting message's text, kind or place in the queue."""
+    """Change a waiting message's text, kind or place. Files that it no longer names are dropped."""
 
     id: str
     text: str | None = None
     kind: QueueKind | None = None
     position: int | None = None
+    attachments: tuple[Attachment, ...] | None = None  # in place of those that the old text named
 
 
 class DropQueued(BaseCommand, tag="drop_queued"):
@@ -202,6 +205,7 @@ class EngineCommand(BaseCommand, tag="engine_command"):
     id: int
     name: str
     arg: str = ""
+    attachments: tuple[Attachment, ...] = ()  # for `btw`
 
 
 class End(BaseCommand, tag="end"):

@@ -66,6 +66,7 @@ class Dequeued(BaseEvent, tag="dequeued"):
     """This text goes back to the prompt: an undelivered message, or a rewound one."""
 
     text: str
+    written: str | None = None  # `text` for a draft, if some of it must not run or attach
 
 
 class Aborted(BaseEvent, tag="aborted"):
@@ -178,6 +179,7 @@ class Refusal(BaseEvent, tag="refused"):
     command: str
     reason: str
     text: str | None = None
+    written: str | None = None  # `text` for a draft, if some of it must not run or attach
 
 
 class SystemNotice(BaseEvent, tag="system_notice"):

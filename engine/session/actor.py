@@ -15,7 +15,7 @@ from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.base import tag_of
 from engine.protocol.views import AttachMode, ClientMeta, Conversation, Status
-from engine.session import attaching, cancelling, interruptions, lifecycle, parking, views
+from engine.session import attaching, cancelling, interruptions, lifecycle, messages, parking, views
 from engine.session.clients import HOST, Client
 from engine.session.decide import decide
 from engine.session.jobs import Work
@@ -26,7 +26,6 @@ from engine.session.turn import advance
 
 JOBS_EXIT_TIME = 3
 _BACKLOG = 32  # waiting steps, beyond which clients get a turn after each
-_CARRY_TEXT = (c.Submit, c.Steer, c.FollowUp, c.EditQueued, c.Prompt, c.Interject)
 
 
 class Actor:
@@ -142,8 +141,7 @@ class Actor:
             self._desk.effects.append(partial(_settle, done, error))
 
     def _refuse(self, command: c.Command, sender: int, error: TillerError) -> None:
-        text = command.text if isinstance(command, _CARRY_TEXT) else None
-        refusal = ev.Refusal(sender, tag_of(command), str(error), text)
+        refusal = messages.refusal(sender, command, str(error))
         if isinstance(command, c.Attach):
             self._desk.private.append((sender, ev.AttachRefused(str(error))))
         elif sender == HOST or sender in self._desk.audience.attached:
@@ -181,9 +179,9 @@ class Actor:
         if ev.Ended("handed_over") in events[-1:]:
             reason = "The session was moving to another process. Send that again."
             events[-1:-1] = [
-                ev.Refusal(sender, tag_of(command), reason, command.text)
+                messages.refusal(sender, command, reason)
                 for command, sender in self._unread
-                if isinstance(command, _CARRY_TEXT)
+                if isinstance(command, messages.Message | c.Interject)
             ]
         if (
             isinstance(self.current, Session)

@@ -30,18 +30,14 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
     if session.driver and session.driver.takes(command):
         return None
     match command:
-        case c.Submit() | c.Steer() | c.FollowUp():
+        case (
+            c.Submit() | c.Steer() | c.FollowUp() | c.Prompt() | c.SubmitPrepared() | c.EditQueued()
+        ):
             await messages.send(session, command, client)
-        case c.Prompt():
-            messages.prompt(session, command)
         case c.Interject():
             messages.interject(session, command)
-        case c.SubmitPrepared():
-            messages.submit_prepared(session, command)
         case c.SetDraft():
             messages.set_draft(session, command)
-        case c.EditQueued():
-            queue.edit_queued(session, command)
         case c.DropQueued():
             queue.drop_queued(session, command)
         case c.Cancel():
@@ -73,6 +69,8 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
         case c.EngineCommand():
             from engine.session.console.table import run_engine_command
 
+            if command.attachments:
+                await setup.load_now(session)
             run_engine_command(session, command, client)
         case c.Resync():
             attaching.send_snapshot(session, client)

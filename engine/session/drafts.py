@@ -5,7 +5,10 @@ import contextlib
 from engine import paths
 from engine.log import files
 from engine.log.store import LogUnwritable
+from engine.prompt.marks import plain
+from engine.prompt.returning import as_written
 from engine.protocol.events import Dequeued
+from engine.protocol.items import QueuedMessage, UserItem
 from engine.session.session import Session
 
 
@@ -29,8 +32,13 @@ def save_draft(session: Session, text: str) -> None:
         session.warn_once(warning)
 
 
-def give_back(session: Session, text: str) -> None:
-    """Return text to the prompt. It is in the draft before the log lets go of it."""
+def give_back(session: Session, *messages: UserItem | QueuedMessage) -> None:
+    """Return messages to the prompt. They are in the draft before the log lets go of them."""
+    written = "\n".join(
+        as_written(each.text, each.attachments, len(each.images) if type(each) is UserItem else 0)
+        for each in messages
+    )
     if session.launch.interactive and not session.parent:
-        save_draft(session, "\n".join(filter(None, (text, session.draft))))
-    session.emit(Dequeued(text))
+        save_draft(session, "\n".join(filter(None, (written, session.draft))))
+    text = plain(written)
+    session.emit(Dequeued(text, None if written == text else written))

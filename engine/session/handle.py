@@ -12,7 +12,7 @@ import msgspec
 from engine.errors import TillerError
 from engine.protocol import commands as c
 from engine.protocol.events import Envelope
-from engine.protocol.items import Item, Mode, Todo
+from engine.protocol.items import Attachment, Item, Mode, Todo
 from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from engine.session.opening import open_session
@@ -96,9 +96,9 @@ class SessionHandle:
     def head(self) -> Head:
         return self._head
 
-    async def prompt(self, text: str) -> None:
+    async def prompt(self, text: str, attachments: Sequence[Attachment] = ()) -> None:
         """Start a turn, or queue one if the session is busy."""
-        await self._request(c.Prompt(text))
+        await self._request(c.Prompt(text, attachments=tuple(attachments)))
 
     async def prompt_tagged(self, text: str, synthetic: str) -> None:
         """As `prompt`, recording that a program wrote the text, and why."""

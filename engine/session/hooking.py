@@ -51,7 +51,7 @@ def check_prompts(session: Session, turn: Turn) -> bool:
 def _checked(session: Session, index: int, check: "PromptCheck") -> None:
     if check.block:
         withdrawn = [i for i in session.state.history.items[index:] if isinstance(i, UserItem)]
-        give_back(session, "\n".join(item.text for item in withdrawn if item.typed))
+        give_back(session, *(item for item in withdrawn if item.typed))
         session.record(BranchMoved(index))
         session.emit(TranscriptReplaced(views.page(session)))
         interruptions.fail_turn(session, TillerError(f"A hook blocked that message: {check.block}"))

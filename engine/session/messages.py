@@ -4,6 +4,8 @@ from msgspec.structs import replace
 
 from engine.errors import TillerError
 from engine.faults import explain
+from engine.prompt.marks import plain
+from engine.prompt.returning import as_written
 from engine.protocol import commands as c
 from engine.protocol.base import tag_of
 from engine.protocol.entries import ItemAdded
@@ -15,7 +17,7 @@ from engine.session.session import Refused, Session
 
 MAX_MESSAGE_CHARS = 10_000_000
 
-Message = c.Submit | c.Steer | c.FollowUp
+Message = c.Submit | c.Steer | c.FollowUp | c.Prompt | c.SubmitPrepared | c.EditQueued
 
 
 def check_message(text: str, attachments: tuple[Attachment, ...] = ()) -> None:
@@ -28,8 +30,26 @@ def check_message(text: str, attachments: tuple[Attachment, ...] = ()) -> None:
         )
 
 
-async def _read(session: Session, attachment: Attachment) -> Attachment:
-    model = models.require_model(session)
+def refusal(client: int, command: c.Command, reason: str) -> Refusal:
+    """With the message that the command carried, to put back in the prompt."""
+    if not isinstance(command, Message | c.Interject) or not (message := _carried(command)).text:
+        return Refusal(client, tag_of(command), reason)
+    written = as_written(message.text, message.attachments)
+    marked = None if written == message.text else written
+    return Refusal(client, tag_of(command), reason, message.text, marked)
+
+
+def _carried(command: Message | c.Interject) -> UserItem:
+    text = command.user_text if isinstance(command, c.SubmitPrepared) else command.text
+    attachments = None if isinstance(command, c.Interject) else command.attachments
+    return UserItem(text or "", attachments=attachments or ())
+
+
+async def read_attachment(session: Session, attachment: Attachment) -> Attachment:
+    """Only a job may ask for an MCP resource, as that waits for a server."""
+    model, mcp = models.require_model(session), session.workspace.mcp
+    if attachment.path and mcp and mcp.owns(attachment.path):
+        return await mcp.read_resource(attachment.path)
     if attachment.path is not None:
         return await session.workspace.tools.attach(attachment, model.refuses)
     if attachment.data and (reason := model.refuses(attachment.media_type)):
@@ -39,18 +59,19 @@ async def _read(session: Session, attachment: Attachment) -> Attachment:
 
 def _fetch_resources(session: Session, command: Message, client: int) -> bool:
     """True if a job must ask MCP servers first. It sends the message again, with their answers."""
-    paths = [each.path for each in command.attachments if each.path]
-    if not (mcp := session.workspace.mcp) or not (remote := set(filter(mcp.owns, paths))):
+    wanted, mcp = command.attachments or (), session.workspace.mcp
+    if not (remote := {each for each in wanted if each.path and mcp and mcp.owns(each.path)}):
         return False
 
     async def fetch() -> Message:
-        found = {path: await mcp.read_resource(path) for path in remote}
-        attachments = tuple(found.get(each.path or "", each) for each in command.attachments)
-        return replace(command, attachments=attachments)
+        found = {each: await read_attachment(session, each) for each in remote}
+        return replace(command, attachments=tuple(found.get(each, each) for each in wanted))
 
     def refuse(error: Exception) -> None:
         session.fetches.pop(jobs, None)
-        session.emit(Refusal(client, tag_of(command), explain(error), command.text))
+        if isinstance(command, c.EditQueued):
+            queue.withdraw(session, command.id)
+        session.emit(refusal(client, command, explain(error)))
 
     async def send_fetched(fetched: Message) -> None:
         del session.fetches[jobs]
@@ -59,28 +80,53 @@ def _fetch_resources(session: Session, command: Message, client: int) -> bool:
         except TillerError as error:
             refuse(error)
 
-    session.fetches[jobs := session.new_jobs(refuse)] = command.text
+    session.fetches[jobs := session.new_jobs(refuse)] = _carried(command)
     jobs.start(fetch, send_fetched)
     return True
 
 
 def cancel_fetches(session: Session) -> None:
-    for jobs, text in session.fetches.items():
+    for jobs, message in session.fetches.items():
         jobs.close()
-        give_back(session, text)
+        give_back(session, message)
     session.fetches.clear()
 
 
 async def send(session: Session, command: Message, client: int) -> None:
-    text = command.text
-    check_message(text, command.attachments)
+    if not isinstance(command, c.SubmitPrepared | c.EditQueued):
+        check_message(command.text, command.attachments)
     if session.turn and isinstance(command, c.Submit) and command.attachments:
         raise Refused("A turn is running. Send attachments with `steer` or `follow_up`.")
     if command.attachments:
+        if isinstance(command, c.EditQueued):  # The old files go now, however the reading ends.
+            queue.edit_queued(session, replace(command, attachments=()))
         await setup.load_now(session)
         if _fetch_resources(session, command, client):
             return
-    attachments = tuple([await _read(session, each) for each in command.attachments])
+        command = await _with_files_read(session, command)
+    match command:
+        case c.EditQueued():
+            queue.edit_queued(session, command)
+        case c.SubmitPrepared():
+            _submit_prepared(session, command)
+        case c.Prompt():
+            _prompt(session, command)
+        case _:
+            _submit(session, command)
+
+
+async def _with_files_read(session: Session, command: Message) -> Message:
+    try:
+        read = [await read_attachment(session, each) for each in command.attachments or ()]
+    except TillerError:
+        if isinstance(command, c.EditQueued):  # The refusal puts it in the prompt.
+            queue.withdraw(session, command.id)
+        raise
+    return replace(command, attachments=tuple(read))
+
+
+def _submit(session: Session, command: c.Submit | c.Steer | c.FollowUp) -> None:
+    text, attachments = command.text, command.attachments
     if not session.busy:
         starting.begin_turn(session, "user", [queue.user_item(text, None, attachments)], text)
     elif isinstance(command, c.FollowUp):
@@ -89,18 +135,17 @@ async def send(session: Session, command: Message, client: int) -> None:
         queue.enqueue(session, "steer", text, attachments)
         session.emit(Steered(text, delivered=not session.compaction))
     session.auto_turns = 0
-    if text.lstrip().startswith(session.draft.strip()):  # Not so for /review, or for a script.
+    if text.lstrip().startswith(plain(session.draft).strip()):  # Not so for /review, or a script.
         save_draft(session, "")
 
 
-def prompt(session: Session, command: c.Prompt) -> None:
-    text, tag = command.text, command.synthetic
-    check_message(text)
-    session.auto_turns = 0
+def _prompt(session: Session, command: c.Prompt) -> None:
+    text, tag, attachments = command.text, command.synthetic, command.attachments
     if session.busy:
-        queue.enqueue(session, "follow_up", text, synthetic=tag, survives_cancel=True)
+        queue.enqueue(session, "follow_up", text, attachments, synthetic=tag, survives_cancel=True)
     else:
-        starting.begin_turn(session, "user", [UserItem(text, tag)], text)
+        starting.begin_turn(session, "user", [queue.user_item(text, tag, attachments)], text)
+    session.auto_turns = 0
 
 
 def interject(session: Session, command: c.Interject) -> None:
@@ -122,11 +167,12 @@ def append_aside(session: Session, item: UserItem) -> None:
         session.record(ItemAdded(item))
 
 
-def submit_prepared(session: Session, command: c.SubmitPrepared) -> None:
+def _submit_prepared(session: Session, command: c.SubmitPrepared) -> None:
     if session.busy:
         session.notice("Tiller is busy. Try that again when the turn is over.", "warning")
         return
-    typed = [UserItem(command.user_text)] if command.user_text else []
+    item = queue.user_item(command.user_text or "", None, command.attachments)
+    typed = [item] if command.user_text or command.attachments else []
     if not (items := [*command.messages, *typed]):
         raise Refused("The message is empty.")
     starting.begin_turn(session, "plugin_command", items, command.user_text)

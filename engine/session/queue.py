@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from engine.log.files import new_id
+from engine.prompt.returning import named_in
 from engine.protocol.commands import DropQueued, EditQueued
 from engine.protocol.entries import ItemAdded, MessageDropped, MessageQueued
 from engine.protocol.items import Attachment, Image, QueuedMessage, QueueKind, UserItem
@@ -11,8 +12,6 @@ from engine.session.drafts import give_back
 from engine.session.session import Refused, Session
 
 MAX_QUEUED = 64
-MAX_MERGED_BYTES = 64 * 1024
-_CUT = "\n[Queued text was truncated at 64 KiB.]"
 
 
 def user_item(text: str, synthetic: str | None, attachments: tuple[Attachment, ...]) -> UserItem:
@@ -34,20 +33,10 @@ def enqueue(
     synthetic: str | None = None,
     survives_cancel: bool = False,
 ) -> None:
+    if survives_cancel and sum(each.survives_cancel for each in session.state.queue) >= MAX_QUEUED:
+        raise Refused(f"{MAX_QUEUED} prompts are queued. Send this one again once a turn is over.")
     message = QueuedMessage(new_id(), kind, text, attachments, synthetic, survives_cancel)
-    prompts = [each for each in session.state.queue if each.survives_cancel]
-    if survives_cancel and len(prompts) >= MAX_QUEUED:
-        message = _merged(session, prompts[-1], text)
     session.record(MessageQueued(message))
-
-
-def _merged(session: Session, last: QueuedMessage, text: str) -> QueuedMessage:
-    data = f"{last.text.removesuffix(_CUT)}\n\n{text}".encode(errors="replace")
-    if len(data) <= MAX_MERGED_BYTES:
-        return replace(last, text=data.decode())
-    session.notice(f"Over {MAX_QUEUED} prompts are queued, and the last was truncated.", "warning")
-    kept = data[: MAX_MERGED_BYTES - len(_CUT)].decode(errors="ignore")
-    return replace(last, text=kept + _CUT)
 
 
 def deliver(session: Session, message: QueuedMessage, *, as_steer: bool) -> None:
@@ -66,7 +55,7 @@ def return_undelivered(session: Session) -> None:
     """What the user typed goes back to the prompt. What Tiller itself held back is appended."""
     waiting = [each for each in session.state.queue if not each.survives_cancel]
     if typed := [each for each in waiting if not each.synthetic]:
-        give_back(session, "\n".join(each.text for each in typed))
+        give_back(session, *typed)
     for message in waiting:
         if message.synthetic:
             deliver(session, message, as_steer=False)
@@ -82,14 +71,23 @@ def _find(session: Session, message_id: str) -> QueuedMessage:
 
 
 def edit_queued(session: Session, command: EditQueued) -> None:
+    """The command's attachments have been read."""
     message = _find(session, command.id)
     text = message.text if command.text is None else command.text
-    if not text.strip() and not message.attachments:
+    was_named = named_in(message.text, message.attachments)
+    named = named_in(text, was_named) if command.attachments is None else command.attachments
+    attachments = (*(each for each in message.attachments if each not in was_named), *named)
+    if not text.strip() and not attachments:
         session.record(MessageDropped(message.id))
         return
     position = None if command.position is None else max(command.position, 0)
-    edited = replace(message, text=text, kind=command.kind or message.kind)
+    edited = replace(message, text=text, kind=command.kind or message.kind, attachments=attachments)
     session.record(MessageQueued(edited, position))
+
+
+def withdraw(session: Session, message_id: str) -> None:
+    if any(each.id == message_id for each in session.state.queue):
+        session.record(MessageDropped(message_id))
 
 
 def drop_queued(session: Session, command: DropQueued) -> None:

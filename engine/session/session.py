@@ -14,7 +14,7 @@ from engine.log.store import SessionLog
 from engine.protocol import entries as e
 from engine.protocol.commands import Command
 from engine.protocol.events import Event, PromptRaised, PromptResolved, Stream, SystemNotice
-from engine.protocol.items import Mode
+from engine.protocol.items import Mode, UserItem
 from engine.protocol.settings import Settings
 from engine.protocol.stream import Done, Failed, MessageHistory, StreamPayload
 from engine.protocol.views import Catalog, Conversation, PromptRequest, TranscriptPage
@@ -132,7 +132,7 @@ class Session:
         self.compaction: Jobs | None = None
         self.loading: Jobs | None = None
         self.user_command: UserCommand | None = None
-        self.fetches: dict[Jobs, str] = {}  # messages that wait for their MCP resources
+        self.fetches: dict[Jobs, UserItem] = {}  # messages that wait for their MCP resources
         self.dialogs: dict[str, Dialog] = {}
         self.snapshots_due: dict[str, asyncio.Future[str | None]] = {}
         self.tree: Tree | None = None  # as last read

@@ -94,7 +94,7 @@ async def _rewind(session: Session, command: Rewind) -> None:
     if not command.conversation:
         return
     if not command.after:
-        give_back(session, _prompt_of(session, node).text)
+        give_back(session, _prompt_of(session, node))
     if command.summarise and left:
         _summarise_branch(session, left)
 

@@ -126,7 +126,7 @@ class ChatApp(SturdyApp, inherit_bindings=False):
         """Called, not posted: a posted prompt could be overtaken by the Esc that follows it."""
         match message:
             case Composer.Submitted():
-                self.outbox.submit(message.text, message.attachments, follow_up=message.follow_up)
+                self.outbox.submit(message.written, follow_up=message.follow_up)
             case Composer.CommandRequested():
                 self.session.send(message.command)
             case Composer.Noticed():

@@ -107,12 +107,12 @@ class Connection:
                 self._notices.clear()
                 app.transcript.end_turn()
                 app.attention.turn_ended()
-            case ev.Dequeued(text):
-                app.composer.give_back(text)
-            case ev.Refusal(_, _, reason, text):
+            case ev.Dequeued(text, written):
+                app.composer.give_back(written or text)
+            case ev.Refusal(_, _, reason, text, written):
                 say(app.session.hindrance or reason, "warning")
                 if text:
-                    app.composer.give_back(text)
+                    app.composer.give_back(written or text)
             case ev.PromptRaised(request):
                 app.prompts.raise_(request)
             case ev.PromptResolved(prompt_id):
@@ -124,7 +124,7 @@ class Connection:
             case ev.ModelUnavailable():
                 app.outbox.offer_alternatives(event)
             case ev.CatalogChanged(catalog):
-                app.composer.set_resources(catalog.resources)
+                app.composer.set_catalog(catalog)
             case ev.SubagentRows():
                 self._show_panels()
             case ev.Ended("error"):
@@ -157,7 +157,7 @@ class Connection:
         self._replace_transcript(snapshot.display_tail, snapshot.replay)
         for payload in snapshot.replay:
             app.activity.feed(payload)
-        app.composer.set_resources(snapshot.catalog.resources)
+        app.composer.set_catalog(snapshot.catalog)
         app.activity.show_progress(Progress(""))
         if app.session.draft_is_news:
             app.composer.restore(snapshot.draft)

@@ -52,12 +52,12 @@ class KeyRouter:
         composer = self._app.composer
         for event in self._held or ():
             if isinstance(event, events.Paste):
-                composer.handle_paste(event.text)
+                composer.handle_paste(event)
             elif event.key == "enter":
                 composer.insert("\n")
             elif event.is_printable or event.key == "backspace":
                 composer.handle_key(event)
-        text = composer.text.strip()
+        text = composer.written.strip()
         composer.set_text(text)
         composer.clear()
         return bool(text)
@@ -87,7 +87,7 @@ class KeyRouter:
             if isinstance(event, events.Key):
                 app.composer.handle_key(event)
             else:
-                app.composer.handle_paste(event.text)
+                app.composer.handle_paste(event)
 
     def _may_be_running(self) -> bool:
         """Otherwise Ctrl+B keeps its meaning in a line editor."""

@@ -1,12 +1,10 @@
 """Where submitted text goes: to a command, the shell or the model."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.protocol.commands import Continue, FollowUp, RunShell, Steer, Submit
 from engine.protocol.events import ModelUnavailable
-from engine.protocol.items import Attachment
-from tui import mentions
+from tui.commands.reading import Slash, command_in, message_in
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
@@ -16,48 +14,36 @@ class Outbox:
     def __init__(self, app: "ChatApp") -> None:
         self._app = app
         self._choosing = False
-        self._held: list[Submit] = []  # sent before there was a model
+        self._held: list[str] = []  # sent before there was a model
 
-    def submit(self, text: str, attachments: tuple[Attachment, ...], *, follow_up: bool) -> None:
+    def submit(self, written: str, *, follow_up: bool) -> None:
         app = self._app
         app.transcript.to_bottom()
-        if text.startswith("/"):
+        command = command_in(written, app.session.catalog)
+        if isinstance(command, Slash):
             from tui.commands import dispatch
 
-            if command := dispatch.parse(text, app.session.catalog):
-                # The command may leave this session, which must not keep it as a draft.
-                app.composer.save_draft(force=True)
-                return app.spawn(dispatch.run(app.frontend, *command))
-        if hindrance := app.session.hindrance:
-            app.composer.give_back(text)
+            # The command may leave this session, which must not keep it as a draft.
+            app.composer.save_draft(force=True)
+            app.spawn(dispatch.run(app.frontend, *command))
+        elif hindrance := app.session.hindrance:
+            app.composer.give_back(written)
             app.activity.flash(hindrance, 5)
-        elif not text.startswith("!"):
-            self.send_message(text, attachments, follow_up=follow_up)
-        elif line := text.removeprefix("!").removeprefix("!").strip():
-            app.session.send(RunShell(line, private=text.startswith("!!")))
+        elif not command:
+            self.send_message(written, follow_up=follow_up)
+        elif command.line:
+            app.session.send(RunShell(*command))
         else:
             app.activity.flash("Put a command after the !, such as !git status")
 
-    def send_message(
-        self,
-        text: str,
-        attachments: tuple[Attachment, ...] | None = None,
-        *,
-        follow_up: bool = False,
-    ) -> None:
+    def send_message(self, written: str, *, follow_up: bool = False) -> None:
         session = self._app.session
-        folder, resources = Path(session.conversation.cwd), session.catalog.resources
-        if attachments is None:
-            attachments = mentions.attachments(text, folder, resources)
-        if remark := mentions.remark_on_misses(text, folder, resources):
-            self._app.frontend.say(remark, "warning")
-        if not session.conversation.view.model:
-            self._held.append(Submit(text, attachments))
-            self.choose_model()
-        elif follow_up:
-            session.send(FollowUp(text, attachments))
+        if session.conversation.view.model:
+            kind = FollowUp if follow_up else Steer if session.busy else Submit
+            session.send(kind(*message_in(written, self._app.frontend)))
         else:
-            session.send((Steer if session.busy else Submit)(text, attachments))
+            self._held.append(written)
+            self.choose_model()
 
     def choose_model(self) -> None:
         if not self._choosing:
@@ -78,11 +64,11 @@ class Outbox:
         finally:
             self._choosing = False
             held, self._held = self._held, []
-            for message in held:
+            for written in held:
                 if self._app.session.conversation.view.model:
-                    self._app.session.send(message)
+                    self.send_message(written)
                 else:
-                    self._app.composer.give_back(message.text)
+                    self._app.composer.give_back(written)
 
     async def _switch_model(self, event: ModelUnavailable) -> None:
         from tui.commands.models import offer_alternatives

@@ -22,6 +22,7 @@ from engine.protocol.commands import (
     Set,
     SetMode,
 )
+from engine.protocol.items import Attachment
 from engine.protocol.queries import SessionQuery
 from engine.protocol.settings import Setting
 from engine.protocol.views import (
@@ -180,8 +181,10 @@ class SessionClient:
     async def query(self, query: SessionQuery, shape: type[T]) -> T:
         return msgspec.convert(await self.request(lambda id: Query(id, query)), shape)
 
-    async def run(self, name: str, arg: str = "") -> CommandResult:
-        value = await self.request(lambda id: EngineCommand(id, name, arg))
+    async def run(
+        self, name: str, arg: str = "", files: tuple[Attachment, ...] = ()
+    ) -> CommandResult:
+        value = await self.request(lambda id: EngineCommand(id, name, arg, files))
         return msgspec.convert(value, CommandResult)
 
     async def set(self, setting: Setting) -> ev.AppliedSetting:

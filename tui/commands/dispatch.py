@@ -4,6 +4,7 @@ import os
 import re
 
 from engine.errors import TillerError
+from engine.prompt.marks import plain
 from engine.protocol.views import Catalog
 from tui.commands.extras import extra_commands, look_for
 from tui.commands.frontend import Frontend
@@ -16,7 +17,7 @@ _NAME = re.compile(r"[\w:-]+")
 _NO_EXTRAS = Catalog()
 
 
-def _known(catalog: Catalog) -> dict[str, SlashCommand]:
+def known(catalog: Catalog) -> dict[str, SlashCommand]:
     return BY_NAME | extra_commands(catalog)
 
 
@@ -25,9 +26,7 @@ def parse(text: str, catalog: Catalog = _NO_EXTRAS) -> tuple[str, str] | None:
     if not (match := _COMMAND.fullmatch(text.rstrip())):
         return None
     name = match[1].lower() or "help"
-    if name not in _known(catalog) and (
-        not _NAME.fullmatch(name) or os.path.exists(f"/{match[1]}")
-    ):
+    if name not in known(catalog) and (not _NAME.fullmatch(name) or os.path.exists(f"/{match[1]}")):
         return None
     return name, match[2] or ""
 
@@ -45,14 +44,14 @@ async def run(ui: Frontend, name: str, argument: str = "") -> None:
         ui.say(f"/{name} will run when this turn ends.")
         if not await ui.session.turn_finished():
             return ui.give_back(line)
-    await command.run(ui, argument)
+    await command.run(ui, argument if command.takes_prompt else plain(argument))
 
 
 async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
-    if not (command := BY_NAME.get(name) or await look_for(ui.session, name, argument)):
+    if not (command := BY_NAME.get(name) or await look_for(ui.session, name, plain(argument))):
         from engine.config.diagnose import near_miss
 
-        guess = near_miss(name, _known(ui.session.catalog), cutoff=0.6)
+        guess = near_miss(name, known(ui.session.catalog), cutoff=0.6)
         advice = f"Did you mean /{guess}?" if guess else "/help lists them."
         raise TillerError(f"There is no command /{name}. {advice}")
     if command.mid_turn == "refused" and ui.session.busy:
@@ -68,18 +67,18 @@ async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
 def complete(text: str, catalog: Catalog = _NO_EXTRAS) -> list[Completion]:
     """Ways to finish a prompt that begins with a slash. Each value is the whole prompt."""
     typed, space, argument = text[1:].lower().partition(" ")
-    known = _known(catalog)
+    commands = known(catalog)
     if space:
-        values = known[typed].values() if typed in known else ()
+        values = commands[typed].values() if typed in commands else ()
         return [
             Completion(f"/{typed} {value}", value, "", True)
             for value in sorted(values, key=lambda value: value != argument)
             if argument in value
         ]
     found: dict[str, Completion] = {}
-    names = [name for name in known if typed in name]
+    names = [name for name in commands if typed in name]
     for name in sorted(names, key=lambda name: (name != typed, not name.startswith(typed))):
-        command = known[name]
+        command = commands[name]
         value = f"/{name} " if command.needs_argument else f"/{name}"
         label = f"/{name} {command.argument}".strip()
         completion = Completion(value, label, command.summary, not command.needs_argument)

@@ -7,11 +7,13 @@ from functools import partial
 import msgspec
 
 from engine.errors import TillerError
+from engine.prompt.marks import plain
 from engine.protocol.commands import DriverStart, FollowUp, PluginCommand, SubmitPrepared
 from engine.protocol.queries import ExpandQuery
 from engine.protocol.views import Catalog, ExtraCommand, Prepared
 from tui.commands.client import SessionClient
 from tui.commands.frontend import Frontend
+from tui.commands.reading import message_in
 from tui.commands.table import BY_NAME, SlashCommand
 from tui.plaintext import one_line
 
@@ -34,7 +36,9 @@ async def look_for(session: SessionClient, name: str, argument: str) -> SlashCom
         session.setup_changed.clear()
         with suppress(TillerError):
             prepared = await session.query(ExpandQuery(name, argument), Prepared)
-            return SlashCommand(f"{name} [ARGS]", "", partial(_submit, prepared), "waits")
+            return SlashCommand(
+                f"{name} [ARGS]", "", partial(_submit, prepared), "waits", takes_prompt=True
+            )
         try:
             async with asyncio.timeout_at(session.setup_due):
                 await session.setup_changed.wait()
@@ -51,35 +55,38 @@ def _command(extra: ExtraCommand) -> SlashCommand:
         partial(_run, extra),
         "works" if extra.kind == "plugin" else "waits",
         values=lambda: extra.values,
+        takes_prompt=extra.kind in ("prompt", "plugin_prompt"),
     )
 
 
 async def _run(extra: ExtraCommand, ui: Frontend, argument: str) -> None:
     plugin, _, name = extra.name.partition(":")
+    text = plain(argument)
     try:
         if extra.kind == "prompt":
-            prepared = await ui.session.query(ExpandQuery(extra.name, argument), Prepared)
+            prepared = await ui.session.query(ExpandQuery(extra.name, text), Prepared)
             await _submit(prepared, ui, argument)
         elif extra.kind == "interactive":
-            ui.session.send(DriverStart(plugin, name, argument))
+            ui.session.send(DriverStart(plugin, name, text))
         else:
-            reply = await ui.session.request(lambda id: PluginCommand(id, plugin, name, argument))
-            _use_output(ui, extra, msgspec.convert(reply, _PluginOutput))
+            reply = await ui.session.request(lambda id: PluginCommand(id, plugin, name, text))
+            _use_output(ui, extra, msgspec.convert(reply, _PluginOutput), argument)
     except TillerError:
         if argument:
             ui.give_back(f"/{extra.name} {argument}")
         raise
 
 
-async def _submit(prepared: Prepared, ui: Frontend, _: str) -> None:
-    ui.session.send(SubmitPrepared(prepared.messages, prepared.user_text))
+async def _submit(prepared: Prepared, ui: Frontend, argument: str) -> None:
+    files = message_in(argument, ui).attachments
+    ui.session.send(SubmitPrepared(prepared.messages, prepared.user_text, files))
 
 
-def _use_output(ui: Frontend, extra: ExtraCommand, output: _PluginOutput) -> None:
+def _use_output(ui: Frontend, extra: ExtraCommand, output: _PluginOutput, argument: str) -> None:
     text = "\n".join(filter(None, (output.stdout.rstrip(), output.stderr.rstrip())))
     if output.status:
         ui.say(f"/{extra.name} ended with status {output.status}.\n{text}".rstrip(), "warning")
     elif extra.kind == "plugin_prompt":
-        ui.session.send(FollowUp(output.stdout))
+        ui.session.send(FollowUp(output.stdout, message_in(argument, ui).attachments))
     else:
         ui.say(text or f"/{extra.name} printed nothing.")

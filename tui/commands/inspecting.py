@@ -9,6 +9,7 @@ from engine.protocol.views import ContextReport
 from tui.commands import wording
 from tui.commands.frontend import Frontend, report
 from tui.commands.menus import Choice, Menu
+from tui.commands.reading import message_in
 
 
 def in_engine(name: str) -> Callable[[Frontend, str], Awaitable[None]]:
@@ -16,6 +17,10 @@ def in_engine(name: str) -> Callable[[Frontend, str], Awaitable[None]]:
         report(ui, await ui.session.run(name, arg))
 
     return run
+
+
+async def aside(ui: Frontend, question: str) -> None:
+    report(ui, await ui.session.run("btw", *message_in(question, ui)))
 
 
 async def context(ui: Frontend, _: str) -> None:

@@ -1,6 +1,7 @@
 """`/loop`: start a loop, or look into the one that this session has."""
 
 from engine.errors import TillerError
+from engine.prompt.marks import as_text
 from engine.protocol import commands as c
 from engine.protocol.loop import FileDiff, IterationReport, IterationRow, LoopOptions, LoopView
 from engine.protocol.queries import IterationChangesQuery, IterationsQuery, ViewQuery
@@ -37,7 +38,7 @@ async def _start(ui: Frontend, line: str) -> None:
         await session.query(ViewQuery(), View)  # answered after the command
     finally:
         if session.conversation.loop == before:
-            ui.give_back(f"/loop {line}")
+            ui.give_back(f"/loop {as_text(line)}")
 
 
 async def _offer_start(ui: Frontend) -> None:

@@ -31,6 +31,7 @@ class SlashCommand:
     mid_turn: Literal["works", "waits", "refused"] = "works"
     aliases: tuple[str, ...] = ()
     values: Callable[[], Iterable[str]] = tuple  # what the argument completes to
+    takes_prompt: bool = False  # the argument can attach files, so `run` gets it as written
 
     @property
     def name(self) -> str:
@@ -56,6 +57,12 @@ async def _keys(ui: Frontend, _: str) -> None:
     ui.say(reference.key_table(ui.keymap, ui.session.catalog.keybinds), markdown=True)
 
 
+async def _palette(ui: Frontend, _: str) -> None:
+    from tui.commands.dispatch import palette  # which builds on this table
+
+    await palette(ui)
+
+
 _C = SlashCommand
 COMMANDS = (
     _C("help", "List the commands", _help),
@@ -64,7 +71,7 @@ COMMANDS = (
     _C("sessions [NAME]", "See the live sessions, and switch to one", hosting.board),
     _C("model [PROVIDER/ID]", "Choose the model", models.model, aliases=("models",)),
     _C("mode [MODE]", "Choose what runs without asking", turns.mode, values=lambda: MODES),
-    _C("plan [TASK]", "Plan first, changing nothing", turns.plan),
+    _C("plan [TASK]", "Plan first, changing nothing", turns.plan, takes_prompt=True),
     _C(
         "thinking [LEVEL]",
         "Set how hard the model thinks",
@@ -86,10 +93,16 @@ COMMANDS = (
     _C("continue", "Go on with an interrupted turn", turns.go_on, "refused"),
     _C("compact [FOCUS]", "Summarise the history to free context", turns.compact, "waits"),
     _C("context", "Show what fills the context window", inspecting.context),
-    _C("btw QUESTION", "Ask aside, outside the history", in_engine("btw")),
+    _C("btw QUESTION", "Ask aside, outside the history", inspecting.aside, takes_prompt=True),
     _C("diff", "Show the uncommitted changes", inspecting.diff),
-    _C("review [WHAT]", "Have the model review the changes", turns.review, "waits"),
-    _C("init [WISHES]", "Have the model write AGENTS.md", turns.init, "waits"),
+    _C(
+        "review [WHAT]",
+        "Have the model review the changes",
+        turns.review,
+        "waits",
+        takes_prompt=True,
+    ),
+    _C("init [WISHES]", "Have the model write AGENTS.md", turns.init, "waits", takes_prompt=True),
     _C("memory", "Edit the standing instructions", inspecting.memory),
     _C("todos", "Show or hide the todo list", interface.todos),
     _C("loop [GOAL]", "Work on a goal in iterations, or look into the loop", loop.loop),
@@ -127,6 +140,7 @@ COMMANDS = (
     ),
     _C("mouse", "Give the mouse to the terminal, or take it", interface.mouse),
     _C("keys", "List the keys", _keys),
+    _C("palette", "Search the commands", _palette),
     _C(
         "trace [on|off]",
         "Record timings for a bug report",

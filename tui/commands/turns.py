@@ -5,6 +5,7 @@ from engine.protocol.commands import Compact, Continue, FollowUp, Retry, SetMode
 from engine.protocol.items import Mode, parse_mode
 from tui.commands.frontend import Frontend
 from tui.commands.menus import Choice, Menu
+from tui.commands.reading import message_in
 
 MODE_SUMMARIES: dict[Mode, str] = {
     "ask": "asks before edits and commands",
@@ -40,15 +41,17 @@ async def mode(ui: Frontend, name: str) -> None:
 async def plan(ui: Frontend, task: str) -> None:
     await mode(ui, "plan")
     if task:
-        ui.session.send(FollowUp(task))
+        ui.session.send(FollowUp(*message_in(task, ui)))
 
 
 async def init(ui: Frontend, wishes: str) -> None:
-    ui.session.send(FollowUp(f"{_INIT} {wishes}".strip()))
+    text, files = message_in(wishes, ui)
+    ui.session.send(FollowUp(f"{_INIT} {text}".strip(), files))
 
 
 async def review(ui: Frontend, subject: str) -> None:
-    ui.session.send(FollowUp(_REVIEW.format(subject=subject or "the uncommitted changes")))
+    text, files = message_in(subject, ui)
+    ui.session.send(FollowUp(_REVIEW.format(subject=text or "the uncommitted changes"), files))
 
 
 async def compact(ui: Frontend, focus: str) -> None:

@@ -3,8 +3,12 @@
 import re
 from collections import deque
 
+from engine.prompt import mentions
+from engine.prompt.marks import as_text, plain
+
 FOLD_LINES, FOLD_CHARACTERS = 10, 1000  # a paste past either is folded
 _FOLD_RECALLED = 10_000
+_EDGE = 200
 
 # A folded paste is one lone surrogate. No real text has one, and it moves and deletes as a unit.
 _TOKEN = re.compile("[\ud800-\udfff]")
@@ -26,6 +30,21 @@ class Buffer:
     @property
     def expanded(self) -> str:
         return self._expand(self.text)
+
+    @property
+    def outline(self) -> str:
+        """Enough of `expanded` to tell what it runs and attaches, however large its pastes are."""
+
+        def edges(token: re.Match[str]) -> str:
+            text = self._pastes[token[0]]
+            return f"{text[:_EDGE]}\n{text[-_EDGE:]}" if len(text) > 2 * _EDGE else text
+
+        return _TOKEN.sub(edges, self.text)
+
+    @property
+    def hides_command(self) -> bool:
+        """Whether a shell line, or the name of a command, is folded in part."""
+        return bool(re.match(rf"(?s)(?:!.*?|/\S*?){_TOKEN.pattern}", self.text))
 
     @property
     def has_folds(self) -> bool:
@@ -84,21 +103,35 @@ class Buffer:
         self.replace(self.caret, self.caret, self._admit(text))
 
     def paste(self, text: str) -> None:
-        text = _clean(text)
+        self._insert_folding(as_text(_clean(text)))
+
+    def yank(self) -> None:
+        self._insert_folding(self.killed)
+
+    def _insert_folding(self, text: str) -> None:
         long = len(text) > FOLD_CHARACTERS or _count_lines(text) > FOLD_LINES
-        self.replace(self.caret, self.caret, self._fold(text) if long else text)
+        in_shell_line = (self.text[: self.caret] + text[:1]).startswith("!")
+        folded = self._fold_inert(text) if long and not in_shell_line else text
+        self.replace(self.caret, self.caret, folded)
 
     def kill(self, start: int, end: int) -> None:
         if start < end:
             self.killed = self._expand(self.text[start:end])
             self.replace(start, end, "")
 
+    def unfold_all(self) -> None:
+        self.replace(0, len(self.text), self.expanded)
+
     def unfold(self) -> None:
-        """Open the paste nearest the caret."""
+        """Open the paste nearest the caret. With none left, take pasted text as typed."""
         tokens = [match.start() for match in _TOKEN.finditer(self.text)]
         if tokens:
             at = min(tokens, key=lambda at: abs(at + 0.5 - self.caret))
             self.replace(at, at + 1, self._pastes[self.text[at]])
+        else:
+            caret = self.caret
+            self.replace(0, len(self.text), plain(self.text))
+            self.move(caret)
 
     def undo(self) -> None:
         if self._undo:
@@ -114,7 +147,23 @@ class Buffer:
 
     def _admit(self, text: str) -> str:
         text = _clean(text)
-        return self._fold(text) if len(text) > _FOLD_RECALLED else text
+        long = len(text) > _FOLD_RECALLED and not text.startswith("!")
+        return self._fold_inert(text) if long else text
+
+    def _fold_inert(self, text: str) -> str:
+        """Fold all but a command's name and the mentions, which stay in sight."""
+        shown = [(each.start, each.end + 1) for each in mentions.find(text)]
+        if name := re.match(r"/\S*\s", text):
+            shown.insert(0, name.span())
+        if not shown:
+            return self._fold(text)
+        parts, at = [], 0
+        for start, end in (*shown, (len(text), len(text))):
+            between = text[at:start]
+            parts.append(self._fold(between) if len(between) > FOLD_CHARACTERS else between)
+            parts.append(text[max(at, start) : end])
+            at = end
+        return "".join(parts)
 
     def _fold(self, text: str) -> str:
         if len(self._pastes) == _TOKENS:

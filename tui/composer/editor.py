@@ -2,6 +2,7 @@
 
 from rich.segment import Segment
 
+from engine.prompt.marks import plain
 from tui.composer.buffer import Buffer
 from tui.composer.inks import Inks, Row
 from tui.composer.wrap import STAND_IN, Wrapped
@@ -65,7 +66,7 @@ class Editor:
         return [
             Segment(self._wrapped.stand_in(part), inks.accent)
             if index % 2
-            else Segment(part, inks.text)
+            else Segment(plain(part), inks.text)
             for index, part in enumerate(STAND_IN.split(text))
             if part
         ]

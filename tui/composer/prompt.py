@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from engine.prompt import mentions
+from engine.prompt.marks import plain
 from engine.protocol.commands import DropQueued, EditQueued
-from tui import mentions
+from engine.protocol.items import Attachment
+from engine.protocol.views import Catalog
+from tui.commands.reading import Preview, preview
 from tui.completion import Completion
 from tui.composer.editor import Editor
 from tui.composer.popup import Popup
@@ -27,9 +31,10 @@ class Prompt:
         on_change: Callable[[], None],
     ) -> None:
         self.busy = self.looping = False
+        self.catalog = Catalog()
         self.draft = Editor()
         self.search: Editor | None = None  # the query, while the history is being searched
-        self.queue = QueuePanel(request)
+        self.queue = QueuePanel(request, self._files_in)
         self.suggestions = Suggestions(self.draft.buffer, complete_command, on_change)
         self._history = History()
         self.recall = Recall(self._history, self.draft.buffer)
@@ -44,6 +49,13 @@ class Prompt:
     @property
     def popup(self) -> Popup:
         return self._found if self.search else self.suggestions.popup
+
+    @property
+    def preview(self) -> Preview:
+        """Of the draft, or of the queued message that is being edited."""
+        editor = self.queue.editor or self.draft
+        folder = self.suggestions.files.root
+        return preview(editor.buffer.outline, folder, self.catalog, commands=editor is self.draft)
 
     @property
     def unsent(self) -> str:
@@ -69,8 +81,12 @@ class Prompt:
             self.suggestions.update()
         return handled
 
-    def paste(self, text: str) -> None:
+    def paste(self, text: str, begun: str = "") -> None:
+        """`begun` is the start of the paste, which came ahead of it as if typed."""
         buffer = self.editor.buffer
+        if begun and buffer.text.endswith(begun, 0, buffer.caret):
+            buffer.replace(buffer.caret - len(begun), buffer.caret, "")
+            text = begun + text
         if files := mentions.dropped_files(text):
             self.attach(files)
         else:
@@ -79,8 +95,7 @@ class Prompt:
 
     def attach(self, paths: Sequence[str]) -> None:
         buffer = self.editor.buffer
-        gap = " " if buffer.text[: buffer.caret][-1:].strip() else ""
-        buffer.insert(gap + "".join(f"{mentions.mention(path)} " for path in paths))
+        buffer.insert(mentions.inserted(paths, buffer.text[: buffer.caret]))
         self._after_insert()
 
     def set_text(self, text: str) -> None:
@@ -113,6 +128,9 @@ class Prompt:
             self.suggestions.close()
             return shown
         return True
+
+    def _files_in(self, written: str) -> tuple[Attachment, ...]:
+        return mentions.attachments(written, self.suggestions.files.root, self.catalog.resources)
 
     def _after_insert(self) -> None:
         self.suggestions.close()  # Enter after a paste sends it as it is
@@ -181,7 +199,7 @@ class Prompt:
 
     def _find(self, query: Editor) -> None:
         found = search(self._history, query.buffer.expanded)
-        self._found.show([Completion(text, text) for text in found])
+        self._found.show([Completion(text, plain(text)) for text in found])
 
     def _step(self, step: int) -> None:
         if not (self.recall.browsing and self._at_end()) and self.draft.move_rows(step):
@@ -199,7 +217,9 @@ class Prompt:
         self.suggestions.close()  # or a recalled command's popup would take the next Up
 
     def _send(self, *, follow_up: bool) -> None:
-        if (text := self.draft.buffer.expanded).strip():
+        if self.draft.buffer.hides_command and self.preview.runs:
+            self.draft.buffer.unfold_all()  # Nothing runs unseen. The next Enter runs it.
+        elif (text := self.draft.buffer.expanded).strip():
             self.clear()
             self.draft.buffer.reset()
             self._submit(text, follow_up)

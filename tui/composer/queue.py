@@ -6,8 +6,10 @@ from msgspec.structs import replace
 from rich.cells import set_cell_size
 from rich.segment import Segment
 
+from engine.prompt.marks import plain
+from engine.prompt.returning import as_written
 from engine.protocol.commands import DropQueued, EditQueued
-from engine.protocol.items import QueuedMessage, QueueKind
+from engine.protocol.items import Attachment, QueuedMessage, QueueKind
 from tui.composer.editor import Editor
 from tui.composer.inks import Inks, Row, clip, window
 from tui.plaintext import one_line
@@ -20,11 +22,15 @@ _MOVES = {"shift+up": -1, "alt+up": -1, "shift+down": 1, "alt+down": 1}
 class QueuePanel:
     """Changes show at once, so that a second key acts on what the first one did."""
 
-    def __init__(self, request: Callable[[EditQueued | DropQueued], object]) -> None:
+    def __init__(
+        self,
+        request: Callable[[EditQueued | DropQueued], object],
+        files_in: Callable[[str], tuple[Attachment, ...]],
+    ) -> None:
         self.messages: list[QueuedMessage] = []
         self.selected: int | None = None
         self.editor: Editor | None = None  # open on the selected message
-        self._request = request
+        self._request, self._files_in = request, files_in
 
     @property
     def unsaved(self) -> tuple[str, str] | None:
@@ -32,7 +38,7 @@ class QueuePanel:
         if not self.editor or self.selected is None:
             return None
         message, text = self.messages[self.selected], self.editor.buffer.expanded
-        return None if text == message.text else (message.id, text)
+        return None if text == _written(message) else (message.id, text)
 
     def reopen(self, message_id: str, text: str) -> bool:
         for index, message in enumerate(self.messages):
@@ -61,7 +67,7 @@ class QueuePanel:
         assert self.selected is not None
         index, message = self.selected, self.messages[self.selected]
         if action == "send":
-            self.editor = Editor(message.text)
+            self.editor = Editor(_written(message))
         elif key == "tab":
             kind: QueueKind = "follow_up" if message.kind == "steer" else "steer"
             self.messages[index] = replace(message, kind=kind)
@@ -83,9 +89,10 @@ class QueuePanel:
         text, message = self.editor.buffer.expanded, self.messages[self.selected]
         if not text.strip():
             self._drop(self.selected)
-        elif text != message.text:
-            self.messages[self.selected] = replace(message, text=text)
-            self._request(EditQueued(message.id, text=text))
+        elif text != _written(message):
+            files = self._files_in(text)
+            self.messages[self.selected] = replace(message, text=plain(text), attachments=files)
+            self._request(EditQueued(message.id, text=plain(text), attachments=files))
         self.editor = self.selected = None
         return text
 
@@ -114,6 +121,10 @@ class QueuePanel:
     def _drop(self, index: int) -> None:
         self._request(DropQueued(self.messages.pop(index).id))
         self.selected = None  # or a held Backspace would empty the queue
+
+
+def _written(message: QueuedMessage) -> str:
+    return as_written(message.text, message.attachments)
 
 
 def _summary(message: QueuedMessage, width: int) -> str:

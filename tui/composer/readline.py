@@ -68,7 +68,7 @@ _EDITS: dict[str, Callable[[Buffer], None]] = {
     "alt+d alt+delete ctrl+delete": lambda b: b.kill(b.caret, _word_right(b)),
     "ctrl+u super+backspace": _kill_to_start,
     "ctrl+k": _kill_to_end,
-    "ctrl+y": lambda b: b.paste(b.killed),
+    "ctrl+y": Buffer.yank,
     "ctrl+x": Buffer.unfold,
     "ctrl+underscore ctrl+minus ctrl+slash ctrl+shift+minus super+z": Buffer.undo,
     "alt+z ctrl+shift+z shift+super+z": Buffer.redo,

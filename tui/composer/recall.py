@@ -1,5 +1,6 @@
 """Going back through earlier prompts, with Up or by searching."""
 
+from engine.prompt.marks import plain
 from tui.composer.buffer import Buffer
 from tui.history import History
 
@@ -46,6 +47,6 @@ class Recall:
 
 def search(history: History, query: str) -> list[str]:
     """Earlier prompts that hold every word of the query, newest first."""
-    words = query.casefold().split()
-    entries = ((entry, entry.casefold()) for entry in reversed(history.entries()))
+    words = plain(query).casefold().split()
+    entries = ((entry, plain(entry).casefold()) for entry in reversed(history.entries()))
     return [entry for entry, folded in entries if all(word in folded for word in words)]

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from tui import mentions
+from engine.prompt import mentions
 from tui.completion import Completion
 from tui.composer.buffer import Buffer
 from tui.composer.files import FileIndex, with_resources
@@ -90,7 +90,9 @@ class Suggestions:
             return True
         if self._mention:
             query = self._mention.query
-            whole = query in self.resources or mentions.names_file(query, self.files.root)
+            root = self.files.root
+            paths = [query, *(each.path or "" for each in mentions.attachments(f"@{query}", root))]
+            whole = query in self.resources or any(mentions.names_file(p, root) for p in paths)
             if whole and not self.popup.moved:
                 return True
             self.complete()

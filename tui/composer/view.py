@@ -1,5 +1,6 @@
 """Draws the prompt: the queue, the popup, and the editor between two rules."""
 
+import os
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -87,6 +88,8 @@ class View:
             )
         else:
             newline = self._key("newline", "new line")
+            if os.environ.get("TERM_PROGRAM") == "vscode" and newline.startswith("Ctrl+J"):
+                newline = "\\ Enter new line"  # VS Code keeps Ctrl+J for itself
             text = hints(width, "Ask anything", "/ commands", "@ files", "! shell", newline)
         first = self.inks.caret if caret else self.inks.muted
         return [Segment(text[0], first), Segment(text[1:], self.inks.muted)]
@@ -115,18 +118,21 @@ class View:
         """What sending the text would do."""
         prompt = self._prompt
         text = prompt.editor.buffer.text
-        unfold = "Ctrl+X expands the paste" if prompt.editor.buffer.has_folds else ""
-        if prompt.search or prompt.queue.selected is not None or text.startswith("/"):
+        folded = prompt.editor.buffer.has_folds
+        unfold = "Ctrl+X expands the paste" if folded else ""
+        if prompt.search or (prompt.queue.selected is not None and not prompt.queue.editor):
             return hints(width, unfold)
-        if self.hindrance and text:
+        if self.hindrance and text and not text.startswith("/"):
             return hints(width, "/takeover to send from here")
-        if text.startswith("!!"):
-            return hints(width, "Shell", "the model will not see this")
-        if text.startswith("!"):
-            return hints(width, "Shell", "the model sees the output", "!! keeps it private")
-        if prompt.busy and text:
-            return hints(width, self._key("send", "steers"), self._later(), unfold)
-        return hints(width, unfold)
+        preview = prompt.preview
+        # An open popup says which command Enter runs, and a loop takes text only.
+        unsaid = prompt.popup.choices if preview.runs else prompt.looping
+        phrases = () if unsaid else preview.phrases
+        offer = () if folded or unsaid else (preview.offer,)
+        if prompt.busy and text and not (preview.runs or prompt.queue.editor):
+            keys = (self._key("send", "steers"), self._later())
+            return hints(width, *phrases, *offer, *keys, unfold)
+        return hints(width, *phrases, *offer, unfold)
 
     def _rule(self, width: int, style: Style, left: str, right: str) -> Row:
         left, right = left and f" {left} ", right and f" {right} "

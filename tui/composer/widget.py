@@ -4,7 +4,7 @@ Textual's TextArea would cost start-up time, and a layout pass for many keys.
 """
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,10 +16,12 @@ from textual.widget import Widget
 from textual.worker import Worker
 
 from engine.errors import TillerError
+from engine.prompt.marks import plain
+from engine.prompt.returning import after_editor
 from engine.protocol.commands import Command, SetDraft
-from engine.protocol.items import Attachment, QueuedMessage
+from engine.protocol.items import QueuedMessage
+from engine.protocol.views import Catalog
 from themes.schema import Theme
-from tui import mentions
 from tui.completion import Completion
 from tui.composer.inks import Inks, Row
 from tui.composer.prompt import Prompt
@@ -27,6 +29,7 @@ from tui.composer.view import View
 from tui.internals.paint import paint_now
 from tui.keymap import Keymap
 from tui.plaintext import printable
+from tui.terminal.decoder import UnmarkedPaste
 from tui.terminal.driver import driver_of
 
 DRAFT_DELAY = 0.25
@@ -41,8 +44,7 @@ class Composer(Widget, can_focus=True):
     class Submitted(Message):
         """A message, a command or a shell line."""
 
-        text: str
-        attachments: tuple[Attachment, ...]
+        written: str
         follow_up: bool
 
     @dataclass
@@ -79,6 +81,10 @@ class Composer(Widget, can_focus=True):
 
     @property
     def text(self) -> str:
+        return plain(self.written)
+
+    @property
+    def written(self) -> str:
         """What is being typed: the draft, unless a search or a queued message has text."""
         return self._prompt.editor.buffer.expanded or self._prompt.draft.buffer.expanded
 
@@ -133,9 +139,9 @@ class Composer(Widget, can_focus=True):
     def set_folder(self, cwd: Path) -> None:
         self._prompt.suggestions.set_folder(cwd)
 
-    def set_resources(self, resources: Mapping[str, str]) -> None:
-        """The commands may have changed too."""
-        self._prompt.suggestions.resources = resources
+    def set_catalog(self, catalog: Catalog) -> None:
+        self._prompt.catalog = catalog
+        self._prompt.suggestions.resources = catalog.resources
         self._prompt.suggestions.refresh()
         self._redraw_soon()
 
@@ -186,13 +192,13 @@ class Composer(Widget, can_focus=True):
         self._changed()
         return True
 
-    def handle_paste(self, text: str) -> None:
-        if len(text) > MAX_PASTE:
+    def handle_paste(self, event: events.Paste) -> None:
+        if len(event.text) > MAX_PASTE:
             self._notice(
                 f"That paste is over {MAX_PASTE:,} characters. Save it to a file and name that."
             )
             return
-        self._prompt.paste(text)
+        self._prompt.paste(event.text, event.begun if isinstance(event, UnmarkedPaste) else "")
         self._changed()
 
     def on_key(self, event: events.Key) -> None:
@@ -202,7 +208,7 @@ class Composer(Widget, can_focus=True):
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
-        self.handle_paste(event.text)
+        self.handle_paste(event)
 
     def on_click(self, event: events.Click) -> None:
         if offset := event.get_content_offset(self):
@@ -231,10 +237,8 @@ class Composer(Widget, can_focus=True):
         row = self._painted[y] = rows[y] if y < len(rows) else []
         return Strip(row).adjust_cell_length(self.size.width, self._view.inks.text)
 
-    def _submit(self, text: str, follow_up: bool) -> None:
-        folder, resources = self._prompt.suggestions.files.root, self._prompt.suggestions.resources
-        files = () if text.startswith("!") else mentions.attachments(text, folder, resources)
-        self._deliver(self.Submitted(text, files, follow_up))
+    def _submit(self, written: str, follow_up: bool) -> None:
+        self._deliver(self.Submitted(written, follow_up))
         self._saved_draft = None  # The session drops its draft only if a message grew out of it.
 
     def _request(self, command: Command) -> None:
@@ -275,7 +279,7 @@ class Composer(Widget, can_focus=True):
         editor = self._prompt.editor
         before = editor.buffer.expanded
         try:
-            text = await edit_text(before, suspended(self.app))
+            text = after_editor(before, await edit_text(plain(before), suspended(self.app)))
         except TillerError as error:
             self._notice(str(error))
             return

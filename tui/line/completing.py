@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prompt_toolkit.document import Document
 
-from tui import mentions
+from engine.prompt import mentions
 from tui.commands import dispatch
 from tui.completion import Completion
 from tui.composer.files import FileIndex, with_resources

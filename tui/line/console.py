@@ -21,9 +21,18 @@ class Console(Protocol):
     def set_draft(self, text: str) -> None: ...
 
     async def read(
-        self, label: str, *, text: str = "", secret: bool = False, unprompted: bool = False
+        self,
+        label: str,
+        *,
+        text: str = "",
+        secret: bool = False,
+        unprompted: bool = False,
+        message: bool = False,
     ) -> str | None:
-        """One answer, or None if the user backs out. An `unprompted` one lets typing finish."""
+        """One answer, or None if the user backs out. An `unprompted` one lets typing finish.
+
+        A `message` is read and returned as written, like the draft.
+        """
 
     def handed_over(self) -> AbstractAsyncContextManager[None]:
         """Lend the terminal to another program."""

@@ -63,12 +63,12 @@ class Announcer:
             case ev.Idle() if self._worked:
                 self._worked = False
                 ui.say("Ready.")
-            case ev.Dequeued(text):
-                ui.give_back(text)
-            case ev.Refusal(_, _, reason, text):
+            case ev.Dequeued(text, written):
+                ui.give_back(written or text)
+            case ev.Refusal(_, _, reason, text, written):
                 ui.say(ui.session.hindrance or reason, "warning")
                 if text:
-                    ui.give_back(text)
+                    ui.give_back(written or text)
             case ev.PromptRaised(request):
                 self._raise(request)
             case ev.PromptResolved(prompt_id):

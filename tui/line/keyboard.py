@@ -5,13 +5,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from prompt_toolkit.application import get_app
 from prompt_toolkit.filters import Condition, FilterOrBool
 
+from engine.prompt.marks import plain
+from engine.prompt.returning import after_editor
 from engine.protocol.commands import Cancel, SendToBackground, SetDraft
 from tui.commands import dispatch
 from tui.commands.menus import Choice, Menu
+from tui.commands.reading import preview
 from tui.editor import edit_text
 from tui.history import History
 from tui.line.completing import Completer
@@ -24,6 +28,7 @@ from tui.line.terminal import TerminalConsole
 _SAVE_AFTER = 0.3  # seconds from a change of the draft to saving it
 _TWICE_WITHIN = {"cancel": 0.6, "interrupt": 2.0}
 _MODIFIERS = {"ctrl": "c-", "shift": "s-"}
+_IDLE_WITH_ALT = ("up", "down", "home", "end", "pageup", "pagedown", "insert")
 _KEY_NAMES = {"esc": "escape", "pgup": "pageup", "pgdn": "pagedown"}
 
 
@@ -39,7 +44,9 @@ class Keyboard:
         self._pressed_at: dict[str, float] = {}
         self._plugin_keys: set[str] = set()
         self._saving: asyncio.TimerHandle | None = None
+        self._backslash_at: int | None = None  # the caret, just after one was typed
         console.message.on_text_changed += self._draft_changed
+        console.preview = self._preview
 
     def bind(self) -> None:
         ui, console, spawn = self._ui, self._console, self._spawn
@@ -49,6 +56,10 @@ class Keyboard:
         self._add(["up"], lambda: self._vertical(-1), writing)
         self._add(["down"], lambda: self._vertical(1), writing)
         self._add(["tab"], self._complete, writing)
+        self._add(["\\"], self._backslash, writing)
+        self._add(["c-x"], _take_as_typed, True)
+        for key in _IDLE_WITH_ALT:  # or the Esc that stands for Alt would stop the turn
+            self._add(["escape", key], lambda: None, True)
         actions: dict[str, tuple[Callable[[], object], FilterOrBool]] = {
             "send": (self._send, True),
             "follow_up": (self._follow_up, writing),
@@ -99,9 +110,25 @@ class Keyboard:
         console = self._console
         if console.asking:
             console.answer(accept=True)
+        elif not follow_up and self._backslash_at == console.message.cursor_position:
+            console.message.delete_before_cursor()
+            console.message.insert_text("\n")
         elif text := console.draft.strip():
             self._clear()
             self._outbox.submit(text, follow_up=follow_up)
+
+    def _backslash(self) -> None:
+        """Backslash, then Enter, is a new line in any terminal."""
+        self._console.message.insert_text("\\")
+        self._backslash_at = self._console.message.cursor_position
+
+    def _preview(self, written: str) -> str:
+        session, is_draft = self._ui.session, not self._console.asking
+        folder, loop = Path(session.conversation.cwd), session.conversation.loop
+        shown = preview(written.strip(), folder, session.catalog, commands=is_draft)
+        if loop and loop.running and not shown.runs:  # A loop takes text only.
+            return ""
+        return " · ".join(filter(None, (*shown.phrases, shown.offer)))
 
     def _clear(self) -> None:
         self._history.add(self._console.draft.strip())
@@ -167,17 +194,18 @@ class Keyboard:
                 self._console.set_draft(self._recalled[self._recall_at])
 
     async def _search_history(self) -> None:
-        rows = [Choice(text, text) for text in reversed(self._history.entries())]
+        rows = [Choice(text, plain(text)) for text in reversed(self._history.entries())]
         if text := await self._ui.pick(Menu("Earlier prompts", rows, searchable=True)):
             self._console.give_back(text)
 
     async def _edit_outside(self) -> None:
         before = self._console.draft
-        edited = await edit_text(before, self._console.handed_over())
+        edited = after_editor(before, await edit_text(plain(before), self._console.handed_over()))
         # A cancelled turn may have given text back meanwhile.
         self._console.set_draft(self._console.draft.removesuffix(before) + edited)
 
     def _draft_changed(self, _: object) -> None:
+        self._backslash_at = None
         if not self._saving:
             self._saving = asyncio.get_running_loop().call_later(_SAVE_AFTER, self._save_draft)
 
@@ -186,6 +214,11 @@ class Keyboard:
             self._saving.cancel()
         self._saving = None
         self._ui.session.send(SetDraft(self._console.draft))
+
+
+def _take_as_typed() -> None:
+    buffer = get_app().current_buffer
+    buffer.text = plain(buffer.text)
 
 
 def _sequence(label: str) -> list[str]:

@@ -1,10 +1,8 @@
 """Where an entered line goes: to a command, the shell or the model."""
 
-from pathlib import Path
-
 from engine.protocol.commands import FollowUp, RunShell, Steer, Submit
-from tui import mentions
 from tui.commands import dispatch, models
+from tui.commands.reading import Slash, command_in, message_in
 from tui.line.frontend import LineFrontend
 from tui.line.tasks import Tasks
 
@@ -16,16 +14,17 @@ class Outbox:
 
     def submit(self, text: str, *, follow_up: bool = False) -> None:
         ui = self._ui
-        if command := dispatch.parse(text, ui.session.catalog):
+        command = command_in(text, ui.session.catalog)
+        if isinstance(command, Slash):
             ui.say(f"> {text}")
             self._tasks.spawn(dispatch.run(ui, *command))
         elif hindrance := ui.session.hindrance:
             ui.say(hindrance, "warning")
             ui.give_back(text)
-        elif not text.startswith("!"):
+        elif not command:
             self.send_message(text, follow_up=follow_up)
-        elif line := text.removeprefix("!").removeprefix("!").strip():
-            ui.session.send(RunShell(line, private=text.startswith("!!")))
+        elif command.line:
+            ui.session.send(RunShell(*command))
         else:
             ui.say("Put a command after the !, such as !git status")
 
@@ -33,10 +32,7 @@ class Outbox:
         session = self._ui.session
         if session.conversation.view.model:
             kind = FollowUp if follow_up else Steer if session.busy else Submit
-            folder, resources = Path(session.conversation.cwd), session.catalog.resources
-            session.send(kind(text, mentions.attachments(text, folder, resources)))
-            if remark := mentions.remark_on_misses(text, folder, resources):
-                self._ui.say(remark, "warning")
+            session.send(kind(*message_in(text, self._ui)))
         else:
             self._tasks.spawn(self._choose_model_for(text))
 

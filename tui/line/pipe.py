@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 
 from engine.errors import TillerError
+from engine.prompt.marks import plain
 from tui.line.console import emit
 from tui.plaintext import printable
 
@@ -32,7 +33,7 @@ class PipeConsole:
 
     def give_back(self, text: str) -> None:
         self.draft = "\n".join(filter(None, (text, self.draft)))
-        self.write(f"Not sent, and kept as the draft: {text}")
+        self.write(f"Not sent, and kept as the draft: {plain(text)}")
 
     async def next_line(self) -> str | None:
         """None once the input is over."""
@@ -41,7 +42,13 @@ class PipeConsole:
         return line
 
     async def read(
-        self, label: str, *, text: str = "", secret: bool = False, unprompted: bool = False
+        self,
+        label: str,
+        *,
+        text: str = "",
+        secret: bool = False,
+        unprompted: bool = False,
+        message: bool = False,
     ) -> str | None:
         self.write(label.rstrip())
         return await self.next_line()

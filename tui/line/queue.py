@@ -1,8 +1,10 @@
 """Editing the messages that wait."""
 
+from engine.prompt.returning import as_written
 from engine.protocol.commands import DropQueued, EditQueued
 from engine.protocol.items import QueueKind
 from tui.commands.menus import Choice, Menu
+from tui.commands.reading import message_in
 from tui.line.frontend import LineFrontend
 from tui.line.status import QUEUE_KINDS
 
@@ -22,9 +24,11 @@ async def edit_queue(ui: LineFrontend) -> None:
     match await ui.pick(Menu("Do what with it?", ways)):
         case "edit":
             async with ui.floor:
-                text = await ui.console.read("Edit: ", text=queue[id].text)
-            if text and text.strip():
-                ui.session.send(EditQueued(id, text=text))
+                before = as_written(queue[id].text, queue[id].attachments)
+                written = await ui.console.read("Edit: ", text=before, message=True)
+            if written and written.strip():
+                text, files = message_in(written, ui)
+                ui.session.send(EditQueued(id, text=text, attachments=files))
         case "switch":
             ui.session.send(EditQueued(id, kind=other))
         case "first":

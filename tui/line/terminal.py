@@ -3,21 +3,37 @@
 import asyncio
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
-from prompt_toolkit.key_binding import KeyBindings
-from prompt_toolkit.layout import BufferControl, Layout, Window
-from prompt_toolkit.layout.processors import ConditionalProcessor, PasswordProcessor
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+from prompt_toolkit.layout import (
+    BufferControl,
+    ConditionalContainer,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    Window,
+)
+from prompt_toolkit.layout.processors import (
+    ConditionalProcessor,
+    PasswordProcessor,
+    Processor,
+    Transformation,
+    TransformationInput,
+)
 from prompt_toolkit.output import ColorDepth, DummyOutput, Output
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.utils import is_dumb_terminal
 
+from engine.prompt.marks import plain
 from tui.line.console import emit
+from tui.line.pasting import BurstInput, paste
 from tui.line.teletype import Teletype
 from tui.plaintext import printable
 
@@ -26,11 +42,18 @@ _CALM = 0.5  # seconds without typing before a question takes the keys
 _ESCAPE_WAIT = 0.05  # seconds that tell Esc from the start of Alt+B or an arrow key
 
 
+class _Unmarked(Processor):
+    def apply_transformation(self, line: TransformationInput) -> Transformation:
+        return Transformation([(each[0], plain(each[1])) for each in line.fragments])
+
+
 class TerminalConsole:
     def __init__(self) -> None:
         self.message = Buffer(multiline=True)
         self.keys = KeyBindings()
         self.dumb = is_dumb_terminal() or not sys.stdout.isatty()
+        self.preview: Callable[[str], str] = lambda _: ""  # what Enter would run or attach
+        self._previewed, self._writing = "", True
         self._teletype = Teletype()
         self._answer: asyncio.Future[str | None] | None = None
         self._label, self._secret = _PROMPT, False
@@ -38,15 +61,21 @@ class TerminalConsole:
         self._unwritten: list[str] = []
         self._lent = False
         masked = ConditionalProcessor(PasswordProcessor(), Condition(lambda: self._secret))
-        self._control = BufferControl(self.message, [masked])
+        self._control = BufferControl(self.message, [_Unmarked(), masked])
         window = Window(
             self._control,
             wrap_lines=True,
             dont_extend_height=True,
             get_line_prefix=lambda line, wraps: "" if wraps else "  " if line else self._label,
         )
+        above = ConditionalContainer(
+            Window(FormattedTextControl(self._preview), wrap_lines=True, dont_extend_height=True),
+            Condition(lambda: bool(self._preview())),
+        )
+        self.keys.add(Keys.BracketedPaste, filter=Condition(lambda: self._writing))(self._paste)
         self._app: Application[None] = Application(
-            Layout(window),
+            Layout(HSplit([above, window]), focused_element=window),
+            input=BurstInput(sys.stdin),
             key_bindings=self.keys,
             output=DummyOutput() if self.dumb else _cursor_output(),
             color_depth=ColorDepth.MONOCHROME,
@@ -77,7 +106,7 @@ class TerminalConsole:
     def write(self, text: str) -> None:
         if not self._unwritten:  # a burst of lines redraws the prompt once
             asyncio.get_running_loop().call_soon(self.flush)
-        self._unwritten.append(f"{printable(text)}\n")
+        self._unwritten.append(f"{printable(plain(text))}\n")
 
     def flush(self) -> None:
         if self._lent or not self._unwritten:
@@ -101,12 +130,19 @@ class TerminalConsole:
         self.set_draft("\n".join(filter(None, (text, self.draft))))
 
     async def read(
-        self, label: str, *, text: str = "", secret: bool = False, unprompted: bool = False
+        self,
+        label: str,
+        *,
+        text: str = "",
+        secret: bool = False,
+        unprompted: bool = False,
+        message: bool = False,
     ) -> str | None:
         while unprompted and (wait := self._typed_at + _CALM - time.monotonic()) > 0:
             await asyncio.sleep(wait)
         self._answer = asyncio.get_running_loop().create_future()
         self._edit(Buffer(document=Document(text), multiline=True), label, secret)
+        self._writing = message
         try:
             return await self._answer
         finally:
@@ -132,12 +168,18 @@ class TerminalConsole:
             self.flush()
 
     def _stop_asking(self) -> None:
-        self._answer = None
+        self._answer, self._writing = None, True
         self._edit(self.message, _PROMPT, secret=False)
 
     def _edit(self, buffer: Buffer, label: str, secret: bool) -> None:
         self._control.buffer, self._label, self._secret = buffer, label, secret
         self._app.invalidate()
+
+    def _paste(self, event: KeyPressEvent) -> None:
+        paste(self._control.buffer, event.key_sequence[-1])
+
+    def _preview(self) -> str:
+        return self.preview(self._control.buffer.text) if self._writing else ""
 
     def _note_key(self, _: object) -> None:
         if not self.asking:
@@ -145,10 +187,15 @@ class TerminalConsole:
 
     def _line(self) -> str:
         text = self._control.buffer.text
-        return self._label + ("*" * len(text) if self._secret else printable(text))
+        return self._label + ("*" * len(text) if self._secret else printable(plain(text)))
 
     def _echo(self) -> None:
         if self.dumb and not self._lent:
+            if (preview := self._preview()) != self._previewed:
+                self._previewed = preview
+                if preview:
+                    self._teletype.erase()
+                    emit(f"{preview}\n")
             self._teletype.show(self._line())
 
 

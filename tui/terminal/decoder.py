@@ -7,17 +7,24 @@ import re
 from textual import events
 from textual.message import Message
 
+from tui.terminal.bursts import BURST_GAP, LONGEST_TYPED_RUN, split_burst
 from tui.terminal.sequences import Sequences
 
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")  # with tabs and line breaks
 _SEQUENCE = re.compile(r"\x1b(?:\[M...|\[\[[A-E]|\[[0-?]*[ -/]*[@-~]|O[ -~]|[^\[O\x1b])", re.DOTALL)
-_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|O)?\Z")
+# Alt as an Esc ahead of the key's own sequence, as iTerm2, rxvt and PuTTY send it
+_WITH_ALT = re.compile(r"\x1b(\x1b(?:\[[A-DFH]|O[A-DFH]|\[[1-8]~|\[[1-8];\d{1,2}[A-DFH~]))")
+_UNFINISHED = re.compile(r"\x1b\x1b?(?:\[[0-?]*[ -/]*|O)?\Z")
 
-BURST_GAP = 0.025  # no one types a key, Enter and another key with gaps this short
 _SEQUENCE_WAIT = 0.25  # for the rest of what is clearly not the Esc key
 _PASTE_WAIT = 2.0  # for an end marker, which a dropped connection can lose
-_LONGEST_TYPED_RUN = 200
+
+
+class UnmarkedPaste(events.Paste):
+    def __init__(self, text: str, begun: str) -> None:
+        super().__init__(text)
+        self.begun = begun  # its start, which was passed on as keys before it could be told
 
 
 class Decoder:
@@ -29,6 +36,7 @@ class Decoder:
         self._unfinished = ""  # the start of an escape sequence
         self._paste: list[str] | None = None  # inside bracketed-paste markers
         self._burst: list[str] = []  # held until it is known whether it was typed or pasted
+        self._begun = ""  # what was typed since the last pause
         self._input_at = self._text_at = -math.inf
 
     @property
@@ -37,7 +45,7 @@ class Decoder:
         if self._paste is not None:
             return self._input_at + _PASTE_WAIT
         if self._unfinished:
-            lone = self._unfinished == "\x1b"
+            lone = not self._unfinished.strip("\x1b")
             return self._input_at + (self._escape_wait if lone else _SEQUENCE_WAIT)
         return self._input_at + BURST_GAP if self._burst else None
 
@@ -62,6 +70,9 @@ class Decoder:
             return match.end()
         self._end_burst()
         self._text_at = -math.inf
+        if match := _WITH_ALT.match(text, start):
+            self._out += self._sequences.escape_with_alt(match[1])
+            return match.end()
         if match := _SEQUENCE.match(text, start):
             if match[0] == _PASTE_START:
                 self._paste = []
@@ -89,27 +100,24 @@ class Decoder:
 
     def _take_text(self, text: str) -> None:
         if not self._burst and self._input_at - self._text_at > BURST_GAP:
+            self._begun = ""
             rest = text.lstrip("\r\n")  # after a pause or a bracketed paste, Enter is Enter
             self._type(text[: len(text) - len(rest)])
             if not (text := rest):
                 return
         self._text_at = self._input_at
-        if self._burst or "\r" in text or "\n" in text or len(text) > _LONGEST_TYPED_RUN:
+        if self._burst or "\r" in text or "\n" in text or len(text) > LONGEST_TYPED_RUN:
             self._burst.append(text)
         else:
+            self._begun += text
             self._type(text)
 
     def _end_burst(self) -> None:
-        text, self._burst = "".join(self._burst), []
-        body = text.rstrip("\r\n")
-        if "\r" in body:  # lines end as Enter does, so the last line break is pasted too
-            self._out.append(events.Paste(text))
-            return
-        if "\n" in body or len(body) > _LONGEST_TYPED_RUN:
-            self._out.append(events.Paste(body))
-        else:
-            self._type(body)
-        self._type(text[len(body) :])
+        pasted, typed = split_burst("".join(self._burst))
+        if pasted:
+            self._out.append(UnmarkedPaste(pasted, self._begun))
+        self._type(typed)
+        self._burst, self._begun = [], ""
 
     def _end_paste(self) -> None:
         self._out.append(events.Paste("".join(self._paste or ())))
@@ -117,6 +125,9 @@ class Decoder:
 
     def _give_up_waiting(self) -> None:
         self._end_burst()
+        if self._unfinished.startswith("\x1b\x1b"):
+            self._type("\x1b")
+            self._unfinished = self._unfinished[1:]
         if self._paste is not None:
             self._end_paste()
         elif self._unfinished == "\x1b":

@@ -51,6 +51,10 @@ class Sequences:
             return self._with_alt(sequence[1])
         return self._legacy(sequence) if re.fullmatch(r"\x1b[\[O\t]\D?\d{0,3}\D?", sequence) else []
 
+    def escape_with_alt(self, sequence: str) -> list[Message]:
+        keys = [each.key for each in self.escape(sequence) if isinstance(each, events.Key)]
+        return [events.Key(f"alt+{key.removeprefix('alt+')}", None) for key in keys]
+
     def _legacy(self, sequence: str) -> list[Message]:
         keys = legacy_keys(sequence)
         return [key for key in keys if key.key != Keys.Ignore]

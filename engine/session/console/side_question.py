@@ -1,29 +1,33 @@
 """`/btw`: a question about the conversation that stays out of it."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from engine.faults import explain
 from engine.protocol.entries import Noted, UsageCounted
 from engine.protocol.events import LoaderProgress
-from engine.protocol.items import UserItem
+from engine.protocol.items import Attachment
 from engine.protocol.views import CommandResult, Progress
 from engine.providers.model import Reply
-from engine.session import context, models
+from engine.session import context, messages, models, queue
 from engine.session.session import Refused, Session
 
 _FRAME = "A side question. Answer it briefly from what you know already, with no tool calls:"
 
 
-def ask(session: Session, question: str) -> CommandResult:
+def ask(session: Session, question: str, attachments: Sequence[Attachment] = ()) -> CommandResult:
     if not question:
         raise Refused("Put a question after /btw.")
     model = models.require_model(session)
     # The same tools and history as the turn's own request, so that it reads from the same cache.
     usual = context.build_request(session, model, session.state.settings)
     settled = usual.items[:-1] if session.state.history.open_calls else usual.items
-    request = replace(usual, items=[*settled, UserItem(f"{_FRAME}\n\n{question}")])
 
     async def complete() -> Reply:
+        files = tuple([await messages.read_attachment(session, each) for each in attachments])
+        asked = queue.user_item(f"{_FRAME}\n\n{question}", None, files)
+        request = replace(usual, items=[*settled, asked])
         await model.prepare(models.progress_reporter(session))
         return await model.complete(request, lambda _: None)
 

@@ -1,6 +1,7 @@
 """One row per command. A handler returns its result, or a function that works it out."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from engine.errors import TillerError
 from engine.protocol.commands import EngineCommand
@@ -34,6 +35,8 @@ COMMANDS: dict[str, Handler] = {
 
 def run_engine_command(session: Session, command: EngineCommand, client: int) -> None:
     handler = COMMANDS.get(command.name.strip().lower().removeprefix("/"))
+    if handler is side_question.ask:
+        handler = partial(side_question.ask, attachments=command.attachments)
     try:
         result = handler(session, command.arg.strip()) if handler else CommandResult("unhandled")
     except TillerError as error:

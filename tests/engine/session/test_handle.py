@@ -73,15 +73,13 @@ async def test_prompts_queue_in_order_and_outlive_an_interrupt(handle):
     assert not requests[-1].mentions("returned")
 
 
-async def test_beyond_64_queued_prompts_merge_into_the_last(handle):
+async def test_beyond_64_queued_prompts_are_refused(handle):
     session, _ = await handle([[Stall(60)]])
-    for number in range(67):
+    for number in range(65):
         await session.prompt(f"p{number}")
-    assert Lineage(session.id).replay().queue[-1].text == "p64\n\np65\n\np66"
-    await session.prompt("é" * 50_000)
-    queue = Lineage(session.id).replay().queue
-    assert len(queue) == 64 and len(queue[-1].text.encode()) <= 65_536
-    assert queue[-1].text.endswith("truncated at 64 KiB.]")
+    with pytest.raises(TillerError, match="64 prompts are queued"):
+        await session.prompt("one more")
+    assert Lineage(session.id).replay().queue[-1].text == "p64"
 
 
 async def test_an_idle_steer_waits_for_continue_turn(handle):

@@ -29,12 +29,11 @@ def test_endless_piped_input_is_refused(project, serve):
     assert not server.requests
 
 
-@pytest.mark.parametrize("size", past(2**16))
-async def test_cutting_the_merged_prompt_is_warned_of(chat, size):
-    session = await chat([[Stall(60)]])
-    await session.settle(*(c.Prompt(f"p{n}") for n in range(65)), c.Prompt("x" * size))
-    assert len(session.state.queue[-1].text) == 2**16
-    assert "the last was truncated" in session.all(ev.SystemNotice)[-1].text
+async def test_a_prompt_past_the_queue_is_handed_back_whole(chat):
+    session, long = await chat([[Stall(60)]]), "x" * 100_000
+    await session.settle(*(c.Prompt(f"p{n}") for n in range(65)), c.Prompt(long))
+    assert [each.text for each in session.state.queue] == [f"p{n}" for n in range(1, 65)]
+    assert [each.text for each in session.all(ev.Refusal)] == [long]
 
 
 async def test_a_reply_gets_three_compactions(chat):

@@ -5,6 +5,8 @@ import pytest
 from textual import events
 from textual.app import App
 
+from engine.prompt.marks import plain
+from engine.prompt.mentions import attachments
 from engine.protocol.commands import SetDraft
 from themes.loader import load_theme
 from tui.completion import Completion
@@ -28,6 +30,7 @@ class Host(App):
         super().__init__()
         self.colours = load_theme(theme)
         self.composer = Composer(Keymap(keys), self.colours, self.complete, deliver=deliver)
+        self.folder = folder
         self.composer.set_folder(folder)
         self.submitted, self.commands, self.drafts, self.notices, self.bubbled = [], [], [], [], []
 
@@ -63,7 +66,11 @@ class Host(App):
 
     @property
     def sent(self):
-        return [message.text for message in self.submitted]
+        return [plain(message.written) for message in self.submitted]
+
+    @property
+    def attached(self):
+        return attachments(self.submitted[-1].written, self.folder)
 
     @property
     def shown(self):

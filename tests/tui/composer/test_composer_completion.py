@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from engine.prompt.mentions import attachments, dropped_files, remark_on_misses
 from engine.protocol.items import Attachment
 from tui.composer.files import FileIndex
-from tui.mentions import attachments, dropped_files, remark_on_misses
 
 FILES = ["src/parser.py", "src/deep/sparse.py", "my notes.md", "a#1", "shot one.PNG", "out/x.py"]
 
@@ -45,7 +45,7 @@ async def test_a_file_is_completed_and_attached(opened):
         await app.keys(*"@src/parser.py")
         await app.until("▸ src/parser.py")
         await app.keys("enter")
-        assert [file.path for file in app.submitted[0].attachments] == [FILES[2], FILES[0]]
+        assert [file.path for file in app.attached] == [FILES[2], FILES[0]]
 
 
 async def test_tab_ahead_of_the_list_completes_and_does_not_queue(opened):
@@ -61,7 +61,7 @@ async def test_a_dropped_image_becomes_a_mention(opened, project):
         await app.paste(f"{project}/shot\\ one.PNG ")
         await app.keys("enter")
         assert app.sent == [f'@"{project}/shot one.PNG" ']
-        assert app.submitted[0].attachments == (Attachment(path=f"{project}/shot one.PNG"),)
+        assert app.attached == (Attachment(path=f"{project}/shot one.PNG"),)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +88,18 @@ def test_ranking(project, query, best):
         ("@src/parser.py#20-45?", [("src/parser.py", 20, 45)]),
         ('@"my notes.md"#L9-L3', [("my notes.md", 3, 9)]),
         ("@my\\ notes.md#7", [("my notes.md", 7, 7)]),
+        ("@src/parser.py:11-13", [("src/parser.py", 11, 13)]),
+        (
+            '@"my notes.md":4, @src/parser.py:7:12:',
+            [("my notes.md", 4, 4), ("src/parser.py", 7, 7)],
+        ),
+        ("@src/parser.py\uff0c然后", [("src/parser.py", None, None)]),
+        ("请看@src/parser.py:3然后@src。", [("src/parser.py", 3, 3), ("src", None, None)]),
+        ("@src,@src/parser.py's", [("src", None, None), ("src/parser.py", None, None)]),
+        ("it's @src, isn't it, for a 5\" or 3\" disk?", [("src", None, None)]),
+        ("`cat @src` ``a ` @src`` \"curl -d @src\" 'or @src' \u201cand @src\u201d", []),
+        ("```sh\n@src\n```\n~~~\n@src\n~~~\n> see @src\n````\n```\n@src", []),
+        ("```\n@src\n```\n> @src\n@src/deep", [("src/deep", None, None)]),
         ("@a#1", [("a#1", None, None)]),
         ("me@src/parser.py @missing @... @\0 @" + "x" * 9000, []),
         ("@src, @src/deep/", [("src", None, None), ("src/deep/", None, None)]),
@@ -125,4 +137,4 @@ async def test_a_clipboard_image_is_attached(opened, tmp_path, monkeypatch):
         await app.keys(*"see", "ctrl+v")
         await app.until(lambda: ".png" in app.composer.text)
         await app.keys("enter")
-        assert Path(app.submitted[0].attachments[0].path).read_bytes() == b"\x89PNGdata"
+        assert Path(app.attached[0].path).read_bytes() == b"\x89PNGdata"

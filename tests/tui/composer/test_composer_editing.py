@@ -192,7 +192,7 @@ async def test_the_draft_is_emptied_after_a_message_and_after_a_command(opened):
 async def test_a_deliver_callback_has_the_message_before_the_next_key(opened):
     delivered = []
     async with opened(deliver=delivered.append) as app:
-        app.composer.handle_paste("hi")
+        app.composer.handle_paste(events.Paste("hi"))
         app.composer.handle_key(events.Key("enter", "\r"))
         assert [message.text for message in delivered] == ["hi"]
 

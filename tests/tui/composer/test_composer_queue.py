@@ -27,7 +27,7 @@ async def test_edit_reorder_switch_and_drop_leave_the_draft_alone(opened):
         assert app.commands == [
             EditQueued("b", position=0),
             EditQueued("b", kind="steer"),
-            EditQueued("b", text="then commit it"),
+            EditQueued("b", text="then commit it", attachments=()),
             DropQueued("a"),
         ]
         assert (app.sent, app.composer.text) == ([], "draft")
@@ -63,7 +63,7 @@ async def test_a_long_queued_message_is_edited_whole(opened):
         await app.until("27 more queued")
         assert app.composer.size.height < 12
         await app.keys("enter")
-        assert app.commands == [EditQueued("29", text=f"{long}!")]
+        assert app.commands == [EditQueued("29", text=f"{long}!", attachments=())]
 
 
 async def test_an_open_edit_is_saved_with_the_draft_and_clearing_it_keeps_the_draft(opened):

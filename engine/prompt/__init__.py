@@ -1,0 +1,1 @@
+"""What a prompt means: which of its text was typed, and which files it names."""
