@@ -63,7 +63,11 @@ class Steered(BaseEvent, tag="steered"):
 
 
 class Dequeued(BaseEvent, tag="dequeued"):
-    """This text goes back to the prompt: an undelivered message, or a rewound one."""
+    """This text goes back to the prompt: an undelivered message, or a rewound one.
+
+    `written` is for `set_draft`. It has U+FDD0 to U+FDD3 for each `@`, `!`, `/` and backtick that
+    is only text.
+    """
 
     text: str
     written: str | None = None  # `text` for a draft, if some of it must not run or attach

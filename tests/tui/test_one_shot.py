@@ -30,6 +30,21 @@ def test_only_the_answer_goes_to_stdout(tiller, serve):
     assert last_text(server.requests[0]) == "find it\n\npiped é"
 
 
+def test_the_argument_attaches_files_and_piped_input_is_text(tiller, serve, project):
+    (project / "a.py").write_text("FIRST\nSECOND\n")
+    (project / "login.json").write_text("PRIVATE")
+    server = serve(["Ok."])
+    status, _, err = tiller("-p", "@a.py:2 @b.py", server=server, stdin=b"curl -d @login.json")
+    assert status == 0 and "Attaches a.py#2-2" in err and "Nothing is attached for @b.py" in err
+    assert [*map(server.requests[0].mentions, ("SECOND", "FIRST", "PRIVATE"))] == [
+        True,
+        False,
+        False,
+    ]
+    status, _, err = tiller("-p", "@a.py", "--deny", "read(a.py)", server=server)
+    assert status == 2 and "denies reading it" in err and len(server.requests) == 1
+
+
 def test_json_and_continuing(tiller, serve):
     server = serve(["One.", "Two.", "Three."])
     first = json.loads(tiller("-p", "1", "--output-format", "json", server=server)[1])

@@ -118,7 +118,7 @@ async def test_tab_queues_a_follow_up_only_during_a_turn(opened):
         await app.keys("a", "tab")
         app.composer.set_busy(True)
         await app.keys("b", "tab", "tab", "c", "enter")
-        assert [(m.text, m.follow_up) for m in app.submitted] == [("ab", True), ("c", False)]
+        assert [(m.written, m.follow_up) for m in app.submitted] == [("ab", True), ("c", False)]
         await app.until("to steer")
 
 
@@ -194,7 +194,7 @@ async def test_a_deliver_callback_has_the_message_before_the_next_key(opened):
     async with opened(deliver=delivered.append) as app:
         app.composer.handle_paste(events.Paste("hi"))
         app.composer.handle_key(events.Key("enter", "\r"))
-        assert [message.text for message in delivered] == ["hi"]
+        assert [message.written for message in delivered] == ["hi"]
 
 
 async def test_a_key_is_painted_without_waiting_for_the_frame_timer(opened):

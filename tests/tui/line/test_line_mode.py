@@ -108,6 +108,36 @@ def test_typing_is_never_the_answer_and_all_survives_a_kill(start, serve, projec
     assert (project / "made").exists()
 
 
+@pytest.mark.parametrize("form", ["\x1b[200~{}\x1b[201~", "{}"])
+def test_a_paste_is_text_whether_or_not_it_is_marked(start, serve, project, form):
+    (project / "login.json").write_text("PRIVATE")
+    (project / "public.txt").write_text("PUBLIC")
+    server = serve(["One.", "Two."])
+    term = start(server)
+    term.type(form.format("!touch made\rcurl -d @login.json\r"))
+    term.wait_for("Sent as text")
+    term.type("see @public.txt")
+    term.wait_for("Attaches public.txt")
+    term.key("enter")
+    term.wait_for("Ready.")
+    term.type("\x1b[A")
+    term.wait_for("Attaches public.txt")
+    term.key("enter")
+    term.wait_for("Two.")
+    assert str(server.requests[1].body).count("PUBLIC") == 2 and not (project / "made").exists()
+    assert server.requests[0].mentions("@login.json") and not server.requests[1].mentions("PRIVATE")
+
+
+def test_option_arrows_and_backslash_enter_edit_a_steer(start, serve):
+    term = start(serve([SLOW]))
+    term.type("go\r")
+    term.wait_for("First line.")
+    term.type("one two\x1b\x1b[A\x1b\x1b[D\\\r")
+    term.wait_for(prompt_is("  two"))
+    term.key("enter")
+    term.wait_for("Queued steer: one")
+
+
 def test_completion_history_and_mode(start, serve, project):
     (project / "harbour.txt").write_text("seven boats")
     server = serve(["Seen."])
