@@ -138,7 +138,8 @@ class Window(Terminal):
             raise AssertionError(f"not all of {words} came:\n{self.text()}") from None
 
     def enter(self, text):
-        self.paste(text)
+        self.type(text[:1])  # A pasted `/` or `!` would be text.
+        self.paste(text[1:])
         self.key("enter")
 
     def press_until(self, key, condition):

@@ -12,7 +12,7 @@ from prompt_toolkit.keys import Keys
 
 from engine.prompt import mentions
 from engine.prompt.marks import as_text
-from tui.terminal.bursts import BURST_GAP, split_burst
+from tui.terminal.bursts import BURST_GAP, LONGEST_TYPED_RUN, split_burst
 
 
 class UnmarkedPaste(KeyPress):
@@ -32,8 +32,7 @@ class BurstInput(Vt100Input):
         if time.monotonic() - self._read_at > BURST_GAP:
             self._begun = ""
         keys = super().read_keys()
-        hurried = len(keys) > 1 or (self._begun and keys and not keys[0].data.isprintable())
-        while hurried and keys and _is_text(keys[-1]) and self._more_comes():
+        while self._may_be_pasted(keys) and self._more_comes():
             keys += super().read_keys()
         self._read_at = time.monotonic()
         found: list[KeyPress] = []
@@ -42,6 +41,14 @@ class BurstInput(Vt100Input):
             found += self._judge(run) if is_text else run
             self._begun = self._begun if is_text else ""
         return found
+
+    def _may_be_pasted(self, keys: list[KeyPress]) -> bool:
+        """Ordinary typing and held keys are never waited on."""
+        if not keys or not _is_text(keys[-1]):
+            return False
+        text = self._begun[-1:] + "".join(key.data for key in keys)
+        breaks = "\r" in text or "\n" in text
+        return len(text) > LONGEST_TYPED_RUN or (breaks and bool(text.strip()))
 
     def _more_comes(self) -> bool:
         return not self.closed and bool(select.select([self.fileno()], [], [], BURST_GAP)[0])

@@ -25,7 +25,7 @@ def test_leaving_restores_the_terminal_and_says_how_to_resume(serve, project, wa
             (tiller,) = psutil.Process(terminal._supervisor.pid).children()
             tiller.send_signal(signal.SIGTERM)
         elif way == "/quit":
-            terminal.paste("/quit")
+            terminal.type("/quit")
             terminal.key("enter")
         else:
             terminal.type("\x03\x03")

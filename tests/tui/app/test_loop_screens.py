@@ -38,7 +38,8 @@ def surroundings(monkeypatch, home, project):
 
 
 async def reach_the_review(chat):
-    await chat.paste(GOAL)
+    await chat.press(GOAL[0])
+    await chat.paste(GOAL[1:])
     await chat.press("enter")
     await chat.see("commas")
 

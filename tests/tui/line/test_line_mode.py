@@ -85,7 +85,8 @@ def test_queue_edit_cancel_and_sigterm(start, serve):
 def test_typing_is_never_the_answer_and_all_survives_a_kill(start, serve, project, home):
     server = serve([TOUCH, "Made it."])
     term = start(server)
-    term.type("go\ry")
+    term.paste("go")
+    term.type("\ry")
     while term.poll("Allow once", 0.05) is None:
         term.type("y")
     term.type("yz")
