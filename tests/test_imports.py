@@ -36,7 +36,16 @@ ONE_SHOT = (
 )
 ONE_SHOT |= {
     f"engine.{name}"
-    for name in ["extensions", "faults", "log", "masking", "providers", "session", "tools"]
+    for name in [
+        "decoding",
+        "extensions",
+        "faults",
+        "log",
+        "masking",
+        "providers",
+        "session",
+        "tools",
+    ]
 }
 
 
