@@ -13,7 +13,7 @@ AT = rf"(?<![^\s(\[,{UNSPACED}])@"  # not the one in an address
 
 _MARKS = {"@": "\ufdd0", "!": "\ufdd1", "/": "\ufdd2", "`": "\ufdd3"}
 # A fence too, since an open one would turn what is typed after it into code.
-_ACTS = re.compile(rf"(?m){AT}|^[ \t]*[!/]|```")
+_ACTS = re.compile(rf"(?m){AT}|^[^\S\n]*[!/]|```")
 _PATH_START = re.compile(r"""(?<!\S)['"]?(?:~|file:)?/""")
 _MARK = str.maketrans(_MARKS)
 

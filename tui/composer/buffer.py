@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Callable
 
 from engine.prompt import mentions
 from engine.prompt.marks import as_text, plain
@@ -103,15 +104,15 @@ class Buffer:
         self.replace(self.caret, self.caret, self._admit(text))
 
     def paste(self, text: str) -> None:
-        self._insert_folding(as_text(_clean(text)))
+        self._insert_folding(as_text(_clean(text)), self._fold)
 
     def yank(self) -> None:
-        self._insert_folding(self.killed)
+        self._insert_folding(self.killed, self._fold_inert)
 
-    def _insert_folding(self, text: str) -> None:
+    def _insert_folding(self, text: str, fold: Callable[[str], str]) -> None:
         long = len(text) > FOLD_CHARACTERS or _count_lines(text) > FOLD_LINES
         in_shell_line = (self.text[: self.caret] + text[:1]).startswith("!")
-        folded = self._fold_inert(text) if long and not in_shell_line else text
+        folded = fold(text) if long and not in_shell_line else text
         self.replace(self.caret, self.caret, folded)
 
     def kill(self, start: int, end: int) -> None:

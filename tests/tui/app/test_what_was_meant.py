@@ -138,6 +138,11 @@ async def test_a_refused_message_comes_back_as_it_was_written(project, serve):
         await chat.see("denies reading it", "Attaches public.txt · Sent as text")
 
 
+@pytest.mark.parametrize("space", ["\n", " \t", "\xa0", "\u3000", "\f"])
+def test_trimming_a_paste_uncovers_no_command(space):
+    assert not any(as_text(f"{space}{each}").strip() == each for each in ("!ls", "/quit"))
+
+
 def test_what_the_editor_adds_is_text(project):
     written = after_editor("see @public.txt", f"!{LOG}\nsee @public.txt.")
     assert [each.path for each in attachments(written, project)] == ["public.txt"]
