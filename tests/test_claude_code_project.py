@@ -17,7 +17,7 @@ GUARD = "if grep -q vendor; then echo 'vendor is off limits' >&2; exit 2; fi"
 
 
 def send(terminal, text, until):
-    terminal.type(f"\x1b[200~{text}\x1b[201~\r")
+    terminal.type(f"{text[0]}\x1b[200~{text[1:]}\x1b[201~\r")  # A pasted `/` would be text.
     terminal.wait_for(until)
 
 
