@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,12 @@ from engine.config.hooks import GUARDING, FoundHook, HookConfig, HookEvent, Plug
 from engine.errors import TillerError
 from engine.extensions.claude import calls
 from engine.extensions.claude.names import EVENT_NAMES, claude_names
+from engine.extensions.environment import with_keys, without_keys
 from engine.extensions.hook_processes import Finished, HookProcesses
 from engine.extensions.hook_replies import MAX_TEXT_CHARS, BrokenHook, Reply, read_reply
 from engine.faults import record
 from engine.masking import Masker
+from engine.masking.values import PROVIDER_KEYS
 from engine.protocol.base import Data
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools.workspace import Workspace
@@ -49,6 +51,8 @@ class Hooks:
         self, session_id: str, cwd: Path, environ: Mapping[str, str], warn: Callable[[str], None]
     ) -> None:
         self.configured: Sequence[HookConfig] = ()
+        self.provider_keys: Collection[str] = PROVIDER_KEYS
+        self.masker = Masker(environ)
         self.call_plugin: Callable[[HookConfig, Fields], Awaitable[Fields]] | None = None
         self._session_id, self._warn = session_id, warn
         self._workspace = Workspace(cwd, environ, ())
@@ -205,7 +209,7 @@ class Hooks:
             if reply.notice:
                 self._warn(reply.notice)
             return reply
-        record(Masker(self._workspace.environ).mask(problem))
+        record(problem := self.masker.mask(problem))
         if isinstance(hook, FoundHook) and hook.blocks_on_failure and hook.event in GUARDING:
             self._warn(problem)
             return Reply(block=problem)  # and it is never switched off
@@ -231,7 +235,9 @@ class Hooks:
         # Not escaped to ASCII, and without spaces: guards search this text with grep.
         line = json.dumps(payload, ensure_ascii=False, separators=(",", ":")) + "\n"
         places = dict.fromkeys(("PWD", "TILLER_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), folder)
-        environ = {**self._workspace.environ, **places, **hook.env}
+        ours, keys = self._workspace.environ, self.provider_keys
+        inherited = without_keys(ours, keys, [hook.command, *hook.env.values()])
+        environ = inherited | places | with_keys(hook.env, ours, keys)
         finished = await self._processes.run(
             hook.command, line.encode(errors="replace"), Path(folder), environ, hook.timeout
         )

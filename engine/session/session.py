@@ -23,6 +23,7 @@ from engine.session.jobs import Desk, Jobs
 from engine.session.launch import Launch
 from engine.session.live import Journal, Live, Piece
 from engine.session.prompts import request_for
+from engine.session.secrets import masked_entry
 from engine.session.workspace import Workspace
 from engine.tools.tool import Tool
 
@@ -183,8 +184,8 @@ class Session:
         return Jobs(self.desk, on_error or (lambda error: self.notice(explain(error), "error")))
 
     def record(self, payload: e.Payload) -> None:
-        """Append an entry. Clients hear of it once it is durable."""
-        entry = self.log.append(payload)
+        """Append an entry, masked. Clients hear of it once it is durable."""
+        entry = self.log.append(masked_entry(payload, self.workspace.tools.masker))
         if isinstance(payload, SHOWN):
             self.stream(MessageHistory((entry,)))
         elif isinstance(payload, e.AskRaised | e.QuestionRaised):

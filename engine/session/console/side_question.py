@@ -1,5 +1,6 @@
 """`/btw`: a question about the conversation that stays out of it."""
 
+import asyncio
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -27,7 +28,9 @@ def ask(session: Session, question: str, attachments: Sequence[Attachment] = ())
     async def complete() -> Reply:
         files = tuple([await messages.read_attachment(session, each) for each in attachments])
         asked = queue.user_item(f"{_FRAME}\n\n{question}", None, files)
-        request = replace(usual, items=[*settled, asked])
+        masker = session.workspace.tools.masker
+        await asyncio.to_thread(masker.look)
+        request = replace(usual, items=[*settled, masker.mask_all(asked)])
         await model.prepare(models.progress_reporter(session))
         return await model.complete(request, lambda _: None)
 
