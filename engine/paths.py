@@ -6,6 +6,15 @@ from pathlib import Path
 
 # Starts a helper process that cannot import from the user's project.
 PYTHON = (sys.executable, "-E", "-P")
+_WRITTEN_BY_USERS = (
+    "config.toml",
+    "AGENTS.md",
+    "themes",
+    "skills",
+    "commands",
+    "agents",
+    "plugins",
+)
 
 
 def _folder(kind: str, inside_home: str = "") -> Path:
@@ -18,7 +27,34 @@ def _folder(kind: str, inside_home: str = "") -> Path:
 
 
 def config_dir() -> Path:
-    return _folder("config")
+    return _config_dirs()[0]
+
+
+def config_ignored() -> list[str]:
+    """A warning for what the user has put in a config folder that is not the one in use."""
+    used, *others = _config_dirs()
+    return [
+        f"Ignored in {other}: {', '.join(names)}. Tiller reads {used}: move them there."
+        for other in others
+        if (names := _written_in(other)) and other.resolve() != used.resolve()
+    ]
+
+
+def _config_dirs() -> list[Path]:
+    """The one in use comes first. On a Mac, people expect `~/.config` to work as well."""
+    usual = _folder("config")
+    if sys.platform != "darwin" or os.environ.get("TILLER_HOME"):
+        return [usual]
+
+    def claim(folder: Path) -> tuple[bool, bool]:
+        names = _written_in(folder)
+        return "config.toml" in names, bool(names)
+
+    return sorted([usual, Path.home() / ".config/tiller"], key=claim, reverse=True)
+
+
+def _written_in(folder: Path) -> list[str]:
+    return [name for name in _WRITTEN_BY_USERS if os.path.exists(folder / name)]
 
 
 def data_dir() -> Path:

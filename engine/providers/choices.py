@@ -11,9 +11,9 @@ from engine.protocol.views import ModelChoice
 from engine.providers import prices
 from engine.providers.endpoint import Endpoint
 from engine.providers.http_model import open_connection
-from engine.providers.keys import KeySource
+from engine.providers.keys import lacks_key
 from engine.providers.served import served_models, served_window
-from engine.providers.table import LOCAL, PROVIDERS, endpoint_of, host_url, well_known_models
+from engine.providers.table import LOCAL, PROVIDERS, endpoint_of, well_known_models
 
 _DETECT_TIMEOUT = 1.0
 
@@ -30,7 +30,7 @@ async def hosted_choices(config: Config, environ: Mapping[str, str]) -> list[Mod
     queries = {name: prices.query_for(at, name.partition("/")[2]) for name, at in endpoints.items()}
     listings = await prices.look_up([query for query in queries.values() if query])
     by_provider = {endpoint.provider: endpoint for endpoint in endpoints.values()}
-    ready = {name: await _has_key(endpoint, environ) for name, endpoint in by_provider.items()}
+    ready = {name: not lacks_key(endpoint, environ) for name, endpoint in by_provider.items()}
     choices = []
     for name, endpoint in endpoints.items():
         query, settings = queries[name], config.models.get(name, ModelConfig())
@@ -49,29 +49,20 @@ async def hosted_choices(config: Config, environ: Mapping[str, str]) -> list[Mod
     return choices
 
 
-async def _has_key(endpoint: Endpoint, environ: Mapping[str, str]) -> bool:
-    try:
-        await KeySource(endpoint, environ).get()
-    except TillerError:
-        return False
-    return True
-
-
 async def running_choices(config: Config, environ: Mapping[str, str]) -> list[ModelChoice]:
     """The models of an Ollama or llama.cpp server that is already running."""
-    llama_cpp = host_url(environ.get("LLAMA_CPP_HOST", "").strip() or "127.0.0.1", 8080)
     found = await asyncio.gather(
-        _detect("Ollama", "ollama", None, config, environ),
-        _detect("llama.cpp", "openai-chat", llama_cpp, config, environ),
+        _detect("Ollama", "ollama", config, environ),
+        _detect("llama.cpp", "llamacpp", config, environ),
     )
     return [choice for choices in found for choice in choices]
 
 
 async def _detect(
-    server: str, provider: str, base_url: str | None, config: Config, environ: Mapping[str, str]
+    server: str, provider: str, config: Config, environ: Mapping[str, str]
 ) -> list[ModelChoice]:
     try:
-        endpoint = endpoint_of(provider, config, environ, base_url)
+        endpoint = endpoint_of(provider, config, environ)
         connection = await asyncio.to_thread(open_connection, endpoint)
     except TillerError:
         return []
@@ -86,7 +77,6 @@ async def _detect(
         ModelChoice(
             f"{provider}/{model.id}",
             window,
-            base_url=base_url and endpoint.base_url,
             note=f"running in {server}",
         )
         for model, window in zip(models, windows, strict=True)

@@ -3,8 +3,11 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 from engine import paths
@@ -12,23 +15,65 @@ from engine.errors import UsageError
 from engine.providers.endpoint import Endpoint
 from engine.providers.model import ModelError
 
+T = TypeVar("T")
+
+KEYRING_SECONDS = 15.0  # a locked one waits for a password, on a desktop that nobody may be at
 _SERVICE = "tiller"
 _LEGAL_KEY = re.compile(r"[!-~]{1,8192}")
 
 
+class KeyringLocked(Exception):
+    pass
+
+
+def _begin(work: Callable[[], T]) -> Future[T]:
+    """On a thread that does not hold up Tiller's exit, as those of `asyncio.to_thread` do."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    future.set_running_or_notify_cancel()
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def _keyring_key(provider: str, new: str | None = None) -> str | None:
+    """What the keyring holds, after storing `new` if that is given. None if there is no keyring."""
+    import keyring.errors
+
+    def ask() -> str | None:
+        if new:
+            keyring.set_password(_SERVICE, _account(provider), new)
+        return keyring.get_password(_SERVICE, _account(provider))
+
+    try:
+        key = _begin(ask).result(KEYRING_SECONDS)
+    except (TimeoutError, keyring.errors.KeyringLocked):
+        raise KeyringLocked from None
+    except Exception:  # each backend has errors of its own
+        return None
+    with contextlib.suppress(OSError):
+        if key:
+            paths.write_private(_keyring_note(provider), b"")
+        else:
+            _keyring_note(provider).unlink()
+    return key
+
+
 def store_key(provider: str, key: str) -> str:
     """Keep a key for later sessions, and say where it went. Blocks."""
-    import keyring
-
     key = key.strip()
     if not _LEGAL_KEY.fullmatch(key):
         raise UsageError("That is not an API key: a key is one word of ASCII. Paste it again.")
     path = key_file(provider)
     try:
-        keyring.set_password(_SERVICE, _account(provider), key)
-        kept = keyring.get_password(_SERVICE, _account(provider)) == key
-    except Exception:  # each backend has errors of its own
-        kept = False
+        kept, why = _keyring_key(provider, key) == key, "No keyring is available"
+    except KeyringLocked:
+        kept, why = False, "The system keyring is locked"
     try:
         if kept:
             path.unlink(missing_ok=True)
@@ -36,21 +81,33 @@ def store_key(provider: str, key: str) -> str:
         paths.write_private(path, key.encode())
     except OSError as error:
         raise UsageError(f"Cannot store the key: {error}. Set its variable instead.") from None
-    return f"No keyring is available, so the {provider} key is in {path}, readable only by you."
+    return f"{why}, so the {provider} key is in {path}, readable only by you."
+
+
+async def store_key_soon(provider: str, key: str) -> str:
+    return await asyncio.wrap_future(_begin(lambda: store_key(provider, key)))
 
 
 def stored_keys(provider: str, ask_keyring: bool) -> Iterator[str]:
-    """Blocks. The file exists only while it is newer than any key in the keyring."""
+    """Blocks, and may raise KeyringLocked. A key in the file is newer than one in the keyring."""
     with contextlib.suppress(OSError, ValueError):
         if key := key_file(provider).read_text("utf-8-sig").strip():
             yield key
-    if not ask_keyring:
-        return
-    import keyring
+    if ask_keyring and (secret := _keyring_key(provider)):
+        yield secret
 
-    with contextlib.suppress(Exception):  # each backend has errors of its own
-        if secret := keyring.get_password(_SERVICE, _account(provider)):
-            yield secret
+
+def lacks_key(endpoint: Endpoint, environ: Mapping[str, str]) -> bool:
+    """As far as can be told without asking the keyring."""
+    provider = endpoint.provider
+    given = endpoint.key or environ.get(endpoint.key_env or "", "").strip()
+    stored = any(stored_keys(provider, ask_keyring=False)) or _keyring_note(provider).exists()
+    return endpoint.key_required and not given and not stored
+
+
+def _keyring_note(provider: str) -> Path:
+    """An empty file, which says that the keyring had this provider's key when last asked."""
+    return key_file(provider).with_suffix(".in-keyring")
 
 
 def _account(provider: str) -> str:
@@ -75,7 +132,7 @@ class KeySource:
         if endpoint.key:
             return endpoint.key
         if not self._looked or self._key in self._refused:
-            self._key = await asyncio.to_thread(self._look_up)
+            self._key = await asyncio.wrap_future(_begin(self._look_up))
             self._looked = True
         if self._key is None and endpoint.key_required:
             self._refused.add(None)
@@ -99,8 +156,16 @@ class KeySource:
         return f"Give a key with /login, or set api_key_env under {where} in config.toml."
 
     def _look_up(self) -> str | None:
-        endpoint = self._endpoint
-        # The keyring is slow to load, and a server on this machine seldom wants a key.
-        ask_keyring = endpoint.key_required or not endpoint.loopback or bool(self._refused)
-        stored = stored_keys(endpoint.provider, ask_keyring)
-        return next((key for key in stored if key not in self._refused), self._key)
+        provider = self._endpoint.provider
+        # A server that may want no key is tried without one, unless one was stored for it.
+        wanted = self._endpoint.key_required or self._refused or _keyring_note(provider).exists()
+        stored = stored_keys(provider, ask_keyring=bool(wanted))
+        try:
+            return next((key for key in stored if key not in self._refused), self._key)
+        except KeyringLocked:
+            if self._key or not (self._endpoint.key_required or self._refused):
+                return self._key  # what the server makes of it matters more
+            raise ModelError(
+                f"The system keyring, where the {provider} key would be, is locked. "
+                f"Unlock it and try again. Otherwise: {self.advice}"
+            ) from None

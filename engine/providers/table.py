@@ -50,7 +50,9 @@ PROVIDERS = {
         models=("gemini-flash-latest", "gemini-pro-latest"),
     ),
     "ollama": Provider("openai-chat", "http://127.0.0.1:11434/v1", url_env="OLLAMA_HOST"),
+    "llamacpp": Provider("openai-chat", "http://127.0.0.1:8080/v1", url_env="LLAMA_CPP_HOST"),
 }
+_OWN_SERVERS = {"OLLAMA_HOST": 11434, "LLAMA_CPP_HOST": 8080}  # with their usual ports
 
 
 def provider_names(config: Config) -> list[str]:
@@ -77,7 +79,7 @@ def endpoint_of(
         url,
         key_env=key_env,
         key_required=bool(options.api_key_env or (key_env and url == known.base_url)),
-        billed=name != "ollama",
+        billed=known.url_env not in _OWN_SERVERS,
         options=options,
     )
 
@@ -85,8 +87,8 @@ def endpoint_of(
 def _url_from_environment(provider: Provider, environ: Mapping[str, str]) -> str:
     """Each variable is read as its vendor's own tools read it."""
     url = environ.get(provider.url_env or "", "").strip().rstrip("/")
-    if url and provider.url_env == "OLLAMA_HOST":
-        return host_url(url, 11434)
+    if url and provider.url_env in _OWN_SERVERS:
+        return host_url(url, _OWN_SERVERS[provider.url_env])
     if url and provider.wire == "anthropic":
         return url.removesuffix("/v1") + "/v1"
     return url

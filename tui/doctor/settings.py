@@ -38,6 +38,8 @@ def config_file() -> Iterator[Finding]:
         trials.append(partial(_load_theme, config.theme))
     if config.model:
         trials.append(partial(open_model, config.model, config, os.environ))
+    for ignored in paths.config_ignored():
+        yield warning(ignored, "Keep one config folder.")
     if mistakes := dict.fromkeys(filter(None, map(_mistake, trials))):
         yield from (problem(mistake, f"Edit {path}.") for mistake in mistakes)
     else:
@@ -56,13 +58,20 @@ def state_file() -> Iterator[Finding]:
 
 def api_keys() -> Iterator[Finding]:
     config = _usable_config()
-    without = []
+    without, locked = [], False
     for provider in key_providers(config):
-        if source := _key_source(provider, config):
+        try:
+            source = _key_source(provider, config, ask_keyring=not locked)
+        except keys.KeyringLocked:
+            source, locked = None, True
+        if source:
             yield ok(f"{provider} has a key, from {source}.")
         else:
             without.append(provider)
-    if without:
+    if locked:
+        unknown = f"The system keyring is locked. It may hold keys for {', '.join(without)}."
+        yield warning(unknown, "Unlock it, or set the providers' variables.")
+    elif without:
         yield ok(f"No key for {', '.join(without)}. /login stores one.")
 
 
@@ -77,20 +86,20 @@ def model() -> Iterator[Finding]:
     provider = provider if provider in provider_names(config) else provider.lower()
     if provider != "local":
         endpoint = endpoint_of(provider, config, os.environ, choice.base_url)
-        if endpoint.key_required and not (endpoint.key or _key_source(provider, config)):
+        if keys.lacks_key(endpoint, os.environ):
             fix = f"Set {endpoint.key_env}, or give a key with /login."
             yield problem(f"{choice.model} needs a key, and there is none.", fix)
             return
     yield ok(f"New sessions use {choice.model}.")
 
 
-def _key_source(provider: str, config: Config) -> str | None:
+def _key_source(provider: str, config: Config, ask_keyring: bool) -> str | None:
     variable = endpoint_of(provider, config, os.environ).key_env
     if variable and os.environ.get(variable, "").strip():
         return f"the variable {variable}"
     if any(keys.stored_keys(provider, ask_keyring=False)):
         return f"the file {keys.key_file(provider)}"
-    return "the system keyring" if any(keys.stored_keys(provider, ask_keyring=True)) else None
+    return "the system keyring" if any(keys.stored_keys(provider, ask_keyring)) else None
 
 
 def _usable_config() -> Config:

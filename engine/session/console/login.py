@@ -1,10 +1,8 @@
 """`/login`: a key comes in through a secret prompt and never touches the log."""
 
-import asyncio
-
 from engine.protocol.settings import ModelSetting
 from engine.protocol.views import CommandResult
-from engine.providers.keys import store_key
+from engine.providers.keys import store_key_soon
 from engine.providers.registry import key_providers
 from engine.session import models
 from engine.session.dialogs import open_dialog
@@ -26,7 +24,7 @@ def login(session: Session, arg: str) -> CommandResult:
 
     def entered(key: str | None) -> None:
         if key and key.strip():
-            session.jobs.start(lambda: asyncio.to_thread(store_key, provider, key.strip()), stored)
+            session.jobs.start(lambda: store_key_soon(provider, key), stored)
 
     open_dialog(
         session, "secret", f"Key for {provider}", f"Paste your {provider} API key.", entered

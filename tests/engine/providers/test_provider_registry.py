@@ -1,5 +1,6 @@
 """Names, keys, windows, prices and the picker's rows."""
 
+import os
 import subprocess
 
 import keyring
@@ -176,6 +177,7 @@ def test_config_gives_prices_and_own_hardware_is_free():
     assert open_model("ollama/x", WORK, {}).cost(Usage(5, 5)) == 0
 
 
+@pytest.mark.embedded_model
 async def test_the_picker_lists_known_configured_local_and_running_models(serve):
     ollama, llama_cpp = serve([]), serve([])
     llama_cpp.pages = LLAMA_CPP
@@ -187,6 +189,16 @@ async def test_the_picker_lists_known_configured_local_and_running_models(serve)
     assert (sonnet.context_window, sonnet.input_price, sonnet.ready) == (1_000_000, 2, False)
     assert sonnet.note == "needs ANTHROPIC_API_KEY"
     assert (work.context_window, work.output_price, work.ready) == (9000, 2, True)
-    running = rows["openai-chat/fake-model"]
-    assert (running.base_url, running.context_window) == (llama_cpp.url, 4096)
+    assert rows["llamacpp/fake-model"].context_window == 4096
     assert "ollama/fake-model" in rows and any(name.startswith("local/") for name in rows)
+
+
+async def test_a_server_that_was_only_found_gets_no_key(serve, chat):
+    server = serve(["Hello."])
+    server.pages = LLAMA_CPP
+    environ = os.environ | {"LLAMA_CPP_HOST": server.url, "OPENAI_API_KEY": "sk-for-openai"}
+    rows = await list_models(Config(), environ, detect=True)
+    [found] = [row for row in rows if "llama.cpp" in row.note]
+    session = await chat(server, model=found.name, base_url=found.base_url, environ=environ)
+    await session.say("Hi")
+    assert "sk-for-openai" not in str(server.requests[0].headers)

@@ -11,7 +11,7 @@ from engine.config.choices import load_choices
 from engine.log import files
 from engine.log.store import SessionLog
 from engine.protocol.views import Progress
-from kit.screens import MODEL, NARROW, chatting, pin_surroundings
+from kit.screens import NARROW, chatting, pin_surroundings
 from kit.steps import HttpError, Stall, Text, ToolCall
 from tui.app.opening import Opening
 
@@ -170,7 +170,7 @@ async def test_first_run_sends_the_prompt_once_there_is_a_model(serve, project):
         await chat.press("3")
         await chat.dialog("running in llama.cpp")
         await chat.press("1")
-        await chat.see("Hello back.", MODEL)
+        await chat.see("Hello back.", "/fake-model")
 
 
 async def test_leaving_first_run_keeps_the_prompt(serve, project):
