@@ -1,29 +1,32 @@
-# make run [DIR=folder] [ARGS="--continue"]   make test   make check   make install
-PYTHON ?= python3
-DIR ?= .
+# make run [DIR=folder] [ARGS="--continue"] [PYTHON=python3.13]   make test   make check   make install
+# Keep to what GNU Make 3.81 knows: macOS has no later one.
+export DIR ?= .
 NAME = race growth overheads
 BIN ?= $(HOME)/.local/bin
-PIP = -m pip install --quiet --disable-pip-version-check -c constraints.txt
-SOURCE := $(shell find engine tui themes tiller_launcher.py -not -path '*/__pycache__*')
 
-.PHONY: run install test check bench peers
+.PHONY: run install test check wheels bench peers for-running for-testing for-checking
 
-run: .venv/installed
-	@cd $(DIR) && exec "$(CURDIR)/.venv/bin/tiller" $(ARGS)
+# The shell may have left the ~ of DIR=~/folder as it is.
+run: for-running
+	@case $$DIR in "~" | "~/"*) DIR=$$HOME$${DIR#?};; esac; \
+		cd "$$DIR" && unset DIR && exec "$(CURDIR)/.venv/bin/tiller" $(ARGS)
 
-install: .venv/installed
+install: for-running
 	mkdir -p "$(BIN)" && ln -sf "$(CURDIR)/.venv/bin/tiller" "$(BIN)/tiller"
 
-test: .venv-dev/installed
+test: for-testing
 	.venv-dev/bin/pytest -n auto --maxprocesses 8 $(ARGS)
 
-check: .venv-dev/installed
+check: for-checking
 	.venv-dev/bin/ruff check .
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy --strict
 	.venv-dev/bin/lint-imports
 
-bench: .venv-dev/installed
+wheels: for-checking
+	.venv-dev/bin/python scripts/wheels.py
+
+bench: for-testing
 	@cd tests && export PATH="$(CURDIR)/.venv-dev/bin:$$PATH" \
 		PEERS_BIN="$${PEERS_BIN:-$(CURDIR)/.peers/node_modules/.bin}" && \
 		for name in $(NAME); do python -m bench.$$name $(ARGS) || exit; done
@@ -31,11 +34,11 @@ bench: .venv-dev/installed
 peers:
 	npm install --prefix .peers @openai/codex @mariozechner/pi-coding-agent
 
-# Both environments hold the built wheel, not the checkout, so tests see what users get.
-.venv/installed: WHAT = .
-.venv-dev/installed: WHAT = '.[dev]'
-.venv/installed .venv-dev/installed: pyproject.toml constraints.txt $(SOURCE)
-	@echo "Installing Tiller into $(@D) ..." >&2
-	@test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
-	@$(@D)/bin/python $(PIP) $(WHAT)
-	@touch $@
+for-running:
+	@sh scripts/install.sh .venv
+
+for-testing:
+	@sh scripts/install.sh .venv-dev test
+
+for-checking:
+	@sh scripts/install.sh .venv-dev dev

@@ -1,5 +1,6 @@
 import os
 import socket
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,12 @@ _seeded = {"derandomize": True, "deadline": None, "suppress_health_check": list(
 settings.register_profile("quick", max_examples=60, **_seeded)
 settings.register_profile("long", max_examples=3000, **_seeded)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_runtest_setup(item):
+    needs_it = item.get_closest_marker("real_model") or item.get_closest_marker("embedded_model")
+    if needs_it and not find_spec("xllamacpp"):
+        pytest.skip("the embedded model has no wheel for this platform")
 
 
 @pytest.fixture(autouse=True)

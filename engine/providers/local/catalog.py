@@ -1,5 +1,6 @@
 """The models that Tiller can fetch, each pinned to exact bytes."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -166,8 +167,8 @@ LISTINGS = (
 
 
 def local_choices() -> list[ModelChoice]:
-    """The default comes first."""
-    return [listing.choice() for listing in LISTINGS]
+    """The default comes first. None is offered on a platform that cannot run them."""
+    return [listing.choice() for listing in LISTINGS] if find_spec("xllamacpp") else []
 
 
 def alternatives_to(failed: Listing | None) -> list[ModelChoice]:

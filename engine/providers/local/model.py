@@ -117,8 +117,8 @@ class LocalModel:
         if find_spec("xllamacpp") is None:
             raise ModelNotReady(
                 f"{self.name} needs the xllamacpp package, which is not installed. It exists for "
-                "glibc Linux and macOS on x86-64 and arm64. Elsewhere, use Ollama or a llama.cpp "
-                "server: choose it with /model."
+                "glibc Linux and macOS 13 or later, on x86-64 and arm64. Elsewhere, use Ollama or "
+                "a llama.cpp server: choose it with /model."
             )
         if self._server and self._server.child.alive:
             return

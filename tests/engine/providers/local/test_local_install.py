@@ -113,6 +113,7 @@ async def test_a_download_shows_progress_and_ignores_the_projects_packages(
     assert not list(listing.path.parent.glob("*.partial"))
 
 
+@pytest.mark.embedded_model
 async def test_a_cancelled_download_stops_and_later_resumes(hub, listing):
     hub.faults = ["stall"]
     model = LocalModel("local/tiny", listing.path, Tuning(), listing)
@@ -196,6 +197,7 @@ async def test_the_hubs_cache_is_used_if_intact(hub, listing, tmp_path, cached, 
     assert (snapshot / FILE.name).read_bytes() == cached
 
 
+@pytest.mark.embedded_model
 async def test_a_refused_model_says_why_and_offers_others(monkeypatch):
     model = open_local("qwen3.5-2b", Config())
     with pytest.raises(ModelNotReady, match=r"local/qwen3\.5-2b.*403 Forbidden") as caught:

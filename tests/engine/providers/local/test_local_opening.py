@@ -10,6 +10,7 @@ from engine.providers.local.model import open_local
 from engine.providers.model import ModelNotReady, Request
 
 
+@pytest.mark.embedded_model
 def test_the_default_comes_first_and_every_choice_states_its_size():
     choices = local_choices()
     assert choices[0].name == "local/qwen3.5-4b"
@@ -42,6 +43,7 @@ def test_bad_names_are_refused(project, monkeypatch, model_id, cause):
         open_local(model_id, Config())
 
 
+@pytest.mark.embedded_model
 async def test_a_damaged_file_fails_with_its_name(project, monkeypatch):
     (project / "My model.GGUF").write_bytes(b"GGUF" + bytes(3))
     monkeypatch.chdir(project)
@@ -59,4 +61,4 @@ async def test_a_platform_without_the_runtime_is_told_before_any_download(monkey
     seen = []
     with pytest.raises(ModelNotReady, match=r"needs the xllamacpp package.*Ollama"):
         await open_local("qwen3.5-4b", Config()).prepare(seen.append)
-    assert seen == []
+    assert seen == [] == local_choices()
