@@ -40,9 +40,11 @@ ONE_SHOT |= {
         "decoding",
         "extensions",
         "faults",
+        "git",
         "log",
         "masking",
         "providers",
+        "repository",
         "session",
         "tools",
     ]

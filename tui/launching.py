@@ -35,7 +35,7 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
         from engine.loop.worktree import enter_worktree
 
         going_on = flags.latest or flags.resume is not None
-        cwd = enter_worktree(cwd, flags.worktree or None, create=not going_on)
+        cwd = enter_worktree(cwd, flags.worktree or None, create=not going_on, trust=flags.trust)
         environ = untied(environ)
     latest = latest_loop if getattr(flags, "needs_loop", False) else latest_session
     resume = latest(cwd) if flags.latest else flags.resume or None

@@ -3,11 +3,13 @@
 import codecs
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from engine import paths
+from engine.config.consent import Consent
 from engine.extensions.files import home_folder, project_folders
 from engine.extensions.trust import is_trusted
 from engine.protocol.base import Data
@@ -26,25 +28,41 @@ class Instructions(Data):
     text: str
 
 
+class Bounds(NamedTuple):
+    """On what an instruction file may bring in, by an import or by being a link."""
+
+    consent: Consent = Consent()
+    objection: Callable[[Path], str | None] = lambda _: None  # that of the permission rules
+
+
+_DEFAULT_BOUNDS = Bounds()
+
+
 def instruction_file(folder: Path) -> Path | None:
     return _named(folder, "agents.md", "claude.md") or _named(folder / ".claude", "claude.md")
 
 
 def load_instructions(
-    cwd: Path, environ: Mapping[str, str] | None = None, *, trust: bool = False
+    cwd: Path, environ: Mapping[str, str] | None = None, bounds: Bounds = _DEFAULT_BOUNDS
 ) -> tuple[list[Instructions], list[str]]:
     """The instructions that apply in a folder, the most general first, and warnings.
 
     The user's global file is left out unless `environ` says where their home is.
     """
-    reader = _Reader(cwd, environ or os.environ, trust)
+    reader = _Reader(cwd, environ or os.environ, bounds)
     if environ and (path := _global_file(reader.home)):
         reader.add(path, confined=False)
     for folder in reader.folders or [real(cwd)]:
         reader.add_folder(folder)
-    if (more := len(reader.warnings) - MAX_WARNINGS) > 0:
-        reader.warnings[MAX_WARNINGS:] = [f"And {more:,} more about instruction files."]
-    return reader.found, reader.warnings
+    return reader.results()
+
+
+def private_imports(cwd: Path, environ: Mapping[str, str]) -> tuple[list[str], list[Path]]:
+    """What a project's instructions need the user's consent for, and the files that ask."""
+    reader = _Reader(cwd, environ, None)
+    for folder in reader.folders:
+        reader.add_folder(folder)
+    return reader.withheld, [each.path for each in reader.found]
 
 
 def subfolder_instructions(
@@ -52,17 +70,16 @@ def subfolder_instructions(
     touched: Path,
     already: Collection[Path],
     environ: Mapping[str, str] = os.environ,
-    *,
-    trust: bool = False,
-) -> list[Instructions]:
+    bounds: Bounds = _DEFAULT_BOUNDS,
+) -> tuple[list[Instructions], list[str]]:
     """Those of the folders between `cwd` and a path that a tool has touched."""
     folder, target = real(cwd), real(cwd / touched)
     if folder not in target.parents:
-        return []
-    reader = _Reader(cwd, environ, trust, already)
+        return [], []
+    reader = _Reader(cwd, environ, bounds, already)
     for part in target.relative_to(folder).parts:
         reader.add_folder(folder := folder / part)
-    return reader.found
+    return reader.results()
 
 
 def memory_paths(cwd: Path, environ: Mapping[str, str]) -> list[Path]:
@@ -114,20 +131,32 @@ def _imports(text: str) -> Iterator[str]:
 
 
 class _Reader:
+    """Without `bounds`, it reads as if the user had agreed to nothing."""
+
     def __init__(
-        self, cwd: Path, environ: Mapping[str, str], trust: bool, already: Collection[Path] = ()
+        self,
+        cwd: Path,
+        environ: Mapping[str, str],
+        bounds: Bounds | None,
+        already: Collection[Path] = (),
     ) -> None:
         self.home = home_folder(environ)
         self.folders = project_folders(cwd, self.home)
         self.found: list[Instructions] = []
         self.warnings: list[str] = []
-        self._trust = trust
+        self.withheld: list[str] = []
+        self._environ, self._bounds = environ, bounds
         self._seen = set(map(real, already))
         self._room = MAX_TOTAL_CHARS
 
+    def results(self) -> tuple[list[Instructions], list[str]]:
+        if (more := len(self.warnings) - MAX_WARNINGS) > 0:
+            self.warnings[MAX_WARNINGS:] = [f"And {more:,} more about instruction files."]
+        return self.found, self.warnings
+
     @cached_property
     def _trusted(self) -> bool:
-        return self._trust or is_trusted(self.folders)
+        return is_trusted(self.folders)
 
     def add_folder(self, folder: Path) -> None:
         for path in filter(None, (instruction_file(folder), _named(folder, "claude.local.md"))):
@@ -137,20 +166,37 @@ class _Reader:
         if (target := real(path)) in self._seen:
             return
         self._seen.add(target)
-        if confined and not target.is_relative_to(self.folders[0]) and not self._trusted:
-            self._unseen(target, "it is outside this project, which is not trusted")
+        if (depth or target != path) and (why := self._objection(path, target, confined)):
+            self._unseen(target, why)
         elif depth > MAX_IMPORT_DEPTH:
             self._unseen(path, f"imports go only {MAX_IMPORT_DEPTH} deep")
-        elif text := self._read(path):
+        elif text := self._read(path := target if depth else path):
             self.found.append(Instructions(path, text))
             if path.name.lower() != "agents.md" or depth:
-                self._add_imports(path, text, confined, depth + 1)
+                # Once let in, a file from outside is the user's own, and so are its imports.
+                inside = confined and target.is_relative_to(self.folders[0])
+                self._add_imports(path, text, inside, depth + 1)
+
+    def _objection(self, path: Path, target: Path, confined: bool) -> str | None:
+        if self._bounds and (why := self._bounds.objection(path)):
+            return why
+        if not confined:
+            return None
+        from engine.extensions.sharing import why_private
+
+        if not (why := why_private(target, self.folders[0], self._environ)):
+            return None
+        wish = f"{target}, for the instructions in {self.folders[0]}"
+        if self._bounds and (self._bounds.consent.covers(wish) or self._trusted):
+            return None
+        self.withheld.append(wish)
+        return f"{why}, and this folder is not trusted"
 
     def _add_imports(self, parent: Path, text: str, confined: bool, depth: int) -> None:
         for name in _imports(text):
             path = self.home / name[2:] if name.startswith("~/") else parent.parent / name
             if os.path.isfile(path):
-                self.add(real(path), confined, depth)
+                self.add(path, confined, depth)
             elif name.lower().endswith(".md"):  # anything else may be a person or a package
                 self._unseen(path, f"{parent.name} imports it, but there is no such file")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine import paths
+from engine.config.consent import Consent, word_for
 from engine.config.files import BadFile
 from engine.config.hooks import HookConfig
 from engine.config.mcp import McpServerConfig
@@ -18,6 +19,7 @@ from engine.extensions.settings import RuleKind
 from engine.extensions.skills import Skill
 from engine.extensions.trust import TrustRequest, covered_files, digest_of, grant_trust, standing
 from engine.extensions.trust_summary import summarize
+from engine.extensions.wishes import find_wishes
 from engine.extensions.worktrees import counterparts
 from engine.tools.workspace import Workspace
 
@@ -67,20 +69,26 @@ def load_setup(
         if trust or standing(folders, None, watch, accepted) == "changed":
             raise
         return _combine([home], watch, notes=[f"This folder's set-up is ignored: {error}"])
-    if digest is None:
-        return _combine([home], watch)
-    if mains := counterparts(folders):
+    wishes = find_wishes(workspace, folders, watch)
+    consent = Consent(trust, accepted)
+    wanting = not all(map(consent.covers, wishes.all))
+    everything = " ".join(filter(None, (digest, *map(word_for, wishes.all))))
+    if digest and (mains := counterparts(folders)):
         project.add_worktree(mains)
-    else:
+    elif digest:
         for folder in folders:
             project.add_project(folder)
-    status = "trusted" if trust else standing(folders, digest, watch, accepted)
+    status = "trusted" if trust or not digest else standing(folders, digest, watch, accepted)
+    request = None
+    if wanting or status != "trusted":
+        if summary := summarize(project, workspace.cwd, wishes, files):
+            changed = bool(digest) and status != "new"
+            request = TrustRequest(summary, everything, changed, imports=bool(wishes.imports))
+        else:
+            return _combine([home], watch, notes=project.warnings())
     if status == "trusted":
-        return replace(_combine([home, project], watch), digest=digest)
-    if not (summary := summarize(project, workspace.cwd)):
-        return _combine([home], watch, notes=project.warnings())
-    request = TrustRequest(summary, digest, changed=status != "new")
-    if not request.changed:
+        return replace(_combine([home, project], watch, request), digest=everything or None)
+    if status == "new":
         return _combine([home], watch, request)
     # An edit must not lift the limits that the user has come to rely on.
     return _combine([home, project.guards(runnable=status == "reworded")], watch, request)
@@ -100,6 +108,7 @@ def _combine(
     def rules(wanted: RuleKind) -> tuple[str, ...]:
         return tuple(dict.fromkeys(r for f in files for kind, r in f.rules if kind == wanted))
 
+    notes = [*notes, *paths.config_ignored()]
     hooks = {repr(hook): hook for found in files for hook in found.hooks}
     warnings = [*dict.fromkeys([*(line for layer in layers for line in layer.warnings()), *notes])]
     if (more := len(warnings) - MAX_WARNINGS) > 0:

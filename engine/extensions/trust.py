@@ -31,6 +31,7 @@ class TrustRequest(Data):
     summary: str  # plain text: what would run or apply
     digest: str  # for `grant_trust`
     changed: bool  # an earlier state of these files was trusted
+    imports: bool = False  # the instructions would bring in more
 
 
 def covered_files(folders: Sequence[Path], watch: Watch) -> list[Path]:

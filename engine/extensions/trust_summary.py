@@ -8,9 +8,11 @@ from pathlib import Path
 from engine.config.mcp import McpServerConfig
 from engine.extensions.layer import Layer
 from engine.extensions.settings import FileSettings
+from engine.extensions.wishes import Wishes
+from engine.tools.workspace import real
 
 
-def summarize(project: Layer, cwd: Path) -> str:
+def summarize(project: Layer, cwd: Path, wishes: Wishes, files: Sequence[Path]) -> str:
     """Empty if nothing would run or apply."""
     sections = {os.path.relpath(path, cwd): _settings(s) for path, s in project.settings.items()}
     plugins = project.plugins.values()
@@ -21,8 +23,23 @@ def summarize(project: Layer, cwd: Path) -> str:
         "agents": project.agents,
     }
     sections["Prompts for the model"] = [f"{k}: {', '.join(v)}" for k, v in named.items() if v]
+    if any(sections.values()):
+        sections["Links among those files"] = _links(files, cwd)
+    sections["Git would obey"] = wishes.git
+    sections["Private files that the model would be sent"] = wishes.imports
     sections["To be fixed first"] = [str(error) for error in project.errors]
     return "\n\n".join(_section(title, lines) for title, lines in sections.items() if lines)
+
+
+def _links(files: Sequence[Path], cwd: Path) -> list[str]:
+    """A skill or a command that is a link would send whatever it leads to."""
+    targets = ((path, real(path)) for path in files)
+    return [
+        f"{os.path.relpath(path, cwd)} is {os.path.relpath(target, cwd)}"
+        for path, target in targets
+        # The other files of a linked folder would bury the rest.
+        if target != path and (path.is_symlink() or path.suffix.lower() == ".md")
+    ]
 
 
 def _section(title: str, lines: Sequence[str]) -> str:

@@ -13,10 +13,13 @@ from engine.config.load import load_toml, read_toml
 from engine.config.loop import MOST, HatConfig, LoopConfig
 from engine.config.source import Source
 from engine.errors import UsageError
+from engine.extensions.files import home_folder, project_folders
+from engine.extensions.sharing import why_private
 from engine.loop.routing import backend_for
 from engine.loop.vetting import dead_ends, faults
 from engine.loop.worktree import origin_of
 from engine.protocol.loop import COORDINATOR, Backend, Hat, LoopOptions, LoopSpec
+from engine.tools.workspace import real
 
 _PRESETS = Path(__file__).with_name("presets")
 _COORDINATOR = Hat(id=COORDINATOR, name="Coordinator", description="Takes what no other hat does")
@@ -53,7 +56,12 @@ def make_spec(
     notices += dead_ends(spec)
     if path and not (trusted or options.config):
         spec = _guarded(spec, path, project, options)
-    return replace(spec, objective=_objective(cwd, options.objective, prompt_file)), notices
+    objective = options.objective
+    if objective is None and (file := _objective_file(cwd, prompt_file)):
+        if not (trusted or options.config or options.prompt_file):
+            _require_shared(file, cwd, named_by=path if "prompt_file" in from_project else None)
+        objective = read_text(_require_file(file))
+    return replace(spec, objective=_objective(objective)), notices
 
 
 def revised(spec: LoopSpec, options: LoopOptions) -> LoopSpec:
@@ -112,9 +120,26 @@ def _preset(name: str | None) -> LoopConfig:
     return load_toml(presets[name.lower()], LoopConfig)
 
 
-def _objective(cwd: Path, text: str | None, file: str | None) -> str:
-    if text is None and (path := _find(cwd, file or "PROMPT.md") or (file and cwd / file)):
-        text = read_text(_require_file(path))
+def _objective_file(cwd: Path, name: str | None) -> Path | None:
+    return _find(cwd, name or "PROMPT.md") or (cwd / name if name else None)
+
+
+def _require_shared(file: Path, cwd: Path, named_by: Path | None) -> None:
+    """A folder that is not trusted cannot choose a private file, in its settings or by a link."""
+    folders = [real(folder) for folder in (cwd, origin_of(cwd)) if folder]
+    folder = next((each for each in folders if file.is_relative_to(each)), folders[0])
+    if not (named_by or file.is_symlink()) or not os.path.exists(file):
+        return
+    root = next(iter(project_folders(folder, home_folder(os.environ))), folder)
+    if why := why_private(real(file), root, os.environ):
+        agree = f"`--config {named_by.name}`" if named_by else f"`--prompt-file {file.name}`"
+        raise UsageError(
+            f"{named_by or file} would read {real(file)}, but {why}. If you agree, name it with "
+            f"{agree}, or start Tiller with --trust."
+        )
+
+
+def _objective(text: str | None) -> str:
     if not (text := (text or "").strip()):
         raise NoObjective("The loop has no objective. Give one, or write it in PROMPT.md.")
     if len(text) > MAX_BYTES:
@@ -128,7 +153,7 @@ def _hats(configured: dict[str, HatConfig]) -> tuple[Hat, ...]:
 
 
 def _guarded(spec: LoopSpec, path: Path, project: LoopConfig, options: LoopOptions) -> LoopSpec:
-    """A file that was merely found runs no command, and sends none of the user's other files."""
+    """A file that was merely found runs no command."""
     used = dict(backend_for(spec, hat) for hat in spec.hats)
     wishes = [
         f"run `{' '.join(b.command)}`"
@@ -137,10 +162,6 @@ def _guarded(spec: LoopSpec, path: Path, project: LoopConfig, options: LoopOptio
     ]
     if project.check and options.check is None:
         wishes.append(f"run `{project.check}`")
-    if project.prompt_file and options.objective is None and not options.prompt_file:
-        folder = path.parent.resolve()
-        if not (folder / project.prompt_file).resolve().is_relative_to(folder):
-            wishes.append(f"read {project.prompt_file}")
     if wishes:
         raise UsageError(
             f"{path} would {' and '.join(wishes)}. If you agree, name it with "

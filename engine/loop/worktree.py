@@ -4,15 +4,21 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
-from engine import git
+from engine import git, repository
+from engine.config.consent import Consent
 from engine.errors import UsageError
+from engine.extensions.files import home_folder, project_folders
+from engine.extensions.trust import is_trusted
 
 _PLACE = (".tiller", "worktrees")
 
 
-def enter_worktree(cwd: Path, name: str | None, *, create: bool = True) -> Path:
+def enter_worktree(
+    cwd: Path, name: str | None, *, create: bool = True, trust: bool = False
+) -> Path:
     """The counterpart of `cwd` in that worktree, which is made from HEAD if it is new. Blocking."""
     given, name = name, name or os.urandom(3).hex()
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
@@ -35,14 +41,31 @@ def enter_worktree(cwd: Path, name: str | None, *, create: bool = True) -> Path:
         if (tree / ".git").exists():
             _require_whole(tree)
         else:
-            _add(Path(top), tree, f"tiller/{name}")
+            _add(Path(top), tree, f"tiller/{name}", [] if trust else _disarming(cwd))
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot use {error.filename}: {error.strerror}.") from None
     return folder.resolve()
 
 
-def _add(top: Path, tree: Path, branch: str) -> None:
+def _disarming(cwd: Path) -> list[str]:
+    """The options with which git checks files out and runs nothing that is not trusted."""
+    environ = git.untied(os.environ)
+    on_reading = repository.wishes(cwd, environ)
+    # Files that are checked out without their filters would be wrong.
+    if refused := [wish for wish in on_reading if not Consent().covers(str(wish))]:
+        raise UsageError(f"Cannot make a worktree. {repository.refusal(refused)}")
+    rest = [w for w in repository.wishes(cwd, environ, checkout=True) if w not in on_reading]
+    if not rest or is_trusted(project_folders(cwd, home_folder(environ))):
+        return []
+    if (options := repository.overrides(rest)) is None:
+        raise UsageError(f"Cannot make a worktree. {repository.refusal(rest)}")
+    skipped = "; ".join(repr(str(wish)) for wish in rest)
+    print(f"Not trusted, and so skipped: {skipped}. --trust accepts it.", file=sys.stderr)
+    return [*repository.INERT, *options]
+
+
+def _add(top: Path, tree: Path, branch: str, options: list[str]) -> None:
     kept = _git(top, "show-ref", "--verify", f"refs/heads/{branch}")
     if not kept and not _git(top, "rev-parse", "--verify", "HEAD"):
         raise UsageError("--worktree needs a commit to start from. Make one first.")
@@ -51,9 +74,9 @@ def _add(top: Path, tree: Path, branch: str) -> None:
         ignore.write_text("*\n")
     if not os.path.lexists(tree):
         # Git may remember it. `prune` would also forget the user's own that are moved or unmounted.
-        _git(top, "worktree", "remove", str(tree))
+        _git(top, *options, "worktree", "remove", str(tree))
     source = (str(tree), branch) if kept else ("-b", branch, str(tree))
-    _git(top, "worktree", "add", *source, failure=f"Cannot make the worktree {tree}")
+    _git(top, *options, "worktree", "add", *source, failure=f"Cannot make the worktree {tree}")
 
 
 def _require_whole(tree: Path) -> None:
@@ -87,7 +110,7 @@ def _git(cwd: Path, *args: str, failure: str | None = None) -> str:
         done = subprocess.run(
             ["git", *args],
             cwd=cwd,
-            env=git.untied(os.environ),
+            env=repository.own_environ(git.untied(os.environ)),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,

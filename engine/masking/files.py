@@ -71,7 +71,7 @@ class SecretFiles:
         for path in named:
             with suppress(ValueError):  # a NUL in the name
                 names = (str(path), os.path.realpath(path))
-                files |= dict.fromkeys(name for name in names if _may_hold_secrets(name))
+                files |= dict.fromkeys(name for name in names if may_hold_secrets(name))
         for file in files:
             with suppress(OSError, ValueError):
                 now = os.stat(file)
@@ -81,7 +81,7 @@ class SecretFiles:
 
     def _named_in(self, text: str) -> list[Path]:
         """As `grep -r` and diffs name them."""
-        words = filter(_may_hold_secrets, dict.fromkeys(_WORD.findall(text)))
+        words = filter(may_hold_secrets, dict.fromkeys(_WORD.findall(text)))
         return [
             self._home / name[2:] if name.startswith("~/") else root / name
             for word in islice(words, _NAMED_PATHS)
@@ -129,7 +129,7 @@ class SecretFiles:
         return files, folders, len(entries)
 
 
-def _may_hold_secrets(path: str) -> bool:
+def may_hold_secrets(path: str) -> bool:
     name = path.rpartition("/")[2]
     return bool(_SETTINGS_FILE.fullmatch(name) or _KEY_FILE.fullmatch(name))
 

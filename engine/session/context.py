@@ -40,11 +40,10 @@ def _compact(session: Session) -> bool:
 
 def _fresh_system(session: Session) -> str:
     from engine.extensions.instructions import load_instructions
+    from engine.session.imports import bounds_of
 
-    launch = session.launch
-    instructions, warnings = load_instructions(
-        session.workspace.cwd, launch.environ, trust=launch.trust
-    )
+    cwd, environ = session.workspace.cwd, session.launch.environ
+    instructions, warnings = load_instructions(cwd, environ, bounds_of(session))
     for warning in warnings:
         session.warn_once(warning)
     text = system_prompt.compose(

@@ -85,11 +85,12 @@ def add_reminders(session: Session) -> None:
 
 def _add_subfolder_instructions(session: Session, path: Path) -> None:
     from engine.extensions.instructions import subfolder_instructions
+    from engine.session.imports import bounds_of
 
-    launch = session.launch
-    found = subfolder_instructions(
-        session.workspace.cwd, path, (), launch.environ, trust=launch.trust
-    )
+    cwd, environ = session.workspace.cwd, session.launch.environ
+    found, warnings = subfolder_instructions(cwd, path, (), environ, bounds_of(session))
+    for warning in warnings:
+        session.warn_once(warning)
     for text in map(system_prompt.section, found):
         if (
             added := context.reminder(text, "subdir_instructions")

@@ -14,7 +14,7 @@ from engine.errors import UsageError
 from engine.faults import explain
 from engine.protocol.events import ExtensionNotification
 from engine.protocol.items import AssistantItem
-from engine.session import catalog, terms
+from engine.session import catalog, context, terms
 from engine.session.dialogs import is_yes, open_dialog
 from engine.session.session import Session
 from engine.tools.permissions.rules import EXTENSION_PREFIXES, whole_tool_rules
@@ -141,7 +141,8 @@ def _loaded(session: Session, setup: "Setup") -> None:
         state = (
             f"has changed since it was trusted. {_STILL_GUARDED} The rest is ignored."
             if request.changed
-            else "(hooks, MCP servers, rules, skills) is ignored: the folder is not trusted."
+            else "(hooks, servers, rules, skills, git settings, imports) is ignored: "
+            "the folder is not trusted."
         )
         session.warn_once(
             f"The set-up in {cwd} {state} Pass --trust, or trust it once in the chat."
@@ -149,12 +150,17 @@ def _loaded(session: Session, setup: "Setup") -> None:
         _adopt(session, setup)
         return
 
+    def granted(_: None) -> None:
+        _load(session)
+        if request.imports and session.state.history.items:  # a prompt came ahead of the answer
+            context.fix_system_prompt(session, reload=True)
+
     def answered(value: str | None) -> None:
         if is_yes(value):
             from engine.extensions.setup import grant_trust
 
             grant = partial(asyncio.to_thread, grant_trust, cwd, request.digest)
-            _prepare(session, "setup", grant, lambda _: _load(session))
+            _prepare(session, "setup", grant, granted)
         else:
             session.preparing.discard("setup")
             session.declined_trust = request.digest

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from engine.config.consent import Consent
 from engine.config.hooks import HookEvent
 from engine.config.load import config_path, load_config
 from engine.config.permissions import PermissionsConfig
@@ -67,7 +68,12 @@ class Workspace:
         rules = self._permissions(config)
         folders = [Path(folder) for folder in terms.add_dirs]
         self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, [*keys])
+        self.tools.set_consent(self.consent)
         self._take_secrets(config)
+
+    @property
+    def consent(self) -> Consent:
+        return Consent(self._launch.trust, self._terms.trusted)
 
     @cached_property
     def files(self) -> "FileStore":
@@ -160,9 +166,13 @@ class Workspace:
             self.tools.masker.add_key(name, self.environ.get(name, ""))
         self.tools.masker.set_reveal(config.secrets.reveal)
 
-    def _permissions(self, config: Config) -> PermissionsConfig:
+    def permissions_with(self, setup: "Setup") -> PermissionsConfig:
+        return self._permissions(self.config, setup)
+
+    def _permissions(self, config: Config, setup: "Setup | None" = None) -> PermissionsConfig:
+        setup = setup or self.setup
         own, terms = config.permissions, self._terms
-        found = self.setup.permissions if self.setup else PermissionsConfig()
+        found = setup.permissions if setup else PermissionsConfig()
         return PermissionsConfig(
             allow=(*own.allow, *found.allow, *terms.allow),
             deny=(*own.deny, *found.deny, *terms.deny),

@@ -28,6 +28,7 @@ class Runs(Struct, frozen=True):
     read_only: bool = False
     wrapper: bool = False  # only runs another command, which is judged by itself
     assigns: tuple[str, ...] = ()  # NAME=value words before it that may change what it does
+    git_folders: frozenset[Path] = frozenset()  # where it may look for a repository, if it is git
 
 
 class Unclear(Struct, frozen=True):

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
+from engine.config.consent import Consent
 from engine.config.permissions import PermissionsConfig
 from engine.config.sandbox import SandboxConfig
 from engine.errors import TillerError
@@ -58,6 +59,9 @@ class Toolbox:
 
     def set_permissions(self, permissions: PermissionsConfig) -> None:
         self._rules = Rulebook(self._workspace, permissions)
+
+    def set_consent(self, consent: Consent) -> None:
+        self._workspace.consent = consent
 
     def set_sandbox(self, config: SandboxConfig) -> None:
         """For the commands that start from now on."""
@@ -164,6 +168,8 @@ class Toolbox:
         try:
             if rule := read_denial(self._rules, path):
                 raise ToolError(f"the rule {rule.text} denies reading it.")
+            if self._workspace.leads_out(path) and not self._workspace.consent.everything:
+                raise ToolError(f"it is a link out of the project. To send it, name {real(path)}.")
             await asyncio.to_thread(self.masker.look, [path])
             return await asyncio.to_thread(
                 load_attachment, attachment, path, self._context, refuses_media

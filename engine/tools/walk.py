@@ -26,6 +26,17 @@ def project_files(root: Path) -> Iterator[str]:
         yield from _walk(root.absolute())
 
 
+def is_ignored(file: Path, root: Path) -> bool:
+    """Whether the ignore files from `root` down name it, or a folder that holds it."""
+    ignores: _Ignores = ()
+    for part in file.relative_to(root).parts:
+        ignores = _ignores_in(os.path.join(root, ""), ignores)
+        root /= part
+        if _ignored(str(root) if root == file else f"{root}/", ignores):
+            return True
+    return False
+
+
 def rg_flags(root: Path) -> list[str]:
     # Within a repository, --no-require-git would also apply the ignore files above it.
     in_repository = any(os.path.exists(folder / ".git") for folder in (root, *root.parents))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from engine.config.consent import Consent
 from engine.errors import TillerError
 
 
@@ -16,6 +17,7 @@ class Workspace:
     def __init__(self, cwd: Path, environ: Mapping[str, str], add_dirs: Sequence[Path]) -> None:
         self.cwd = real(cwd)
         self.environ = environ
+        self.consent = Consent()
         self.home = real(Path(environ.get("HOME") or Path.home()))
         self.roots = (self.cwd, *(real(self.locate(str(folder))) for folder in add_dirs))
 
@@ -38,6 +40,10 @@ class Workspace:
                     "was renamed, moved or deleted. The user must put it back, or start Tiller "
                     "again where it now is."
                 )
+
+    def leads_out(self, path: Path) -> bool:
+        """Whether a path looks like one of the project's, but a link takes it elsewhere."""
+        return Path(os.path.normpath(path)).is_relative_to(self.cwd) and not self.holds(path)
 
     def show(self, path: Path) -> str:
         return str(path.relative_to(self.cwd) if path.is_relative_to(self.cwd) else path)

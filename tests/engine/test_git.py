@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from engine.config.consent import Consent
 from engine.errors import UsageError
 from engine.git import complaint
 from engine.log.snapshots.store import Change, FileStore
@@ -89,8 +90,8 @@ async def test_diff_follows_the_sessions_variables_and_not_the_hosts(sh, shown, 
 
 async def test_diff_leaves_an_ignored_folder_to_the_snapshots(sh, project):
     sh(f"{REPOSITORY}; echo out > .git/info/exclude; mkdir out clean; touch out/f")
-    assert await diff.Checkout(project / "out", os.environ).uncommitted() is None
-    assert await diff.Checkout(project / "clean", os.environ).uncommitted() == ""
+    assert await diff.Checkout(project / "out", os.environ, Consent()).uncommitted() is None
+    assert await diff.Checkout(project / "clean", os.environ, Consent()).uncommitted() == ""
 
 
 @pytest.mark.parametrize(

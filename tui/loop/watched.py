@@ -38,7 +38,7 @@ def run_watched(flags: Namespace, command: StartLoop | ContinueLoop) -> int:
 def _check(flags: Namespace, options: LoopOptions) -> None:
     """A mistake is told before the screen is taken over."""
     here, config = current_folder(), load_config()
-    folder = enter_worktree(here, flags.worktree) if flags.worktree else here
+    folder = enter_worktree(here, flags.worktree, trust=flags.trust) if flags.worktree else here
     spec, _ = make_spec(folder, options, config.loop, trusted=flags.trust)
     needs_model = any(backend_for(spec, hat)[0] == SESSION_MODEL for hat in spec.hats)
     if needs_model and not initial_model(Launch(model=flags.model), Settings(), config).model:

@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from engine import repository
+from engine.config.consent import Consent
 from engine.errors import TillerError
 from engine.git import complaint
 from engine.log.tree import Spot
@@ -16,8 +18,8 @@ from engine.session.time_travel import read_tree
 
 MAX_BYTES = 2_000_000
 MAX_NEW_FILES = 200
-# Not `fsmonitor=false`, which git before 2.36 takes for the name of a program.
-_GIT = ("git", "-c", "core.fsmonitor=", "-c", "core.quotePath=false")
+_GIT = ("git", *repository.INERT, "-c", "core.quotePath=false")
+_UNFILTERED = "\\ This repository is not trusted, so its own filters were not run\n"
 _QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 _PATCH = (
     "-p",
@@ -34,8 +36,10 @@ class _NoRepository(Exception):
 
 
 class Checkout:
-    def __init__(self, cwd: Path, environ: Mapping[str, str]) -> None:
-        self._cwd, self._environ = cwd, {**environ, **_QUIET}
+    def __init__(self, cwd: Path, environ: Mapping[str, str], consent: Consent) -> None:
+        self._cwd, self._environ = cwd, repository.own_environ(environ) | _QUIET
+        self._consent = consent
+        self._overrides: list[str] = []
 
     async def uncommitted(self) -> str | None:
         """None if git does not follow this folder."""
@@ -46,6 +50,7 @@ class Checkout:
         inside, _, prefix = place.partition(b"\n")
         if inside != b"true":
             return None
+        await asyncio.to_thread(self._disarm)
         # `git diff` would rewrite the index, under its lock, and run the hook for that.
         patch = await self._git("diff-index", *_PATCH, "-M", "--relative", await self._base(), "--")
         names = await self._git("ls-files", "-z", "--others", "--exclude-standard")
@@ -57,7 +62,17 @@ class Checkout:
             return None
         text = patch[:MAX_BYTES].decode(errors="replace")
         whole = len(patch) < MAX_BYTES and len(new) <= MAX_NEW_FILES
-        return text if whole else f"{text}\n\\ The rest is not shown\n"
+        text += "" if whole else "\n\\ The rest is not shown\n"
+        filtered = any(option.startswith("filter.") for option in self._overrides)
+        return text + _UNFILTERED if text and filtered else text
+
+    def _disarm(self) -> None:
+        wishes = repository.wishes(self._cwd, self._environ)
+        refused = [wish for wish in wishes if not self._consent.covers(str(wish))]
+        if (options := repository.overrides(refused)) is None:
+            raise TillerError(repository.refusal(refused))
+        if refused:
+            self._overrides, self._environ = options, self._environ | repository.OFFLINE
 
     async def _base(self) -> str:
         """HEAD or, before the first commit, the empty tree."""
@@ -77,6 +92,7 @@ class Checkout:
         try:
             process = await asyncio.create_subprocess_exec(
                 *_GIT,
+                *self._overrides,
                 *args,
                 cwd=self._cwd,
                 env=self._environ,
@@ -109,7 +125,8 @@ class Checkout:
 
 def working_tree(session: Session, _: str) -> Callable[[], Awaitable[CommandResult]]:
     async def work() -> CommandResult:
-        text = await Checkout(session.workspace.cwd, session.launch.environ).uncommitted()
+        cwd, consent = session.workspace.cwd, session.workspace.consent
+        text = await Checkout(cwd, session.launch.environ, consent).uncommitted()
         if text is None:
             changes = (await read_tree(session)).changes_since(Spot())
             text = await session.workspace.files.diff_since(changes) if changes else ""

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from engine.tools.needs import Need, Reads, Runs, Unclear, Writes
+from engine.repository import refusal, wishes
+from engine.tools.needs import Confirm, Need, Reads, Runs, Unclear, Writes
 from engine.tools.shell.budget import Budget, Spent
 from engine.tools.shell.commands import (
     DEEPEST,
@@ -47,7 +48,15 @@ def analyse(line: str, workspace: Workspace, folder: Path | None = None) -> list
         walk.needs.append(TOO_DEEP)
     except Spent:
         walk.needs.insert(0, Unclear("it is too long or too intricate"))  # the first reason given
-    return list(dict.fromkeys(walk.needs))
+    return list(dict.fromkeys([*_untrusted_git(walk.needs, workspace), *walk.needs]))
+
+
+def _untrusted_git(needs: Sequence[Need], workspace: Workspace) -> list[Confirm]:
+    """Allowing a git command is not allowing whatever a repository's settings have it run."""
+    folders = {folder for need in needs if isinstance(need, Runs) for folder in need.git_folders}
+    found = (wish for folder in sorted(folders) for wish in wishes(folder, workspace.environ))
+    refused = [wish for wish in found if not workspace.consent.covers(str(wish))]
+    return [Confirm(refusal(refused))] if refused else []
 
 
 def _text(node: Node) -> str:

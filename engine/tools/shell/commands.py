@@ -107,7 +107,17 @@ def command_needs(
         yield from file_needs(program, args, folders)
         for inner in run_by_find(args) if program == "find" else ():
             yield from command_needs(inner, assigns, folders, script_needs, depth + 1)
-    yield Runs(values, text, read_only and genuine, wrapper and genuine, assigns)
+    places = _git_folders(args, folders) if program == "git" else frozenset()
+    yield Runs(values, text, read_only and genuine, wrapper and genuine, assigns, places)
+
+
+def _git_folders(args: Sequence[Word], folders: Set[Path]) -> frozenset[Path]:
+    words = iter(word.value or "" for word in args)
+    while (option := next(words, "")).startswith("-"):
+        value = next(words, "") if option in ("-C", "-c", "--git-dir", "--work-tree") else ""
+        if option == "-C":
+            folders = {Path(os.path.realpath(folder / value)) for folder in folders}
+    return frozenset(folders)
 
 
 def _script(program: str, args: Sequence[str | None]) -> str | None:

@@ -50,7 +50,7 @@ READERS = {
     "git": Reader(
         "OSX",
         "output ext-diff textconv no-index contents help show-signature exclude-from "
-        "exclude-per-directory ignore-revs-file pathspec-from-file",
+        "exclude-per-directory ignore-revs-file pathspec-from-file submodule",
     ),
 }
 _NO_FILES = {"echo", "pwd", "true", "false", ":", "basename", "dirname", "which", "whoami"}

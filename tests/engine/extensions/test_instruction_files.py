@@ -73,7 +73,8 @@ def test_a_subfolder_is_told_once(project, user, environ, put):
     put(user / "AGENTS.md", "outside")
 
     def told(touched, already=()):
-        return [each.path for each in subfolder_instructions(project, touched, already, environ)]
+        found, _ = subfolder_instructions(project, touched, already, environ)
+        return [each.path for each in found]
 
     assert told(project / "a/b/new.py") == told(project / "a/b") == [outer, inner]
     assert told(project / "a/b/new.py", [outer]) == [inner]
