@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from engine.decoding import BOM, codec_for
 from engine.masking.values import Secret, by_shape, key_lines, of_variable
 
 _SETTINGS = (
@@ -139,7 +140,8 @@ def _text(path: Path) -> str:
     with suppress(OSError, ValueError):
         if stat.S_ISREG(path.stat().st_mode):
             with path.open("rb") as file:
-                return file.read(_FILE_BYTES).decode("utf-8-sig", "replace")
+                data = file.read(_FILE_BYTES)
+            return data.decode(codec_for(data), "replace").removeprefix(BOM)
     return ""
 
 

@@ -98,3 +98,13 @@ async def test_an_edit_reaches_every_hard_link(tools, project):
     os.link(project / "f", project / "twin")
     await tools().run("edit", path="f", old_string="old", new_string="new")
     assert (project / "twin").read_text() == "new"
+
+
+@pytest.mark.parametrize("codec", MARKED)
+async def test_a_secret_is_masked_and_kept_in_any_marked_encoding(tools, project, codec):
+    line = "STRIPE=q7Zr2LmX9vKp4TnB8wYc\r\n"
+    (file := project / ".env").write_bytes(f"\ufeff{line}".encode(codec))
+    driver = tools()
+    assert (await driver.run("read", path=".env")).content == "1\tSTRIPE=«masked:STRIPE»"
+    await driver.run("write", path=".env", content="A=1\nSTRIPE=«masked:STRIPE»\n")
+    assert file.read_bytes() == f"\ufeffA=1\r\n{line}".encode(codec)
