@@ -91,7 +91,7 @@ def _add_subfolder_instructions(session: Session, path: Path) -> None:
     found, warnings = subfolder_instructions(cwd, path, (), environ, bounds_of(session))
     for warning in warnings:
         session.warn_once(warning)
-    for text in map(system_prompt.section, found):
+    for text in map(session.workspace.tools.masker.mask, map(system_prompt.section, found)):
         if (
             added := context.reminder(text, "subdir_instructions")
         ).item not in session.state.history.items:

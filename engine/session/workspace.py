@@ -158,6 +158,7 @@ class Workspace:
             self.hooks = Hooks(session_id, self.cwd, self._launch.environ, warn)
         if self.hooks:
             self.hooks.configured = hooks
+            self.hooks.provider_keys, self.hooks.masker = self._provider_keys, self.tools.masker
             self.hooks.call_plugin = self.plugins.call_hook if self.plugins else None
 
     def _take_secrets(self, config: Config) -> None:

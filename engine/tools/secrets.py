@@ -12,6 +12,7 @@ from engine.masking import find_mask
 from engine.masking.files import is_private_key, private_key_lines
 from engine.protocol.items import ToolUseBlock
 from engine.tools.needs import Need, Reads, Writes
+from engine.tools.reading import read_whole
 from engine.tools.tool import Context, ToolError
 from engine.tools.workspace import real
 
@@ -19,7 +20,6 @@ _FILE_TEXTS = {"edit": ("old_string", "new_string"), "write": ("content",)}
 _COMMANDS = {"bash": "command", "shell_start": "command", "shell_send": "input"}
 _PLACES = ("path", "command", "input", "working_directory")
 _WORDS = 40
-_FILE_BYTES = 20_000_000
 
 
 def look_near(call: ToolUseBlock, needs: Sequence[Need], context: Context, text: str = "") -> None:
@@ -48,7 +48,8 @@ def unmasked_input(call: ToolUseBlock, context: Context) -> dict[str, Any]:
             )
         return given | {name: command}
     if names := masked.intersection(_FILE_TEXTS.get(call.name, ())):
-        held = _text_of(context.workspace.locate(str(given.get("path"))))
+        path = context.workspace.locate(str(given.get("path")))
+        held = _text_of(path, str(given.get("encoding") or ""))
         return given | {name: masker.restore(given[name], held) for name in names}
     return given
 
@@ -61,10 +62,8 @@ def _paths_in(call: ToolUseBlock, context: Context) -> Iterator[Path]:
                 yield path
 
 
-def _text_of(path: Path) -> str:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                data = file.read(_FILE_BYTES)
-            return data.decode(codec_for(data), "replace")
+def _text_of(path: Path, encoding: str) -> str:
+    with suppress(FileNotFoundError):
+        data = read_whole(path) or b""
+        return data.decode(codec_for(data, encoding), "replace")
     return ""

@@ -60,6 +60,15 @@ async def test_editing_and_rewriting_around_masks_keeps_the_values(tools, projec
     assert (project / ".env.test").read_text() == f"PORT=1\nA_KEY={OTHER}\n"
 
 
+async def test_a_utf16_env_file_is_masked_and_edited_like_any_other(tools, project):
+    (file := project / ".env").write_text(f"STRIPE={VALUE}\n", "utf-16")
+    driver = tools()
+    assert (await driver.run("read", path=".env")).content == "1\tSTRIPE=«masked:STRIPE»"
+    old = "STRIPE=«masked:STRIPE»"
+    await driver.run("edit", path=".env", old_string=old, new_string=f"OLD_{old}")
+    assert file.read_text("utf-16") == f"OLD_STRIPE={VALUE}\n"
+
+
 @pytest.mark.parametrize(
     ("tool", "arguments"),
     [
