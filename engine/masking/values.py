@@ -21,7 +21,7 @@ _SECRET_WORD = (
     r"|(?:API|AUTH|ACCESS)?TOKEN|CREDENTIALS?|PASS|PAT|SALT|AUTH|AUTHORIZATION|(?<=_)PWD)"
 )
 _SECRET_NAME = re.compile(rf"(?<![A-Z]){_SECRET_WORD}(?![A-Z])")
-_PASSWORD_NAME = re.compile(r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|API_?KEY|_PASS|_PWD)$")
+_PASSWORD_NAME = re.compile(r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|_PASS|_PWD)$")
 # These say where a secret is or how it is used, or are meant to be seen.
 _OPEN_NAME = re.compile(
     r"PUBLISHABLE|PUBLIC_?KEY|^GIT_CONFIG_KEY_|(?:^|_)(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|HOST"
