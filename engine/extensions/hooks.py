@@ -58,6 +58,7 @@ class Hooks:
         self._workspace = Workspace(cwd, environ, ())
         self._processes = HookProcesses()
         self._failures: Counter[str] = Counter()
+        self._excused: set[str] = set()  # `user_prompt` hooks that may fail without asking
         self._detached: set[asyncio.Task[Reply]] = set()
 
     def wants(self, event: HookEvent, tool: str | None = None) -> bool:
@@ -109,11 +110,17 @@ class Hooks:
         return content
 
     async def user_prompt(self, text: str) -> PromptCheck:
-        replies = await self._gather(self._matching("user_prompt"), lambda _: {"prompt": text})
+        hooks = self._matching("user_prompt")
+        replies = await self._gather(hooks, lambda _: {"prompt": text})
         if block := _joined(reply.block or reply.halt for reply in replies):
             return PromptCheck(block=block)
-        unchecked = _joined(reply.unchecked for reply in replies)
+        answers = zip(hooks, replies, strict=True)
+        unchecked = _joined(r.unchecked for hook, r in answers if repr(hook) not in self._excused)
         return PromptCheck(None, unchecked, _joined(reply.context for reply in replies))
+
+    def excuse_failed(self) -> None:
+        """The user has agreed to send messages that these hooks could not check."""
+        self._excused.update(self._failures)
 
     async def stop(self, outcome: str, again: bool) -> str | None:
         """A reason to go on. `again`: a hook has extended this turn already."""

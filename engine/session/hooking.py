@@ -5,11 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from msgspec.structs import replace
+
 from engine.errors import TillerError
 from engine.protocol.entries import BranchMoved
 from engine.protocol.events import TranscriptReplaced
 from engine.protocol.items import AssistantItem, ToolResultsItem, UserItem
 from engine.session import context, interruptions, system_prompt, views
+from engine.session.dialogs import is_yes, open_dialog
 from engine.session.drafts import give_back
 from engine.session.session import Session, Turn
 
@@ -43,20 +46,42 @@ def check_prompts(session: Session, turn: Turn) -> bool:
             and history.origins[index].id not in turn.vetted
         ):
             turn.vetted.add(history.origins[index].id)
-            _hold(turn, partial(hooks.user_prompt, item.text), partial(_checked, session, index))
+            _hold(
+                turn, partial(hooks.user_prompt, item.text), partial(_checked, session, turn, index)
+            )
             return True
     return False
 
 
-def _checked(session: Session, index: int, check: "PromptCheck") -> None:
+def _checked(session: Session, turn: Turn, index: int, check: "PromptCheck") -> None:
+    def answered(value: str | None) -> None:
+        turn.waiting = False
+        if not is_yes(value):
+            _withdraw(session, index, "That message was not sent.")
+            return
+        if hooks := session.workspace.hooks:
+            hooks.excuse_failed()
+        _checked(session, turn, index, replace(check, unchecked=None))
+
     if check.block:
-        withdrawn = [i for i in session.state.history.items[index:] if isinstance(i, UserItem)]
-        give_back(session, *(item for item in withdrawn if item.typed))
-        session.record(BranchMoved(index))
-        session.emit(TranscriptReplaced(views.page(session)))
-        interruptions.fail_turn(session, TillerError(f"A hook blocked that message: {check.block}"))
+        _withdraw(session, index, f"A hook blocked that message: {check.block}")
+    elif check.unchecked and session.launch.interactive:
+        turn.waiting = True
+        text = f"{check.unchecked}\n\nA yes also holds for this session's later messages."
+        open_dialog(session, "confirm", "Send the message unchecked?", text, answered)
+    elif check.unchecked:
+        why = f"{check.unchecked} Mend or remove the hook."
+        _withdraw(session, index, f"That message was not sent, since it was not checked. {why}")
     elif check.context:
         session.record(context.reminder(check.context))
+
+
+def _withdraw(session: Session, index: int, why: str) -> None:
+    withdrawn = [i for i in session.state.history.items[index:] if isinstance(i, UserItem)]
+    give_back(session, *(item for item in withdrawn if item.typed))
+    session.record(BranchMoved(index))
+    session.emit(TranscriptReplaced(views.page(session)))
+    interruptions.fail_turn(session, TillerError(why))
 
 
 def check_stop(session: Session, turn: Turn, extend: Callable[[str], None]) -> bool:

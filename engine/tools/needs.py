@@ -18,6 +18,7 @@ class Reads(Struct, frozen=True):
 class Writes(Struct, frozen=True):
     path: Path
     by_command: bool = False  # read off a command's arguments; the command is judged as well
+    whole: bool = False  # if it is a folder, with all that is in it
 
 
 class Runs(Struct, frozen=True):

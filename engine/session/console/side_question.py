@@ -10,8 +10,8 @@ from engine.protocol.entries import Noted, UsageCounted
 from engine.protocol.events import LoaderProgress
 from engine.protocol.items import Attachment
 from engine.protocol.views import CommandResult, Progress
-from engine.providers.model import Reply
-from engine.session import context, messages, models, queue
+from engine.providers.model import Reply, reply_cost
+from engine.session import context, limits, messages, models, queue
 from engine.session.session import Refused, Session
 
 _FRAME = "A side question. Answer it briefly from what you know already, with no tool calls:"
@@ -20,6 +20,8 @@ _FRAME = "A side question. Answer it briefly from what you know already, with no
 def ask(session: Session, question: str, attachments: Sequence[Attachment] = ()) -> CommandResult:
     if not question:
         raise Refused("Put a question after /btw.")
+    if reached := limits.budget_spent(session, session):
+        raise reached
     model = models.require_model(session)
     # The same tools and history as the turn's own request, so that it reads from the same cache.
     usual = context.build_request(session, model, session.state.settings)
@@ -36,7 +38,7 @@ def ask(session: Session, question: str, attachments: Sequence[Attachment] = ())
 
     def answered(reply: Reply) -> None:
         session.emit(LoaderProgress(Progress("")))
-        session.record(UsageCounted(reply.usage, model.cost(reply.usage), aside=True))
+        session.record(UsageCounted(reply.usage, reply_cost(model, reply), aside=True))
         text = reply.item.text or "The model needs tools for that. Ask it as a message."
         session.record(Noted(f"btw: {question}", text, markdown=True))
 

@@ -43,13 +43,13 @@ def _path_rule(rules: Sequence[Rule], access: str, path: Path) -> Rule | None:
     return next(covering, None)
 
 
-def _may_hold(folder: Path, depth: Depth, rules: Sequence[Rule]) -> bool:
+def _may_hold(folder: Path, depth: Depth, rules: Sequence[Rule], access: str = "read") -> bool:
     if depth == "project":
         files = (folder / name for name in project_files(folder))
     else:
         files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     return any(
-        count > _SEARCHED_FILES or any(rule.covers_path("read", file) for rule in rules)
+        count > _SEARCHED_FILES or any(rule.covers_path(access, file) for rule in rules)
         for count, file in enumerate(files, 1)
     )
 
@@ -188,6 +188,9 @@ class Policy(Struct, frozen=True):
             need.path, self.workspace, lambda p: unattended and self.is_scratch(p)
         ):
             return Concern(why, protected=True)
+        rules = [rule for rule in self._guards if need.whole and rule.restricts("edit")]
+        if rules and _may_hold(target, "all", rules, "edit"):
+            return Concern(f"{name} may hold files that a deny or ask rule covers.")
         if self.mode != "bypass" and runs_later(need.path, self.workspace):
             return Concern(f"Other tools run what {name} holds.")
         if str(target) == self.workspace.environ.get(SCRATCHPAD_VARIABLE):

@@ -56,7 +56,9 @@ READERS = {
 _NO_FILES = {"echo", "pwd", "true", "false", ":", "basename", "dirname", "which", "whoami"}
 _NO_FILES |= {"uname", "id", "tr", "seq", "nproc"}
 _OTHER_READERS = {"awk", "base64", "cp", "jq", "less", "more", "od", "strings", "tac", "xxd", "mv"}
+_OTHER_READERS |= {"ln"}  # The rest of the line may read through the link.
 _WRITES_EVERY_OPERAND = {"tee", "touch", "rm", "rmdir", "mkdir", "truncate", "chmod", "chown", "mv"}
+_WRITES_TREES = {"rm", "chmod", "chown"}
 _WRITES_LAST_OPERAND = {"cp", "mv", "ln", "install"}
 _FIND_ACTS = re.compile(r"-(exec|ok|delete|fprint|fls|files0|follow).*|-[A-KM-Z]*L[A-Z]*")
 _GIT_READS = {"status", "diff", "log", "show", "blame", "rev-parse", "rev-list", "ls-files"}
@@ -116,7 +118,8 @@ def file_needs(program: str, args: Sequence[Word], folders: Set[Path]) -> Iterat
         if (paths := word.paths(folders)) is None:
             yield unknown_file(word)
         for path in set(paths or ()) - STREAMS:
-            yield Writes(path, by_command=True)
+            moved = program == "mv" and word is not operands[-1]
+            yield Writes(path, by_command=True, whole=moved or program in _WRITES_TREES)
             if program in _WRITES_LAST_OPERAND and word is operands[-1] and os.path.isdir(path):
                 sources = (found for w in operands[:-1] for found in w.paths(folders) or ())
                 yield from (Writes(path / source.name, by_command=True) for source in sources)
@@ -150,11 +153,11 @@ def _reads(program: str, operands: list[Word], options: str, folders: Set[Path])
         depth = "all" if re.search(r"(^| )(-\w*[ug]|--(no-ig|unr|i?glob))", options) else "project"
     elif (
         program.endswith("grep") and re.search(r"(^| )(-\w*[rRd]|--(rec|der|di))", options)
-    ) or program in ("diff", "cp"):
+    ) or program in ("diff", "cp", "mv", "ln"):
         depth = "all"
     has_patterns = program in READERS and READERS[program].patterns
     named = 0
-    for word in operands[:-1] if program in ("cp", "mv") else operands:
+    for word in operands[:-1] if program in ("cp", "mv", "ln") else operands:
         if (paths := word.paths(folders)) is None:
             yield unknown_file(word)
         files = [p for p in paths or () if not has_patterns or os.path.lexists(p)]

@@ -9,6 +9,7 @@ from engine.extensions.setup import grant_trust, load_setup
 from engine.loop.worktree import enter_worktree
 from engine.protocol import commands as c
 from engine.protocol import events as ev
+from engine.protocol import stream
 from kit.sessions import last_text, texts
 from kit.steps import ToolCall
 
@@ -170,3 +171,29 @@ async def test_a_guard_of_bash_covers_shells(home, project, result):
         calls("shell_send", session_id=1, input="touch made\n"),
     ):
         assert "Denied by a hook" in await result(project, script=script)
+
+
+@pytest.fixture
+def broken_prompt_hook(home):
+    put(home, "config.toml", "[[hooks]]\nevent = 'user_prompt'\ncommand = 'exit 1'\n")
+
+
+@pytest.mark.usefixtures("broken_prompt_hook")
+@pytest.mark.parametrize("refusal", [lambda ask: c.Answer(ask.id, "n"), lambda _: c.Cancel()])
+async def test_a_message_that_its_hook_could_not_check_asks_until_a_yes(chat, refusal):
+    session = await chat(lambda _: "Ok.")
+    session.send(c.Submit("PRIVATE"))
+    await session.do(refusal((await session.next(ev.PromptRaised)).request))
+    assert [each.text for each in session.all(ev.Dequeued)] == ["PRIVATE"]
+    session.send(c.Submit("1"))
+    await session.do(c.Answer((await session.next(ev.PromptRaised)).request.id, "y"))
+    for text in "23":
+        await session.say(text)
+    assert len(session.requests) == 3 and not session.requests[-1].mentions("PRIVATE")
+
+
+@pytest.mark.usefixtures("broken_prompt_hook")
+async def test_with_nobody_to_ask_it_is_not_sent(chat):
+    session = await chat([], interactive=False)
+    await session.say("PRIVATE")
+    assert "`exit 1`" in session.all(stream.Failed)[0].message and not session.requests

@@ -86,3 +86,21 @@ async def test_an_agent_lacks_a_barred_tool_that_a_wildcard_grants(result, home)
     await result("write", "subagent", task="Go", agent="a")
     child = result.session.requests[1]
     assert child.mentions("mcp__notes__pid") and not child.mentions("mcp__notes__echo")
+
+
+@pytest.mark.parametrize(
+    ("rule", "command", "stopped"),
+    [
+        ("edit(data/keep.csv)", "rm -r data", True),
+        ("edit(*.csv)", "chmod -R 700 data", True),
+        ("edit(data/keep.csv)", "mv data old", True),
+        ("read(data/keep.csv)", "mv data open && cat open/keep.csv", True),
+        ("read(data/keep.csv)", "ln -s data open && cat open/keep.csv", True),
+        ("edit(data/keep.csv)", "touch new && mv new data", False),
+        ("edit(*.db)", "rm -r data", False),
+    ],
+)
+async def test_a_files_rule_holds_through_its_folder(result, project, rule, command, stopped):
+    (project / "data").mkdir()
+    (project / "data/keep.csv").write_text("1")
+    assert ("Denied" in await result(rule, "bash", command=command)) == stopped
