@@ -42,6 +42,7 @@ ONE_SHOT |= {
         "faults",
         "git",
         "log",
+        "ignores",
         "masking",
         "providers",
         "repository",

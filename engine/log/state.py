@@ -44,6 +44,8 @@ class State(Struct, weakref=True):
     started: set[str] = field(default_factory=set)  # of the open calls
     finished: dict[str, ToolResult] = field(default_factory=dict)  # likewise
     user_shell: str | None = None  # the `!command` that is running
+    last_rewind: e.Rewound | None = None
+    restoring: str | None = None  # the change that is its restore, until that has ended
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
     loop: LoopState | None = None
@@ -105,7 +107,11 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
             state.finished[payload.result.tool_use_id] = payload.result
         case e.UserShellSet():
             state.user_shell = payload.command
-        case e.Cancelled() | e.Noted() | e.FilesSaved() | e.Rewound() | e.Unknown():
+        case e.Rewound():
+            state.last_rewind = payload
+        case e.FilesSaved(restore=True):
+            state.restoring = payload.change if payload.moment == "before" else None
+        case e.Cancelled() | e.Noted() | e.FilesSaved() | e.Unknown():
             pass
         case _ if isinstance(payload, e.LoopPayload):
             pass
@@ -122,7 +128,7 @@ def _begin(state: State, header: e.Header) -> None:
     """A fork's header comes after its parent's entries, and ends what was the parent's alone."""
     state.header = header
     state.name, state.queue, state.prompts, state.user_shell = None, [], {}, None
-    state.usage, state.cost = Usage(), None
+    state.usage, state.cost, state.restoring = Usage(), None, None
     if header.model and header.model != state.settings.model:
         state.settings = replace(state.settings, model=header.model, base_url=None)
 

@@ -96,6 +96,11 @@ class SessionLog:
         return log
 
     @property
+    def lineage(self) -> list[str]:
+        """Its id, then those of the sessions that it was forked from."""
+        return [path.stem for path in reversed(self._lineage)]
+
+    @property
     def on_disk(self) -> bool:
         return self._fd is not None
 

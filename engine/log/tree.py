@@ -1,6 +1,6 @@
 """Every branch that a log has taken, and what changed in files along the way."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from engine.log.replay import Lineage
-from engine.log.snapshots.store import Change
 from engine.log.state import State, apply, title_from
 from engine.log.store import SessionLog
 from engine.protocol import entries as e
@@ -16,6 +15,22 @@ from engine.protocol.items import AssistantItem, UserItem
 from engine.protocol.views import Point
 
 PREVIEW_CHARS = 2000
+
+Change = tuple[str, str | None]  # the snapshots that the log names before and after it
+
+
+def changes_from(entries: Iterable[e.FilesSaved]) -> list[Change]:
+    changes: dict[str, Change] = {}
+    for saved in entries:
+        _add_change(changes, saved)
+    return list(changes.values())
+
+
+def _add_change(changes: dict[str, Change], saved: e.FilesSaved) -> None:
+    if saved.moment == "before":
+        changes[saved.change] = (saved.snapshot, None)
+    elif saved.change in changes:
+        changes[saved.change] = (changes[saved.change][0], saved.snapshot)
 
 
 class Spot(NamedTuple):
@@ -115,10 +130,7 @@ class Tree:
                 tip.after = self._spot(entry.id)
                 if isinstance(payload.item, AssistantItem) and payload.item.text:
                     tip.point = replace(tip.point, reply=title_from(payload.item.text))
-            case e.FilesSaved(moment="before"):
-                self._changes[payload.change] = Change(payload.snapshot, None)
-            case e.FilesSaved() if payload.change in self._changes:
-                before = self._changes[payload.change].before
-                self._changes[payload.change] = Change(before, payload.snapshot)
+            case e.FilesSaved():
+                _add_change(self._changes, payload)
             case e.Rewound():
                 self.last_rewind, self._just_rewound = (self._spot(state.leaf), payload), True

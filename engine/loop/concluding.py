@@ -1,16 +1,15 @@
 """Weighing up an iteration whose session has finished."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
 
 from engine.errors import TillerError
-from engine.log.file_history import FileHistory, changes_from
 from engine.log.loop_state import LoopState
 from engine.log.state import title_from
 from engine.log.store import now_ms
+from engine.log.tree import changes_from
 from engine.loop import judging
 from engine.loop.folder import FOLDER_NAME, LoopFolder
 from engine.loop.iteration import Iteration
@@ -22,10 +21,8 @@ from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.protocol.loop import Signal, TaskCounts
 from engine.session.jobs import Jobs
 from engine.session.session import Session
-from engine.session.snapshots import settle_snapshots
 from engine.tools.verdicts import RunOptions
 
-SNAPSHOT_WAIT = 30
 CHECK_OUTPUT_BYTES = 12_000
 KEPT_REPLY_CHARS = 20_000
 _OUTPUT_FOLLOWS = ":\n"
@@ -52,27 +49,22 @@ class Conclusion:
         self._harvest = judging.harvest(loop, iteration.hat, lines, self._reply)
         self._progressed = False
         self.checking: str | None = None
-        jobs.start(self._wait_for_snapshots, self._compare)
+        jobs.report(self._compare, None)
 
-    async def _wait_for_snapshots(self) -> None:
-        if due := list(self._session.snapshots_due.values()):
-            await asyncio.wait(due, timeout=SNAPSHOT_WAIT)
-
-    async def _compare(self, _: None) -> None:
+    def _compare(self, _: None) -> None:
         session, found = self._session, self._loop.open
         assert found
-        await settle_snapshots(session, 0)
-        unseen, session.missed_snapshot = session.missed_snapshot, False
         noted = self._folder.notes_digest() != found.began.notes_digest
         changes = changes_from(found.snapshots)
-        known = unseen or noted or found.todos != session.state.todos
+        known = noted or found.todos != session.state.todos
 
         async def changed_files() -> bool:
             try:
-                paths = await FileHistory(session.workspace.cwd).changed_paths(changes)
+                paths = await session.workspace.files.changed_paths(changes)
             except TillerError:
-                return True  # A loop is not stopped for what cannot be seen.
-            return any(not path.startswith(FOLDER_NAME) for path in paths)
+                paths = None
+            # A loop is not stopped for what cannot be seen.
+            return paths is None or any(not p.startswith(FOLDER_NAME) for p in paths)
 
         if known or not changes:
             self._check(known)

@@ -9,7 +9,7 @@ from engine.protocol.loop import Backend
 from engine.protocol.stream import Text
 from engine.providers.model import Emit, ModelError, Reply, Report, Request
 from engine.session.session import Session
-from engine.session.snapshots import FileChangeWatch
+from engine.session.snapshots import recorded
 from engine.tools.output import Capture
 from engine.tools.processes import Processes
 from engine.tools.workspace import Workspace
@@ -36,8 +36,7 @@ class CommandModel:
             self._session.workspace.tools.masker, _KEPT_BYTES, lambda text: emit([Text(text)])
         )
         run = partial(self._run, self._command_line(prompt), capture)
-        watch = FileChangeWatch(self._session, None)
-        watched = await self._session.jobs.ask(partial(watch.around, await watch.take(), run))
+        watched = await self._session.jobs.ask(partial(recorded, self._session, None, run))
         status, output = await watched(), capture.text().strip()
         if status != 0:
             program = self._backend.command[0]

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from engine.log.file_history import FileHistory, changes_from
 from engine.log.replay import Lineage
+from engine.log.tree import changes_from
 from engine.loop.folder import FOLDER_NAME
 from engine.protocol import entries as e
 from engine.protocol.commands import RollBackIteration
@@ -34,7 +34,7 @@ def _read(session_id: str) -> dict[int, _Past]:
                 current = found.setdefault(row.number, _Past(entry.id))
             case e.IterationEnded() if current:
                 current.ended, current = payload, None
-            # The snapshot after a call that an abort cut short comes after the stop.
+            # In what 0.1.0 wrote, the end of a call that an abort cut short follows the stop.
             case e.FilesSaved(moment=moment) if current and (running or moment == "after"):
                 current.snapshots.append(payload)
     return found
@@ -60,7 +60,7 @@ async def reports(session: Session, include_content: bool) -> list[IterationRepo
 
 async def changes(session: Session, number: int) -> list[FileDiff]:
     made = changes_from((await _one(session, number)).snapshots)
-    diffs = await FileHistory(session.workspace.cwd).diffs(made) if made else []
+    diffs = await session.workspace.files.diffs(made) if made else []
     return [each for each in diffs if not each.path.startswith(FOLDER_NAME)]
 
 

@@ -161,11 +161,12 @@ class UserShellSet(BasePayload, tag="user_shell"):
 
 
 class FilesSaved(BasePayload, tag="files"):
-    """Names a snapshot in the private file store."""
+    """Names a record in the private file store. Only a restore has an `after`, which ends it."""
 
-    change: str  # shared by the snapshots before and after one tool call or restore
+    change: str
     moment: Literal["before", "after"]
-    snapshot: str
+    snapshot: str  # the same as `change`, except in what 0.1.0 wrote
+    restore: bool = False
 
 
 class Rewound(BasePayload, tag="rewound"):

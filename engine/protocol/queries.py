@@ -61,6 +61,13 @@ class RestorePreviewQuery(BaseQuery, tag="restore_preview"):
     after: bool = False
 
 
+class RestorePlanQuery(BaseQuery, tag="restore_plan"):
+    """RestorePlan: the same, with all that the `rewind` would leave as it is."""
+
+    entry_id: str
+    after: bool = False
+
+
 class SubagentRowsQuery(BaseQuery, tag="subagent_rows"):
     """A list of SubagentRow."""
 
@@ -108,4 +115,5 @@ SessionQuery = (
     | IterationChangesQuery
     | ExpandQuery
     | RestorePreviewQuery
+    | RestorePlanQuery
 )

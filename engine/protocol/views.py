@@ -215,7 +215,23 @@ class FileChange(Data):
     path: str
     action: Literal["restore", "create", "delete"]
     diff: str = ""
-    edited_by_user: bool = False  # changed outside Tiller; kept unless `overwrite` is given
+    edited_by_user: bool = False  # it may hold another's work; kept unless `overwrite` is given
+    why: str | None = None  # the reason for that
+    moved_from: str | None = None  # where it is now, if a move is undone
+
+
+class FileLeft(Data):
+    """A file or folder that has changed, and that no rewind puts back."""
+
+    path: str
+    why: str
+
+
+class RestorePlan(Data):
+    changes: tuple[FileChange, ...] = ()
+    left: tuple[FileLeft, ...] = ()
+    caveats: tuple[str, ...] = ()  # what else is known to stay as it is
+    scope: str = ""  # where a command may have changed things unseen
 
 
 class Progress(Data):

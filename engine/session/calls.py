@@ -13,7 +13,7 @@ from engine.protocol.stream import ToolResultDelta, ToolResultReady, ToolUse
 from engine.session import context, setup
 from engine.session.prompts import call_behind
 from engine.session.session import Session, Turn
-from engine.session.snapshots import FileChangeWatch
+from engine.session.snapshots import recorded
 from engine.tools.seen import Seen
 from engine.tools.verdicts import Allow, Ask, Finished, Reject, RunOptions, Verdict
 
@@ -165,15 +165,7 @@ def _prepare(
             return Finished(result, finished.todos)
         return finished
 
-    if not tools.mutates(call):
-        _run(session, turn, call, run)
-        return
-    change = FileChangeWatch(session, tools.targets(call) or None)
-
-    def saved(snapshot: str | None) -> None:
-        _run(session, turn, call, change.around(snapshot, run))
-
-    turn.jobs.start(change.take, saved)
+    _run(session, turn, call, recorded(session, call, run) if tools.mutates(call) else run)
 
 
 def _run(

@@ -28,7 +28,6 @@ from engine.session.launch import Launch
 from engine.session.messages import append_aside
 from engine.session.queries import reply
 from engine.session.session import Session
-from engine.session.snapshots import settle_snapshots
 
 SAVE_TIME = 2
 END_HOOK_TIME = 5
@@ -39,12 +38,10 @@ async def release(session: Session, end_hook_time: float | None) -> None:
     """Save, and stop what the session has started. Open asks stay in the log."""
     with contextlib.suppress(LogUnwritable):
         models.stop_loading(session)
-        await asyncio.sleep(0)  # lets cancelled tools ask for their snapshots
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(SAVE_TIME):
                 for child in list(session.children):
                     await child.wait()
-        await settle_snapshots(session, SAVE_TIME)
         await session.log.sync()
         if save := session.log.checkpoint():
             await asyncio.to_thread(save)

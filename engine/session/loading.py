@@ -9,7 +9,7 @@ from engine.protocol import entries as e
 from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
 from engine.protocol.settings import ModelSetting
 from engine.providers.model import Model
-from engine.session import drafts, models, outside, setup, terms
+from engine.session import drafts, models, outside, setup, snapshots, terms
 from engine.session.jobs import Desk
 from engine.session.launch import Launch
 from engine.session.recovery import recover
@@ -28,7 +28,11 @@ def make_session(
 ) -> Session:
     try:
         agreed = terms.merged(launch, log.state.terms)
-        workspace = parent.workspace if parent else Workspace(_folder(launch, log), launch, agreed)
+        workspace = (
+            parent.workspace
+            if parent
+            else Workspace(_folder(launch, log), launch, agreed, log.lineage)
+        )
         session = Session(desk, launch, log, workspace, parent)
         session.open_models = open_models
         for warning in log.warnings:
@@ -61,6 +65,9 @@ def _equip(session: Session) -> None:
     session.checkpoint_if_due()
     setup.refresh(session)
     models.load(session)
+    snapshots.learn_folder(session)
+    if not session.log.read_only:
+        snapshots.finish_restore(session)
     if session.launch.interactive:
         session.jobs.start(tools.probe_sandbox, lambda _: None)
 

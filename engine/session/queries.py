@@ -73,10 +73,8 @@ def _value(session: Session, query: q.SessionQuery) -> object:
             return lambda: catalog.expand(session, query.name, query.arg)
         case q.TreeQuery():
             return lambda: _points(session, query.last)
-        case q.RestorePreviewQuery():
-            from engine.session.time_travel import preview
-
-            return lambda: preview(session, query.entry_id, after=query.after)
+        case q.RestorePreviewQuery() | q.RestorePlanQuery():
+            return lambda: _restore_plan(session, query)
         case q.IterationsQuery():
             return lambda: loops().reports(session, query.include_content)
         case q.IterationChangesQuery():
@@ -89,6 +87,15 @@ async def _points(session: Session, last: int | None) -> list[Point]:
     from engine.session.time_travel import read_tree
 
     return [node.point for node in (await read_tree(session, last)).nodes.values()]
+
+
+async def _restore_plan(
+    session: Session, query: q.RestorePreviewQuery | q.RestorePlanQuery
+) -> object:
+    from engine.session.time_travel import preview
+
+    plan = await preview(session, query.entry_id, after=query.after)
+    return plan if isinstance(query, q.RestorePlanQuery) else plan.changes
 
 
 def prompt_parts(session: Session) -> list[dict[str, object]]:

@@ -135,12 +135,10 @@ class Session:
         self.user_command: UserCommand | None = None
         self.fetches: dict[Jobs, UserItem] = {}  # messages that wait for their MCP resources
         self.dialogs: dict[str, Dialog] = {}
-        self.snapshots_due: dict[str, asyncio.Future[str | None]] = {}
         self.tree: Tree | None = None  # as last read
         self.winding_down = False  # something has ended: the queue or `idle` is next
         self.todos_seen = self.state.todos  # as of the last turn's end
         self.chases_todos = True  # a turn is extended for the todos that it left open
-        self.missed_snapshot = False  # files may have changed unseen
         self.warned: set[str] = set()
         self.last_outcome: Done | Failed | None = None
 

@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from engine.faults import explain
+from engine.log.files import new_id
 from engine.log.replay import Lineage
 from engine.log.state import State
 from engine.log.tree import Node, Spot, Tree, latest_prompts
@@ -11,14 +12,11 @@ from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol.commands import Retry, Rewind, UndoRewind
 from engine.protocol.items import Item, UserItem
-from engine.protocol.views import FileChange
-from engine.session import context, interruptions, models, starting, views
+from engine.protocol.views import FileLeft, RestorePlan
+from engine.session import interruptions, models, snapshots, starting, views
 from engine.session.drafts import give_back
 from engine.session.session import Refused, Session
-from engine.session.snapshots import FileChangeWatch, settle_snapshots
 from engine.session.summaries import summarise
-
-SNAPSHOT_WAIT = 30
 
 
 async def read_tree(session: Session, last: int | None = 0, also: str | None = None) -> Tree:
@@ -54,16 +52,17 @@ def _node(tree: Tree, entry_id: str) -> Node:
     return tree.nodes[entry_id]
 
 
-async def preview(session: Session, entry_id: str, *, after: bool) -> list[FileChange]:
+async def preview(session: Session, entry_id: str, *, after: bool) -> RestorePlan:
     tree = await _tree_with(session, entry_id)
     node = _node(tree, entry_id)
     changes = tree.changes_since(node.after if after else node.before)
-    return await session.workspace.files.plan(changes) if changes else []
+    return await session.workspace.files.plan(changes) if changes else RestorePlan()
 
 
-async def _settle(session: Session, action: str) -> None:
+def _settle(session: Session, action: str) -> None:
     session.require_idle(action)
-    await settle_snapshots(session, SNAPSHOT_WAIT)
+    if "restore" in session.preparing:
+        raise Refused(f"Cannot {action} until the last rewind has been finished.")
     interruptions.keep_unfinished(session, crashed=True)
 
 
@@ -83,7 +82,7 @@ async def go(session: Session, command: Rewind | UndoRewind | Retry) -> None:
 
 
 async def _rewind(session: Session, command: Rewind) -> None:
-    await _settle(session, "rewind")
+    _settle(session, "rewind")
     tree = await _tree_with(session, command.entry_id)
     node = _node(tree, command.entry_id)
     if command.summarise:
@@ -91,31 +90,32 @@ async def _rewind(session: Session, command: Rewind) -> None:
     step = e.Rewound(command.conversation, command.files)
     target = node.after if command.after else node.before
     left = await _travel(session, tree, target, step, overwrite=command.overwrite)
-    if not command.conversation:
-        return
-    if not command.after:
+    if command.conversation and not command.after:
         give_back(session, _prompt_of(session, node))
+    await _restore(session)
     if command.summarise and left:
         _summarise_branch(session, left)
 
 
 async def restore_files(session: Session, entry_id: str, *, overwrite: bool) -> None:
     """To how they were at any entry."""
-    await _settle(session, "restore files")
+    _settle(session, "restore files")
     tree = await read_tree(session, also=entry_id)
     await _travel(session, tree, tree.marked, e.Rewound(False, True), overwrite=overwrite)
+    await _restore(session)
 
 
 async def _undo_rewind(session: Session) -> None:
-    await _settle(session, "undo a rewind")
+    _settle(session, "undo a rewind")
     tree = await read_tree(session)
     if not tree.last_rewind:
         raise Refused("There is no rewind to undo.")
     await _travel(session, tree, *tree.last_rewind, overwrite=False)
+    await _restore(session)
 
 
 async def _retry(session: Session) -> None:
-    await _settle(session, "retry")
+    _settle(session, "retry")
     tree = await read_tree(session, last=1)
     models.require_model(session)
     node = next((each for each in reversed(tree.nodes.values()) if each.point.current), None)
@@ -131,30 +131,29 @@ async def _retry(session: Session) -> None:
 async def _travel(
     session: Session, tree: Tree, spot: Spot, step: e.Rewound, *, overwrite: bool
 ) -> list[Item]:
-    """Returns the items that were left behind."""
-    changes = tree.changes_since(spot) if step.files else []
-    plan = await session.workspace.files.plan(changes) if changes else []
+    """Logs all of it, but touches no file. Returns the items that were left behind."""
+    changes, id = tree.changes_since(spot) if step.files else [], new_id()
     target = await _state_at(session, spot.entry_id) if step.conversation else None
+    plan = RestorePlan()
+    if changes:
+        plan = await session.workspace.files.prepare(id, changes, overwrite=overwrite)
     session.record(step)
-    kept = [each.path for each in plan if each.edited_by_user and not overwrite]
-    if restored := [each for each in plan if each.path not in kept]:
-        store = session.workspace.files
-        watch = FileChangeWatch(session, [store.resolve(each) for each in restored])
-        if (before := await watch.take()) is None:
-            raise Refused("Nothing was restored: the files as they are now could not be saved.")
-        restore = watch.around(before, partial(store.restore, changes, [f.path for f in restored]))
+    if changes:
+        session.record(e.FilesSaved(id, "before", id, restore=True))
+    elif step.files:
+        session.notice("Restored 0 files.")
+    asked = (FileLeft(each.path, each.why) for each in plan.changes if each.why and not overwrite)
+    if left := [*asked, *plan.left]:
+        session.notice(f"Left as they are: {snapshots.listing(left)}", "warning")
+    for caveat in plan.caveats:
+        session.notice(caveat, "warning")
+    return _move_to(session, target) if target else []
+
+
+async def _restore(session: Session) -> None:
+    if id := session.state.restoring:
         await session.log.sync()
-        await restore()
-        await settle_snapshots(session, SNAPSHOT_WAIT)
-    left = _move_to(session, target) if target else []
-    if step.files:
-        session.notice(f"Restored {len(restored)} file{'s' * (len(restored) != 1)}.")
-    if kept:
-        session.notice(f"Left alone, since you have edited them: {', '.join(kept)}.", "warning")
-    if restored and not target:
-        names = ", ".join(each.path for each in restored[:50])
-        session.record(context.reminder(f"{interruptions.RESTORED} {names}"))
-    return left
+        (await snapshots.restore(session, id))()
 
 
 def _move_to(session: Session, target: State) -> list[Item]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from engine.extensions.mcp.servers import McpServers
     from engine.extensions.plugins.host import Plugins
     from engine.extensions.setup import Setup
-    from engine.log.snapshots.store import FileStore
+    from engine.snapshots.history import FileHistory
 
 
 class Listener(Protocol):
@@ -52,7 +52,8 @@ def _own_keys(config: Config) -> set[str]:
 class Workspace:
     """Hooks, MCP servers and plugins are None, and not even imported, until one is configured."""
 
-    def __init__(self, cwd: Path, launch: Launch, terms: Terms) -> None:
+    def __init__(self, cwd: Path, launch: Launch, terms: Terms, lineage: Sequence[str]) -> None:
+        self._lineage = lineage
         self.cwd, self._launch, self._terms = cwd, launch, terms
         self.budget = Budget(launch.limits.requests)
         self._stamp = _config_stamp()
@@ -76,10 +77,10 @@ class Workspace:
         return Consent(self._launch.trust, self._terms.trusted)
 
     @cached_property
-    def files(self) -> "FileStore":
-        from engine.log.snapshots.store import FileStore
+    def files(self) -> "FileHistory":
+        from engine.snapshots.history import FileHistory
 
-        return FileStore(self.cwd)
+        return FileHistory(self.cwd, self._lineage)
 
     def reload_config(self) -> bool:
         """Take up an edited config. A broken one raises, once, and the last good one stays."""
@@ -147,6 +148,8 @@ class Workspace:
             self.hooks.configured = () if end_hook_time is None else self.hooks.configured
             await self.hooks.end_session(end_hook_time or 0)
         await asyncio.gather(*(e.aclose() for e in (self.tools, self.mcp, self.plugins) if e))
+        if "files" in vars(self):
+            await self.files.aclose()
 
     def _adopt_hooks(self, setup: "Setup", session_id: str, warn: Callable[[str], None]) -> None:
         hooks = [*self.config.hooks, *setup.hooks, *(self.plugins.hooks() if self.plugins else ())]

@@ -12,6 +12,7 @@ from typing import BinaryIO
 from engine import paths
 from engine.masking import Masker
 
+NO_OUTPUT = "(no output)"
 SPILL_BYTES = 10_000_000
 _SPILL_DAYS = 7
 _BATCH_SECONDS = 0.05

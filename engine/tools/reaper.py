@@ -46,7 +46,8 @@ def members(session: int, leader_exited: bool, tiller: int | None = None) -> lis
         with suppress(OSError):
             sessions[pid] = os.getsid(pid)
     mark = f"{MARK}={tiller or os.getpid()}.{session}\0".encode()
-    ours = {sessions[pid] for pid in sessions if _is_marked(pid, mark)}
+    # The kernel's own threads, often most of the list, are in no session.
+    ours = {sessions[pid] for pid in sessions if sessions[pid] and _is_marked(pid, mark)}
     found = []
     for pid, its_session in sessions.items():
         with suppress(OSError):

@@ -18,7 +18,7 @@ from engine.tools.attachments import load_attachment
 from engine.tools.builtin import BUILT_IN
 from engine.tools.jobs.table import Jobs
 from engine.tools.needs import Need, Reads, Writes, only_reads
-from engine.tools.output import bounded
+from engine.tools.output import NO_OUTPUT, bounded
 from engine.tools.permissions.policy import Concern, Policy, read_denial
 from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.processes import Processes
@@ -103,12 +103,16 @@ class Toolbox:
         """Whether the call may change files. Of a shell line, only its review can rule that out."""
         return call != self._reading and not self.concurrent(call)
 
-    def targets(self, call: ToolUseBlock) -> list[Path]:
+    def reach(self, call: ToolUseBlock) -> tuple[list[Path], bool]:
+        """The files that the call names for changing, and whether it may change others too."""
         try:
             tool, args = self._parse(call)
-            return tool.targets(args, self._context)
+            if targets := tool.targets(args, self._context):
+                return targets, False
+            needs = tool.needs(args, self._context)
+            return [need.path for need in needs if isinstance(need, Writes)], True
         except Exception:  # The call itself fails too, and says why.
-            return []
+            return [], True
 
     def touched(self, call: ToolUseBlock) -> list[Path]:
         """The files or folders that a call of a file tool names."""
@@ -138,8 +142,8 @@ class Toolbox:
             tool, args = self._parse(call)
             await asyncio.to_thread(self._prepare, call, options)
             output = await tool.run(args, self._context, options)
-            # The call may have made a secret file, or come upon one.
-            await asyncio.to_thread(secrets.look_near, call, (), self._context, output.content)
+            if output.content != NO_OUTPUT:  # It may show a secret file that is new.
+                await asyncio.to_thread(secrets.look_near, call, (), self._context, output.content)
         except Exception as error:  # whatever goes wrong, the call must get its result
             output = Output(self._explain(error), is_error=True)
         result = ToolResult(

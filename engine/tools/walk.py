@@ -6,14 +6,8 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
-# An ignore file's patterns, with the length of its folder's path.
-_Ignores = tuple[tuple[int, "GitIgnoreSpec"], ...]
+from engine.ignores import NO_RULES, Rules, ignored, rules_in
 
 
 def project_files(root: Path) -> Iterator[str]:
@@ -28,11 +22,11 @@ def project_files(root: Path) -> Iterator[str]:
 
 def is_ignored(file: Path, root: Path) -> bool:
     """Whether the ignore files from `root` down name it, or a folder that holds it."""
-    ignores: _Ignores = ()
+    ignores = NO_RULES
     for part in file.relative_to(root).parts:
         ignores = _ignores_in(os.path.join(root, ""), ignores)
         root /= part
-        if _ignored(str(root) if root == file else f"{root}/", ignores):
+        if ignored(str(root) if root == file else f"{root}/", ignores):
             return True
     return False
 
@@ -63,7 +57,7 @@ def _ask_ripgrep(rg: str, root: Path) -> Iterator[str]:
 
 
 def _walk(root: Path) -> Iterator[str]:
-    inherited: _Ignores = ()
+    inherited = NO_RULES
     for folder in [root, *root.parents][:0:-1]:
         inherited = _ignores_in(os.path.join(folder, ""), inherited)
     top = os.path.join(root, "")
@@ -76,31 +70,11 @@ def _walk(root: Path) -> Iterator[str]:
                 if entry.name == ".git":
                     continue
                 if entry.is_dir(follow_symlinks=False):
-                    if not _ignored(entry.path + "/", ignores):
+                    if not ignored(entry.path + "/", ignores):
                         pending.append((entry.path + "/", ignores))
-                elif entry.is_file(follow_symlinks=False) and not _ignored(entry.path, ignores):
+                elif entry.is_file(follow_symlinks=False) and not ignored(entry.path, ignores):
                     yield entry.path[len(top) :]
 
 
-def _ignores_in(prefix: str, inherited: _Ignores) -> _Ignores:
-    from pathspec import GitIgnoreSpec
-
-    from engine.git import exclude_file
-
-    patterns: list[GitIgnoreSpecPattern] = []
-    files = [prefix + ".gitignore", prefix + ".ignore"]  # the later one wins
-    if os.path.exists(prefix + ".git"):
-        inherited, files = (), [str(exclude_file(Path(prefix))), *files]
-    for file in filter(os.path.isfile, files):
-        with suppress(OSError):
-            for line in Path(file).read_text("utf-8-sig", "replace").split("\n"):
-                with suppress(ValueError):  # git skips a malformed line too
-                    patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return (*inherited, (len(prefix), GitIgnoreSpec(patterns))) if patterns else inherited
-
-
-def _ignored(path: str, ignores: _Ignores) -> bool:
-    for start, spec in reversed(ignores):
-        if (verdict := spec.check_file(path[start:]).include) is not None:
-            return verdict
-    return False
+def _ignores_in(prefix: str, inherited: Rules) -> Rules:
+    return rules_in(prefix, inherited, (".gitignore", ".ignore"))

@@ -3,14 +3,12 @@
 import asyncio
 import os
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import httpx2
 
-from engine.log.snapshots.store import FileStore
 from engine.protocol import stream
 from engine.protocol.commands import NewSession
 from engine.session import context
@@ -19,7 +17,6 @@ from kit.sessions import Driver
 from kit.steps import ToolCall
 
 ROUNDS = 60
-FILES = 100_000
 LOCAL = "local/smollm2-135m"
 STORY = "Tell me a long story about a lighthouse keeper and a storm."
 
@@ -58,21 +55,6 @@ async def tool_to_request(root):
     gaps = [request.arrived - at for request, at in zip(server.requests[1:], ended, strict=True)]
     row("From a tool's end until the server has the next request", statistics.median(gaps) * 1000)
     row("One fsync", fsync_ms(root))
-
-
-async def snapshot_of_an_edit(root):
-    for number in range(FILES):
-        (folder := root / "repo" / str(number // 100)).mkdir(parents=True, exist_ok=True)
-        (folder / f"{number}.py").touch()
-    subprocess.run(["git", "init", "-q"], cwd=root / "repo", check=True)
-    store, target, times = FileStore(root / "repo"), root / "repo" / "0" / "0.py", []
-    for number in range(20):
-        began = time.monotonic()
-        await store.snapshot([target])
-        target.write_text(f"value = {number}\n" * 500)
-        await store.snapshot([target])
-        times.append(time.monotonic() - began)
-    row(f"Both snapshots of an edit among {FILES:,} files", statistics.median(times) * 1000)
 
 
 async def _direct_rate(url, key, body):
@@ -117,7 +99,7 @@ async def embedded_model(root):
 
 def main():
     print("| | |\n|---|--:|")
-    for measure in (tool_to_request, snapshot_of_an_edit, embedded_model):
+    for measure in (tool_to_request, embedded_model):
         with tempfile.TemporaryDirectory() as folder:
             os.environ["TILLER_HOME"] = f"{folder}/tiller"
             (project := Path(folder, "project").resolve()).mkdir()

@@ -71,10 +71,10 @@ class Stage:
             erase_probes(terminal)
             yield terminal
 
-    def send(self, terminal: Terminal, reply: Reply) -> tuple[float, Request]:
+    def send(self, terminal: Terminal, *replies: Reply) -> tuple[float, Request]:
         """Send a new message. Returns when Enter was pressed, and the request it caused."""
         text = self.marker("ASK")
-        self.replies.append(reply)
+        self.replies.extend(replies)
         write(terminal, text)
         pressed = terminal.key("enter")
         return pressed, self.await_request(text)

@@ -9,10 +9,10 @@ import pytest
 from engine.config.consent import Consent
 from engine.errors import UsageError
 from engine.git import complaint
-from engine.log.snapshots.store import Change, FileStore
 from engine.loop.worktree import enter_worktree
 from engine.session.console import diff
 from engine.tools.walk import project_files
+from kit.folders import Recorder
 from tui.launching import launch_from
 from tui.options import chat_parser
 
@@ -37,10 +37,12 @@ def shown(chat):
 
 
 async def changed_by(folder, work):
-    store = FileStore(folder)
-    before = await store.snapshot(None)
-    work()
-    return [file.path for file in await store.plan([Change(before, await store.snapshot(None))])]
+    recorder = Recorder(folder)
+    async with recorder.recording("one"):
+        work()
+    fates = await recorder.planned(("one", None))
+    await recorder.history.aclose()
+    return [path for path in fates if fates[path] != "stays"]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +156,7 @@ def test_a_worktree_entered_from_a_git_hook_leaves_that_checkout_alone(sh, proje
 )
 async def test_excludes_are_found_where_dot_git_is_a_file(sh, project, monkeypatch, script):
     sh(script)
-    assert await changed_by(project / "tree", lambda: sh("touch tree/x tree/y")) == ["y"]
+    assert await changed_by(project / "tree", lambda: sh("truncate -s 2M tree/x tree/y")) == ["y"]
     monkeypatch.setenv("PATH", "")  # without ripgrep
     assert set(project_files(project / "tree")) - {"a"} == {"y"}
 

@@ -12,6 +12,7 @@ from engine.protocol.views import Conversation, Progress
 from tui.commands import wording
 from tui.keymap import Keymap
 from tui.plaintext import one_line
+from tui.transcript.pacing import Pacer
 
 _FRAMES = "⠋⠙⠸⠴⠦⠇"
 _TICK = 0.2
@@ -39,6 +40,7 @@ class ActivityLine(Widget):
         self._retry: stream.Retrying | None = None
         self._retry_at = self._began_at = 0.0
         self._flash = ""
+        self._pacer = Pacer(self.refresh)
         self._ticker: Timer | None = None
         self._flash_timer: Timer | None = None
 
@@ -54,7 +56,10 @@ class ActivityLine(Widget):
         if conversation.activity == "idle":
             self._shell_runs = False
         self._conversation = conversation
-        self._changed()
+        if self._ticker and conversation.activity in ("streaming", "tools"):
+            self._pacer.shortly()  # so that a turn's quick steps do not flicker
+        else:
+            self._changed()
 
     def show_progress(self, progress: Progress) -> None:
         if not self.working:
@@ -76,7 +81,7 @@ class ActivityLine(Widget):
             self.refresh()
         elif (phase := _PHASES.get(type(payload), self._phase)) != self._phase:
             self._phase, self._retry = phase, None
-            self.refresh()
+            self._pacer.shortly()
 
     def flash(self, text: str, seconds: float = 3) -> None:
         """Show a remark in place of the activity, for a moment."""

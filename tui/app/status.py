@@ -25,8 +25,9 @@ class StatusLine(Widget):
         self._cycle_key = keymap.label("cycle_mode")
 
     def show(self, conversation: Conversation) -> None:
-        self.conversation = conversation
-        self.refresh()
+        before, self.conversation = self.render(), conversation
+        if not self.render().is_same(before):
+            self.refresh()
 
     def render(self) -> Content:
         if not self.conversation.session_id:

@@ -23,6 +23,7 @@ class Menu:
     title: str
     choices: Sequence[Choice] = ()
     intro: str = ""
+    details: str = ""  # what is being decided about; it may be long, and scrolls
     # A short menu is numbered. A searchable one narrows as the user types.
     searchable: bool = False
     start: str | None = None  # the value under the cursor at first, if not the current one

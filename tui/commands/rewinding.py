@@ -1,18 +1,18 @@
 """Going back to an earlier message, or across to another branch."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from engine.errors import TillerError
 from engine.protocol.commands import Rewind, UndoRewind
-from engine.protocol.queries import RestorePreviewQuery, TreeQuery
-from engine.protocol.views import FileChange, Point
+from engine.protocol.queries import RestorePlanQuery, TreeQuery
+from engine.protocol.views import FileChange, Point, RestorePlan
 from tui.commands import wording
 from tui.commands.frontend import Frontend
 from tui.commands.menus import Choice, Menu, Preview
 from tui.plaintext import one_line
 
-_LISTED_FILES = 6
+_LISTED_FILES = 2000
 _LISTED_PROMPTS = 200
 _ALL = Choice("all", "List all earlier messages…")
 
@@ -33,17 +33,17 @@ async def _pick_earlier(ui: Frontend, last: int | None) -> None:
     async def preview(entry_id: str) -> Preview:
         if entry_id == _ALL.value:
             return Preview(f"Only the last {last} are listed.")
-        changes = await _changes(ui, entry_id, after=False)
-        if diff := "".join(change.diff for change in changes):
+        plan = await _plan(ui, entry_id, after=False)
+        if diff := "".join(change.diff for change in plan.changes):
             return Preview(diff, "diff")
-        return Preview(_list_files(changes) or "No file would change.")
+        return Preview(_list_plan(plan) or _count(plan))
 
     rows = [Choice(each.entry_id, one_line(each.text), wording.age(each.ts_ms)) for each in points]
     cut_short = len(points) == last
     menu = Menu(
         "Rewind to before which message?",
         [_ALL, *rows] if cut_short else rows,
-        intro="Nothing is lost: /rewind undo takes it back, and /tree keeps every branch.",
+        intro="/rewind undo takes it back, and /tree keeps every branch.",
         searchable=True,
         start=points[-1].entry_id,
         preview=preview,
@@ -103,9 +103,9 @@ def outline(points: Sequence[Point]) -> Iterator[tuple[str, Point]]:
 
 
 async def _restore(ui: Frontend, entry_id: str, *, after: bool) -> None:
-    changes = await _changes(ui, entry_id, after=after)
+    plan = await _plan(ui, entry_id, after=after)
     summary = "the model keeps a summary of what is left behind"
-    if changes:
+    if plan.changes:
         ways = [
             Choice("conversation files", "Conversation and files"),
             Choice("conversation", "Conversation only", "files stay as they are"),
@@ -117,14 +117,18 @@ async def _restore(ui: Frontend, entry_id: str, *, after: bool) -> None:
             Choice("conversation", "Conversation"),
             Choice("conversation summary", "Conversation, with a summary", summary),
         ]
-    intro = _list_files(changes) or "No file would change."
-    if not (parts := (await ui.pick(Menu("Restore what?", ways, intro)) or "").split()):
+    intro = " ".join(filter(None, [_count(plan), *plan.caveats, plan.scope]))
+    menu = Menu("Restore what?", ways, intro, details=_list_plan(plan))
+    if not (parts := (await ui.pick(menu) or "").split()):
         return
     own_edits: str | None = "keep"
-    if "files" in parts and (edited := [each for each in changes if each.edited_by_user]):
-        options = [Choice("keep", "Keep my edits"), Choice("overwrite", "Overwrite them")]
-        title = f"You edited {wording.plural(len(edited), 'file')} yourself"
-        own_edits = await ui.pick(Menu(title, options, _list_files(edited)))
+    if "files" in parts and (edited := [each for each in plan.changes if each.edited_by_user]):
+        options = [
+            Choice("keep", "Leave them as they are"),
+            Choice("overwrite", "Rewind them too", "/rewind undo brings them back"),
+        ]
+        title = f"{wording.plural(len(edited), 'file')} may hold work that is not this session's"
+        own_edits = await ui.pick(Menu(title, options, details=_list(map(_describe, edited))))
     if own_edits:
         ui.session.send(
             Rewind(
@@ -142,15 +146,30 @@ async def _points(ui: Frontend, last: int | None = None) -> list[Point]:
     return await ui.session.query(TreeQuery(last), list[Point])
 
 
-async def _changes(ui: Frontend, entry_id: str, *, after: bool) -> list[FileChange]:
-    return await ui.session.query(RestorePreviewQuery(entry_id, after), list[FileChange])
+async def _plan(ui: Frontend, entry_id: str, *, after: bool) -> RestorePlan:
+    return await ui.session.query(RestorePlanQuery(entry_id, after), RestorePlan)
 
 
-def _list_files(changes: Sequence[FileChange]) -> str:
-    lines = [
-        f"{change.action:<8}{change.path}{' (edited by you)' if change.edited_by_user else ''}"
-        for change in changes[:_LISTED_FILES]
-    ]
-    if len(changes) > _LISTED_FILES:
-        lines.append(f"and {len(changes) - _LISTED_FILES:,} more")
-    return "\n".join(lines)
+def _count(plan: RestorePlan) -> str:
+    back = f"{wording.plural(len(plan.changes), 'file')} can go back" if plan.changes else ""
+    if plan.left:
+        return f"{back or 'No file can go back'}; {len(plan.left):,} changed but cannot."
+    return f"{back}." if back else "No file would change."
+
+
+def _list_plan(plan: RestorePlan) -> str:
+    left = (f"{'stays':<8}{each.path} ({each.why})" for each in plan.left)
+    return "\n".join(filter(None, [_list(map(_describe, plan.changes)), _list(left)]))
+
+
+def _describe(change: FileChange) -> str:
+    what = f"{change.action:<8}{change.path}"
+    if change.moved_from:
+        what = f"{'move':<8}{change.moved_from} back to {change.path}"
+    return f"{what} ({change.why})" if change.why else what
+
+
+def _list(lines: Iterable[str]) -> str:
+    listed = list(lines)
+    more = [f"and {len(listed) - _LISTED_FILES:,} more"] * (len(listed) > _LISTED_FILES)
+    return "\n".join(listed[:_LISTED_FILES] + more)

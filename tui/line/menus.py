@@ -26,6 +26,10 @@ class Picker:
     async def pick(self) -> str | None:
         menu, console = self._menu, self._console
         console.write("\n".join(filter(None, (f"\n{menu.title}", menu.intro))))
+        if details := menu.details.splitlines():
+            console.write("\n".join(details[:_PAGE]))
+        if len(details) > _PAGE:
+            console.write(f"Type all to see all {len(details):,} lines.")
         if menu.load:
             self._all = self._rows = [*menu.choices, *await menu.load()]
         start = next((at for at, row in enumerate(self._rows) if row.value == menu.start), 0)
@@ -48,7 +52,9 @@ class Picker:
             return await self._act(match[1], self._rows[int(match[2]) - 1])
         if named := next((row for row in self._rows if row.label.lower() == line.lower()), None):
             return named
-        if line.lower() == "more":
+        if line.lower() == "all" and menu.details:
+            self._console.write(menu.details)
+        elif line.lower() == "more":
             self._top = self._top + _PAGE if self._top + _PAGE < len(self._rows) else 0
         elif menu.searchable:
             typed = menu.free_text and menu.free_text(line)

@@ -13,7 +13,7 @@ _FLOOD_FRAME = 1 / 10
 class Pacer:
     """Holds a timer only while a frame is owed."""
 
-    def __init__(self, paint: Callable[[], None]) -> None:
+    def __init__(self, paint: Callable[[], object]) -> None:
         self._paint = paint
         self._timer: asyncio.TimerHandle | None = None
         self._painted_at = 0.0
@@ -25,6 +25,11 @@ class Pacer:
         self._characters += characters
         if self._timer is None:
             self._arm(self._painted_at + self._interval - time.monotonic())
+
+    def shortly(self) -> None:
+        """Paint a frame from now, so that what passes quickly is not drawn at all."""
+        if self._timer is None:
+            self._arm(_FRAME)
 
     def now(self) -> None:
         """Paint as soon as the events that are already waiting have been taken in."""

@@ -11,6 +11,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from engine.protocol import stream
+from engine.protocol.items import ToolResultsItem
 from engine.protocol.views import TranscriptPage
 from themes.schema import Theme
 from tui.render.block import Block, Place
@@ -25,6 +26,14 @@ from tui.transcript.selection import Selection, character_at, highlighted, ink_a
 from tui.transcript.timeline import Timeline
 
 _DELTAS = (stream.Text, stream.Thinking, stream.ToolUseDelta, stream.ToolResultDelta)
+
+
+def _is_tool_work(payload: stream.StreamPayload) -> bool:
+    """Unlike a message of the user's or a reply's end, which someone is waiting to see."""
+    if not isinstance(payload, stream.MessageHistory):
+        return not isinstance(payload, stream.Done | stream.Failed)
+    items = (getattr(entry.payload, "item", None) for entry in payload.entries)
+    return all(isinstance(item, ToolResultsItem) or getattr(item, "calls", ()) for item in items)
 
 
 class Transcript(Pane, can_focus=False):
@@ -86,6 +95,8 @@ class Transcript(Pane, can_focus=False):
         self._unseen = True
         if isinstance(payload, _DELTAS):
             self._pacer.soon(len(payload.text))
+        elif _is_tool_work(payload):
+            self._pacer.shortly()
         else:
             self._pacer.now()
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 from engine.tools.jobs.job import Job
 from engine.tools.jobs.scrollback import Scrollback
 from engine.tools.needs import Confirm, Need, only_reads
-from engine.tools.output import Capture
+from engine.tools.output import NO_OUTPUT, Capture
 from engine.tools.processes import Exit
 from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
@@ -103,7 +103,7 @@ async def _attend(
         if job.confined and (refusal := context.sandbox.refusal(text, ended.status != 0)):
             notes.append(refusal)
     content = "\n".join(filter(None, [text, *(f"[{note}]" for note in notes)]))
-    return Output(content or "(no output)", is_error=ended is not None and ended.status != 0)
+    return Output(content or NO_OUTPUT, is_error=ended is not None and ended.status != 0)
 
 
 def _as_job(job: Job, context: Context, lead: str) -> str:

@@ -31,11 +31,13 @@ def command_line(program: str, layout: Layout) -> list[str]:
 
 def _mounts(layout: Layout) -> dict[Path, tuple[str, ...]]:
     shut = (*layout.hidden, *layout.guarded)
+    writes = {str(path): True for path in layout.writable} | {str(path): False for path in shut}
 
     def open_to_writes(path: Path) -> bool:
-        holders = (*shut, *layout.writable)
-        deepest = max((each for each in holders if path.is_relative_to(each)), default=None)
-        return deepest in layout.writable and deepest not in shut
+        name = str(path)
+        while name not in writes and name != "/":
+            name = os.path.dirname(name)
+        return writes.get(name, False)
 
     guarded = [path for path in layout.guarded if os.path.exists(path)]
     guarded = [path for path in guarded if path in layout.writable or open_to_writes(path.parent)]

@@ -27,7 +27,8 @@ class Layout(Struct, frozen=True):
 
 
 def within(path: Path, folders: Sequence[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    name = f"{path}/"
+    return any(name.startswith(os.path.join(folder, "")) for folder in folders)
 
 
 def temporary_folders(workspace: Workspace) -> list[Path]:

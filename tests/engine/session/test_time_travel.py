@@ -1,10 +1,16 @@
+import os
+
+import pytest
+
 from engine.log import files
 from engine.protocol import commands as c
 from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import queries as q
-from kit.sessions import texts, until
+from kit.hosting import eventually
+from kit.sessions import MODEL, TILLER, texts, until
 from kit.steps import ToolCall
+from kit.terminal import Terminal
 
 
 def write(path, content):
@@ -13,6 +19,10 @@ def write(path, content):
 
 def said(session):
     return [item.text for item in session.items[1:] if getattr(item, "typed", False)]
+
+
+def notices(session):
+    return [notice.text for notice in session.all(ev.SystemNotice)]
 
 
 async def points(session):
@@ -41,7 +51,6 @@ def contents(project):
 async def test_rewind_restores_conversation_and_files_and_can_be_undone(chat, project):
     session = await two_changes(chat, project)
     before, items = contents(project), list(session.items)
-    await until(lambda: len(session.entries(e.FilesSaved)) == 6)
     entry_id = (await points(session))["second"]["entry_id"]
     preview = await session.query(q.RestorePreviewQuery(entry_id))
     actions = {each["path"]: each["action"] for each in preview}
@@ -66,12 +75,11 @@ async def test_conversation_or_files_alone(chat, project):
 
 async def test_the_users_own_edits_are_kept_unless_they_say_otherwise(chat, project):
     session = await two_changes(chat, project)
-    await until(lambda: len(session.entries(e.FilesSaved)) == 6)
     (project / "a").write_text("mine")
     (project / "other").write_text("also mine")
     await rewind(session, "second", files=True)
     assert contents(project) == {"a": "mine", "other": "also mine"}
-    assert "edited them: a." in session.all(ev.SystemNotice)[-1].text
+    assert "Left as they are: a (edited by you)." in notices(session)
     await rewind(session, "second", files=True, overwrite=True)
     assert contents(project) == {"a": "one", "other": "also mine"}
 
@@ -125,7 +133,6 @@ async def test_retry_answers_the_last_prompt_again(chat):
 
 async def test_fork_leaves_the_parent_untouched_and_can_rewind_into_it(chat, project):
     session = await two_changes(chat, project)
-    await until(lambda: len(session.entries(e.FilesSaved)) == 6)
     await session.settle(c.Rename("parent"))
     parent = files.log_path(session.id)
     before = parent.read_bytes()
@@ -137,7 +144,6 @@ async def test_fork_leaves_the_parent_untouched_and_can_rewind_into_it(chat, pro
 
 async def test_diff_shows_the_sessions_changes_outside_a_repository(chat, project):
     session = await two_changes(chat, project)
-    await until(lambda: len(session.entries(e.FilesSaved)) == 6)
     assert "+two" in (await session.run("diff"))["text"]
 
 
@@ -180,3 +186,70 @@ async def test_a_turns_end_has_its_files_even_after_they_were_restored(chat, pro
     await rewind(session, "first", conversation=False, files=True)
     await rewind(session, "second", after=True, files=True)
     assert contents(project) == finished
+
+
+def bash(command):
+    return [ToolCall("bash", {"command": command})]
+
+
+@pytest.mark.parametrize("command", ["mv ../thesis .", "mv ../thesis out/", "mv out/old ../"])
+async def test_a_move_that_a_command_names_is_undone_wherever_it_led(chat, project, command):
+    (project / ".gitignore").write_text("out\n")
+    (project / "out").mkdir()
+    mine = [project.parent / "thesis", project / "out/old"]
+    for path in mine:
+        path.write_text(path.name)
+    session = await chat([bash(command), "Moved."], mode="bypass", add_dirs=[project.parent])
+    await session.say("move it")
+    assert not all(path.exists() for path in mine)
+    await rewind(session, "move it", files=True)
+    assert sorted(project.parent.rglob("[to][hl]*")) == sorted(mine)
+
+
+async def test_a_rewind_says_what_it_leaves(chat, project):
+    (project / ".gitignore").write_text("*.bin\n")
+    (project / "data.bin").write_bytes(bytes(2_000_000))
+    script = "git init -q; touch a; git add a; sh -c 'echo >> $0' data.bin"
+    session = await chat([bash(script), "Done."], mode="bypass")
+    await session.say("go")
+    await rewind(session, "go", files=True)
+    left, git, restored = notices(session)[-3:]
+    assert ".git/, data.bin (too large" in left and "index or HEAD" in git
+    assert restored == "Restored 1 file."
+
+
+async def test_a_rewind_that_is_refused_leaves_the_last_one_to_be_undone(chat, project, home):
+    session = await chat([bash("seq 400000 > a"), "One.", write("b", "b"), "Two."], mode="bypass")
+    await session.say("first")
+    await session.say("second")
+    await rewind(session, "second", files=True)
+    for copy in home.glob("file-history/*/large/*"):
+        copy.write_text("torn")
+    await session.settle(c.Rewind((await points(session))["first"]["entry_id"], files=True))
+    assert "Nothing was restored" in session.all(ev.Refusal)[0].reason
+    await session.settle(c.UndoRewind())
+    assert contents(project).keys() == {"a", "b"} and said(session) == ["first", "second"]
+
+
+async def test_a_restore_that_a_kill_cut_short_is_finished_at_the_next_start(chat, project):
+    names = [f"{number:04}" for number in range(3000)]
+    for name in names:
+        (project / name).write_text("old")
+    session = await chat([bash("sh -c 'echo new | tee $0' '*'"), "Done."], mode="bypass")
+    await session.say("change them")
+    await session.end()
+    argv = [TILLER, "-c", "--plain", "-m", MODEL, "--base-url", session.server.url]
+    with Terminal(argv, os.environ, project) as terminal:
+        for prompt, answer in [("Done.", "/rewind"), ("Choice:", "1"), ("Restore what?", "1")]:
+            terminal.wait_for(prompt)
+            terminal.type(f"{answer}\r")
+        eventually(lambda: (project / names[0]).read_text() == "old")
+        terminal.kill()
+    (project / names[-1]).write_text("mine")
+    assert (project / names[-2]).read_text() == "new\n"
+    resumed = await chat([], resume=session.id)
+    await until(lambda: not resumed.state.restoring)
+    assert contents(project) == dict.fromkeys(names, "old") | {names[-1]: "mine"}
+    assert not said(resumed) and resumed.snapshot.draft == "change them"
+    await resumed.settle(c.UndoRewind())
+    assert contents(project) == dict.fromkeys(names, "new") | {names[-1]: "mine"}

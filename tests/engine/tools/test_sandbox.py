@@ -96,14 +96,20 @@ async def test_an_event_file_in_the_temporary_folder_can_be_appended_to(tools, m
 async def test_provider_keys_are_not_seen(tools, mechanism):
     keys = {provider.key_env: "sk-one" for provider in PROVIDERS.values() if provider.key_env}
     keys["WORK_LOGIN"] = "sk-two"
-    driver = tools(**keys, GH_TOKEN="kept")
+    driver = tools(**keys, GH_TOKEN="sk-kept")
     with subprocess.Popen(["cat"], env=os.environ | keys, stdin=subprocess.PIPE) as holder:
         line = f"env; cat /proc/$PPID/environ /proc/{holder.pid}/environ"
-        seen = (await driver.run("bash", command=line)).content
-    assert "sk-one" not in seen
-    assert "sk-two" not in seen
-    assert "GH_TOKEN=kept" in seen
-    assert "sk-one" in (await driver.run("bash", command="env", approved=True)).content
+        # In other letters, since a key that got through would be masked.
+        seen = (
+            await driver.run(
+                "bash", command=f"({line}) | sed 's/sk-/SK_/g; s/_KEY=/ /; s/GH_TOKEN=/GH /'"
+            )
+        ).content
+    assert "SK_one" not in seen
+    assert "SK_two" not in seen
+    same = "test $OPENAI_API_KEY = sk-'o'ne && echo same"
+    assert "GH SK_kept" in seen
+    assert "same" in (await driver.run("bash", command=same, approved=True)).content
 
 
 @pytest.mark.parametrize("folder", ["project", "project/sub", "tree", "tree/sub"])

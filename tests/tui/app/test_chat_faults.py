@@ -42,8 +42,11 @@ async def test_a_hook_that_raises(serve, home, project, monkeypatch):
     pin_surroundings(monkeypatch, home, project, config=hook)
     server = serve([READ, "Read it."])
     async with chatting(project, server) as chat:
-        await chat.ask("Go", "Read it.")
+        await chat.send("Go")
+        await chat.dialog("Allow this read?")
         await chat.see("ZeroDivisionError")
+        await chat.press("y")
+        await chat.see("Read it.")
     assert "plum" in last_text(server.requests[1])
     assert "ZeroDivisionError" in (home / "errors.log").read_text()
 

@@ -25,7 +25,7 @@ _SETTLE = 0.05  # seconds; a held arrow key or fast typing starts no work for ea
 
 class Picker(Dialog):
     def __init__(self, chat: "ChatApp", menu: Menu) -> None:
-        super().__init__(chat, Preview("") if menu.preview else None)
+        super().__init__(chat, Preview(menu.details) if menu.preview or menu.details else None)
         self.unprompted = menu.unprompted
         self._menu = menu
         self._field = rows.Field("Type to search")
@@ -61,6 +61,8 @@ class Picker(Dialog):
 
     def body_height(self, needed: int, free: int) -> int:
         """The same for every preview, so that the list stays put. A short screen has none."""
+        if self._menu.details:
+            return super().body_height(needed, free)
         return max(min(free, _PREVIEW_ROWS), 1) if self.gap else 0
 
     def above(self) -> rows.Rows:
@@ -75,7 +77,7 @@ class Picker(Dialog):
         free = self.room - len(head) - 1 - 3 * len(self.gap)
         if self.body and self.gap:
             rule = Content.styled("─" * self.columns, "$border")
-            return [*head, *self._list(max(free // 2, 1)), rule]
+            return [*head, *self._list(max(free - 2 if menu.details else free // 2, 1)), rule]
         return head + self._list(max(free, 1))
 
     def _list(self, room: int) -> rows.Rows:

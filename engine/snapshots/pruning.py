@@ -1,0 +1,114 @@
+"""Keeping the stores of all folders within an age and a size, and forgetting deleted sessions."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from engine.snapshots import git, upgrading
+from engine.snapshots.holders import entry_lock, holders, locked
+from engine.snapshots.repository import return_packs
+from engine.snapshots.store import Store, stores_dir
+
+DAY = 24 * 60 * 60
+LONGEST_KEPT = 30 * DAY
+MOST_BYTES = 5_000_000_000
+
+
+def is_due() -> bool:
+    """True once a day."""
+    stamp = stores_dir() / "pruned"
+    if stamp.exists() and abs(time.time() - stamp.stat().st_mtime) < DAY:
+        return False
+    stamp.touch(0o600)
+    return True
+
+
+def prune() -> None:
+    """A session's snapshots go together, and never while it is open."""
+    cutoff = time.time() - LONGEST_KEPT
+    used = sorted(each for place in _stores() for each in _last_uses(place))
+    sizes = {place: _disk_usage(place) for place in _stores()}
+    for when, place, session in used:
+        if when > cutoff and sum(sizes.values()) <= MOST_BYTES:
+            break
+        with contextlib.suppress(OSError, sqlite3.Error):  # A damaged store must not stop the rest.
+            _forget(place, [session] if session else [])
+        sizes[place] = _disk_usage(place)
+    _prune_old_stores(cutoff)
+
+
+def forget(sessions: Collection[str], old_snapshots: Collection[str]) -> None:
+    """Removes all that was saved for these sessions, and that no other needs."""
+    for place in _stores():
+        with contextlib.closing(Store(place)) as store:
+            recorded = store.sessions().keys()
+        if not recorded or not recorded.isdisjoint(sessions):
+            _forget(place, sessions, even_if_held=True)
+    for place in upgrading.old_stores_dir().glob("*/refs/snapshots"):
+        if refs := [place / id for id in old_snapshots if (place / id).exists()]:
+            _drop_refs(place.parent.parent, refs)
+
+
+def _stores() -> list[Path]:
+    return [each.parent for each in stores_dir().glob("*/store.db")]
+
+
+def _last_uses(place: Path) -> Iterator[tuple[float, Path, str]]:
+    with contextlib.suppress(OSError, sqlite3.Error), contextlib.closing(Store(place)) as store:
+        yield from ((when / 1e9, place, id) for id, when in store.sessions().items())
+        yield (place / "holders").stat().st_mtime, place, ""  # when it was last opened or closed
+
+
+def _forget(place: Path, sessions: Collection[str], *, even_if_held: bool = False) -> None:
+    with locked(entry_lock(place)):
+        if not place.exists():
+            return
+        living = holders(place)
+        held = () if even_if_held else {id for ids in living.values() for id in ids}
+        with contextlib.closing(Store(place)) as store:
+            with store.transaction():
+                dropped = store.drop_sessions(set(sessions).difference(held))
+                # The folder's own files are only a cache, unless a span is yet to be closed.
+                unneeded = not living and not store.open_spans()
+                if unneeded:
+                    store.db.execute("DELETE FROM known")
+                    return_packs(place)
+                store.discard()
+            if unneeded and not store.sessions():
+                shutil.rmtree(place)
+            elif dropped or unneeded:
+                store.db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+
+
+def _prune_old_stores(cutoff: float) -> None:
+    for place in upgrading.old_stores_dir().glob("*/refs/snapshots"):
+        if holders(stores_dir() / place.parent.parent.name):
+            continue  # An open session may have yet to upgrade them.
+        refs = [ref for ref in place.iterdir() if upgrading.is_old(ref.name)]
+        if all(upgrading.taken_at(ref.name) / 1e9 < cutoff for ref in refs):
+            _drop_refs(place.parent.parent, refs)
+
+
+def _drop_refs(old_store: Path, refs: list[Path]) -> None:
+    for ref in refs:
+        ref.unlink()
+    if any((old_store / "refs/snapshots").iterdir()):
+        (old_store / "index").unlink(missing_ok=True)
+        git.ask(old_store, "prune", "--expire=now")
+    else:
+        shutil.rmtree(old_store)
+
+
+def _disk_usage(place: Path) -> int:
+    """A pack that the user's repository still has takes no room."""
+    total = 0
+    for folder, _, names in os.walk(place):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                status = os.lstat(os.path.join(folder, name))
+                total += status.st_blocks * 512 * (status.st_nlink == 1)
+    return total
