@@ -73,7 +73,8 @@ def find_session(query: str) -> str:
     if not found:
         raise UsageError(
             f"No session is named {query!r} or has an id that starts so. "
-            "`tiller sessions` lists them, and `tiller --resume` opens a picker."
+            "`tiller sessions` lists them, and `tiller --resume` opens a picker.",
+            "no_such_session",
         )
     if len(found) > 1:
         some = ", ".join(f"{row.id} ({row.name or row.title})" for row in found[:5])

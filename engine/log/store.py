@@ -26,6 +26,8 @@ TAIL_ITEMS = 120
 
 
 class SessionLocked(TillerError):
+    code = "session_locked"
+
     def __init__(self, session_id: str) -> None:
         super().__init__(
             f"Session {session_id} is open in another Tiller, and only one can write to it. "
@@ -36,6 +38,8 @@ class SessionLocked(TillerError):
 
 class LogUnwritable(TillerError):
     """Nothing was written, and the log is as it was."""
+
+    code = "unwritable"
 
 
 def now_ms() -> int:

@@ -26,11 +26,21 @@ class BaseCommand(Data, tag_field="cmd"):
     pass
 
 
-class Private(BaseCommand):
+class Plain(BaseCommand, kw_only=True):
+    """It has no reply of its own. With an `id`, it gets `done` or `refused`."""
+
+    id: int | None = None
+
+
+class Redacted(BaseCommand):
     """Carries what the user wrote, which no trace or error may show."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(<redacted>)"
+
+
+class Private(Plain, Redacted):
+    pass
 
 
 class Submit(Private, tag="submit"):
@@ -66,6 +76,7 @@ class Interject(Private, tag="interject"):
     """A program's steer: join the running turn, or just append if there is none."""
 
     text: str
+    message_id: str | None = None  # for it in the queue; one that is there already is not repeated
 
 
 class SubmitPrepared(Private, tag="submit_prepared"):
@@ -76,7 +87,7 @@ class SubmitPrepared(Private, tag="submit_prepared"):
     attachments: tuple[Attachment, ...] = ()
 
 
-class EditQueued(Private, tag="edit_queued"):
+class EditQueued(Redacted, tag="edit_queued"):
     """Change a waiting message's text, kind or place. Files that it no longer names are dropped."""
 
     id: str
@@ -98,15 +109,15 @@ class SetDraft(Private, tag="set_draft"):
     text: str
 
 
-class Cancel(BaseCommand, tag="cancel"):
+class Cancel(Plain, tag="cancel"):
     """Stop the turn, compaction, shell command or download."""
 
 
-class Continue(BaseCommand, tag="continue"):
+class Continue(Plain, tag="continue"):
     """Go on with an interrupted turn."""
 
 
-class Retry(BaseCommand, tag="retry"):
+class Retry(Plain, tag="retry"):
     """Answer the last prompt again. The old answer stays in the tree."""
 
 
@@ -131,31 +142,31 @@ class Set(BaseCommand, tag="set"):
     setting: Setting
 
 
-class SetMode(BaseCommand, tag="set_mode"):
+class SetMode(Plain, tag="set_mode"):
     """Change the permission mode, from the next check on."""
 
     mode: str
 
 
-class SetTodos(BaseCommand, tag="set_todos"):
+class SetTodos(Plain, tag="set_todos"):
     """Replace the todo list."""
 
     items: tuple[Todo, ...]
 
 
-class Rename(BaseCommand, tag="rename"):
+class Rename(Plain, tag="rename"):
     """Name the session."""
 
     name: str
 
 
-class Compact(BaseCommand, tag="compact"):
+class Compact(Plain, tag="compact"):
     """Summarise the older history in the background."""
 
     instructions: str | None = None
 
 
-class Rewind(BaseCommand, tag="rewind"):
+class Rewind(Plain, tag="rewind"):
     """Go to just before a prompt on any branch or, with `after`, to the end of its turn."""
 
     entry_id: str
@@ -166,21 +177,21 @@ class Rewind(BaseCommand, tag="rewind"):
     overwrite: bool = False  # restore even the files that the user has edited
 
 
-class UndoRewind(BaseCommand, tag="undo_rewind"):
+class UndoRewind(Plain, tag="undo_rewind"):
     """Put the conversation and files back as they were before the last `rewind`."""
 
 
-class Fork(BaseCommand, tag="fork"):
+class Fork(Plain, tag="fork"):
     """Continue in a copy of this session, of its first `keep_items` items if given."""
 
     keep_items: int | None = None
 
 
-class NewSession(BaseCommand, tag="new_session"):
+class NewSession(Plain, tag="new_session"):
     """Save, then open an empty conversation."""
 
 
-class Resume(Private, tag="resume"):
+class Resume(Redacted, tag="resume"):
     """Save, then open the session with this name or id prefix, or a fork of it."""
 
     id: int
@@ -188,7 +199,7 @@ class Resume(Private, tag="resume"):
     fork: bool = False
 
 
-class Save(BaseCommand, tag="save"):
+class Save(Plain, tag="save"):
     """Flush the log."""
 
 
@@ -208,28 +219,28 @@ class EngineCommand(BaseCommand, tag="engine_command"):
     attachments: tuple[Attachment, ...] = ()  # for `btw`
 
 
-class End(BaseCommand, tag="end"):
+class End(Plain, tag="end"):
     """Cancel, save and close the session."""
 
     reason: EndReason = "client_quit"
     grace: float = 5  # seconds that `session_end` hooks may take
 
 
-class Resync(BaseCommand, tag="resync"):
-    """Ask for a fresh snapshot, after `lagged`."""
+class Resync(Plain, tag="resync"):
+    """After `lagged`: the events after `since_seq` if they are still held, or else a snapshot."""
 
     client: int = 0
     since_seq: int = 0
 
 
-class Attach(BaseCommand, tag="attach"):
+class Attach(Plain, tag="attach"):
     """Join the session. `mirror` owns input if nobody does, and `takeover` seizes it."""
 
     client: ClientMeta
     mode: AttachMode = "mirror"
 
 
-class Detach(BaseCommand, tag="detach"):
+class Detach(Plain, tag="detach"):
     """Leave; the turn and its prompts go on. Only the host may name another client."""
 
     client: int = 0
@@ -245,7 +256,7 @@ class PluginCommand(BaseCommand, tag="plugin_command"):
     arg: str = ""
 
 
-class DriverStart(BaseCommand, tag="driver_start"):
+class DriverStart(Plain, tag="driver_start"):
     """Run a plugin's interactive command, which may arm a driver."""
 
     plugin: str
@@ -259,26 +270,26 @@ class StartLoop(Private, tag="start_loop"):
     options: LoopOptions = LoopOptions()
 
 
-class ContinueLoop(BaseCommand, tag="continue_loop"):
+class ContinueLoop(Plain, tag="continue_loop"):
     """Go on with a loop that has stopped. Of `options`, the limits, check and backend count."""
 
     options: LoopOptions = LoopOptions()
 
 
-class ChooseHat(BaseCommand, tag="choose_hat"):
+class ChooseHat(Plain, tag="choose_hat"):
     """Force the hat of the loop's next iteration."""
 
     hat: str
 
 
-class RollBackIteration(BaseCommand, tag="roll_back_iteration"):
+class RollBackIteration(Plain, tag="roll_back_iteration"):
     """Put files back as they were before this iteration, which undoes the later ones too."""
 
     number: int
     overwrite: bool = False  # restore even the files that the user has edited
 
 
-class SendToBackground(BaseCommand, tag="send_to_background"):
+class SendToBackground(Plain, tag="send_to_background"):
     """Make the running shell command a job."""
 
 
@@ -289,27 +300,27 @@ class OutsideEvent(Private, tag="outside_event"):
     source: str = "send"
 
 
-class Checkpoint(BaseCommand, tag="checkpoint"):
+class Checkpoint(Plain, tag="checkpoint"):
     """Cancel, save and close PTYs. The session lives. Only the host may give `reload`."""
 
     reason: Literal["reload", "host_request"] = "host_request"
 
 
-class KeepWarm(BaseCommand, tag="keep_warm"):
+class KeepWarm(Plain, tag="keep_warm"):
     """Pin the session against parking and eviction, or unpin it."""
 
     on: bool = True
 
 
-class HandOver(BaseCommand, tag="hand_over"):
+class HandOver(Plain, tag="hand_over"):
     """End as `handed_over` at the next step boundary, cancelling nothing, for a host to go on."""
 
 
-class Park(BaseCommand, tag="park"):
+class Park(Plain, tag="park"):
     """Release memory and processes, if nothing needs them. Never on the wire."""
 
 
-class HostEvent(BaseCommand, tag="host_event"):
+class HostEvent(Plain, tag="host_event"):
     """Publish this as an event. Never on the wire."""
 
     event: ExtensionNotice | LoaderNotice

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import field
 
+from engine.errors import ErrorCode
 from engine.protocol.base import Data
 from engine.protocol.commands import EndReason
 from engine.protocol.loop import IterationRow, LoopView, Signal
@@ -110,7 +111,6 @@ class Resumed(BaseEvent, tag="resumed"):
     old_id: str
     new_id: str
     via: Literal["name", "id", "fork"]
-    clamp_notice: str | None = None
 
 
 class AppliedSetting(Data):
@@ -119,7 +119,6 @@ class AppliedSetting(Data):
     ok: bool
     message: str
     view: View
-    clamp: str | None = None
 
 
 class SettingChanged(BaseEvent, tag="setting_changed"):
@@ -160,7 +159,6 @@ class CompactionApplied(BaseEvent, tag="compaction_applied"):
 
     previous_session_id: str
     session_id: str
-    chains_advanced: int
     queued_restored: int
     msg_count: int
 
@@ -176,6 +174,12 @@ class CompactionCancelled(BaseEvent, tag="compaction_cancelled"):
     """The history is as it was."""
 
 
+class CommandDone(BaseEvent, tag="done"):
+    """What the command with this `id` did is on disk. Only its sender hears this."""
+
+    id: int | str
+
+
 class Refusal(BaseEvent, tag="refused"):
     """A command changed nothing. `text` is the message that it carried, to put back."""
 
@@ -184,6 +188,8 @@ class Refusal(BaseEvent, tag="refused"):
     reason: str
     text: str | None = None
     written: str | None = None  # `text` for a draft, if some of it must not run or attach
+    id: int | str | None = None  # the command's
+    code: ErrorCode = "refused"
 
 
 class SystemNotice(BaseEvent, tag="system_notice"):
@@ -389,6 +395,7 @@ Event = (
     | CompactionApplied
     | CompactionFailed
     | CompactionCancelled
+    | CommandDone
     | Refusal
     | SystemNotice
     | LoaderProgress

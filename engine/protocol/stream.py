@@ -78,6 +78,7 @@ class Notice(BaseStream, tag="notice"):
 
 class SteeringDelivered(BaseStream, tag="steering_delivered"):
     text: str
+    message_id: str = ""
 
 
 class Done(BaseStream, tag="done"):

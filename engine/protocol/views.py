@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
+from engine.errors import ErrorCode
 from engine.protocol.base import Data
 from engine.protocol.entries import Entry
 from engine.protocol.items import Item, Mode, Question, QueuedMessage, Todo, Usage
@@ -59,6 +60,9 @@ class Conversation(Data, kw_only=True):
     loop: LoopView | None = None  # the latest, running or not
 
 
+Purpose = Literal["permission", "question", "plan", "trust", "download", "login", "hook", "other"]
+
+
 class PromptRequest(Data, kw_only=True):
     """Something that waits for an `answer`.
 
@@ -80,6 +84,8 @@ class PromptRequest(Data, kw_only=True):
     rules: tuple[str, ...] = ()  # what "always" would save; empty if it is not on offer
     question: Question | None = None
     plan: str | None = None
+    purpose: Purpose = "other"
+    asker: str | None = None  # the subagent or iteration that asks, if not the session itself
 
 
 class TranscriptPage(Data):
@@ -118,6 +124,8 @@ class Catalog(Data):
     keybinds: dict[str, str] = field(default_factory=dict)  # key to slash command
     # MCP resources, with descriptions. An Attachment's `path` may be one of these.
     resources: dict[str, str] = field(default_factory=dict)
+    loaded: bool = False  # the set-up has been read, so only MCP servers can still add to this
+    servers_starting: bool = False
 
 
 class Prepared(Data):
@@ -250,3 +258,4 @@ class CommandResult(Data):
 
     kind: Literal["notice", "output", "error", "quit", "none", "unhandled"]
     text: str = ""
+    code: ErrorCode | None = None  # of an error

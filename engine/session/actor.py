@@ -25,6 +25,7 @@ from engine.session.session import Refused, Session
 from engine.session.turn import advance
 
 JOBS_EXIT_TIME = 3
+_HAVE_REPLIES = (c.Query, c.EngineCommand, c.PluginCommand, c.Set, c.Resume)
 _BACKLOG = 32  # waiting steps, beyond which clients get a turn after each
 
 
@@ -127,7 +128,7 @@ class Actor:
         error = None
         try:
             if reason := attaching.refusal(self._desk.audience, command, sender):
-                raise Refused(reason)
+                raise Refused(reason, "not_owner")
             if isinstance(self.current, Parked):
                 self.current = (
                     await parking.decide_parked(self.current, command, sender) or self.current
@@ -137,11 +138,14 @@ class Actor:
         except Exception as caught:
             error = caught if isinstance(caught, TillerError) else TillerError(explain(caught))
             self._refuse(command, sender, error)
+        else:
+            if command.id is not None and not isinstance(command, _HAVE_REPLIES):
+                self._desk.private.append((sender, ev.CommandDone(command.id)))
         if done:
             self._desk.effects.append(partial(_settle, done, error))
 
     def _refuse(self, command: c.Command, sender: int, error: TillerError) -> None:
-        refusal = messages.refusal(sender, command, str(error))
+        refusal = messages.refusal(sender, command, error)
         if isinstance(command, c.Attach):
             self._desk.private.append((sender, ev.AttachRefused(str(error))))
         elif sender == HOST or sender in self._desk.audience.attached:
@@ -179,7 +183,7 @@ class Actor:
         if ev.Ended("handed_over") in events[-1:]:
             reason = "The session was moving to another process. Send that again."
             events[-1:-1] = [
-                messages.refusal(sender, command, reason)
+                messages.refusal(sender, command, TillerError(reason, "moving"))
                 for command, sender in self._unread
                 if isinstance(command, messages.Message | c.Interject)
             ]

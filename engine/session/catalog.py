@@ -48,6 +48,7 @@ def _catalog(session: Session) -> Catalog:
         tuple(commands.values()),
         {key: line for plugin in setup.plugins for key, line in plugin.keybinds.items()},
         {each.mention: each.description for each in (mcp.resources() if mcp else ())},
+        loaded=True,
     )
 
 

@@ -111,7 +111,9 @@ class Child:
         self._on_event(event)
 
     def _raise(self, request: PromptRequest) -> None:
-        request = msgspec.structs.replace(request, title=f"{request.title} ({self._label})")
+        request = msgspec.structs.replace(
+            request, title=f"{request.title} ({self._label})", asker=self._label
+        )
         self._parent.dialogs[request.id] = Dialog(request, partial(self._answer, request.id))
         self._parent.emit(ev.PromptRaised(request))
         self._parent.notify("blocked", request.prompt)

@@ -27,6 +27,7 @@ class Client:
 
     def deliver(self, envelope: ev.Envelope) -> None:
         vital = isinstance(envelope.event, ev.Attached) or self._is_last(envelope.event)
+        vital = vital or self._answers(envelope.event)
         if len(self._buffer) >= BUFFERED_EVENTS and not vital:
             dropped = 1
             if isinstance(last := self._buffer[-1].event, ev.Lagged):
@@ -59,6 +60,11 @@ class Client:
         envelope = self._buffer.popleft()
         self._over = self._over or self._is_last(envelope.event)
         return envelope
+
+    def _answers(self, event: ev.Event) -> bool:
+        if isinstance(event, ev.QueryResult | ev.Refusal):
+            return event.client == self.id
+        return isinstance(event, ev.CommandDone | ev.SettingChanged | ev.Resumed)
 
     def _is_last(self, event: ev.Event) -> bool:
         left = isinstance(event, ev.ClientLeft) and event.client == self.id

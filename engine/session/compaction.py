@@ -165,4 +165,4 @@ def _apply(session: Session, span: Span, window: int, summary: str | None) -> No
     session.record(Compacted((digest,), span.start, span.end, degraded=summary is None))
     state, session_id = session.state, session.log.id
     count = len(state.history.items)
-    session.emit(ev.CompactionApplied(session_id, session_id, 0, len(state.queue), count))
+    session.emit(ev.CompactionApplied(session_id, session_id, len(state.queue), count))

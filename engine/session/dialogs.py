@@ -1,12 +1,11 @@
 """Prompts that leave nothing in the log."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from engine.log.files import new_id
 from engine.log.store import now_ms
 from engine.protocol.events import PromptRaised, PromptResolved
-from engine.protocol.views import PromptRequest
+from engine.protocol.views import PromptRequest, Purpose
 from engine.session.session import Dialog, Session
 
 
@@ -16,12 +15,19 @@ def is_yes(value: str | None) -> bool:
 
 def open_dialog(
     session: Session,
-    kind: Literal["secret", "confirm"],
+    purpose: Purpose,
     title: str,
     prompt: str,
     then: Callable[[str | None], None],
 ) -> None:
-    request = PromptRequest(id=new_id(), kind=kind, title=title, prompt=prompt, raised_at=now_ms())
+    request = PromptRequest(
+        id=new_id(),
+        kind="secret" if purpose == "login" else "confirm",
+        title=title,
+        prompt=prompt,
+        raised_at=now_ms(),
+        purpose=purpose,
+    )
     session.dialogs[request.id] = Dialog(request, then)
     session.emit(PromptRaised(request))
 

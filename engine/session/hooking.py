@@ -68,7 +68,7 @@ def _checked(session: Session, turn: Turn, index: int, check: "PromptCheck") -> 
     elif check.unchecked and session.launch.interactive:
         turn.waiting = True
         text = f"{check.unchecked}\n\nA yes also holds for this session's later messages."
-        open_dialog(session, "confirm", "Send the message unchecked?", text, answered)
+        open_dialog(session, "hook", "Send the message unchecked?", text, answered)
     elif check.unchecked:
         why = f"{check.unchecked} Mend or remove the hook."
         _withdraw(session, index, f"That message was not sent, since it was not checked. {why}")

@@ -21,12 +21,11 @@ from engine.protocol.events import (
     TranscriptReplaced,
 )
 from engine.protocol.settings import ReasoningLevel
-from engine.protocol.views import CommandResult
 from engine.session import cancelling, interruptions, loading, models, terms, views
 from engine.session.dialogs import retract_prompts
 from engine.session.launch import Launch
 from engine.session.messages import append_aside
-from engine.session.queries import reply
+from engine.session.queries import failure, reply
 from engine.session.session import Session
 
 SAVE_TIME = 2
@@ -188,7 +187,7 @@ async def resume(session: Session, command: c.Resume, client: int) -> Session | 
         terms.tell_kept(following)
         return following
     except TillerError as error:
-        reply(session, client, command.id, CommandResult("error", str(error)))
+        reply(session, client, command.id, failure(error))
         return None
 
 

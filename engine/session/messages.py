@@ -30,13 +30,14 @@ def check_message(text: str, attachments: tuple[Attachment, ...] = ()) -> None:
         )
 
 
-def refusal(client: int, command: c.Command, reason: str) -> Refusal:
+def refusal(client: int, command: c.Command, error: TillerError) -> Refusal:
     """With the message that the command carried, to put back in the prompt."""
+    refused = Refusal(client, tag_of(command), str(error), id=command.id, code=error.code)
     if not isinstance(command, Message | c.Interject) or not (message := _carried(command)).text:
-        return Refusal(client, tag_of(command), reason)
+        return refused
     written = as_written(message.text, message.attachments)
     marked = None if written == message.text else written
-    return Refusal(client, tag_of(command), reason, message.text, marked)
+    return replace(refused, text=message.text, written=marked)
 
 
 def _carried(command: Message | c.Interject) -> UserItem:
@@ -71,7 +72,7 @@ def _fetch_resources(session: Session, command: Message, client: int) -> bool:
         session.fetches.pop(jobs, None)
         if isinstance(command, c.EditQueued):
             queue.withdraw(session, command.id)
-        session.emit(refusal(client, command, explain(error)))
+        session.emit(refusal(client, command, TillerError(explain(error))))
 
     async def send_fetched(fetched: Message) -> None:
         del session.fetches[jobs]

@@ -129,7 +129,7 @@ def _ask_to_download(session: Session, model: Model, then: Callable[[bool], None
         then(is_yes(value))
 
     if session.launch.interactive and (download := _unapproved_download(session, model)):
-        open_dialog(session, "confirm", f"Download {model.name}?", download, answered)
+        open_dialog(session, "download", f"Download {model.name}?", download, answered)
     else:
         answered("yes")
 

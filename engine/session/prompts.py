@@ -19,6 +19,7 @@ def request_for(entry: Entry) -> PromptRequest:
                 command=ask.command,
                 diff=ask.diff,
                 rules=ask.rules,
+                purpose="permission",
             )
         case QuestionRaised() as raised:
             return PromptRequest(
@@ -29,6 +30,7 @@ def request_for(entry: Entry) -> PromptRequest:
                 raised_at=entry.ts_ms,
                 question=raised.question,
                 plan=raised.plan,
+                purpose="question" if raised.plan is None else "plan",
             )
     raise TypeError(f"entry {entry.id} is not a prompt")
 

@@ -6,6 +6,7 @@ from typing import assert_never
 
 import msgspec
 
+from engine.errors import TillerError
 from engine.faults import explain
 from engine.log import files
 from engine.log.store import SessionLog
@@ -25,13 +26,19 @@ def reply(session: Session, client: int, query_id: int, value: object) -> None:
     session.emit(QueryResult(query_id, msgspec.to_builtins(value), client))
 
 
+def failure(error: Exception) -> CommandResult:
+    return CommandResult(
+        "error", explain(error), error.code if isinstance(error, TillerError) else None
+    )
+
+
 def reply_later(
     session: Session, client: int, query_id: int, work: Callable[[], Awaitable[object]]
 ) -> None:
     session.jobs.start(
         work,
         lambda value: reply(session, client, query_id, value),
-        lambda error: reply(session, client, query_id, CommandResult("error", explain(error))),
+        lambda error: reply(session, client, query_id, failure(error)),
     )
 
 

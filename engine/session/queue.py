@@ -43,7 +43,7 @@ def deliver(session: Session, message: QueuedMessage, *, as_steer: bool) -> None
     tag = message.synthetic or ("steer" if as_steer else None)
     session.record(ItemAdded(user_item(message.text, tag, message.attachments), message.id))
     if tag == "steer":
-        session.stream(SteeringDelivered(message.text))
+        session.stream(SteeringDelivered(message.text, message.id))
 
 
 def deliver_steers(session: Session) -> None:

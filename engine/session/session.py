@@ -176,7 +176,9 @@ class Session:
     def require_idle(self, action: str) -> None:
         if self.busy:
             what = "turn" if self.turn else "loop" if self.loop else "summary"
-            raise Refused(f"Cannot {action} during a {what}. Wait for it, or cancel it first.")
+            raise Refused(
+                f"Cannot {action} during a {what}. Wait for it, or cancel it first.", "busy"
+            )
 
     def new_jobs(self, on_error: Callable[[Exception], None] | None = None) -> Jobs:
         return Jobs(self.desk, on_error or (lambda error: self.notice(explain(error), "error")))

@@ -171,7 +171,7 @@ def _loaded(session: Session, setup: "Setup") -> None:
         "This folder's set-up has changed. Trust it?" if request.changed else "Trust this folder?"
     )
     meaning = f"{_TRUST} {_STILL_GUARDED}" if request.changed else _TRUST
-    open_dialog(session, "confirm", title, f"{meaning}\n\n{request.summary}", answered)
+    open_dialog(session, "trust", title, f"{meaning}\n\n{request.summary}", answered)
 
 
 def _declined(setup: "Setup") -> "Setup":

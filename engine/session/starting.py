@@ -11,7 +11,7 @@ from engine.session.session import Refused, Session, Turn
 
 
 class NothingToContinue(Refused):
-    pass
+    code = "nothing_to_continue"
 
 
 def open_turn(session: Session) -> None:

@@ -115,8 +115,6 @@ async def _pick_and_use(ui: Frontend, menu: Menu, choices: Sequence[ModelChoice]
 async def _use(ui: Frontend, choice: ModelChoice) -> None:
     applied = await ui.session.set(ModelSetting(choice.name, choice.base_url))
     ui.say(applied.message or f"The model is now {applied.view.model}.")
-    if applied.clamp:
-        ui.say(applied.clamp, "warning")
 
 
 def _typed_model(text: str) -> Choice | None:

@@ -48,15 +48,13 @@ async def resume(
     if query == ui.session.conversation.session_id and not fork:
         return
     try:
-        resumed = await ui.session.resume(query, fork=fork)
+        await ui.session.resume(query, fork=fork)
     except TillerError as error:
         if fork or "fork" not in str(error):
             raise
         if not await confirm(ui, "That session is in use", str(error), yes="Continue in a fork"):
             return
-        resumed = await ui.session.resume(query, fork=True)
-    if resumed.clamp_notice:
-        ui.say(resumed.clamp_notice, "warning")
+        await ui.session.resume(query, fork=True)
 
 
 async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str | None:

@@ -26,7 +26,5 @@ def login(session: Session, arg: str) -> CommandResult:
         if key and key.strip():
             session.jobs.start(lambda: store_key_soon(provider, key), stored)
 
-    open_dialog(
-        session, "secret", f"Key for {provider}", f"Paste your {provider} API key.", entered
-    )
+    open_dialog(session, "login", f"Key for {provider}", f"Paste your {provider} API key.", entered)
     return CommandResult("none")
