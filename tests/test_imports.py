@@ -13,7 +13,7 @@ TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
 BASE = {"engine.errors", "engine.version", "tiller_launcher", "tui.cli", "tui.options"}
 CONFIG = {"engine.config", "engine.paths", "engine.protocol", "msgspec", "typing_extensions"}
 FIRST_FRAME = BASE | CONFIG | {"engine.faults", "textual", "rich", "platformdirs", "themes"}
-FIRST_FRAME |= {"engine.prompt"}
+FIRST_FRAME |= {"engine.client", "engine.prompt"}
 FIRST_FRAME |= {
     f"tui.{name}"
     for name in [

@@ -15,6 +15,7 @@ from engine.log.lookup import find_session
 from engine.log.store import now_ms
 from engine.protocol import commands as c
 from engine.protocol import events as ev
+from engine.protocol.base import tag_of
 from engine.protocol.views import AttachMode, ClientMeta, Status
 from engine.session.actor import Actor
 from engine.session.clients import NOBODY, Client
@@ -25,6 +26,7 @@ from engine.session.session import Session
 LISTEN_AFTER = 0.25  # seconds, so that the first frame comes first
 MOVE_TIME = 40  # seconds that a session may take to turn up in the host
 LEAVE_TIME = 2  # seconds that another process gets to confirm a detach
+_UNANSWERED = "The session moved before it answered. Try again."
 _HANDED_OVER = ev.Ended("handed_over")
 
 
@@ -164,6 +166,8 @@ class ChatLink:
             if not (name := await directory.locate(target, patience)):
                 raise TillerError(_lost(target))
             seat = Seat(await client.join(name, target), target, attach)
+        for lost in self._seat.unanswered if self._seat else ():
+            self.tell(ev.Refusal(0, tag_of(lost), _UNANSWERED, id=lost.id, code="moving"))
         self._seat = seat
         self._spawn(self._relay(seat))
         self._flush()
@@ -269,7 +273,7 @@ class ChatLink:
             by_id = found.lower().startswith(command.query.strip().lower())
             self.tell(ev.Resumed(command.id, seat.session_id, found, "id" if by_id else "name"))
         except TillerError as error:
-            failure = {"kind": "error", "text": str(error)}
+            failure = {"kind": "error", "text": str(error), "code": error.code}
             self.tell(ev.QueryResult(command.id, failure, seat.client))
         finally:
             self._holds -= 1

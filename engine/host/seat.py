@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
+from engine.client.link import answered_id
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import AttachMode
@@ -20,8 +21,13 @@ class Seat:
         self.mode = attach.mode
         self._link = place.connect() if isinstance(place, Actor) else place
         self.client = self._owner = 0
-        self.send = self._link.send
+        self.unanswered: list[c.Command] = []  # of those that have an id
         self.send(attach)
+
+    def send(self, command: c.Command) -> None:
+        if command.id is not None:
+            self.unanswered.append(command)
+        self._link.send(command)
 
     @property
     def owns_input(self) -> bool:
@@ -56,6 +62,8 @@ class Seat:
                 self.client, self._owner = event.client, event.snapshot.input_owner or 0
             elif isinstance(event, ev.InputOwnerChanged):
                 self._owner = event.to or 0
+            if (id := answered_id(event, self.client)) is not None:
+                self.unanswered = [each for each in self.unanswered if each.id != id]
             yield envelope
 
     def close(self) -> None:

@@ -69,10 +69,9 @@ class Connection:
         (self._leave or self._app.exit)()
 
     async def _listen(self) -> None:
-        async for envelope in self._link:
+        async for envelope in self._app.session.events():
             try:
-                if not self._app.session.observe(envelope.event):
-                    self._show(envelope.event)
+                self._show(envelope.event)
             except Exception as error:
                 self._app.faults.report(error)
 

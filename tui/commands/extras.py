@@ -1,6 +1,5 @@
 """Commands from the user's set-up: skills, Markdown commands, MCP prompts and plugins."""
 
-import asyncio
 from contextlib import suppress
 from functools import partial
 
@@ -33,17 +32,15 @@ def extra_commands(catalog: Catalog) -> dict[str, SlashCommand]:
 async def look_for(session: SessionClient, name: str, argument: str) -> SlashCommand | None:
     """A command that the catalog lacks, perhaps only because the set-up is still loading."""
     while not (command := extra_commands(session.catalog).get(name)):
-        session.setup_changed.clear()
+        seen = session.catalog
         with suppress(TillerError):
             prepared = await session.query(ExpandQuery(name, argument), Prepared)
             return SlashCommand(
                 f"{name} [ARGS]", "", partial(_submit, prepared), "waits", takes_prompt=True
             )
-        try:
-            async with asyncio.timeout_at(session.setup_due):
-                await session.setup_changed.wait()
-        except TimeoutError:
+        if session.ended or (seen.loaded and not seen.servers_starting):
             break
+        await session.until(lambda: session.catalog is not seen)  # noqa: B023 - it is awaited here
     return command
 
 

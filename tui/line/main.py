@@ -101,13 +101,12 @@ class LineChat:
         await asyncio.gather(self._link.run(), self._listen())
 
     async def _listen(self) -> None:
-        async for envelope in self._link:
+        async for envelope in self._ui.session.events():
             if envelope.event == Ended("error"):
                 self._failure = "The session ended after an error."
             try:
-                if not self._ui.session.observe(envelope.event):
-                    self._announcer.show(envelope.event)
-                    self._tasks.changed.set()
+                self._announcer.show(envelope.event)
+                self._tasks.changed.set()
             except Exception as error:
                 self._ui.say(explain(error), "error")
 
