@@ -44,6 +44,7 @@ ONE_SHOT |= {
         "log",
         "ignores",
         "masking",
+        "process",
         "providers",
         "repository",
         "session",

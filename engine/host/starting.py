@@ -14,8 +14,8 @@ from engine.errors import TillerError
 from engine.host import sockets
 from engine.host.client import Connection, Unreachable
 from engine.host.handshake import Open
+from engine.process import reaper
 from engine.session.launch import Launch
-from engine.tools import reaper
 
 START_TIME = 30  # seconds
 _RETRY_TIME = 0.05

@@ -14,6 +14,7 @@ import msgspec
 
 from engine import paths
 from engine.config.models import Price
+from engine.process.piped import PipedChild
 from engine.protocol.base import Data
 from engine.protocol.items import Usage
 from engine.providers.endpoint import Endpoint
@@ -92,17 +93,12 @@ def _save(listings: dict[str, Listing]) -> None:
 
 
 async def _ask_child(queries: Sequence[Query]) -> dict[str, Listing]:
-    child = await asyncio.create_subprocess_exec(
+    argv = (
         *paths.PYTHON,
-        *("-m", "engine.providers.price_lookup", msgspec.json.encode(queries)),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.DEVNULL,
+        "-m",
+        "engine.providers.price_lookup",
+        msgspec.json.encode(queries).decode(),
     )
-    try:
-        output, _ = await asyncio.wait_for(child.communicate(), _LOOKUP_TIMEOUT)
-    finally:
-        if child.returncode is None:
-            child.kill()
-            await child.communicate()
+    output = bytearray()
+    await PipedChild(output.extend).run(argv, timeout=_LOOKUP_TIMEOUT)
     return msgspec.json.decode(output, type=dict[str, Listing])

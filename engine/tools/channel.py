@@ -7,10 +7,10 @@ import struct
 import sys
 import termios
 from collections.abc import Callable
-from contextlib import suppress
+
+from engine.process.piped import DRAIN_SECONDS, set_within
 
 LINE_BYTES = 1023 if sys.platform == "darwin" else 4095
-_DRAIN_SECONDS = 0.2
 
 
 class Channel:
@@ -41,8 +41,7 @@ class Channel:
         return bool(termios.tcgetattr(self.near_end)[3] & termios.ICANON)
 
     async def drain(self) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.closed.wait(), _DRAIN_SECONDS)
+        await set_within(self.closed, DRAIN_SECONDS)
 
     def close(self) -> None:
         if not self.closed.is_set():

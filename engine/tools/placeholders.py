@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from engine.tools.reaper import remove_placeholder
+from engine.process.reaper import remove_placeholder
 
 _ATTEMPTS = 5
 

@@ -12,9 +12,9 @@ from typing import Any
 from msgspec import Struct, field
 
 from engine import paths
-from engine.tools import reaper
+from engine.process import reaper
+from engine.process.lifeline import ANNOUNCED, Lifeline
 from engine.tools.channel import Channel
-from engine.tools.lifeline import ANNOUNCED, Lifeline
 from engine.tools.placeholders import Placeholders
 from engine.tools.workspace import Workspace
 
@@ -44,7 +44,7 @@ class Exit(Struct, frozen=True):
     detached: bool = False  # something that Tiller cannot find still holds the output
 
 
-class Child:
+class RunningCommand:
     """A command, with all that it starts."""
 
     def __init__(
@@ -134,7 +134,7 @@ class Processes:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lifeline = Lifeline()
-        self._children: list[Child] = []
+        self._children: list[RunningCommand] = []
 
     def start(
         self,
@@ -142,7 +142,7 @@ class Processes:
         sink: Callable[[bytes], None],
         confinement: Confinement | None = None,
         terminal: tuple[int, int] | None = None,
-    ) -> Child:
+    ) -> RunningCommand:
         """`sink` gets stdout and stderr as they come. Without a terminal there is no stdin."""
         confinement = confinement or Confinement()
         line = [*confinement.wrapper, *(_TAKE_TERMINAL if terminal else ()), *argv]
@@ -154,7 +154,9 @@ class Processes:
             raise
         finally:
             os.close(channel.far_end)
-        child = Child(process, channel, confinement.placeholders, self._lifeline, self._workspace)
+        child = RunningCommand(
+            process, channel, confinement.placeholders, self._lifeline, self._workspace
+        )
         self._children = [c for c in self._children if not (c.over and c.channel.closed.is_set())]
         self._children.append(child)
         return child
@@ -167,7 +169,7 @@ class Processes:
             child.channel.sink = lambda _: None
 
     async def finish(
-        self, child: Child, timeout: float, leave: asyncio.Future[None] | None = None
+        self, child: RunningCommand, timeout: float, leave: asyncio.Future[None] | None = None
     ) -> Exit | None:
         """Wait for it; a timeout or cancelling stops it. None if `leave` ended the wait."""
         awaited: list[asyncio.Future[Any]] = [child.ended, leave] if leave else [child.ended]
@@ -190,7 +192,7 @@ class Processes:
         while self._children:
             self._children.pop().abandon()
 
-    async def _look_over_survivors(self, latest: Child) -> None:
+    async def _look_over_survivors(self, latest: RunningCommand) -> None:
         """The background children of earlier commands may be gone, and their placeholders can."""
         for child in self._children:
             if child is not latest and child.ended.done() and not child.over:

@@ -3,15 +3,16 @@
 import asyncio
 import gc
 import threading
+import zlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
+from engine.extensions.logfile import LogFile
 from engine.extensions.mcp.catalog import Catalog
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
-from engine.extensions.mcp.logfile import LogFile
 from engine.extensions.mcp.variables import expand
 from engine.masking import Masker
 from engine.text import printable
@@ -69,7 +70,7 @@ class Lease:
         self.catalog = Catalog()  # outlasts the connection, so the model's tools stay the same
         self.masker = Masker(environ)
         self.masker.add_variables(config.env | config.headers)
-        self.log = LogFile(label, cwd, self.masker)
+        self.log = LogFile(f"mcp/{label}-{zlib.crc32(bytes(cwd)):08x}", self.masker)
         self.holders: list[Holder] = []
         self._cwd, self._environ = cwd, environ
         self._run: _Run | None = None

@@ -1,13 +1,14 @@
 """The commands that `plugin.json` describes in full: shell, tool and skill prompt."""
 
-import asyncio
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from engine.extensions.plugins.child import Child
+from engine.errors import TillerError
+from engine.process.piped import Capture, PipedChild
 
 COMMAND_SECONDS = 120.0
 KEPT_BYTES = 100_000
@@ -19,35 +20,33 @@ class PluginOutput(Struct, frozen=True):
     stderr: str = ""
 
 
-class _Stream:
-    def __init__(self) -> None:
-        self._kept = bytearray()
-        self._total = 0
-
-    def feed(self, data: bytes) -> None:
-        self._kept += data[: KEPT_BYTES - len(self._kept)]
-        self._total += len(data)
-
-    def text(self) -> str:
-        lost = self._total - len(self._kept)
-        note = f"\n[... {lost:,} bytes left out ...]\n" if lost else ""
-        return self._kept.decode(errors="replace") + note
+def resolved(argv: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Sequence[str]:
+    program = str(folder / argv[0]) if "/" in argv[0] else argv[0]
+    if not shutil.which(program, path=environ.get("PATH")):
+        raise TillerError(f"Cannot run {program}: it is missing or not executable.")
+    return (program, *argv[1:])
 
 
 async def run_program(
     argv: Sequence[str], folder: Path, environ: Mapping[str, str]
 ) -> PluginOutput:
-    stdout, stderr = _Stream(), _Stream()
-    child = Child(stdout.feed, stderr.feed)
+    argv = resolved(argv, folder, environ)
+    stdout, stderr = Capture(KEPT_BYTES), Capture(KEPT_BYTES)
     try:
-        await child.start(argv, folder, environ)
-        status = await asyncio.wait_for(child.wait(), COMMAND_SECONDS)
+        status = await PipedChild(stdout, stderr).run(
+            argv, folder, environ, timeout=COMMAND_SECONDS
+        )
     except TimeoutError:
         note = f"Stopped after {COMMAND_SECONDS:g} s.\n"
-        return PluginOutput(None, stdout.text(), note + stderr.text())
-    finally:
-        await asyncio.shield(child.stop())
-    return PluginOutput(status, stdout.text(), stderr.text())
+        return PluginOutput(None, _text(stdout), note + _text(stderr))
+    except (OSError, ValueError) as error:
+        raise TillerError(f"Cannot run {argv[0]}: {error}.") from None
+    return PluginOutput(status, _text(stdout), _text(stderr))
+
+
+def _text(stream: Capture) -> str:
+    note = f"\n[... {stream.lost:,} bytes left out ...]\n" if stream.lost else ""
+    return stream.data.decode(errors="replace") + note
 
 
 def substitute(template: Any, arg: str) -> Any:

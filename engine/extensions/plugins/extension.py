@@ -11,19 +11,20 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from engine import paths
 from engine.errors import TillerError
 from engine.extensions.environment import without_keys
+from engine.extensions.logfile import LogFile
+from engine.extensions.plugins.commands import resolved
 from engine.extensions.plugins.manifest import ExtensionSpec, Plugin
 from engine.extensions.plugins.replies import DriverStart, Initialized, OfferedTool
 from engine.extensions.plugins.rpc import Peer
+from engine.masking import Masker
 
 T = TypeVar("T")
 
 PROTOCOL_VERSION = 1
 START_SECONDS = 10.0
 _SHUTDOWN_SECONDS = 1.0
-_KEPT_LOG_BYTES = 1_000_000
 
 
 class ExtensionTimeout(TillerError):
@@ -81,7 +82,9 @@ class Extension:
 
     def _start(self) -> Peer:
         name, around = self.plugin.name, self._around
-        log = paths.cache_dir() / "plugins" / f"{name}.log"
+        masker = Masker({})
+        masker.add_variables(around.environ_for(self.plugin))
+        log = LogFile(f"plugins/{name}", masker)
         peer = Peer(name, log, partial(around.on_notification, name), around.on_notice)
         self.ready, self.driver = asyncio.Event(), None
         life = asyncio.create_task(self._live(peer, log, self.ready))
@@ -89,13 +92,14 @@ class Extension:
         life.add_done_callback(self._lives.discard)
         return peer
 
-    async def _live(self, peer: Peer, log: Path, ready: asyncio.Event) -> None:
-        argv = (self.spec.command, *self.spec.args)
+    async def _live(self, peer: Peer, log: LogFile, ready: asyncio.Event) -> None:
+        folder, environ = self.plugin.folder, self._around.environ_for(self.plugin)
         try:
-            await asyncio.to_thread(_prepare_log, log)
-            await peer.child.start(argv, self.plugin.folder, self._around.environ_for(self.plugin))
+            await asyncio.to_thread(log.write, b"")  # so that it is there to be named
+            argv = resolved((self.spec.command, *self.spec.args), folder, environ)
+            await peer.child.start(argv, folder, environ)
             await asyncio.gather(self._initialize(peer, ready), peer.until_failed())
-        except (TillerError, OSError) as error:
+        except (TillerError, OSError, ValueError) as error:
             peer.fail(f"could not start: {str(error).rstrip('.')}")
         finally:
             ready.set()
@@ -133,10 +137,3 @@ class Extension:
             raise ExtensionTimeout(f"{who} did not answer {method} in {timeout:g} s.") from None
         except msgspec.ValidationError as error:
             raise TillerError(f"{who} gave a bad reply to {method}: {error}.") from None
-
-
-def _prepare_log(log: Path) -> None:
-    paths.make_private(log.parent)
-    log.touch(0o600)
-    if log.stat().st_size > _KEPT_LOG_BYTES:
-        os.truncate(log, 0)

@@ -3,14 +3,15 @@
 import asyncio
 import itertools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from engine.errors import TillerError
-from engine.extensions.plugins.child import Child
+from engine.extensions.logfile import LogFile
+from engine.process.lines import LineSplitter
+from engine.process.piped import PipedChild
 
 MAX_LINE_BYTES = 16_000_000
 _QUOTED_CHARS = 1000
@@ -32,17 +33,17 @@ class Peer:
     def __init__(
         self,
         name: str,
-        log: Path,
+        log: LogFile,
         on_notification: Callable[[str, Any], None],
         on_notice: Callable[[str], None],
     ) -> None:
-        self.child = Child(self._feed, log)
+        self.child = PipedChild(self._feed, log.write)
         self.failure: str | None = None  # why it takes no more requests
-        self._name, self._log = name, log
+        self._name, self._log = name, log.path
         self._on_notification, self._on_notice = on_notification, on_notice
         self._ids = itertools.count(1)
         self._pending: dict[int | str | None, asyncio.Future[_Message | None]] = {}
-        self._partial = bytearray()
+        self._splitter = LineSplitter(MAX_LINE_BYTES)
         self._told_of_noise = False
         self._failed = asyncio.Event()
 
@@ -89,18 +90,13 @@ class Peer:
         self.child.write(msgspec.json.encode({"jsonrpc": "2.0", **fields}) + b"\n")
 
     def _feed(self, data: bytes) -> None:
-        for piece in data.splitlines(keepends=True):
-            if self.failure:
-                return
-            self._partial += piece
-            if len(self._partial) > MAX_LINE_BYTES:
+        for line in self._splitter.feed(data):
+            if line is None:
                 self.fail(f"sent a line of over {MAX_LINE_BYTES:,} bytes")
-            elif piece.endswith(b"\n"):
-                line, self._partial = self._partial.removeprefix(b"\xef\xbb\xbf"), bytearray()
-                if not line.isspace():
-                    self._receive(line)
+            elif line.strip() and not self.failure:
+                self._receive(line)
 
-    def _receive(self, line: bytearray) -> None:
+    def _receive(self, line: bytes) -> None:
         try:
             message = msgspec.json.decode(line, type=_Message)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -18,8 +18,8 @@ from engine.protocol.views import Progress
 from engine.providers.endpoint import Endpoint
 from engine.providers.http_model import HttpModel
 from engine.providers.local.catalog import LISTINGS, Listing, Tuning, alternatives_to, format_size
-from engine.providers.local.child import Child, ChildFailed
 from engine.providers.local.messages import InstallJob, Ready, ServeJob
+from engine.providers.local.worker_process import WorkerFailed, WorkerProcess
 from engine.providers.model import (
     ContextOverflow,
     Emit,
@@ -82,7 +82,7 @@ def _own_file(written: str) -> Path:
 
 @dataclass(frozen=True, slots=True)
 class _Server:
-    child: Child
+    child: WorkerProcess
     facts: Ready
     client: HttpModel
 
@@ -225,14 +225,14 @@ class LocalModel:
 
     async def _start(
         self, module: str, job: InstallJob | ServeJob, report: Report, verb: str
-    ) -> tuple[Child, Ready]:
+    ) -> tuple[WorkerProcess, Ready]:
+        child = WorkerProcess()
         try:
-            child = await Child.start(module, job)
             try:
-                return child, await child.ready(report)
+                return child, await child.do(module, job, report)
             except BaseException:
                 await child.stop()
                 raise
-        except ChildFailed as failure:
+        except WorkerFailed as failure:
             message = f"Cannot {verb} {self.name}. {failure}"
             raise ModelNotReady(message, alternatives_to(self._listing)) from None

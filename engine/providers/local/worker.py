@@ -1,4 +1,4 @@
-"""The child's side of `child.py`."""
+"""The other side of `worker_process.py`."""
 
 import os
 import sys

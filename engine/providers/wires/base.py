@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, ClassVar
 
+from engine.process.lines import LineSplitter
 from engine.protocol.items import (
     AssistantItem,
     Attachment,
@@ -38,21 +39,16 @@ class Parser(ABC):
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.done = False  # the last event has arrived
-        self._partial = bytearray()
+        self._splitter = LineSplitter(_LONGEST_EVENT)
         self._data = bytearray()
 
     def feed(self, chunk: bytes) -> None:
-        *lines, rest = chunk.split(b"\n")
-        if lines and self._partial:
-            lines[0] = bytes(self._partial) + lines[0]
-            self._partial.clear()
-        self._partial += rest
-        if len(self._partial) + len(self._data) > _LONGEST_EVENT:
-            raise Failure("refused", "the stream has an event of over 32 MB")
-        for line in lines:
-            if line in (b"", b"\r"):
+        for line in self._splitter.feed(chunk):
+            if line is None or len(self._data) + len(line) > _LONGEST_EVENT:
+                raise Failure("refused", "the stream has an event of over 32 MB")
+            if not line:
                 self._dispatch()
-            elif (line := line.removeprefix(b"\xef\xbb\xbf")).startswith(b"data:"):
+            elif line.startswith(b"data:"):
                 self._data += line[5:] + b"\n"
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from engine import paths
+from engine.process.piped import PipedChild
 from engine.tools.needs import Need, Uses
 from engine.tools.output import spill_dir
 from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
@@ -68,20 +69,9 @@ def _prepare(text: str) -> tuple["httpx2.AsyncClient", "httpx2.URL"]:
 
 
 async def _as_markdown(page: "Page") -> str:
-    child = await asyncio.create_subprocess_exec(
-        *paths.PYTHON,
-        *("-m", "engine.tools.web.convert", str(_CONVERT_SECONDS), page.url, page.charset or ""),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.DEVNULL,
-    )
-    try:
-        markdown, _ = await child.communicate(page.body)
-    finally:
-        if child.returncode is None:
-            child.kill()
-            await child.communicate()
-    if child.returncode:
+    script = ("-m", "engine.tools.web.convert", str(_CONVERT_SECONDS), page.url, page.charset or "")
+    markdown = bytearray()
+    if await PipedChild(markdown.extend).run((*paths.PYTHON, *script), input=page.body):
         raise ToolError(f"{page.url} is too large or too deeply nested to turn into Markdown.")
     return markdown.decode()
 

@@ -8,17 +8,20 @@ from pathlib import Path
 
 from engine import paths
 from engine.errors import TillerError
+from engine.process.piped import set_within
 from engine.tools.channel import LINE_BYTES
 from engine.tools.jobs.scrollback import KEPT_BYTES, Scrollback
 from engine.tools.output import spill_dir
-from engine.tools.processes import Child
+from engine.tools.processes import RunningCommand
 
 _SILENCE_SECONDS = 0.3
 _PROMPT_SECONDS = 0.05  # output that only looks like a prompt goes on sooner than this
 
 
 class Job:
-    def __init__(self, command: str, child: Child, scrollback: Scrollback, confined: bool) -> None:
+    def __init__(
+        self, command: str, child: RunningCommand, scrollback: Scrollback, confined: bool
+    ) -> None:
         self.command = command
         self.child = child
         self.scrollback = scrollback
@@ -82,10 +85,7 @@ class Job:
 
     async def _changes_within(self, seconds: float) -> bool:
         self.scrollback.changed.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self.scrollback.changed.wait()
-        return self.scrollback.changed.is_set()
+        return await set_within(self.scrollback.changed, seconds)
 
     def _catch_up(self) -> None:
         if self.file:

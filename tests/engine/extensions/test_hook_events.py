@@ -8,8 +8,8 @@ import pytest
 from engine.config.hooks import HookConfig
 from engine.extensions.hooks import Hooks, PreTool, PromptCheck
 from engine.extensions.setup import load_setup
+from engine.process import reaper
 from engine.protocol.items import ToolResult, ToolUseBlock
-from engine.tools import reaper
 from kit.sessions import until
 
 WRITE = ToolUseBlock("1", "write", {"path": "src/../a.txt", "content": "é"})

@@ -23,10 +23,10 @@ from pydantic import ValidationError
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
-from engine.extensions.mcp import child
+from engine.extensions.logfile import LogFile
+from engine.extensions.mcp import stdio
 from engine.extensions.mcp.catalog import Catalog, Prompt, PromptArgument, Resource
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
-from engine.extensions.mcp.logfile import LogFile
 from engine.extensions.mcp.sdk import content
 from engine.extensions.mcp.sdk.transports import over_http, over_pipes
 from engine.protocol.items import Attachment, Item, ToolSpec
@@ -160,7 +160,7 @@ async def connect(
     with _explaining():
         async with AsyncExitStack() as stack:
             if config.command:
-                process = child.running(config, cwd, environ, log, on_lost)
+                process = stdio.running(config, cwd, environ, log, on_lost)
                 transport = over_pipes(await stack.enter_async_context(process), log)
             else:
                 transport = over_http(config, log, announce_login)

@@ -14,23 +14,23 @@ from mcp_types import jsonrpc_message_adapter
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
-from engine.extensions.mcp.child import MAX_MESSAGE_BYTES, Child
+from engine.extensions.logfile import LogFile
 from engine.extensions.mcp.failures import LoginNeeded
-from engine.extensions.mcp.logfile import LogFile
 from engine.extensions.mcp.sdk.oauth import authorization
+from engine.extensions.mcp.stdio import MAX_MESSAGE_BYTES, Pipes
 from engine.tools.web.download import is_local
 
 Streams = tuple[Any, Any]
 
 
 @asynccontextmanager
-async def over_pipes(child: Child, log: LogFile) -> AsyncIterator[Streams]:
+async def over_pipes(pipes: Pipes, log: LogFile) -> AsyncIterator[Streams]:
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
 
     async def read() -> None:
         while True:
-            text = (await child.lines.get()).decode("utf-8-sig", "replace")
+            text = (await pipes.lines.get()).decode(errors="replace")
             try:
                 message = jsonrpc_message_adapter.validate_json(text, by_name=False)
             except ValueError:
@@ -41,7 +41,8 @@ async def over_pipes(child: Child, log: LogFile) -> AsyncIterator[Streams]:
 
     async def write() -> None:
         async for each in collect:
-            child.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+            line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+            pipes.write(f"{line}\n".encode())
 
     with deliver, incoming, outgoing, collect:
         async with anyio.create_task_group() as pumps:

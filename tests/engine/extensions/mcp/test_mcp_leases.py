@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from engine.extensions.mcp.logfile import MAX_BYTES
+from engine.extensions.logfile import MAX_BYTES
 from kit.mcp_server import read_journal, settings
 from kit.processes import alive
 from kit.sessions import until

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from engine.config.schema import Config
 from engine.providers.local.catalog import HubFile, Listing, Source, Tuning
-from engine.providers.local.child import Child, ChildFailed
 from engine.providers.local.messages import InstallJob
 from engine.providers.local.model import LocalModel, open_local
+from engine.providers.local.worker_process import WorkerFailed, WorkerProcess
 from engine.providers.model import ModelNotReady, Request
 from kit.processes import command_of
 
@@ -85,9 +85,9 @@ def listing():
 
 
 async def install(listing, report=lambda progress: None):
-    child = await Child.start("install", InstallJob(listing.source, str(listing.path)))
+    child = WorkerProcess()
     try:
-        await child.ready(report)
+        await child.do("install", InstallJob(listing.source, str(listing.path)), report)
     finally:
         await child.stop()
 
@@ -151,13 +151,13 @@ async def test_a_flaky_hub_is_outlasted(hub, listing, faults):
 
 async def test_a_hub_that_stays_down_is_named(hub, listing):
     hub.faults = ["busy"] * 9
-    with pytest.raises(ChildFailed, match=r"127\.0\.0\.1 answered 503.*will resume"):
+    with pytest.raises(WorkerFailed, match=r"127\.0\.0\.1 answered 503.*will resume"):
         await install(listing)
 
 
 async def test_wrong_bytes_are_deleted_and_the_next_try_starts_clean(hub, listing):
     hub.faults = ["corrupt"]
-    with pytest.raises(ChildFailed, match="SHA-256"):
+    with pytest.raises(WorkerFailed, match="SHA-256"):
         await install(listing)
     assert not listing.path.exists()
 
@@ -167,7 +167,7 @@ async def test_wrong_bytes_are_deleted_and_the_next_try_starts_clean(hub, listin
 
 async def test_a_full_disk_is_refused_before_any_download(hub, listing):
     huge = replace(SOURCE, files=(replace(FILE, size=10**18),))
-    with pytest.raises(ChildFailed, match=r"It needs .* is free"):
+    with pytest.raises(WorkerFailed, match=r"It needs .* is free"):
         await install(replace(listing, source=huge))
     assert hub.ranges == []
 

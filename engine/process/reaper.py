@@ -58,9 +58,11 @@ def members(session: int, leader_exited: bool, tiller: int | None = None) -> lis
     return [pid for pid in found if not (reused and sessions[pid] == session)]
 
 
-def stop(sessions: dict[int, bool], tiller: int | None = None) -> None:
+def stop(
+    sessions: dict[int, bool], tiller: int | None = None, grace: float = GRACE_SECONDS
+) -> None:
     """Terminate, then force. Each session maps to whether its leader has exited."""
-    deadline = time.monotonic() + GRACE_SECONDS
+    deadline = time.monotonic() + grace
     asked: set[int] = set()
     while left := [pid for session in sessions.items() for pid in members(*session, tiller)]:
         late = time.monotonic() - deadline

@@ -1,9 +1,7 @@
-"""A server's stderr, and Tiller's remarks on it."""
+"""The stderr of an MCP server or a plugin, and Tiller's remarks on it."""
 
 import os
-import zlib
 from contextlib import suppress
-from pathlib import Path
 
 from engine import paths
 from engine.masking import Masker
@@ -14,9 +12,9 @@ _TAIL_BYTES = 8000
 
 
 class LogFile:
-    def __init__(self, label: str, cwd: Path, masker: Masker) -> None:
+    def __init__(self, name: str, masker: Masker) -> None:
         self._masker = masker
-        self.path = paths.cache_dir() / "mcp" / f"{label}-{zlib.crc32(bytes(cwd)):08x}.log"
+        self.path = paths.cache_dir() / f"{name}.log"
 
     def write(self, data: bytes) -> None:
         with suppress(OSError):  # a full disk must not take the server down

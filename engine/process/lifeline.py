@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Literal
 
 from engine import paths
-from engine.tools import reaper
+from engine.process import reaper
 
 IDLE_SECONDS = 2.0  # with nothing to watch, a reaper is let go: it outweighs an idle session
 _MARKED = f"export {reaper.MARK}=$PPID.$$"
@@ -63,21 +63,20 @@ class Lifeline:
     def tell_placeholder(self, folder: bytes) -> None:
         self._write(f"placeholder {folder.hex()}")
 
-    def cut(self) -> subprocess.Popen[bytes] | None:
-        """Has the reaper stop what is left. The caller must wait for that process."""
+    def close(self) -> None:
+        """Has the reaper stop what is left, without waiting for it."""
+        if watcher := self._cut():
+            threading.Thread(target=watcher.wait, daemon=True).start()
+
+    async def aclose(self) -> None:
+        if watcher := self._cut():
+            await asyncio.to_thread(watcher.wait)
+
+    def _cut(self) -> subprocess.Popen[bytes] | None:
         watcher, self._reaper, self.sessions = self._reaper, None, {}
         if watcher and watcher.stdin:
             watcher.stdin.close()
         return watcher
-
-    def close(self) -> None:
-        """As `cut`, with a thread to do the waiting."""
-        if watcher := self.cut():
-            threading.Thread(target=watcher.wait, daemon=True).start()
-
-    async def aclose(self) -> None:
-        if watcher := self.cut():
-            await asyncio.to_thread(watcher.wait)
 
     def _write(self, line: str) -> None:
         if self._reaper and self._reaper.stdin:

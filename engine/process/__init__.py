@@ -1,0 +1,1 @@
+"""Other programs: starting them, reading them, and seeing that none outlives Tiller."""
