@@ -69,11 +69,16 @@ class Contents:
         return None if left else digest.digest()
 
     def commit(self) -> None:
-        self._db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", self._rows.items())
-        for oid, scratch in self._files.items():
-            scratch.replace(self._folder / oid.hex())
-            self._db.execute("INSERT OR IGNORE INTO contents VALUES (?, NULL)", (oid,))
+        rows, files = self._rows, self._files
         self._rows, self._files, self.waiting_bytes = {}, {}, 0
+        try:
+            insert = "INSERT OR IGNORE INTO contents VALUES (?, ?)"
+            self._db.executemany(insert, (rows | dict.fromkeys(files)).items())
+            for oid, scratch in files.items():
+                scratch.replace(self._folder / oid.hex())
+        finally:
+            for scratch in files.values():
+                scratch.unlink(missing_ok=True)
 
     def has(self, oid: bytes) -> bool:
         return bool(self._db.execute("SELECT 1 FROM contents WHERE oid = ?", (oid,)).fetchone())

@@ -2,6 +2,7 @@
 
 import os
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from engine import paths
@@ -46,8 +47,8 @@ class Budget:
         files, total = self._spent.get(pool, (0, 0))
         if pool == _UNTRACKED:
             # Source files are small, and must not be shut out by a folder of videos.
-            within = total + size <= MOST_UNTRACKED_BYTES or size <= LARGEST_IGNORED
-            return size <= LARGEST_UNTRACKED and within
+            most = MOST_UNTRACKED_BYTES * (2 if size <= LARGEST_IGNORED else 1)
+            return size <= LARGEST_UNTRACKED and total + size <= most
         within = files < MOST_IGNORED_OF_A_KIND and self._ignored_bytes + size <= MOST_IGNORED_BYTES
         return size <= LARGEST_IGNORED and within
 
@@ -71,10 +72,15 @@ class Coverage:
             return True
         if os.path.basename(folder) in _OTHER_STORES or folder in self._own_folders:
             return False
-        repository, rules = self.place(parent(folder))
-        if not ignored(os.fsdecode(folder) + "/", rules):
-            return True
-        return bool(repository and repository.tracks_inside(folder))
+        if not os.access(folder, os.R_OK | os.X_OK):
+            return False
+        rules = self.place(parent(folder)).rules
+        return not ignored(os.fsdecode(folder) + "/", rules) or self.is_tracked(folder)
+
+    def is_tracked(self, path: bytes) -> bool:
+        """Or holds something that is."""
+        repository = self.place(parent(path)).repository
+        return bool(repository and repository.tracks_inside(path))
 
     def pool(self, path: bytes, size: int, known: Known | None) -> str | None:
         """The budget that a copy of this file would count against, or None if none has room."""
@@ -101,14 +107,14 @@ class Coverage:
         return _UNTRACKED if size <= LARGEST_UNTRACKED else None
 
     def place(self, folder: bytes) -> _Place:
-        if not (found := self._places.get(folder)):
-            found = self._places[folder] = self._find(folder)
-        return found
+        if folder not in self._places:
+            unknown = takewhile(lambda up: up not in self._places, (*lineage(folder), b""))
+            for each in reversed([*unknown]):
+                self._places[each] = self._find(each)
+        return self._places[folder]
 
     def _find(self, folder: bytes) -> _Place:
-        above = self._places.get(parent(folder)) or (
-            self.place(parent(folder)) if folder else _Place(None, NO_RULES)
-        )
+        above = self._places[parent(folder)] if folder else _Place(None, NO_RULES)
         repository = above.repository
         if os.path.lexists(folder + b"/.git"):
             repository = Repository(folder, max(folder, self._root, key=len))

@@ -11,7 +11,7 @@ from engine.snapshots.folder import Folder
 from engine.snapshots.planning import Plan
 from engine.snapshots.repository import git_state
 from engine.snapshots.undo import Undo
-from engine.snapshots.versions import Version, lineage, parent
+from engine.snapshots.versions import Version, lineage, parent, printable
 
 MOST_FILES = 200
 _LARGEST_FILE = 200_000
@@ -20,9 +20,7 @@ _PREVIEW_LINES = 400
 
 
 def label(root: bytes, path: bytes, version: Version | None = None) -> str:
-    """A name that is not printable text is spelt with escapes."""
-    name = os.fsdecode(path.removeprefix(root + b"/"))
-    name = name if name.isprintable() else repr(os.fsencode(name))[2:-1]
+    name = printable(path.removeprefix(root + b"/"))
     return name + "/" if version and version.is_folder else name
 
 
@@ -59,7 +57,7 @@ def describe(
             old, new = (undo.target, undo.now) if forwards else (undo.now, undo.target)
             diff = compare(folder.store.contents, name, old, new, _PREVIEW_LINES)
         changes.append(FileChange(name, _action(undo), diff, bool(undo.doubt), undo.doubt, source))
-    return RestorePlan(tuple(changes), tuple(left), _caveats(plan), _scope(root, plan))
+    return RestorePlan(tuple(changes), tuple(left), _caveats(plan), _scope(folder, plan))
 
 
 def _action(undo: Undo) -> Literal["restore", "create", "delete"]:
@@ -80,10 +78,12 @@ def _caveats(plan: Plan) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _scope(root: bytes, plan: Plan) -> str:
+def _scope(folder: Folder, plan: Plan) -> str:
     if not plan.commands:
         return ""
-    git = "git's index and HEAD, " if git_state(root) is not None and not plan.git_changed else ""
+    nested = any(path.endswith(b"/.git") for path in folder.watcher.skipped)
+    has_git = nested or git_state(folder.root) is not None
+    git = "git's index and HEAD, " if has_git and not plan.git_changed else ""
     return f"Not rewound: {git}ignored folders, other places."
 
 

@@ -8,11 +8,11 @@ import time
 from collections.abc import Collection, Iterable
 
 from engine.snapshots.coverage import Budget
-from engine.snapshots.holders import Holder, holders
+from engine.snapshots.holders import Holder, entry_lock, holders, locked
 from engine.snapshots.looking import Look
 from engine.snapshots.repository import git_state
 from engine.snapshots.store import Claim, Span, Store, store_of
-from engine.snapshots.versions import lineage, parent, spelling, status_of
+from engine.snapshots.versions import lineage, packed, parent, spelling, status_of
 from engine.snapshots.watching import Watcher
 
 
@@ -21,7 +21,8 @@ class Folder:
         self.root = root
         self.holder = Holder(place := store_of(root))
         try:
-            self.store = Store(place)
+            with locked(entry_lock(place)):  # SQLite does not wait for a database to be set up.
+                self.store = Store(place)
         except BaseException:
             self.holder.close()
             raise
@@ -75,15 +76,15 @@ class Folder:
             return
         (span, git_before), seen = self._open[id], False
         try:
-            self.look(span.named, whole=span.whole, deep=True)
-            seen = True
+            seen = self.look(span.named, whole=span.whole, deep=True)
         finally:
             del self._open[id]
             git_changed = span.whole and git_before != self._git
             self.store.end_span(id, ended, partial=not seen, git=git_changed)
 
-    def look(self, named: Collection[bytes], *, whole: bool, deep: bool = False) -> None:
-        """At the named paths and, with `whole`, at all else that may have changed."""
+    def look(self, named: Collection[bytes], *, whole: bool, deep: bool = False) -> bool:
+        """At the named paths and, with `whole`, at all else that may have changed. Returns whether
+        it could see all that it could before."""
         abandoned = self._abandoned(whole)
         named = {*named, *(path for span in abandoned for path in span.named)}
         look = Look(self.store, self.root, self.watcher, self._budget, named)
@@ -94,6 +95,7 @@ class Folder:
             with self.store.transaction():
                 self.store.set_claim(span.id, Claim.CUT_SHORT)
                 self.store.end_span(span.id, time.time_ns(), git=bool(span.whole and self._git))
+        return not look.shut_out
 
     def _catch_up(self, look: Look) -> None:
         touched, inode = self.watcher.drain(), self._inode()
@@ -101,8 +103,9 @@ class Folder:
             touched = {self.root}
         self._behind, self._root_inode = True, inode
         look.at(touched, deep=True)
-        if linked := self.store.linked_paths():
-            look.at({*linked, *self._twins_of(touched.intersection(linked))}, deep=False)
+        linked = self.store.linked()
+        stale = (path for path, status in linked.items() if _differs(path, status))
+        look.at({*stale, *self._twins_of(touched.intersection(linked))}, deep=False)
         git_before, self._git = self._git, git_state(self.root)
         if look.rules_changed or git_before != self._git:
             look.at_what_was_left_out()
@@ -121,6 +124,13 @@ class Folder:
 
     def _inode(self) -> int | None:
         return status.st_ino if (status := status_of(self.root)) else None
+
+
+def _differs(path: bytes, status: bytes) -> bool:
+    try:
+        return packed(os.lstat(path)) != status
+    except OSError:
+        return True
 
 
 def with_missing_folders(paths: Collection[bytes]) -> frozenset[bytes]:

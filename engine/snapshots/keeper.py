@@ -8,9 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import ClassVar, TypeVar
 
 from engine.snapshots.folder import Folder
-from engine.snapshots.learning import Learner
+from engine.snapshots.learning import Learner, is_small, learn
 
 T = TypeVar("T")
+_Started = tuple[Folder, Learner | None]
 
 
 class Keeper:
@@ -79,15 +80,20 @@ class Keeper:
         if self._folder:
             self._folder.holder.hold_for(list(self._sessions))
 
-    def _start_learner(self, folder: Folder) -> tuple[Folder, Learner]:
+    def _start_learner(self, folder: Folder) -> _Started:
+        if is_small(self.root):
+            learn(folder.store, self.root, folder.watcher)
+            folder.adopt(True, {}, set())
+            return folder, None
         self._learner = Learner(folder.store.folder, self.root, folder.watcher)
         return folder, self._learner
 
-    def _await_learner(self, started: Future[tuple[Folder, Learner]], learnt: Future[None]) -> None:
+    def _await_learner(self, started: Future[_Started], learnt: Future[None]) -> None:
         learner = None
         try:
             folder, learner = started.result()
-            self._thread.submit(folder.adopt, *learner.result()).result()
+            if learner:
+                self._thread.submit(folder.adopt, *learner.result()).result()
             learnt.set_result(None)
         except Exception as error:
             learnt.set_exception(error)

@@ -1,5 +1,5 @@
-"""The first look at a folder. It has a process of its own, so that it shares no lock with the
-keyboard, and the memory that it takes goes back."""
+"""The first look at a folder. A large one gets a process of its own, so that it shares no lock with
+the keyboard, and the memory that it takes goes back."""
 
 import marshal
 import os
@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from engine import paths
@@ -16,6 +17,8 @@ from engine.snapshots.holders import holders, locked
 from engine.snapshots.looking import Look
 from engine.snapshots.store import BORROWED, Store
 from engine.snapshots.watching import Watcher
+
+_SMALL_ENTRIES, _SMALL_BYTES = 200, 5_000_000  # these are read sooner than a process starts
 
 
 class Learner:
@@ -53,12 +56,26 @@ class Learner:
         self._process.stdin.close()
 
 
-def _learn(store: Store, root: bytes, watcher: Watcher) -> None:
-    alone = len(holders(store.folder)) == 1 and not store.open_spans()
-    if alone and repository.pins_dropped_packs(store.folder):
-        store.db.execute("DELETE FROM known WHERE pool = ?", (BORROWED,))
-        repository.return_packs(store.folder)
-    Look(store, root, watcher, Budget(store), learning=True).at([root], deep=True)
+def is_small(root: bytes) -> bool:
+    pending, entries, size = [root], 0, 0
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as listing:
+            for entry in listing:
+                entries, size = entries + 1, size + entry.stat(follow_symlinks=False).st_size
+                if entries > _SMALL_ENTRIES or size > _SMALL_BYTES:
+                    return False
+                if entry.is_dir(follow_symlinks=False) and entry.name != b".git":
+                    pending.append(entry.path)
+    return True
+
+
+def learn(store: Store, root: bytes, watcher: Watcher) -> None:
+    with locked(store.folder / "learning"):
+        alone = len(holders(store.folder)) == 1 and not store.open_spans()
+        if alone and repository.pins_dropped_packs(store.folder):
+            store.db.execute("DELETE FROM known WHERE pool = ?", (BORROWED,))
+            repository.return_packs(store.folder)
+        Look(store, root, watcher, Budget(store), learning=True).at([root], deep=True)
 
 
 def _end_with_parent() -> None:
@@ -75,8 +92,7 @@ def _main(folder: str, root: str, fd: str | None = None) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     watcher = Watcher(int(fd) if fd else None)
     try:
-        with locked(Path(folder, "learning")):
-            _learn(store := Store(Path(folder)), os.fsencode(root), watcher)
+        learn(store := Store(Path(folder)), os.fsencode(root), watcher)
     except (OSError, sqlite3.Error) as error:
         _report(str(error))
     else:

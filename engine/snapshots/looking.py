@@ -62,6 +62,7 @@ class Look:
         self._found: dict[bytes, _Difference] = {}
         self._listed: set[bytes] = set()
         self.rules_changed = False
+        self.shut_out = False  # of a folder that could be read before
 
     def at(self, paths: Iterable[bytes], *, deep: bool) -> None:
         """With `deep`, all that is inside the folders among them too."""
@@ -74,7 +75,11 @@ class Look:
     def at_what_was_left_out(self) -> None:
         """The index or an ignore file has changed, so more may be covered now."""
         self._reconsidering = True
-        self.at({*self._watcher.skipped, *self._store.unkept_paths()}, deep=True)
+        left_out = {*self._watcher.skipped, *self._store.unkept_paths()}
+        self.at(
+            left_out if self.rules_changed else filter(self._coverage.is_tracked, left_out),
+            deep=True,
+        )
 
     def _in_view(self, path: bytes) -> bool:
         if path == self._root:
@@ -115,9 +120,10 @@ class Look:
     def _folder(
         self, path: bytes, status: os.stat_result, known: Known | None, in_view: bool, news: bool
     ) -> _Difference:
-        settled = known and known.version.is_folder and known.version.inode == status.st_ino
+        settled = bool(known and known.version[:4] == Version.of(status, None)[:4])
         if known and known.oid == FOLLOWED and not self._may_drop:
             follow = True
+            self.shut_out |= not (settled or os.access(path, os.R_OK | os.X_OK))
         elif settled and not self._reconsidering:
             follow = False
         else:
@@ -252,7 +258,8 @@ class Look:
             if same(old, new) and not (old and new and old.inode != new.inode):
                 continue
             claims = _claims(spans, path, news)
-            changes += (Change(span.id, path, old, new, claim) for span, claim in claims)
+            moment = new.ctime if new else _removed_by(path) if claims else 0
+            changes += (Change(span.id, path, old, new, claim, moment) for span, claim in claims)
             for side in (was, now) if claims else ():
                 if side and side.oid and side.pool == BORROWED and not contents.has(side.oid):
                     borrowed.add(side.oid)
@@ -273,12 +280,24 @@ class Look:
 
 def _claims(spans: list[Span], path: bytes, news: bool) -> list[tuple[Span, Claim]]:
     """A call that names a file is a better guess than a command that merely ran meanwhile."""
-    naming = [span for span in spans if (span.names(path) if news else path in span.named)]
+    naming = [
+        span
+        for span in spans
+        if not span.named.isdisjoint(lineage(path) if news and not span.whole else [path])
+    ]
     editing = [span for span in naming if not span.whole]
     likely = editing or naming or [span for span in spans if span.whole and news]
     latest = {span.session: span for span in likely}.values()
     claim = Claim.SHARED if len(latest) > 1 else Claim.NAMED if naming else Claim.MEANWHILE
     return [(span, claim) for span in latest]
+
+
+def _removed_by(path: bytes) -> int:
+    """A removal sets the time of the folder around it."""
+    for folder in lineage(parent(path)):
+        with suppress(OSError):
+            return os.lstat(folder).st_ctime_ns
+    return 0
 
 
 def _same_folder(old: Known, new: Known) -> bool:

@@ -1,8 +1,9 @@
 """From the changes of some spans to what undoing them means for each path."""
 
+import math
 import os
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ from engine.snapshots.versions import FOLLOWED, Version, lineage, parent, same, 
 # Nothing tells who wrote a file. A command gets the credit for an unbroken run of changes from its
 # start; one that comes after a pause this long, in nanoseconds, could as well be the user's.
 LONGEST_PAUSE = 1_000_000_000
+# So could one that stands out from the run, as a source file does while a build writes objects.
+_FEWEST_ALIKE = 10
 
 MEANWHILE = "by a slow command, or by you"
 _BY_CLAIM = {
@@ -53,7 +56,7 @@ def work_out(folder: Folder, ids: Sequence[str]) -> Plan:
     for undo in undos.values():
         lost = undo.target and not (undo.target.kept or undo.source)
         if lost or (undo.now and not (undo.now.kept or undo.moved)):
-            undo.obstacle = None if _same_folder(undo.target, undo.now) else NOT_KEPT
+            undo.obstacle = None if _only_access_differs(undo.target, undo.now) else NOT_KEPT
     commands = [(span, by_span[id]) for id, span in spans.items() if span.whole]
     spare_last_copies(store, undos, changes, commands)
     return Plan(
@@ -68,28 +71,52 @@ def _follow(
     changes: list[Change], spans: dict[str, Span], by_span: dict[str, list[Change]]
 ) -> dict[bytes, Undo]:
     undos: dict[bytes, Undo] = {}
-    sure_until = {id: _end_of_run(spans[id], made) for id, made in by_span.items()}
-    for span, path, old, new, claim in changes:
-        undo = undos.setdefault(path, Undo(old, old))
-        undo.found(old)
-        ended = spans[span].ended
-        latest = ended if claim == Claim.NAMED else min(sure_until[span], ended or sure_until[span])
-        if doubt := _BY_CLAIM.get(claim):
-            undo.doubt = undo.doubt or doubt
-        elif new and latest and new.ctime > latest and not _is_plain_folder(new):
-            undo.doubt = undo.doubt or MEANWHILE
-        undo.become(new)
+    late = {change for id, made in by_span.items() for change in _late(spans[id], made)}
+    for change in changes:
+        undo = undos.setdefault(change.path, Undo(change.old, change.old))
+        undo.found(change.old)
+        doubt = _BY_CLAIM.get(change.claim, MEANWHILE if change in late else None)
+        undo.doubt = undo.doubt or doubt
+        undo.become(change.new)
     return undos
 
 
-def _is_plain_folder(new: Version) -> bool:
+def _late(span: Span, changes: list[Change]) -> Iterator[Change]:
+    """Those that came too late to be the span's own for sure."""
+    end_of_run, alike = _end_of_run(span, changes), Counter(map(_kind, changes))
+    made_or_removed = {change.path for change in changes if not (change.old and change.new)}
+    named = (span.named & made_or_removed).union(*_compressed(changes))
+    for change in changes:
+        latest = span.ended or math.inf
+        if change.claim != Claim.NAMED and named.isdisjoint(lineage(change.path)):
+            usual = parent(change.path) in made_or_removed or alike[_kind(change)] >= _FEWEST_ALIKE
+            latest = min(latest, end_of_run if usual else span.began + LONGEST_PAUSE)
+        if change.moment > latest and not _is_plain_folder(change.new):
+            yield change
+
+
+def _compressed(changes: list[Change]) -> Iterator[tuple[bytes, bytes]]:
+    """Pairs such as `a` and `a.gz`, of which one took the other's place and its time."""
+    by_path = {change.path: change for change in changes}
+    for packed in changes:
+        if (plain := by_path.get(os.path.splitext(packed.path)[0])) and plain is not packed:
+            for gone, made in ((plain, packed), (packed, plain)):
+                if gone.old and not gone.new and made.new and made.new.mtime == gone.old.mtime:
+                    yield gone.path, made.path
+
+
+def _kind(change: Change) -> tuple[bytes, bool, bool]:
+    return os.path.splitext(change.path)[1], not change.old, not change.new
+
+
+def _is_plain_folder(new: Version | None) -> bool:
     """A folder's time follows its entries, unless it was moved or given another mode."""
-    return new.is_folder and new.ctime == new.mtime
+    return bool(new and new.is_folder and new.ctime == new.mtime)
 
 
 def _end_of_run(span: Span, changes: list[Change]) -> int:
     end = span.began
-    for moment in sorted(change.new.ctime for change in changes if change.new):
+    for moment in sorted(change.moment for change in changes):
         if end < moment <= end + LONGEST_PAUSE:
             end = moment
     return end
@@ -103,7 +130,8 @@ def _compare_with_disk(folder: Folder, undos: dict[bytes, Undo]) -> None:
         if path in saved:
             undo.found(known.version if (known := folder.store.known(path)) else None)
         else:
-            undo.found(Version.of(status, None) if (status := status_of(path)) else None)
+            with suppress(OSError):  # What cannot be seen counts as unchanged.
+                undo.found(Version.of(status, None) if (status := status_of(path)) else None)
 
 
 def _find_moves(undos: dict[bytes, Undo], changes: list[Change], spans: dict[str, Span]) -> None:
@@ -161,8 +189,10 @@ def _see_into_folders(
             del undos[path]
 
 
-def _same_folder(one: Version | None, other: Version | None) -> bool:
-    return bool(one and other and one.is_folder and other.is_folder and one.inode == other.inode)
+def _only_access_differs(one: Version | None, other: Version | None) -> bool:
+    if not (one and other) or one.is_folder != other.is_folder:
+        return False
+    return one.inode == other.inode if one.is_folder else one.stamp == other.stamp
 
 
 def _is_needed(undo: Undo) -> bool:

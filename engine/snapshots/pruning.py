@@ -31,14 +31,21 @@ def prune() -> None:
     """A session's snapshots go together, and never while it is open."""
     cutoff = time.time() - LONGEST_KEPT
     used = sorted(each for place in _stores() for each in _last_uses(place))
-    sizes = {place: _disk_usage(place) for place in _stores()}
-    for when, place, session in used:
-        if when > cutoff and sum(sizes.values()) <= MOST_BYTES:
-            break
-        with contextlib.suppress(OSError, sqlite3.Error):  # A damaged store must not stop the rest.
-            _forget(place, [session] if session else [])
-        sizes[place] = _disk_usage(place)
+    for place in {place for when, place, _ in used if when <= cutoff}:
+        _try_to_forget(place, [id for when, at, id in used if at == place and when <= cutoff])
+    sizes = {place: _prunable_bytes(place) for place in _stores()}
+    # A store's copy of its folder can be made again, so those go before any session's snapshots.
+    caches = [(0.0, place, "") for place in sorted(sizes, key=sizes.__getitem__, reverse=True)]
+    for _, place, session in caches + used:
+        if place in sizes and sum(sizes.values()) > MOST_BYTES:
+            _try_to_forget(place, [session])
+            sizes[place] = _prunable_bytes(place)
     _prune_old_stores(cutoff)
+
+
+def _try_to_forget(place: Path, sessions: Collection[str]) -> None:
+    with contextlib.suppress(OSError, sqlite3.Error):  # A damaged store must not stop the rest.
+        _forget(place, sessions)
 
 
 def forget(sessions: Collection[str], old_snapshots: Collection[str]) -> None:
@@ -103,12 +110,15 @@ def _drop_refs(old_store: Path, refs: list[Path]) -> None:
         shutil.rmtree(old_store)
 
 
-def _disk_usage(place: Path) -> int:
-    """A pack that the user's repository still has takes no room."""
+def _prunable_bytes(place: Path) -> int:
+    """Neither a pack that the user's repository still has, nor the copy of a folder in use."""
     total = 0
+    if holders(place):
+        with contextlib.suppress(OSError, sqlite3.Error), contextlib.closing(Store(place)) as store:
+            total -= sum(size for _, size in store.spent().values())
     for folder, _, names in os.walk(place):
         for name in names:
             with contextlib.suppress(FileNotFoundError):
                 status = os.lstat(os.path.join(folder, name))
                 total += status.st_blocks * 512 * (status.st_nlink == 1)
-    return total
+    return max(total, 0)

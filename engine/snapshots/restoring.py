@@ -13,6 +13,7 @@ import msgspec
 
 from engine.snapshots.contents import Contents, name_of, name_of_file
 from engine.snapshots.planning import Plan
+from engine.snapshots.sparing import only_copy_of
 from engine.snapshots.versions import Version, behind_link, lineage, parent, same, status_of
 from engine.writing import write_file
 
@@ -55,7 +56,7 @@ def check_copies(contents: Contents, steps: list[Step]) -> None:
 def remove_scratch_files(steps: list[Step]) -> None:
     """A kill may have left one, half written."""
     for folder in {parent(step.path) for step in steps}:
-        for scratch in glob.glob(glob.escape(folder) + b"/.tiller-*.tmp"):
+        for scratch in glob.glob(glob.escape(folder) + b"/.tiller-%b.tmp" % (b"[0-9a-f]" * 12)):
             with contextlib.suppress(OSError):
                 os.unlink(scratch)
 
@@ -67,6 +68,7 @@ class Restore:
         self._contents, self._steps = contents, steps
         self._saved = {s.now.stamp: s.now for s in steps if s.now and not s.now.is_folder}
         self._left: dict[bytes, str] = {}
+        self._removed: set[bytes] = set()
         self._opened: dict[bytes, int] = {}  # read-only folders, with their modes
 
     def run(self) -> dict[bytes, str]:
@@ -82,6 +84,7 @@ class Restore:
         for step in deepest_first:
             with self._trying(step):
                 self._clear_what_stayed(step)
+        self._keep_remains()
         for folder, mode in self._opened.items():
             with contextlib.suppress(OSError):
                 os.chmod(folder, mode)
@@ -154,6 +157,16 @@ class Restore:
         elif moved and now.oid and Version.of(status, None).stamp == now.stamp:
             self._contents.make_durable(now.oid)
             self._unlink(path)
+
+    def _keep_remains(self) -> None:
+        """If a file could not be brought back, what was removed may have been all that is left."""
+        absent = (s.path for s in self._steps if s.target and (s.source or not s.now))
+        if missing := next((path for path in absent if path in self._left), None):
+            for step in self._steps:
+                if step.path in self._removed and not step.target:
+                    with self._trying(step):
+                        self._put(step._replace(target=step.now))
+                        self._left[step.path] = only_copy_of(missing)
 
     def _put(self, step: Step) -> None:
         path, target = step.path, step.target
@@ -229,6 +242,7 @@ class Restore:
     def _unlink(self, path: bytes) -> None:
         self._open_up(parent(path))
         os.unlink(path)
+        self._removed.add(path)
 
     def _remove_folder(self, path: bytes) -> None:
         """Unless something stays in it."""

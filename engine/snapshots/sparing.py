@@ -6,7 +6,7 @@ from itertools import groupby
 
 from engine.snapshots.store import Change, Span, Store
 from engine.snapshots.undo import NOT_KEPT, Undo
-from engine.snapshots.versions import Version, parent, status_of
+from engine.snapshots.versions import Version, parent, printable, status_of
 
 LAST_COPY = "the last copy of something that was there before"
 FROM_ELSEWHERE = "came from elsewhere, and may be the only copy"
@@ -24,6 +24,10 @@ def spare_last_copies(
         _keep_remains(undos, made)
     _keep_moves_whole(undos)
     _ask_about_others_work(store, undos, changes)
+
+
+def only_copy_of(path: bytes) -> str:
+    return f"may be the only copy of {printable(os.path.basename(path))}"
 
 
 def predates(version: Version, span: Span) -> bool:
@@ -82,7 +86,7 @@ def _keep_remains(undos: dict[bytes, Undo], changes: list[Change]) -> None:
     if not unsure:
         return
     gone = next((path for path in unsure if undos[path].obstacle == NOT_KEPT), None)
-    reason = f"may be the only copy of {os.fsdecode(os.path.basename(gone or unsure[0]))}"
+    reason = only_copy_of(gone or unsure[0])
     any_file = any(_is_file(undos[path].target) for path in unsure)
     for undo in _files_written(undos, changes):
         if gone and not undo.target:

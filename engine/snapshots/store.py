@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from engine import paths
 from engine.snapshots.contents import Contents
-from engine.snapshots.versions import FOLLOWED, Version, lineage, parent
+from engine.snapshots.versions import FOLLOWED, Version, parent
 
 BORROWED = "borrowed"  # the pool of contents that are only in the packs of the user's repository
 
@@ -44,7 +44,7 @@ CREATE TABLE IF NOT EXISTS spans (
 CREATE INDEX IF NOT EXISTS spans_open ON spans (began) WHERE ended IS NULL;
 CREATE TABLE IF NOT EXISTS changes (
     number INTEGER PRIMARY KEY, span TEXT, path BLOB, old BLOB, old_oid BLOB, new BLOB,
-    new_oid BLOB, claim INT
+    new_oid BLOB, claim INT, moment INT
 );
 CREATE INDEX IF NOT EXISTS changes_span ON changes (span);
 CREATE INDEX IF NOT EXISTS changes_old ON changes (old_oid);
@@ -84,9 +84,6 @@ class Span(NamedTuple):
     partial: bool = False  # some of what it changed was not seen
     git_changed: bool = False
 
-    def names(self, path: bytes) -> bool:
-        return not self.named.isdisjoint(lineage(path))
-
 
 class Claim(IntEnum):
     """Why a change is taken for a span's."""
@@ -103,6 +100,7 @@ class Change(NamedTuple):
     old: Version | None
     new: Version | None
     claim: Claim
+    moment: int = 0  # it was made no later than this
 
 
 def stores_dir() -> Path:
@@ -161,10 +159,11 @@ class Store:
         return {row[0]: Known._make(row[1:]) for row in rows}
 
     def unkept_paths(self) -> list[bytes]:
-        return self._paths("oid IS NULL")
+        return [*self._statuses("oid IS NULL")]
 
-    def linked_paths(self) -> list[bytes]:
-        return self._paths("linked")
+    def linked(self) -> dict[bytes, bytes]:
+        """The status of each file that has hard links."""
+        return self._statuses("linked")
 
     def known_with(self, wanted: Callable[[Version], bool]) -> dict[bytes, Version]:
         """Reads every row."""
@@ -219,16 +218,16 @@ class Store:
         return found
 
     def add_changes(self, changes: Iterable[Change]) -> None:
-        rows = ((c.span, c.path, *_columns(c.old), *_columns(c.new), c.claim) for c in changes)
-        self.db.executemany("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
+        rows = ((*c[:2], *_columns(c.old), *_columns(c.new), *c[4:]) for c in changes)
+        self.db.executemany("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def changes(self, spans: Iterable[str]) -> list[Change]:
         """In the order in which they were found, since spans overlap."""
         query = "SELECT * FROM changes WHERE span = ?"
         rows = sorted(row for id in spans for row in self.db.execute(query, (id,)))
         return [
-            Change(span, path, _version(old, old_oid), _version(new, new_oid), Claim(claim))
-            for _, span, path, old, old_oid, new, new_oid, claim in rows
+            Change(span, path, _version(old, old_oid), _version(new, new_oid), Claim(claim), at)
+            for _, span, path, old, old_oid, new, new_oid, claim, at in rows
         ]
 
     def set_claim(self, span: str, claim: Claim, but: Iterable[bytes] = ()) -> None:
@@ -245,9 +244,9 @@ class Store:
         else:
             self.contents.remove([oid for oid in oids if self._one(f"{query} AND oid = ?", oid)])
 
-    def _paths(self, condition: str) -> list[bytes]:
-        rows = self.db.execute(f"SELECT folder, name FROM known WHERE {condition}")
-        return [folder + b"/" + name for folder, name in rows]
+    def _statuses(self, condition: str) -> dict[bytes, bytes]:
+        rows = self.db.execute(f"SELECT folder, name, status FROM known WHERE {condition}")
+        return {folder + b"/" + name: status for folder, name, status in rows}
 
     def _spans(self, condition: str, *values: object) -> list[Span]:
         rows = self.db.execute(f"SELECT {_SPAN} FROM spans WHERE {condition}", values)

@@ -82,6 +82,12 @@ def lineage(path: bytes) -> Iterator[bytes]:
         path = parent(path)
 
 
+def printable(path: bytes) -> str:
+    """A name that is not printable text is spelt with escapes."""
+    name = os.fsdecode(path)
+    return name if name.isprintable() else repr(path)[2:-1]
+
+
 def status_of(path: bytes) -> os.stat_result | None:
     """Nothing is there if the path leads through a link, or the file's name is spelt otherwise."""
     try:

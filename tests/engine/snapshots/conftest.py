@@ -1,5 +1,6 @@
 import pytest
 
+from engine.snapshots import keeper
 from engine.snapshots.watching import Watcher
 from kit.folders import Recorder
 
@@ -24,5 +25,8 @@ def here(recorder, project):
 
 @pytest.fixture(params=["watched", "scanned"])
 def either_way(request, monkeypatch):
+    """The first as a large folder is, with a process to learn it."""
+    if request.param == "watched":
+        monkeypatch.setattr(keeper, "is_small", lambda root: False)
     if request.param == "scanned":
         monkeypatch.setattr(Watcher, "open", lambda root: Watcher(None))

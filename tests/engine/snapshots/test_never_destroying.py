@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -115,6 +118,88 @@ async def test_a_change_late_in_a_command_is_asked_about_unless_named(here, monk
     monkeypatch.setattr(planning, "LONGEST_PAUSE", 10**7)
     made = await here.command("sleep 0.05; touch named unnamed", "named")
     assert await here.planned(made) == {"named": "delete", "unnamed": "ask, delete"}
+    made = await here.command("sleep 0.05; gzip named")
+    assert await here.planned(made) == {"named": "create", "named.gz": "delete"}
+    made = await here.command("sleep 0.05; rm unnamed")
+    assert await here.planned(made) == {"unnamed": "ask, create"}
+
+
+@pytest.mark.parametrize("edit", ["echo 2 > src/a.c", "echo 1 > src/b.c"])
+async def test_an_edit_during_a_busy_command_is_asked_about(here, monkeypatch, edit):
+    monkeypatch.setattr(planning, "LONGEST_PAUSE", 3 * 10**8)
+    here.sh("mkdir src; echo 1 > src/a.c")
+    build = "for n in {1..12}; do sleep 0.03; touch src/$n.o; done"
+    fates = await here.planned(await here.command(f"{build}; {edit}", "src"))
+    assert "ask" in fates[edit.split()[-1]] and len(fates) == 13
+
+
+async def test_a_named_folder_that_is_made_or_removed_late_is_the_commands(here, monkeypatch):
+    monkeypatch.setattr(planning, "LONGEST_PAUSE", 10**7)
+    here.sh("mkdir d; echo 1 > d/a")
+    made = await here.command("sleep 0.05; cp -r d e; rm -r d", "d", "e")
+    assert await here.planned(made) == {"d/a": "create", "e/a": "delete"}
+
+
+@pytest.mark.parametrize("script", ["gzip a", "tar cf a.gz a; rm a", "mv a a.gz"])
+async def test_what_replaced_a_file_stays_if_that_cannot_be_put_back(here, project, script):
+    here.sh("echo mine > a")
+    made = await here.command(script)
+    replacement = (project / "a.gz").read_bytes()
+    await here.history.prepare(id := new_id(), [made], overwrite=False)
+    here.sh("mkdir a; touch a/obstacle")
+    assert {each.path for each in (await here.history.restore(id)).left} == {"a", "a.gz"}
+    assert (project / "a.gz").read_bytes() == replacement
+
+
+async def test_a_restore_sweeps_away_only_its_own_scratch_files(here):
+    here.sh("touch .tiller-notes.tmp .tiller-0123456789ab.tmp")
+    await here.undo(await here.command("touch a"))
+    assert contents(here.root).keys() == {".tiller-notes.tmp"}
+
+
+async def test_the_mode_of_a_file_that_is_not_kept_comes_back(here):
+    here.sh(f"{HUGE} film; chmod 600 film")
+    await here.undo(await here.command("chmod 666 film"))
+    assert here.sh("stat -c %a film") == "600\n"
+
+
+async def test_a_reason_spells_out_a_name_that_is_not_text(here):
+    here.sh(f"{HUGE} $'caf\\xe9'")
+    plan = await here.history.plan([await here.command("echo 1 > z; rm caf*")])
+    assert plan.left[-1].why == "may be the only copy of caf\\xe9"
+
+
+async def test_a_file_deeper_than_pythons_calls(here):
+    deep = "d/" * 600
+    here.sh(f"mkdir -p {deep}")
+    try:
+        assert await here.planned(await here.command(f"touch {deep}a")) == {f"{deep}a": "delete"}
+    finally:
+        here.sh("rm -r d")
+
+
+SHUT_OUT = """
+import asyncio, pathlib
+from kit.folders import Recorder
+
+async def main():
+    here = Recorder(pathlib.Path.cwd())
+    here.sh("mkdir shut open; touch shut/mine; echo 1 > open/a; chmod 0 shut")
+    assert await here.planned(await here.command("chmod 700 shut")) == {"shut/": "restore"}
+    plan = await here.history.plan([await here.command("echo 2 > open/a; chmod 0 open")])
+    assert "not recorded" in plan.caveats[0]
+    here.sh("chmod 700 open")
+
+asyncio.run(main())
+"""
+
+
+def test_folders_that_cannot_be_read(project):
+    as_user = ["unshare", "--map-user=1000", "--map-group=1000"] * (os.geteuid() == 0)
+    if as_user and subprocess.run(["env", *as_user, "true"]).returncode:
+        pytest.skip("root can read any folder")
+    environ = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    subprocess.run([*as_user, sys.executable, "-c", SHUT_OUT], cwd=project, env=environ, check=True)
 
 
 async def test_a_change_while_tiller_is_suspended_is_asked_about(here, monkeypatch):
@@ -176,12 +261,17 @@ async def test_build_output_does_not_crowd_out_other_ignored_files(here):
     assert sorted(fates.values()) == ["create"] * 100 + ["stays"] * 200
 
 
-async def test_past_the_budget_only_large_untracked_files_are_left_out(here, monkeypatch):
+async def test_past_the_budget_large_untracked_files_are_left_out_first(here, monkeypatch):
     await here.command("true")
     monkeypatch.setattr(coverage, "MOST_UNTRACKED_BYTES", 3_000_000)
     await here.command("truncate -s 2M a b; echo 1 > c")
     made = await here.command("echo 2 | tee -a a b c")
     assert await here.planned(made) == {"a": "restore", "b": "stays", "c": "restore"}
+    await here.command("truncate -s 1000000 {1..4}")
+    assert await here.planned(await here.command("echo | tee 3 4")) == {
+        "3": "restore",
+        "4": "stays",
+    }
 
 
 async def test_an_edit_that_cannot_be_saved_says_so(here, monkeypatch):

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from engine.errors import TillerError
-from engine.snapshots import looking, pruning
+from engine.snapshots import keeper, looking, pruning
 from engine.snapshots.store import stores_dir
 
 
@@ -82,6 +82,42 @@ async def test_pruning_spares_open_sessions(here, recorder, project, monkeypatch
     await here.history.aclose()
     pruning.prune()
     assert not list(stores_dir().glob("*/store.db"))
+
+
+@pytest.mark.parametrize("closed", [True, False])
+async def test_a_large_folder_costs_no_other_its_snapshots(recorder, project, monkeypatch, closed):
+    for name in ("small", "large"):
+        (project / name).mkdir()
+    small, large = recorder(project / "small"), recorder(project / "large")
+    made = await small.command("touch a")
+    await small.history.aclose()
+    large.sh("seq 1500000 > data")
+    await large.command("true")
+    if closed:
+        await large.history.aclose()
+    monkeypatch.setattr(pruning, "MOST_BYTES", 5_000_000)
+    pruning.prune()
+    assert await recorder(small.root).planned(made) == {"a": "delete"}
+
+
+@pytest.mark.parametrize(
+    ("script", "small"), [("touch a", True), ("touch {0..200}", False), ("truncate -s 9M a", False)]
+)
+async def test_only_a_large_folder_takes_a_process_to_learn(here, monkeypatch, script, small):
+    started, learner = [], keeper.Learner
+    monkeypatch.setattr(keeper, "Learner", lambda *args: started.append(1) or learner(*args))
+    here.sh(script)
+    assert await here.planned(await here.command("touch new")) == {"new": "delete"}
+    assert len(started) == (not small)
+
+
+async def test_a_write_to_the_index_costs_nothing_for_ignored_files(here, monkeypatch):
+    here.sh("git init -q; echo '*.o' > .gitignore; touch {1..110}.o a")
+    await here.command("true")
+    seen, status_of = [], looking.status_of
+    monkeypatch.setattr(looking, "status_of", lambda path: seen.append(path) or status_of(path))
+    await here.command("git add a; touch b")
+    assert {path.rpartition(b"/")[2] for path in seen} == {b"b"}
 
 
 def test_pruning_is_due_once_a_day(monkeypatch):
