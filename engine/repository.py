@@ -100,6 +100,28 @@ def is_tracked(file: Path, top: Path, environ: Mapping[str, str]) -> bool:
         return False
 
 
+def committed_files(folder: Path, environ: Mapping[str, str], *, ever: bool) -> set[Path] | None:
+    """Of the whole repository, deleted ones too. None if git takes too long to list them."""
+    now = ("ls-files", "--with-tree=HEAD")
+    log = ("log", "--all", "--reflog", "--name-only", "--no-renames", "--format=", "-m", "--root")
+    try:
+        top = folder / _ask(folder, environ, "rev-parse", "--show-cdup").strip()
+        said = _ask(top, environ, *INERT, *((*log, "--no-show-signature") if ever else now), "-z")
+    except subprocess.TimeoutExpired:
+        return None
+    return {Path(os.path.normpath(top / name)) for name in set(said.split("\0")) if name}
+
+
+def tracked_but_ignored(folder: Path) -> list[str]:
+    """Regular files, by their paths from that folder."""
+    try:
+        said = _ask(folder, os.environ, *INERT, "ls-files", "-ciz", "--exclude-standard")
+    except subprocess.TimeoutExpired:
+        return []
+    found = ((name, os.path.join(os.path.realpath(folder), name)) for name in said.split("\0"))
+    return [name for name, at in found if os.path.isfile(at) and os.path.realpath(at) == at]
+
+
 def own_environ(environ: Mapping[str, str]) -> dict[str, str]:
     """For a git that Tiller starts: with `./bin` on the PATH, a project could bring its own."""
     folders = filter(os.path.isabs, environ.get("PATH", os.defpath).split(os.pathsep))

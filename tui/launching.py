@@ -48,7 +48,7 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
         resume=resume,
         fork=flags.fork and resume is not None,
         allow=flags.allow,
-        deny=flags.deny,
+        deny=[_aimed(rule) for rule in flags.deny],
         add_dirs=flags.add_dir,
         append_system_prompt=flags.append_system_prompt,
         interactive=interactive,
@@ -118,3 +118,11 @@ def _overrides(launch: Launch) -> list[c.Command]:
     if launch.keep_warm:
         commands.append(c.KeepWarm())
     return commands
+
+
+def _aimed(rule: str) -> str:
+    from engine.tools.permissions.rules import why_aimless
+
+    if why := why_aimless(rule):
+        raise UsageError(why)
+    return rule

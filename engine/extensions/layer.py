@@ -1,6 +1,7 @@
 """Everything that the home folder, or the project, brings."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -8,7 +9,7 @@ import msgspec
 
 from engine.config.files import BadFile
 from engine.config.hooks import GUARDING, FoundHook
-from engine.config.load import load_toml, read_toml
+from engine.config.load import config_path, load_config, load_toml, read_toml
 from engine.config.schema import Config
 from engine.errors import UsageError
 from engine.extensions.agents import AGENT_KEYS, AgentFile, parse_agent
@@ -18,6 +19,7 @@ from engine.extensions.front_matter import Document, read_document
 from engine.extensions.settings import RULE_KINDS, FileSettings, anchored, first_few
 from engine.extensions.skills import SKILL_KEYS, Skill, parse_skill
 from engine.extensions.worktrees import placed
+from engine.tools.permissions.rulebook import aimless_guards
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 
@@ -48,16 +50,21 @@ class Layer:
         self._ignored: dict[str, list[str]] = {}
 
     def add_home(self, config_dir: Path) -> None:
+        with suppress(UsageError):  # The session reports that, and keeps the last good config.
+            self._warnings += aimless_guards(config_path(), load_config().permissions)
         self._add_claude_settings(self._workspace.home, None)
         self._add_plugins(config_dir / "plugins")
         for name in (".claude", ".agents", ".tiller"):
             self._add_prompts(self._workspace.home / name)
         self._add_prompts(config_dir)
 
-    def add_project(self, folder: Path) -> None:
+    def add_project_settings(self, folder: Path) -> None:
         self._add_claude_settings(folder, folder)
         self._add_settings(folder / ".mcp.json", self._mcp_json)
         self._add_settings(folder / ".tiller/config.toml", self._project_config)
+
+    def add_project(self, folder: Path) -> None:
+        self.add_project_settings(folder)
         self._add_plugins(folder / ".tiller/plugins")
         for name in (".claude", ".agents", ".tiller"):
             self._add_prompts(folder / name)
@@ -132,7 +139,9 @@ class Layer:
 
     def _project_config(self, path: Path) -> FileSettings:
         config, defaults, folder = load_toml(path, Config), Config(), path.parent.parent
-        found = FileSettings(mcp=dict(config.mcp))
+        found = FileSettings(
+            mcp=dict(config.mcp), warnings=aimless_guards(path, config.permissions)
+        )
         for kind in RULE_KINDS:
             for text in getattr(config.permissions, kind):
                 try:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,14 @@ from engine.config.mcp import McpServerConfig
 RuleKind = Literal["deny", "ask", "allow"]
 RULE_KINDS: tuple[RuleKind, ...] = ("deny", "ask", "allow")
 _PATH_RULE = re.compile(r"\s*(read|glob|grep|edit|write)\s*\(\s*+(.*\S)\s*\)\s*", re.I | re.S)
+_PROJECT_DIR = re.compile(
+    r"""\$\{?(?:(?:CLAUDE|TILLER)_PROJECT_DIR|PWD)\}?|\$\(git rev-parse[^)]*\)"""
+)
+# What comes before a script: an interpreter, a wrapper, an option or a variable.
+_LEADS_TO_SCRIPT = re.compile(
+    r"(.*/)?((ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|tsx|bun|deno|uv|npx|poetry|run|env|exec"
+    r"|source|\.|if|then|else|!)|-.*|\w+=.*"
+)
 
 
 class FileSettings(Struct):
@@ -21,6 +30,17 @@ class FileSettings(Struct):
     hooks: list[FoundHook] = field(default_factory=list)
     mcp: dict[str, McpServerConfig] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    def scripts(self) -> Iterator[str]:
+        """The paths that its hooks and servers run, but not the files that they work on."""
+        servers = ([s.command or "", *s.args] for s in self.mcp.values())
+        for line in (*(hook.command for hook in self.hooks), *map(shlex.join, servers)):
+            for command in re.split(r"[;&|()\n]", _PROJECT_DIR.sub(".", line)):
+                words = re.findall(r"""(?:"[^"]*"|'[^']*'|[^\s<>])+""", command)
+                for word in (re.sub("[\"']", "", word) for word in words):
+                    yield word
+                    if not _LEADS_TO_SCRIPT.fullmatch(word):
+                        break
 
 
 def anchored(rule: str, kind: RuleKind, folder: Path, cwd: Path) -> list[str]:

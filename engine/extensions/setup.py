@@ -15,9 +15,17 @@ from engine.extensions.agents import AgentFile
 from engine.extensions.commands import PromptCommand
 from engine.extensions.files import Watch, project_folders
 from engine.extensions.layer import Layer
+from engine.extensions.remembered import Guards
 from engine.extensions.settings import RuleKind
 from engine.extensions.skills import Skill
-from engine.extensions.trust import TrustRequest, covered_files, digest_of, grant_trust, standing
+from engine.extensions.trust import (
+    TrustRequest,
+    covered_files,
+    digest_of,
+    grant_trust,
+    last_granted,
+    standing,
+)
 from engine.extensions.trust_summary import summarize
 from engine.extensions.wishes import find_wishes
 from engine.extensions.worktrees import counterparts
@@ -72,26 +80,37 @@ def load_setup(
     wishes = find_wishes(workspace, folders, watch)
     consent = Consent(trust, accepted)
     wanting = not all(map(consent.covers, wishes.all))
-    everything = " ".join(filter(None, (digest, *map(word_for, wishes.all))))
     if digest and (mains := counterparts(folders)):
         project.add_worktree(mains)
     elif digest:
         for folder in folders:
             project.add_project(folder)
+    guards, gone = Guards.of(project), Guards()
+    everything = " ".join(filter(None, (digest, *map(word_for, wishes.all), guards.word)))
     status = "trusted" if trust or not digest else standing(folders, digest, watch, accepted)
+    place, granted = last_granted(folders) or (workspace.cwd, "")
+    if not (trust or (digest and status == "trusted") or granted == everything):
+        place, granted = (workspace.cwd, accepted) if accepted else (place, granted)
+        if (gone := Guards.in_digest(granted, place, workspace.cwd).without(guards)).describe():
+            status = "changed"
     request = None
     if wanting or status != "trusted":
-        if summary := summarize(project, workspace.cwd, wishes, files):
-            changed = bool(digest) and status != "new"
+        if summary := summarize(project, workspace.cwd, wishes, files, gone.describe()):
+            changed = status in ("changed", "reworded") or (bool(digest) and status == "trusted")
             request = TrustRequest(summary, everything, changed, imports=bool(wishes.imports))
         else:
             return _combine([home], watch, notes=project.warnings())
     if status == "trusted":
-        return replace(_combine([home, project], watch, request), digest=everything or None)
+        anything = digest or wishes.all or accepted
+        return replace(
+            _combine([home, project], watch, request), digest=everything if anything else None
+        )
     if status == "new":
         return _combine([home], watch, request)
     # An edit must not lift the limits that the user has come to rely on.
-    return _combine([home, project.guards(runnable=status == "reworded")], watch, request)
+    kept = project.guards(runnable=status == "reworded")
+    kept.settings[workspace.cwd] = gone.settings()
+    return _combine([home, kept], watch, request)
 
 
 def _combine(

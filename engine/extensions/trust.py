@@ -8,9 +8,10 @@ from typing import Literal
 from engine.config.choices import choices_path, load_choices, save_choice
 from engine.config.files import BadFile
 from engine.extensions.files import Watch
+from engine.extensions.layer import Layer
 from engine.extensions.worktrees import counterparts
 from engine.protocol.base import Data
-from engine.tools.workspace import real
+from engine.tools.workspace import Workspace, real
 
 MAX_BYTES = 200_000_000
 SETTINGS_FILES = (
@@ -23,6 +24,7 @@ _PROMPT_FOLDERS = ("skills", "commands", "agents")
 # Hooks keep logs and notes nearby. Writing those must not withdraw the trust.
 _LOGS = (".log", ".jsonl", ".db", ".sqlite", ".lock", ".pid", ".tmp", ".swp")
 _NOTES = (".json", ".txt", ".md", ".csv")
+_INSTALLED = {"node_modules", ".venv", "venv", "target"}
 
 Standing = Literal["trusted", "reworded", "changed", "new"]  # reworded: only prompts have changed
 
@@ -65,6 +67,18 @@ def _candidates(folder: Path, watch: Watch) -> Iterator[Path]:
         for path in watch.walk(top, skip=top / "worktrees"):
             if _matters(path.relative_to(top)):
                 yield path
+    yield from _scripts(folder, watch)
+
+
+def _scripts(folder: Path, watch: Watch) -> Iterator[Path]:
+    """The project's own that its settings run, wherever they are. Installed ones are left out."""
+    layer = Layer(Workspace(folder, os.environ, ()), watch)
+    layer.add_project_settings(folder)
+    for name in {name for found in layer.settings.values() for name in found.scripts()}:
+        path = Path(os.path.normpath(folder / name))
+        inside = path.is_relative_to(folder) and os.path.isfile(path)
+        if inside and _INSTALLED.isdisjoint(path.relative_to(folder).parts):
+            yield path
 
 
 def _matters(path: Path) -> bool:
@@ -128,6 +142,15 @@ def _holds(folders: Sequence[Path], place: Path) -> bool:
         else place == Path(_key(root))
         for root in roots
     )
+
+
+def last_granted(folders: Sequence[Path]) -> tuple[Path, str] | None:
+    """The nearest of these folders in which trust was given, and the digest."""
+    granted, mains = load_choices().get("trusted", {}), counterparts(folders)
+    for folder in reversed(folders):
+        if digest := granted.get(_key(folder)) or granted.get(_key(mains.get(folder, folder))):
+            return folder, str(digest)
+    return None
 
 
 def is_trusted(folders: Sequence[Path]) -> bool:

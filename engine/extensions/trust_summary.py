@@ -12,7 +12,9 @@ from engine.extensions.wishes import Wishes
 from engine.tools.workspace import real
 
 
-def summarize(project: Layer, cwd: Path, wishes: Wishes, files: Sequence[Path]) -> str:
+def summarize(
+    project: Layer, cwd: Path, wishes: Wishes, files: Sequence[Path], gone: list[str]
+) -> str:
     """Empty if nothing would run or apply."""
     sections = {os.path.relpath(path, cwd): _settings(s) for path, s in project.settings.items()}
     plugins = project.plugins.values()
@@ -27,6 +29,7 @@ def summarize(project: Layer, cwd: Path, wishes: Wishes, files: Sequence[Path]) 
         sections["Links among those files"] = _links(files, cwd)
     sections["Git would obey"] = wishes.git
     sections["Private files that the model would be sent"] = wishes.imports
+    sections["Guards that are gone, and that a yes lifts"] = gone
     sections["To be fixed first"] = [str(error) for error in project.errors]
     return "\n\n".join(_section(title, lines) for title, lines in sections.items() if lines)
 

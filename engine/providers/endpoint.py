@@ -1,6 +1,8 @@
 """Where a provider's requests go."""
 
 import ipaddress
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -18,6 +20,10 @@ class Endpoint:
     key_required: bool = False
     billed: bool = True  # False for a model on the user's own hardware
     options: ProviderConfig = field(default_factory=ProviderConfig)
+    # For its proxy and certificates. The host's own variables are another terminal's.
+    environ: Mapping[str, str] = field(
+        default_factory=lambda: os.environ, repr=False, compare=False
+    )
 
     @property
     def host(self) -> str:

@@ -81,6 +81,7 @@ def endpoint_of(
         key_required=bool(options.api_key_env or (key_env and url == known.base_url)),
         billed=known.url_env not in _OWN_SERVERS,
         options=options,
+        environ=environ,
     )
 
 

@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-# How much of a folder's text a command shows: none, that of files not ignored, or all.
-Depth = Literal["itself", "project", "all"]
+# How much of a folder's text a command shows: none, that of files not ignored, or all. Or that of
+# its repository's files, as they are tracked now or ever were.
+Depth = Literal["itself", "project", "all", "tracked", "history"]
 
 
 class Reads(Struct, frozen=True):
@@ -30,6 +31,7 @@ class Runs(Struct, frozen=True):
     wrapper: bool = False  # only runs another command, which is judged by itself
     assigns: tuple[str, ...] = ()  # NAME=value words before it that may change what it does
     git_folders: frozenset[Path] = frozenset()  # where it may look for a repository, if it is git
+    links: tuple[tuple[Path, Path], ...] = ()  # those that it may make, with where each leads
 
 
 class Unclear(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Lists a project's files, without those that its ignore files name."""
+"""Lists a project's files, without the untracked ones that its ignore files name."""
 
 import os
 import shutil
@@ -8,16 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.ignores import NO_RULES, Rules, ignored, rules_in
+from engine.repository import tracked_but_ignored
 
 
 def project_files(root: Path) -> Iterator[str]:
     """Paths relative to `root`, in no set order. Links are left out. Blocking."""
     if not root.is_dir():
         return
-    if rg := shutil.which("rg"):
-        yield from _ask_ripgrep(rg, root)
-    else:
-        yield from _walk(root.absolute())
+    yield from (tracked := set(tracked_but_ignored(root)))
+    rg = shutil.which("rg")
+    found = _ask_ripgrep(rg, root) if rg else _walk(root.absolute())
+    yield from (name for name in found if name not in tracked)
 
 
 def is_ignored(file: Path, root: Path) -> bool:

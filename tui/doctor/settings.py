@@ -17,7 +17,7 @@ from engine.providers.registry import key_providers, open_model
 from engine.providers.table import endpoint_of, provider_names
 from engine.session.launch import Launch
 from engine.session.models import initial_model
-from engine.tools.permissions.rulebook import Rulebook
+from engine.tools.permissions.rulebook import Rulebook, aimless_guards
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 from themes.loader import ThemeError, load_theme
@@ -38,6 +38,8 @@ def config_file() -> Iterator[Finding]:
         trials.append(partial(_load_theme, config.theme))
     if config.model:
         trials.append(partial(open_model, config.model, config, os.environ))
+    for aimless in aimless_guards(path, config.permissions):
+        yield warning(aimless, "Correct or remove it.")
     for ignored in paths.config_ignored():
         yield warning(ignored, "Keep one config folder.")
     if mistakes := dict.fromkeys(filter(None, map(_mistake, trials))):

@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-import sys
 from base64 import b64encode
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
@@ -19,9 +18,9 @@ class Route:
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks while certificates load. A bad one or a bad proxy is a ValueError or OSError."""
         self._url = url = urlsplit(endpoint.base_url)
-        self._proxy = None if endpoint.loopback else _proxy_for(url)
+        self._proxy = None if endpoint.loopback else _proxy_for(endpoint)
         secure = any(each and each.scheme == "https" for each in (url, self._proxy))
-        self._tls = _tls_context() if secure else None
+        self._tls = _tls_context(endpoint) if secure else None
         self._host = url.netloc.encode("idna").decode()
         self._forwarded = self._proxy and url.scheme == "http"
         self.headers = {"host": self._host} | (self._proxy_login() if self._forwarded else {})
@@ -79,21 +78,18 @@ def _port(url: SplitResult) -> int:
     return url.port or (443 if url.scheme == "https" else 80)
 
 
-def _proxy_for(url: SplitResult) -> SplitResult | None:
-    from urllib.request import getproxies, proxy_bypass
+def _proxy_for(endpoint: Endpoint) -> SplitResult | None:
+    from engine.network import proxy_for
 
-    proxies = getproxies()
-    if not (address := proxies.get(url.scheme) or proxies.get("all")) or proxy_bypass(url.netloc):
+    if not (address := proxy_for(endpoint.base_url, endpoint.environ)):
         return None
-    proxy = urlsplit(address if "://" in address else f"http://{address}")
+    proxy = urlsplit(address)
     if proxy.scheme not in ("http", "https") or not (proxy.hostname and _port(proxy)):
         raise ValueError("the proxy must be an http:// or https:// address")
     return proxy
 
 
-def _tls_context() -> ssl.SSLContext:
-    if sys.platform == "darwin":  # whose certificates are in the keychain
-        import truststore
+def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
+    from engine.network import tls_context
 
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return ssl.create_default_context()
+    return tls_context(endpoint.environ)

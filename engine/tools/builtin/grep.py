@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine import paths
+from engine.repository import tracked_but_ignored
 from engine.tools.needs import Need, Reads
 from engine.tools.reading import shorten
 from engine.tools.tool import (
@@ -23,6 +24,7 @@ from engine.tools.workspace import real
 
 _SHOWN = 300
 _WIDTH = 300
+_BATCH = 500  # files on one command line
 _GATHERED_BYTES = 4_000_000
 _RG_FORMAT = ("-Hn", "--crlf", "--no-messages", "--max-columns=8000", "--max-columns-preview")
 
@@ -62,6 +64,10 @@ class Grep(Tool[GrepArguments]):
 
         seconds = options.settings.bash_timeout
         ended = await context.processes.run([*program, args.pattern, str(root)], gather, seconds)
+        skipped = await asyncio.to_thread(tracked_but_ignored, root) if rg else []
+        while skipped and ended.status is not None and (b"\0" in found or not found):
+            named, skipped = [str(root / name) for name in skipped[:_BATCH]], skipped[_BATCH:]
+            ended = await context.processes.run([*program, args.pattern, *named], gather, seconds)
         if ended.status and found and b"\0" not in found:
             raise ToolError(found.decode(errors="replace").strip())
         rows = await asyncio.to_thread(_rows, bytes(found), context)
@@ -81,7 +87,7 @@ def _rows(found: bytes, context: Context) -> list[str]:
     rows: list[str] = []
     for name in sorted(matches):
         path = Path(os.fsdecode(name))
-        for match in [] if context.hidden(path) else matches[name]:
+        for match in [] if context.hidden(path) else dict.fromkeys(matches[name]):
             if len(rows) == _SHOWN:
                 return [*rows, more]
             text = shorten(match.decode(errors="replace"), context, _WIDTH)

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from engine.masking.files import is_private_key
 from engine.protocol.items import Mode
+from engine.repository import committed_files
 from engine.tools.needs import Confirm, Depth, Need, Reads, Runs, Unclear, Uses, Writes, only_reads
 from engine.tools.output import spill_dir
 from engine.tools.permissions.protected import protected_why, runs_later
@@ -44,6 +45,9 @@ def _path_rule(rules: Sequence[Rule], access: str, path: Path) -> Rule | None:
 
 
 def _may_hold(folder: Path, depth: Depth, rules: Sequence[Rule], access: str = "read") -> bool:
+    if depth in ("tracked", "history"):
+        known = committed_files(folder, os.environ, ever=depth == "history")
+        return known is None or any(r.covers_path(access, file) for r in rules for file in known)
     if depth == "project":
         files = (folder / name for name in project_files(folder))
     else:

@@ -96,7 +96,7 @@ def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
         if not (parts := _RULE.fullmatch(text)):
             raise ValueError("it is neither TOOL nor TOOL(PATTERN)")
         tool, pattern = _tool(parts[1]), parts[2] and parts[2].strip()
-        _check_tool(tool, has_pattern=pattern not in (None, "*"), guards=deny)
+        _check_tool(tool, has_pattern=pattern not in (None, "*"))
         if pattern is None or (tool, pattern) == ("bash", "*"):
             return Rule(text, tool)
         if tool == "bash":
@@ -113,10 +113,8 @@ def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
         ) from None
 
 
-def _check_tool(tool: str, has_pattern: bool, guards: bool) -> None:
+def _check_tool(tool: str, has_pattern: bool) -> None:
     """A rule that can match nothing must not pass for a guard."""
-    if guards and tool not in PATTERN_TOOLS:
-        _require_real(tool)
     if tool in PATTERN_TOOLS or "*" in tool or ("_" in tool and not has_pattern):
         return
     from engine.config.diagnose import near_miss
@@ -127,20 +125,23 @@ def _check_tool(tool: str, has_pattern: bool, guards: bool) -> None:
         raise ValueError(f"only {', '.join(PATTERN_TOOLS)} take a pattern")
 
 
-def _require_real(tool: str) -> None:
-    """The tools of servers and plugins are known only once those have started."""
+def why_aimless(text: str) -> str | None:
+    """For a rule that names no tool. Those of servers and plugins are known only once started."""
+    if not (parts := _RULE.fullmatch(text)) or (tool := _tool(parts[1])) in PATTERN_TOOLS:
+        return None
     from engine.tools.builtin import BUILT_IN
 
     known = [*(each.name for each in BUILT_IN), *_SESSION_TOOLS]
     start, wild, _ = tool.partition("*")
     foreign = (start.startswith(p) or (wild and p.startswith(start)) for p in EXTENSION_PREFIXES)
     if any(foreign) or any(fnmatchcase(name, tool) for name in known):
-        return
+        return None
     from engine.config.diagnose import near_miss
 
-    if meant := near_miss(tool, known, cutoff=0.7):
-        raise ValueError(f"it should probably name `{meant}`")
-    raise ValueError(f"it names no tool. There are {', '.join(known)}, mcp__* and plugin__*")
+    meant = near_miss(tool, known, cutoff=0.7)
+    listed = f"There are {', '.join(known)}, mcp__* and plugin__*."
+    advice = f"Did you mean `{meant}`?" if meant else listed
+    return f"The rule {text!r} names no tool, so it guards nothing. {advice}"
 
 
 def _command_words(pattern: str) -> tuple[str, ...]:

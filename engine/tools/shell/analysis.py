@@ -4,11 +4,13 @@ tree-sitter and bash disagree on some lines. So the walk accepts only the shapes
 checks the text between and inside the tokens, and calls everything else unclear.
 """
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from msgspec.structs import replace
 from tree_sitter import Node
 
 from engine.repository import refusal, wishes
@@ -37,6 +39,7 @@ _WORDS = re.compile(
 )
 _BLANK = re.compile(r"(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
 _MOST_FOLDERS = 32
+_MOST_LINKS = 100
 _KEPT_WORDS = 8  # of the command at which the budget ran out
 
 
@@ -48,7 +51,24 @@ def analyse(line: str, workspace: Workspace, folder: Path | None = None) -> list
         walk.needs.append(TOO_DEEP)
     except Spent:
         walk.needs.insert(0, Unclear("it is too long or too intricate"))  # the first reason given
-    return list(dict.fromkeys([*_untrusted_git(walk.needs, workspace), *walk.needs]))
+    needs = list(_through_links(walk.needs))
+    return list(dict.fromkeys([*_untrusted_git(needs, workspace), *needs]))
+
+
+def _through_links(needs: Sequence[Need]) -> Iterator[Need]:
+    """A link that the line itself makes is not there yet to be resolved."""
+    links: list[tuple[Path, Path]] = []
+    for need in needs:
+        yield need
+        if isinstance(need, Runs):
+            links += need.links
+        elif isinstance(need, Reads | Writes) and len(links) > _MOST_LINKS:
+            yield Unclear("it makes too many links to follow", files_only=True)
+        elif isinstance(need, Reads | Writes):
+            path = need.path
+            for link, target in reversed(links):
+                if (named := Path(os.path.normpath(path))).is_relative_to(os.path.normpath(link)):
+                    yield replace(need, path=(path := target / os.path.relpath(named, link)))
 
 
 def _untrusted_git(needs: Sequence[Need], workspace: Workspace) -> list[Confirm]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from pathlib import Path
 
 from engine.tools.needs import Need, Reads, Runs, Unclear
-from engine.tools.shell.programs import file_needs, is_read_only
+from engine.tools.shell.programs import file_needs, is_read_only, links_made
 from engine.tools.shell.words import DEEPEST_PATH, Word
 from engine.tools.shell.wrappers import SHELLS, WRAPPERS, run_by_find, unwrap
 
@@ -108,7 +108,8 @@ def command_needs(
         for inner in run_by_find(args) if program == "find" else ():
             yield from command_needs(inner, assigns, folders, script_needs, depth + 1)
     places = _git_folders(args, folders) if program == "git" else frozenset()
-    yield Runs(values, text, read_only and genuine, wrapper and genuine, assigns, places)
+    links = tuple(links_made(program, args, folders))
+    yield Runs(values, text, read_only and genuine, wrapper and genuine, assigns, places, links)
 
 
 def _git_folders(args: Sequence[Word], folders: Set[Path]) -> frozenset[Path]:

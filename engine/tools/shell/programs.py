@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence, Set
+from itertools import product
 from pathlib import Path
 
 from msgspec import Struct
@@ -125,6 +126,26 @@ def file_needs(program: str, args: Sequence[Word], folders: Set[Path]) -> Iterat
                 yield from (Writes(path / source.name, by_command=True) for source in sources)
 
 
+def links_made(
+    program: str, args: Sequence[Word], folders: Set[Path]
+) -> Iterator[tuple[Path, Path]]:
+    """Each name that may be a link afterwards, with where it would lead."""
+    if program not in ("ln", "mv", "cp") or not (operands := _operands(args)):
+        return
+    options = " ".join(word.value for word in args if word.value and word.value[0] == "-")
+    symbolic = program != "mv" and re.search(r"(^| )(-\w*s|--sym)", options)
+    if program == "cp" and not (symbolic or re.search(r"(^| )(-\w*l|--link)", options)):
+        return
+    places = (operands[-1].paths(folders) or ()) if len(operands) > 1 else folders
+    for word, place in product(operands[:-1] or operands, places):
+        for source in word.paths(folders) or ():
+            link = place / source.name if os.path.isdir(place) else place
+            from_link = symbolic and not re.search(r"(^| )(-\w*r|--rel)", options)
+            yield from (
+                (link, to) for to in (word.paths({link.parent}) or () if from_link else [source])
+            )
+
+
 def unknown_file(word: Word) -> Unclear:
     return Unclear(f"there is no telling which file {word.text} is", files_only=True)
 
@@ -170,7 +191,7 @@ def _reads(program: str, operands: list[Word], options: str, folders: Set[Path])
 
 def _git_reads(operands: list[Word], options: str, folders: Set[Path]) -> Iterator[Need]:
     command = operands[0].value if operands else None
-    if command not in _GIT_READS and command != "grep":
+    if command not in _GIT_READS and command not in ("grep", "cat-file"):
         return
     for word in operands[1:]:
         if (paths := word.paths(folders)) is None:
@@ -178,5 +199,12 @@ def _git_reads(operands: list[Word], options: str, folders: Set[Path]) -> Iterat
         yield from map(Reads, paths or ())
         if word.value and ":" in word.value:  # as in HEAD:.env
             yield from (Reads(folder / word.value.rpartition(":")[2]) for folder in folders)
-    if command in ("diff", "show", "grep") or _GIT_SHOWS_TEXT.search(options):
-        yield from (Reads(folder, "project") for folder in folders)
+    if command in ("diff", "show", "grep", "cat-file") or _GIT_SHOWS_TEXT.search(options):
+        names = [word.value or "" for word in operands[1 + (command == "grep") :]]
+        for folder in folders:
+            present = all(name == "HEAD" or os.path.lexists(folder / name) for name in names)
+            yield Reads(folder, "project")
+            if not (names and all(":" in name for name in names)):
+                yield Reads(
+                    folder, "tracked" if present and command in ("diff", "grep") else "history"
+                )

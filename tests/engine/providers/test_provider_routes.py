@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import ssl
 from urllib.parse import urlsplit
 
@@ -43,8 +44,9 @@ def certified(tmp_path, monkeypatch):
     return context
 
 
-async def ask(url, times=1):
-    model, request = open_model("ollama/m", Config(), {}, url), Request([UserItem("Hi")], retries=0)
+async def ask(url, times=1, environ=os.environ):
+    model = open_model("ollama/m", Config(), environ, url)
+    request = Request([UserItem("Hi")], retries=0)
     model._facts.served_window = 1000  # so that nothing but these requests is sent
     try:
         return [(await model.complete(request, lambda _: None)).item.text for _ in range(times)]
@@ -112,6 +114,24 @@ async def test_plain_http_is_forwarded_by_a_proxy_unless_it_is_local(serve, monk
         monkeypatch.setenv("http_proxy", at)
         assert await ask("http://model.test/v1") + await ask(serve(["Own."]).url) == ["Hi.", "Own."]
     assert [head.split()[1] for head in heads] == [b"http://model.test/v1/chat/completions"]
+
+
+async def test_the_sessions_variables_count_and_not_the_processes(certified, monkeypatch):
+    async def proxy(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        far, onward = await asyncio.open_connection("127.0.0.1", urlsplit(server.url).port)
+        writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
+        await asyncio.gather(copy(reader, onward), copy(far, writer))
+
+    own = {"SSL_CERT_FILE": os.environ["SSL_CERT_FILE"]}
+    with FakeModel(["Hi."]).secure(certified("model.test", "127.0.0.1")) as server:
+        monkeypatch.setenv("HTTPS_PROXY", "socks5://of-another-terminal")
+        async with listening(proxy) as at:
+            monkeypatch.delenv("SSL_CERT_FILE")
+            assert await ask("https://model.test/v1", environ=own | {"https_proxy": at}) == ["Hi."]
+        monkeypatch.setenv("SSL_CERT_FILE", own["SSL_CERT_FILE"])
+        with pytest.raises(ModelError, match="certificate"):
+            await ask(server.url, environ={})
 
 
 async def test_a_proxy_that_refuses_or_is_of_another_kind_is_named(monkeypatch):

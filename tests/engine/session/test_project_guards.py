@@ -1,6 +1,7 @@
 """A project's hooks and rules hold in a worktree and after an edit, or what they guard asks."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -144,6 +145,53 @@ async def test_the_trust_flag_lasts_for_the_set_up_that_it_accepted(guarded, res
     put(guarded, ".claude/hooks/guard.sh", "touch ran")
     assert "needs the user's permission" in await result(guarded, resume=first)
     assert not (guarded / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'sh "$CLAUDE_PROJECT_DIR"/scripts/guard.sh notes.py',
+        'true && STRICT=1 bash -e "${CLAUDE_PROJECT_DIR}/scripts/guard.sh" < /dev/stdin',
+        ". $(git rev-parse --show-toplevel)/scripts/guard.sh; cat notes.py",
+    ],
+)
+def test_trust_covers_a_hooks_script_wherever_it_is_but_not_its_input(project, line):
+    put(project, ".claude/settings.json", hook(line))
+    put(project, ".mcp.json", {"mcpServers": {"s": {"command": "node", "args": ["my server.js"]}}})
+    for name in ("scripts/guard.sh", "my server.js", "notes.py"):
+        put(project, name, "")
+    for name, asks in (("notes.py", False), ("scripts/guard.sh", True), ("my server.js", True)):
+        grant_trust(project, load_setup(project, {}, trust=True).digest)
+        put(project, name, "touch ran")
+        assert bool(load_setup(project, {}).untrusted) == asks
+
+
+@pytest.mark.parametrize("left", [None, {}, {"permissions": {"allow": ["Bash(ls)"]}}])
+@pytest.mark.parametrize("inside", [".", "sub"])
+async def test_a_guard_that_is_removed_holds_until_a_yes(project, result, left, inside):
+    rules = {"permissions": {"deny": ["Read(./private/**)"]}}
+    put(project, ".claude/settings.json", hook("true") | rules)
+    put(project, "sub/file", "")
+    commit(project)
+    trust(project)
+    shutil.rmtree(project / ".claude")
+    if left is not None:
+        put(project, ".claude/settings.json", left)
+    reading = calls("read", path=f"{project}/private/x")
+    here = project / inside
+    assert "needs the user's permission" in await result(here)
+    assert "Denied by the rule" in await result(here, script=reading)
+    summary = load_setup(here, {}).untrusted.summary
+    assert "gone" in summary and "pre_tool hook (Bash)" in summary and "private/**" in summary
+    trust(here)
+    await result(here)
+    assert (here / "made").exists() and not load_setup(here, {}).untrusted
+
+
+async def test_a_guard_that_the_trust_flag_accepted_outlasts_its_file(guarded, result):
+    await result(guarded, trust=True)
+    shutil.rmtree(guarded / ".claude")
+    assert "needs the user's permission" in await result(guarded, resume=result.session.id)
 
 
 def own_hooks(home, *commands, matcher="bash"):

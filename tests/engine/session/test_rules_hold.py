@@ -2,11 +2,11 @@
 
 import pytest
 
-from engine.errors import UsageError
 from engine.protocol import events as ev
 from kit import mcp_server
 from kit.sessions import last_text
 from kit.steps import ToolCall
+from tui.cli import main
 
 
 @pytest.fixture
@@ -24,9 +24,18 @@ def result(chat):
     ("rule", "advice"),
     [("web_serch", "`web_search`"), ("run_terminal", "no tool"), ("git_*", "no tool")],
 )
-async def test_a_rule_for_no_real_tool_is_refused(chat, rule, advice):
-    with pytest.raises(UsageError, match=advice):
-        await chat([], deny=[rule])
+@pytest.mark.parametrize("kind", ["deny", "ask"])
+async def test_a_rule_for_no_real_tool_is_named(chat, home, project, capsys, rule, advice, kind):
+    files = home / "config.toml", project / ".tiller/config.toml"
+    files[1].parent.mkdir()
+    for file in files:
+        file.write_text(f'[permissions]\n{kind} = [\n  "bash(rm *)",\n  "{rule}",\n]\n')
+    session = await chat(["Hi."], trust=True)
+    await session.say("go")
+    notices = [each.text for each in session.all(ev.SystemNotice) if advice in each.text]
+    assert [text.partition(": ")[0] for text in notices] == [f"{file}, line 4" for file in files]
+    assert session.items[-1].text == "Hi."
+    assert main(["-p", "go", "--deny", rule]) == 2 and advice in capsys.readouterr().err
 
 
 async def test_every_tool_can_be_denied(chat):
