@@ -1,0 +1,1 @@
+printf '%s\n' 'Explain @main.py' '/cost' | tiller --plain

@@ -1,0 +1,1 @@
+tiller run "Make the tests pass" --preset fix --check "pytest -q" --mode edit --allow "bash(pytest *)"

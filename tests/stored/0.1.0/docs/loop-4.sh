@@ -1,0 +1,2 @@
+tiller run --worktree export -p "Add a CSV export"
+tiller run --worktree export --continue

@@ -1,0 +1,1 @@
+echo '{"cmd":"submit","text":"What does this project do?"}' | tiller rpc
