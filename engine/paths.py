@@ -1,7 +1,10 @@
 """Where Tiller keeps its files."""
 
+import fcntl
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 # Starts a helper process that cannot import from the user's project.
@@ -81,6 +84,15 @@ def make_private(folder: Path) -> Path:
 def private_opener(name: str, flags: int) -> int:
     """For `open`: a file that this creates is for this user alone."""
     return os.open(name, flags, 0o600)
+
+
+@contextmanager
+def locked(lock_file: Path) -> Iterator[None]:
+    """Waits until no other thread or process holds it. For reading, changing and writing a file."""
+    make_private(lock_file.parent)
+    with open(lock_file, "ab", opener=private_opener) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def write_private(path: Path, data: bytes) -> None:

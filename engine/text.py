@@ -1,14 +1,39 @@
-"""Outside text, made fit for Tiller's own reports."""
+"""Outside text and lengths of time, made fit to be shown."""
 
 import re
 
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+ESCAPE_SEQUENCE = re.compile(
+    r"""
+      (?:\x1b\[|\x9b) [0-?]* [ -/]* [@-~]                               # CSI: colours, cursor moves
+    | (?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f]) [^\x07\x1b\x90-\x9f\n]* (?:\x07|\x1b\\|\x9c)  # OSC, DCS
+    | \x1b [ -/]* [0-~]
+    """,
+    re.VERBOSE,
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def without_escapes(text: str) -> str:
+    """Drop escape sequences, and controls other than line ends and tabs."""
+    return _CONTROL.sub("", ESCAPE_SEQUENCE.sub("", text))
 
 
 def printable(text: str) -> str:
-    return _ESCAPES.sub("", text)
+    """For a terminal: also drop what could overwrite or reorder text, and lone surrogates."""
+    return text if text.isprintable() else UNSAFE.sub("", ESCAPE_SEQUENCE.sub("", text))
 
 
 def literal(value: object) -> str:
     """On one line, and escaped so that Markdown shows it as it is."""
     return re.sub(r"[\\`*_\[\]<>|&~]", r"\\\g<0>", " ".join(printable(str(value)).split()))
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(int(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from engine.config.files import BadFile, read_text
-from engine.config.load import parse_toml
+from engine.config.load import parse_toml, read_toml
 from themes.schema import CodeColours, Colours, DiffColours, Theme
 
 DEFAULT_THEME = "tiller-dark"
@@ -28,9 +28,9 @@ class ThemeError(Exception):
 class _Invalid(Exception):
     """What is wrong inside a file, and at which key."""
 
-    def __init__(self, problem: str, key: str | None = None) -> None:
+    def __init__(self, problem: str, *keys: str) -> None:
         super().__init__(problem)
-        self.key = key
+        self.keys = keys
 
 
 def theme_names(user_folder: Path | None = None) -> list[str]:
@@ -47,16 +47,8 @@ def load_theme(name: str = DEFAULT_THEME, user_folder: Path | None = None) -> Th
     try:
         return _build(key, _read(files[key]))
     except _Invalid as problem:
-        place = _place(files[key], problem.key)
+        place = read_toml(files[key]).place(*problem.keys)
         raise ThemeError(f"Cannot use the theme {place}: {problem}") from None
-
-
-def _place(path: Path, key: str | None) -> str:
-    """No two tables of a theme share a key."""
-    lines = path.read_text("utf-8-sig").split("\n") if key else []
-    pattern = rf"""[^#]*?(?<![\w-]){re.escape(key or "")}["']?\s*[=.\]]"""
-    numbers = (number for number, line in enumerate(lines, 1) if re.match(pattern, line, re.I))
-    return f"{path}, line {number}" if (number := next(numbers, None)) else str(path)
 
 
 def _files(folder: Path | None) -> dict[str, Path]:
@@ -79,7 +71,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _build(name: str, own: dict[str, Any]) -> Theme:
-    own = _known_keys(own, ["extends", "dark", *_TABLES], "")
+    own = _known_keys(own, ["extends", "dark", *_TABLES])
     base = _base(own["extends"]) if "extends" in own else {}
     dark = own.get("dark", base.get("dark"))
     if not isinstance(dark, bool):
@@ -104,12 +96,13 @@ def _colours(table: str, own: object, inherited: dict[str, str]) -> dict[str, st
         raise _Invalid(f"{table} must be a table. Put its colours under a [{table}] line.", table)
     fields = _TABLES[table].__struct_fields__
     colours = dict(inherited)
-    for key, value in _known_keys(own, fields, f"{table}.").items():
+    for key, value in _known_keys(own, fields, table).items():
         colours[key] = str(value).strip().lower()
         if not _COLOUR.fullmatch(colours[key]):
             raise _Invalid(
                 f'{table}.{key} = {value!r:.80} is not a colour. Write "#rrggbb", '
                 'or a terminal colour such as "ansi_red".',
+                table,
                 key,
             )
     if missing := [field for field in fields if field not in colours]:
@@ -120,12 +113,13 @@ def _colours(table: str, own: object, inherited: dict[str, str]) -> dict[str, st
     return colours
 
 
-def _known_keys(table: dict[str, Any], known: Collection[str], prefix: str) -> dict[str, Any]:
+def _known_keys(table: dict[str, Any], known: Collection[str], *inside: str) -> dict[str, Any]:
     """The table with its keys in lower case."""
     for key in table:
         if key.lower() not in known:
             hint = _nearest(key.lower(), known) or f"Use {', '.join(known)}."
-            raise _Invalid(f"{prefix + key[:80]!r} is not a known key. {hint}", key)
+            dotted = ".".join((*inside, key[:80]))
+            raise _Invalid(f"{dotted!r} is not a known key. {hint}", *inside, key)
     return {key.lower(): value for key, value in table.items()}
 
 

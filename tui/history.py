@@ -1,7 +1,6 @@
 """Earlier prompts, shared by all sessions: one JSON string a line, oldest first."""
 
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,13 +40,12 @@ class History:
 
     def _append(self, line: bytes) -> None:
         path = self._file()
-        paths.make_private(path.parent)
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
-            file.write(line)
-            size = file.tell()
-        if size > MAX_FILE_BYTES:
-            newer = path.read_bytes()[-MAX_FILE_BYTES // 2 :]
-            paths.write_private(path, newer.partition(b"\n")[2])
+        with paths.locked(path.with_suffix(".lock")):
+            with open(path, "ab", opener=paths.private_opener) as file:
+                file.write(line)
+            if path.stat().st_size > MAX_FILE_BYTES:
+                newer = path.read_bytes()[-MAX_FILE_BYTES // 2 :]
+                paths.write_private(path, newer.partition(b"\n")[2])
 
     def _load(self) -> list[str]:
         try:

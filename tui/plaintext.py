@@ -1,20 +1,12 @@
-"""Outside text made safe to show in a terminal, by the standard library alone."""
+"""Outside text made safe to show in a terminal."""
 
 import json
 import re
 from collections.abc import Mapping
 
-_ESCAPE_SEQUENCE = re.compile(
-    r"""
-      (?:\x1b\[|\x9b) [0-?]* [ -/]* [@-~]                               # CSI: colours, cursor moves
-    | (?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f]) [^\x07\x1b\x90-\x9f\n]* (?:\x07|\x1b\\|\x9c)  # OSC, DCS
-    | \x1b [ -/]* [0-~]
-    """,
-    re.VERBOSE,
-)
-_UNSAFE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
+from engine.text import UNSAFE
+from engine.text import printable as printable
+
 _ADDED_TOOL = re.compile(r"(?:mcp|plugin)__(.+?)__(.+)")
 _OUTSIDE_LINES = 8
 
@@ -34,14 +26,9 @@ _SUBJECT_KEYS = (
 )
 
 
-def printable(text: str) -> str:
-    """Drop escape sequences, controls other than newline and tab, and lone surrogates."""
-    return text if text.isprintable() else _UNSAFE.sub("", _ESCAPE_SEQUENCE.sub("", text))
-
-
 def visible(text: str) -> str:
     """Spell out what `printable` drops, for text that the user is asked to approve."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(text: str, limit: int = 200) -> str:

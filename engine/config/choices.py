@@ -1,6 +1,7 @@
 """`state.toml`: choices made in the app. `config.toml` is the user's and is never rewritten."""
 
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +25,19 @@ def load_choices() -> dict[str, Any]:
 
 def save_choice(*keys: str, value: object) -> None:
     """Set one value, such as `save_choice("theme", value="nord")`. None removes it."""
+    change_choice(*keys, change=lambda _: value)
+
+
+def change_choice(*keys: str, change: Callable[[Any], object]) -> None:
+    """`change` gets the value as it is now, and no other instance writes until it is saved."""
     import tomli_w
-    from filelock import FileLock
 
     path = choices_path()
-    with FileLock(paths.make_private(path.parent) / "state.lock", mode=0o600):
+    with paths.locked(path.with_suffix(".lock")):
         table = choices = load_choices()
         for key in keys[:-1]:
             table = table.setdefault(key, {})
-        if value is None:
+        if (value := change(table.get(keys[-1]))) is None:
             table.pop(keys[-1], None)
         else:
             table[keys[-1]] = value

@@ -22,7 +22,7 @@ class Source(NamedTuple):
     data: Any
 
     def place(self, *keys: str | int) -> str:
-        """The path, with the line of these nested keys if it can be found."""
+        """The path, with the line of these nested keys, in any letter case, if it can be found."""
         try:
             return self._at(self._offset(keys))
         except (ValueError, LookupError, TypeError, StopIteration):
@@ -42,18 +42,25 @@ class Source(NamedTuple):
         """Parsers keep no positions. So write its position into the key's name, and parse again."""
         value = self.data
         for key in keys:
-            value = value[key]
+            value = value[_spelt(key, value)]
         if isinstance(keys[-1], int) and value and isinstance(value, dict):
             keys = (*keys, next(iter(value)))
         while isinstance(last := keys[-1], int):
             keys = keys[:-1]
         anywhere = rf"""(?<![\w-]){re.escape(last)}(?=["']?\s*[=:.\]])"""
-        value = self.parse(re.sub(anywhere, lambda m: f"{last}--at-{m.start()}--", self.text))
+        marked = re.sub(anywhere, lambda m: f"{m[0]}--at-{m.start()}--", self.text, flags=re.I)
+        value = self.parse(marked)
         for key in keys:
-            if isinstance(key, str):
-                key = next(name for name in value if _MARK.sub("", name) == key)
-            value = value[key]
-        return int(_MARK.findall(str(key))[-1])
+            value = value[name := _spelt(key, value)]
+        return int(_MARK.findall(str(name))[-1])
+
+
+def _spelt(key: str | int, table: Any) -> str | int:
+    """The key as this table has it."""
+    if isinstance(key, int):
+        return key
+    names: dict[str, str] = {_MARK.sub("", name): name for name in table}
+    return names.get(key) or next(names[name] for name in names if name.lower() == key.lower())
 
 
 def read_json(path: Path, limit: int = MAX_BYTES) -> Source:

@@ -1,8 +1,6 @@
 """Commands and events as lines of JSON."""
 
 import asyncio
-import codecs
-import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cache
@@ -10,8 +8,10 @@ from typing import get_args
 
 import msgspec
 
+from engine.process.lines import LineSplitter
 from engine.protocol import commands as c
 from engine.protocol.events import Envelope, ProtocolError
+from engine.surrogates import encode_json
 
 MAX_COMMAND_BYTES = 32 * 2**20
 READ_BYTES = 2**16
@@ -27,33 +27,17 @@ async def lines(
     read: Callable[[int], Awaitable[bytes]], limit: int | None = None
 ) -> AsyncIterator[bytes | None]:
     """Lines that are not blank. None stands for one over the limit, which is never kept."""
-    held, skipping = bytearray(), False
-    while chunk := await read(READ_BYTES):
-        for piece in re.split(rb"(?<=\n)", chunk):
-            if not skipping:
-                held += piece
-            if limit and len(held) - held.endswith(b"\n") > limit:
-                held, skipping = bytearray(), True
-                yield None
-            if piece.endswith(b"\n"):
-                line, held, skipping = _clean(held), bytearray(), False
-                if line:
-                    yield line
+    splitter, chunk = LineSplitter(limit), b"\n"
+    while chunk:
+        chunk = await read(READ_BYTES)
+        for line in splitter.feed(chunk or b"\n"):  # the last line may lack its end
+            if line is None or (line := line.strip()):
+                yield line
         await asyncio.sleep(0)  # A peer that never pauses must not starve the others.
-    if line := _clean(held):
-        yield line
-
-
-def _clean(line: bytearray) -> bytes:
-    return bytes(line).removeprefix(codecs.BOM_UTF8).strip()
 
 
 def encode(message: Envelope | c.Command | dict[str, object]) -> bytes:
-    try:
-        return msgspec.json.encode(message) + b"\n"
-    except UnicodeEncodeError:  # a lone surrogate, as in a file name that is not UTF-8
-        text = json.dumps(msgspec.to_builtins(message), ensure_ascii=False)
-        return text.encode(errors="replace") + b"\n"
+    return encode_json(message) + b"\n"
 
 
 @cache

@@ -1,17 +1,16 @@
 """One entry to one line, and back."""
 
 import json
-import re
 from typing import Any, get_args
 
 import msgspec
 
 from engine.protocol.entries import Entry, Payload
 from engine.protocol.items import Block, Item
+from engine.surrogates import well_formed_json
 
 _encoder = msgspec.json.Encoder()
 _decoder = msgspec.json.Decoder(Entry)
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _tags(union: object) -> set[str]:
@@ -21,16 +20,12 @@ def _tags(union: object) -> set[str]:
 _KINDS, _ITEM_TYPES, _BLOCK_TYPES = _tags(Payload), _tags(Item), _tags(Block)
 
 
-def _without_surrogates(data: Any) -> Any:
-    return json.loads(_SURROGATE.sub("\ufffd", json.dumps(data, ensure_ascii=False)))
-
-
 def encode_entry(entry: Entry) -> tuple[Entry, bytes]:
     """The line, and the entry as it will read back: lone surrogates cannot be stored."""
     try:
         return entry, _encoder.encode(entry) + b"\n"
     except UnicodeEncodeError:
-        return encode_entry(msgspec.convert(_without_surrogates(msgspec.to_builtins(entry)), Entry))
+        return encode_entry(msgspec.convert(well_formed_json(msgspec.to_builtins(entry)), Entry))
 
 
 def decode_entry(line: bytes) -> Entry | None:
@@ -40,7 +35,7 @@ def decode_entry(line: bytes) -> Entry | None:
     except (ValueError, RecursionError):
         pass
     try:
-        raw = _without_surrogates(json.loads(line.decode("utf-8-sig")))
+        raw = well_formed_json(json.loads(line.decode("utf-8-sig")))
         return msgspec.convert({**raw, "payload": _known_payload(raw["payload"])}, Entry)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None

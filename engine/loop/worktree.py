@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from engine.config.consent import Consent
 from engine.errors import UsageError
 from engine.extensions.files import home_folder, project_folders
 from engine.extensions.trust import is_trusted
+from engine.process.git import INERT, Git
 
 _PLACE = (".tiller", "worktrees")
 
@@ -62,7 +62,7 @@ def _disarming(cwd: Path) -> list[str]:
         raise UsageError(f"Cannot make a worktree. {repository.refusal(rest)}")
     skipped = "; ".join(repr(str(wish)) for wish in rest)
     print(f"Not trusted, and so skipped: {skipped}. --trust accepts it.", file=sys.stderr)
-    return [*repository.INERT, *options]
+    return [*INERT, *options]
 
 
 def _add(top: Path, tree: Path, branch: str, options: list[str]) -> None:
@@ -107,14 +107,7 @@ def origin_of(folder: Path) -> Path | None:
 def _git(cwd: Path, *args: str, failure: str | None = None) -> str:
     """If git fails, this raises `failure`, or without one returns nothing."""
     try:
-        done = subprocess.run(
-            ["git", *args],
-            cwd=cwd,
-            env=repository.own_environ(git.untied(os.environ)),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
+        done = Git(cwd, git.untied(os.environ), attended=True).run(*args)
     except (FileNotFoundError, PermissionError):
         raise UsageError("--worktree needs git. Install it.") from None
     if done.returncode and failure:

@@ -102,7 +102,8 @@ class PipedChild(asyncio.SubprocessProtocol):
             async with asyncio.timeout(timeout):
                 await self.exited.wait()
             status, session = await self.wait(), self._transport.get_pid()
-            if self._kept and await asyncio.to_thread(reaper.members, session, True):
+            left = await asyncio.to_thread(reaper.members, session, True) if self._kept else []
+            if left:
                 self._lifeline.tell("exited", session)
                 self.lingers = True
             return status

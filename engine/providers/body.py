@@ -10,8 +10,8 @@ from engine.protocol.base import Data
 from engine.protocol.items import AssistantItem, Item, ToolSpec
 from engine.providers.model import Request
 from engine.providers.repair import Message, Repairer, Rules
-from engine.providers.text import encode_json
 from engine.providers.wires.base import Wire
+from engine.surrogates import encode_json
 
 
 class Body(Data):

@@ -22,7 +22,7 @@ from engine.protocol.items import (
 from engine.protocol.stream import Delta, Notice, Text, Thinking, ToolUseDelta, ToolUseStart
 from engine.providers.model import Reply
 from engine.providers.repair import LEGAL_ID
-from engine.providers.text import well_formed, well_formed_json
+from engine.surrogates import well_formed, well_formed_json
 
 Kind = Literal["text", "thinking", "call", "opaque"]
 Stop = Literal["end", "length", "refusal", "pause"]

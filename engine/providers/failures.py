@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from engine.providers.text import well_formed
+from engine.surrogates import well_formed
 
 Cause = Literal[
     "passing",  # worth another attempt

@@ -31,6 +31,7 @@ from engine.providers.wires.base import Wire
 from engine.providers.wires.chat import Chat
 from engine.providers.wires.messages import Messages
 from engine.providers.wires.responses import Responses
+from engine.text import duration
 
 if TYPE_CHECKING:
     from engine.providers.http.connection import Connection
@@ -204,7 +205,7 @@ class HttpModel:
             case "quota":
                 return ModelError(f"{name} is out of quota: {reason}. Add credit, or {switch}.")
             case "passing" if failure.wait and failure.wait > LONGEST_WAIT:
-                wait = f"The server asks for a wait of {_duration(failure.wait)}"
+                wait = f"The server asks for a wait of {duration(failure.wait)}"
                 return ModelError(f"{name} failed: {reason}. {wait}. Try again then, or {switch}.")
             case "passing":
                 return ModelError(f"{name} failed: {reason}. Try again, or {switch}.")
@@ -216,7 +217,3 @@ def open_connection(endpoint: Endpoint) -> "Connection":
     from engine.providers.http.connection import Connection
 
     return Connection(endpoint)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:.0f} hours" if seconds >= 7200 else f"{seconds / 60:.0f} min"

@@ -89,7 +89,8 @@ def _cache_path() -> Path:
 
 
 def _save(listings: dict[str, Listing]) -> None:
-    paths.write_private(_cache_path(), msgspec.json.encode(cached_listings() | listings))
+    with paths.locked(_cache_path().with_suffix(".lock")):
+        paths.write_private(_cache_path(), msgspec.json.encode(cached_listings() | listings))
 
 
 async def _ask_child(queries: Sequence[Query]) -> dict[str, Listing]:

@@ -22,7 +22,7 @@ from engine.protocol.items import (
     UserItem,
 )
 from engine.providers.search import CALL, RESULT, is_paused, repair_searches, search_kind
-from engine.providers.text import encode_json
+from engine.surrogates import encode_json
 
 Message = UserItem | AssistantItem | ToolResultsItem
 

@@ -1,7 +1,6 @@
 """The current branch as the transcript shows it, masked, and ready for either readable format."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -16,8 +15,8 @@ from engine.log.state import State, title_from
 from engine.masking import Masker
 from engine.protocol import entries as e
 from engine.protocol import items as i
+from engine.text import without_escapes
 
-_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SUBJECT_KEYS = ("command", "pattern", "path", "url", "prompt", "task")
 _LAST_DATE_MS = 253_402_300_799_000  # the end of the year 9999
 
@@ -91,7 +90,7 @@ class Document:
 
 def read_document(lineage: Lineage, masker: Masker) -> Document:
     def clean(text: str) -> str:
-        return masker.mask(_CONTROL.sub("", text))
+        return masker.mask(without_escapes(text).replace("\r", ""))
 
     state = lineage.replay()
     # The prompt is masked before it is shortened, or the start of a secret would remain.

@@ -1,10 +1,9 @@
 """The SQLite FTS5 index of every session's text."""
 
 import contextlib
-import fcntl
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -72,13 +71,9 @@ def _index_path() -> Path:
     return paths.cache_dir() / "search-1.sqlite"
 
 
-@contextlib.contextmanager
-def _locked() -> Iterator[None]:
+def _locked() -> contextlib.AbstractContextManager[None]:
     """SQLite's own locks would not cover replacing a damaged file."""
-    lock = paths.make_private(paths.cache_dir()) / "search.lock"
-    with open(os.open(lock, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+    return paths.locked(paths.cache_dir() / "search.lock")
 
 
 def _on_disk(work: Callable[[sqlite3.Connection], T]) -> T:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from engine.log.codec import decode_entry
 from engine.protocol import entries as e
 from engine.protocol.items import AssistantItem, ToolResultsItem, UserItem
+from engine.text import ESCAPE_SEQUENCE
 
 # Many messages share a row and long ones are split, which bounds both the rows that a common
 # word matches and the cost of an excerpt.
@@ -21,7 +22,6 @@ _UNSPACED = re.compile(
 )
 _GAP = "\x1f"  # ends a word for the tokeniser, and is taken out of excerpts
 _SPACE = re.compile(r"[ \n。]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _WORD_CHARACTER = re.compile(r"[^\W_]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -51,7 +51,7 @@ def readable(excerpt: str) -> str:
 
 
 def _tokenisable(text: str) -> str:
-    text = _COLOUR.sub("", text).replace("\0", " ")
+    text = ESCAPE_SEQUENCE.sub("", text).replace("\0", " ")
     if text.isascii():
         return text
     composed = unicodedata.normalize("NFC", text)

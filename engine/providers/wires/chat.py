@@ -16,9 +16,9 @@ from engine.providers.draft import Draft, Part, Stop
 from engine.providers.failures import Failure, from_error
 from engine.providers.model import Request
 from engine.providers.repair import Message
-from engine.providers.text import encode_json, well_formed
 from engine.providers.traits import PDF
 from engine.providers.wires.base import Json, Parser, Wire, data_url, only_text, openai_usage
+from engine.surrogates import encode_json, well_formed
 
 _STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 _REASONING_FIELDS = ("reasoning_content", "reasoning")

@@ -18,9 +18,9 @@ from engine.providers.failures import from_error
 from engine.providers.model import Request
 from engine.providers.repair import Message
 from engine.providers.search import WHOLE, search_kind, searched_for
-from engine.providers.text import encode_json
 from engine.providers.traits import PDF
 from engine.providers.wires.base import Json, Parser, Wire, data_url, only_text, openai_usage
+from engine.surrogates import encode_json
 
 _REPLAYED = ("type", "id", "summary", "encrypted_content")
 

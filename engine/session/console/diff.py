@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,15 +11,16 @@ from engine.config.consent import Consent
 from engine.errors import TillerError
 from engine.git import complaint
 from engine.log.tree import Spot
+from engine.process.git import INERT, OFFLINE, READ_ONLY, Git
+from engine.process.piped import STDOUT, Capture, PipedChild
 from engine.protocol.views import CommandResult
 from engine.session.session import Session
 from engine.session.time_travel import read_tree
 
 MAX_BYTES = 2_000_000
 MAX_NEW_FILES = 200
-_GIT = ("git", *repository.INERT, "-c", "core.quotePath=false")
+_NOT_INSTALLED = (126, 127)
 _UNFILTERED = "\\ This repository is not trusted, so its own filters were not run\n"
-_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 _PATCH = (
     "-p",
     "--no-color",
@@ -37,7 +37,7 @@ class _NoRepository(Exception):
 
 class Checkout:
     def __init__(self, cwd: Path, environ: Mapping[str, str], consent: Consent) -> None:
-        self._cwd, self._environ = cwd, repository.own_environ(environ) | _QUIET
+        self._cwd, self._environ = cwd, {**environ, **READ_ONLY}
         self._consent = consent
         self._overrides: list[str] = []
 
@@ -72,7 +72,7 @@ class Checkout:
         if (options := repository.overrides(refused)) is None:
             raise TillerError(repository.refusal(refused))
         if refused:
-            self._overrides, self._environ = options, self._environ | repository.OFFLINE
+            self._overrides, self._environ = options, self._environ | OFFLINE
 
     async def _base(self) -> str:
         """HEAD or, before the first commit, the empty tree."""
@@ -89,38 +89,26 @@ class Checkout:
 
     async def _git(self, *args: str) -> bytes:
         """Status 1 is no failure: to these commands it means "none" or "they differ"."""
+        git = Git(
+            self._cwd, self._environ, (*INERT, "-c", "core.quotePath=false", *self._overrides)
+        )
+        output, said = Capture(MAX_BYTES), Capture(MAX_BYTES)
+
+        def take(data: bytes) -> None:
+            output(data)
+            if output.lost:
+                child.close_pipe(STDOUT)
+
+        child = PipedChild(take, said, grace=0)
         try:
-            process = await asyncio.create_subprocess_exec(
-                *_GIT,
-                *self._overrides,
-                *args,
-                cwd=self._cwd,
-                env=self._environ,
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.PIPE,
-                start_new_session=True,  # A filter or a fetch must not prompt on the screen.
-            )
+            status = await child.run(git.argv(*args), git.cwd, git.environ)
         except (FileNotFoundError, PermissionError):
             raise _NoRepository from None
-        assert process.stdout and process.stderr
-        errors = asyncio.create_task(process.stderr.read())
-        try:
-            return await process.stdout.readexactly(MAX_BYTES)
-        except asyncio.IncompleteReadError as ended:
-            said, status = await errors, await process.wait()
-            if status in (0, 1):
-                return ended.partial
-            if b"fatal: not a git repository (or any" in said.lower():
-                raise _NoRepository from None
-            raise TillerError(f"Git cannot show the changes: {complaint(said, status)}") from None
-        finally:
-            errors.cancel()
-            if process.returncode is None:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.stdout.read()
-                await process.wait()
+        if status in (0, 1) or output.lost:
+            return bytes(output.data)
+        if status in _NOT_INSTALLED or b"fatal: not a git repository (or any" in said.data.lower():
+            raise _NoRepository
+        raise TillerError(f"Git cannot show the changes: {complaint(bytes(said.data), status)}")
 
 
 def working_tree(session: Session, _: str) -> Callable[[], Awaitable[CommandResult]]:

@@ -6,12 +6,9 @@ import re
 import time
 
 from engine.masking import Masker
+from engine.text import without_escapes
 
 KEPT_BYTES = 100_000
-_ESCAPE = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\a\x1b\n]*(?:\a|\x1b\\)?|[ -/]*[0-~])"
-    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
-)
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\a\x1b\n]{0,500})?\Z")
 _PROMPT = re.compile(r"(?:[$#>%\u276f]|\.\.\.|\(\w+\)|\]:) \Z")
 _LEFT_OUT = "[... earlier output left out ...]\n"
@@ -19,7 +16,7 @@ _LEFT_OUT = "[... earlier output left out ...]\n"
 
 def plain(text: str) -> str:
     """Without escapes. Of a line that was drawn again and again, the last version stays."""
-    lines = _ESCAPE.sub("", text).split("\n")
+    lines = without_escapes(text).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 

@@ -114,8 +114,8 @@ async def test_a_short_wait_is_announced_and_can_be_cancelled(connect):
 @pytest.mark.parametrize(
     ("error", "message"),
     [
-        (HttpError(429, "Come back later", {"Retry-After": "86400"}), "later.*24 hours.*/model"),
-        (HttpError(429, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), "hours"),
+        (HttpError(429, "Come back later", {"Retry-After": "86400"}), "later.*24h 00m.*/model"),
+        (HttpError(429, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), r"\dh "),
         (HttpError(429, body={"error": {"code": "insufficient_quota"}}), "out of quota"),
         (HttpError(500, "No use", {"x-should-retry": "false"}), "No use"),
         (HttpError(401, "Bad key sk-secret-1"), r"Bad key \[key\].*OPENAI_API_KEY.*/login"),

@@ -24,4 +24,4 @@ def encode_json(value: Any) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return msgspec.json.encode(well_formed_json(value))
+        return msgspec.json.encode(well_formed_json(msgspec.to_builtins(value)))
