@@ -6,7 +6,7 @@ import sys
 
 
 def main() -> int:
-    gc.disable()  # Start-up only allocates. Each front end turns collection on when ready.
+    gc.set_threshold(20_000)  # Imports make no garbage, and each collection stalls typing.
     here = os.path.dirname(os.path.abspath(__file__))
     borrowed = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     foreign = {os.path.abspath(folder) for folder in ["", *borrowed]} - {here}

@@ -18,6 +18,7 @@ FIRST_FRAME |= {
     f"tui.{name}"
     for name in [
         "app",
+        "chat",
         "commands",
         "completion",
         "composer",

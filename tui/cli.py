@@ -1,6 +1,5 @@
 """The `tiller` command. Each front end is imported only once it is chosen."""
 
-import gc
 import os
 import sys
 from argparse import Namespace
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
     from tui.launching import Start
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
-
-FrontEnd = Callable[..., int]
 
 
 def main(argv: list[str]) -> int:
@@ -44,7 +41,6 @@ def main(argv: list[str]) -> int:
 
 def _run(argv: list[str]) -> int:
     if argv and argv[0] in SUBCOMMANDS:
-        gc.enable()
         status: int = import_module(f"tui.subcommands.{argv[0]}").main(argv[1:])
         return status
     flags = chat_parser().parse_args(argv)
@@ -87,12 +83,16 @@ def show(
     *,
     plain: bool,
     preview: Callable[[], "TranscriptPage | None"] | None = None,
-    **opening: object,
+    prompt: str | None = None,
+    pick_session: bool = False,
+    fork: bool = False,
 ) -> int:
     """With a `preview`, that and the prompt are drawn first, and `connect` runs in a thread."""
     if plain or os.environ.get("TERM") == "dumb":
-        link = connect()
-        return _line_mode()(link, link.config, **opening)
+        from tui.chat.controller import Opening
+        from tui.line.main import run_line
+
+        return run_line(connect(), Opening(prompt, pick_session, fork))
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
             "The chat needs a terminal. For pipes and scripts, use -p TEXT or --plain."
@@ -100,25 +100,12 @@ def show(
     from tui.terminal.modes import early_raw_mode
 
     with early_raw_mode():
-        if preview:
-            from engine.config.load import load_config
+        from engine.config.load import load_config
 
-            config, tail = load_config(), preview()
-            return _full_screen()(connect, config, tail=tail, **opening)
-        link = connect()
-        return _full_screen()(link, link.config, **opening)
+        link = None if preview else connect()
+        config, tail = link.config if link else load_config(), preview() if preview else None
 
+        from tui.app.main import run_chat
+        from tui.chat.controller import Opening
 
-def _line_mode() -> FrontEnd:
-    from tui.line.main import run_line
-
-    return run_line
-
-
-def _full_screen() -> FrontEnd:
-    from tui.internals.slim import import_textual
-
-    import_textual()
-    from tui.app.main import run_chat
-
-    return run_chat
+        return run_chat(link or connect, config, Opening(prompt, pick_session, fork, tail))

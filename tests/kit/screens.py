@@ -13,6 +13,7 @@ from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from engine.session.opening import open_session
 from tui.app.chat import ChatApp
+from tui.chat.controller import Opening
 
 MODEL = "openai-chat/fake-model"
 WIDE, NARROW = (100, 30), (40, 12)
@@ -53,19 +54,18 @@ async def beside(chat, mode="mirror", *, size=WIDE):
 
 @asynccontextmanager
 async def _running(link, size, start=None):
-    app = ChatApp(link, link.config, start)
+    app = ChatApp(link, link.config, start or Opening())
     async with app.run_test(size=size) as pilot:
         chat = Chat(app, pilot)
         await chat.until(lambda: app.session.conversation.session_id)
         try:
             yield chat
         finally:
-            ended = asyncio.Event()
-            app.connection.close(ended.set)
-            await ended.wait()
-            for fault in app.faults.seen.values():
+            app.exit()
+            await chat.until(lambda: app.return_code is not None)
+            for fault in app.ui.tasks.faults.values():
                 raise fault
-            assert not app.connection.failure
+            assert not app.controller.failure
 
 
 class Chat:
@@ -78,7 +78,7 @@ class Chat:
 
     @property
     def draft(self):
-        return self.app.composer.text
+        return self.app.ui.composer.text
 
     async def press(self, *keys):
         """Keys by name or character, in one burst."""
@@ -113,11 +113,11 @@ class Chat:
         await self.until(lambda: text not in self.text)
 
     async def idle(self):
-        await self.until(lambda: not self.app.activity.working)
+        await self.until(lambda: not self.app.ui.activity.working)
 
     async def dialog(self, text):
         """Wait until a dialog that shows this text takes keys."""
-        dialogs = self.app.dialogs
+        dialogs = self.app.ui.dialogs
         await self.until(lambda: dialogs.current and dialogs.current.armed and text in self.text)
 
     async def until(self, condition, timeout=30):

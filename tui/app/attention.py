@@ -1,19 +1,18 @@
 """The terminal's title, and notifications for a user who is looking elsewhere."""
 
 from pathlib import PurePath
-from typing import TYPE_CHECKING
+from typing import Any
+
+from textual.app import App
 
 from engine.protocol.views import Conversation
 from tui.terminal.driver import driver_of
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
 
 _STATES = {"idle": "", "waiting": "? Needs you · ", "compacting": "● Compacting · "}
 
 
 class Attention:
-    def __init__(self, app: "ChatApp", *, notifications: bool) -> None:
+    def __init__(self, app: App[Any], *, notifications: bool) -> None:
         self.focused = True
         self._app = app
         self._notifications = notifications
@@ -28,10 +27,10 @@ class Attention:
     def turn_failed(self) -> None:
         self._failed = True
 
-    def turn_ended(self) -> None:
+    def turn_ended(self, title: str) -> None:
         outcome = "Failed" if self._failed else "Finished"
         self._failed = False
-        self.notify(f"{outcome}: {self._app.session.conversation.title}")
+        self.notify(f"{outcome}: {title}")
 
     def notify(self, text: str) -> None:
         if self._notifications and not self.focused and (driver := driver_of(self._app)):

@@ -1,61 +1,119 @@
-"""The full-screen app as commands see it."""
+"""The full screen's widgets, and the screen as commands see it."""
 
 import asyncio
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from textual.app import App
+from textual.message import Message
+
+from engine.config.schema import Config
 from engine.protocol.queries import ChildTranscriptQuery
 from engine.protocol.views import ChildTranscript, ContextReport
 from tui.app import theming
+from tui.app.activity import ActivityLine
+from tui.app.dialogs.queue import DialogQueue
+from tui.app.scrollback import Scrollback
+from tui.app.status import StatusLine
+from tui.app.todos import TodoPanel
+from tui.chat.tasks import Tasks
+from tui.commands.client import SessionClient
+from tui.commands.frontend import Level
+from tui.commands.menus import Menu
+from tui.completion import Completion
+from tui.composer.widget import Composer
 from tui.internals.app import running_driver
+from tui.keymap import Keymap
 from tui.terminal.driver import driver_of
+from tui.transcript.widget import Transcript
 
 if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
-    from tui.commands.frontend import Level
-    from tui.commands.menus import Menu
+    from tui.app.dialogs.base import Surroundings
+    from tui.app.panels.base import Panel
 
 
 class AppFrontend:
-    def __init__(self, app: "ChatApp", *, mouse: bool) -> None:
-        self.session = app.session
-        self.keymap = app.keymap
-        self._app = app
-        self._mouse = mouse
+    def __init__(
+        self,
+        app: App[Any],
+        session: SessionClient,
+        config: Config,
+        deliver: Callable[[Message], None],
+    ) -> None:
+        """`deliver` gets the composer's messages."""
+        self.session = session
+        self.keymap = Keymap(config.keys)
+        self.tasks = Tasks(lambda text: self.say(text, "error"))
+        self._app, self._mouse = app, config.ui.mouse
+        self._theme = theming.starting_theme(config)
+        theming.apply(app, self._theme)
 
-    def say(self, text: str, level: "Level" = "info", *, markdown: bool = False) -> None:
-        self._app.transcript.add_note(text, level, markdown=markdown)
+        self.transcript = Transcript(self._theme)
+        self.activity = ActivityLine(self.keymap)
+        self.todos = TodoPanel()
+        self.composer = Composer(self.keymap, self._theme, self._complete, deliver=deliver)
+        self.status = StatusLine(self.keymap, session)
+        self.dialogs = DialogQueue(app, self.composer, self.update_panels)
+        self.scrollback = Scrollback(session, self.transcript)
+        self._panels: dict[type[Panel], Panel] = {}
+
+    def surroundings(self) -> "Surroundings":
+        from tui.app.dialogs.base import Surroundings
+
+        return Surroundings(
+            self.keymap, lambda: self._theme, lambda: bool(self.composer.text), self.tasks.spawn
+        )
+
+    def update_panels(self) -> None:
+        if self.session.subagents:
+            from tui.app.panels.subagents import SubagentPanel
+
+            self._add_panel(SubagentPanel)
+        if self.session.conversation.loop:
+            from tui.app.panels.loop import LoopPanel
+
+            self._add_panel(LoopPanel)
+        covered = self.dialogs.current is not None
+        self.todos.make_way(covered)
+        for panel in self._panels.values():
+            panel.update(covered=covered)
+
+    def say(self, text: str, level: Level = "info", *, markdown: bool = False) -> None:
+        self.transcript.add_note(text, level, markdown=markdown)
 
     def give_back(self, text: str) -> None:
-        self._app.composer.give_back(text)
+        self.composer.give_back(text)
 
-    async def pick(self, menu: "Menu") -> str | None:
+    async def pick(self, menu: Menu) -> str | None:
         from tui.app.dialogs.picker import Picker
 
-        return await self._app.dialogs.ask(Picker(self._app, menu))
+        return await self.dialogs.ask(Picker(self.surroundings(), menu))
 
     async def show_diff(self, diff: str) -> None:
         from tui.app.dialogs.viewers import DiffViewer
 
-        await self._app.dialogs.ask(DiffViewer(self._app, diff))
+        await self.dialogs.ask(DiffViewer(self.surroundings(), diff))
 
     async def show_context(self, report: ContextReport) -> None:
         from tui.app.dialogs.viewers import ContextViewer
 
-        await self._app.dialogs.ask(ContextViewer(self._app, report))
+        await self.dialogs.ask(ContextViewer(self.surroundings(), report))
 
     async def show_child(self, title: str, session_id: str) -> None:
         from tui.app.dialogs.child import ChildViewer
 
         page = await self.session.query(ChildTranscriptQuery(session_id), ChildTranscript)
-        await self._app.dialogs.ask(ChildViewer(self._app, title, session_id, page))
+        await self.dialogs.ask(
+            ChildViewer(self.surroundings(), self.session, title, session_id, page)
+        )
 
     async def copy(self, text: str) -> None:
         from tui.terminal import clipboard
 
         if driver := running_driver(self._app):
-            self._app.activity.flash(await clipboard.copy(text, driver.write))
+            self.activity.flash(await clipboard.copy(text, driver.write))
 
     async def open_link(self, url: str) -> None:
         """Open a web link in a desktop's browser. Any other link is copied."""
@@ -75,24 +133,23 @@ class AppFrontend:
         await edit_file(path, suspended(self._app))
 
     def last_reply(self) -> str:
-        return self._app.transcript.last_reply()
+        return self.transcript.last_reply()
 
     def theme_name(self) -> str:
-        return self._app.palette.name
+        return self._theme.name
 
     def use_theme(self, name: str) -> None:
-        app = self._app
-        if name != app.palette.name:
-            app.palette = theming.named(name)
-            theming.apply(app, app.palette)
-            app.transcript.set_theme(app.palette)
-            app.composer.set_theme(app.palette)
+        if name != self._theme.name:
+            self._theme = theming.named(name)
+            theming.apply(self._app, self._theme)
+            self.transcript.set_theme(self._theme)
+            self.composer.set_theme(self._theme)
 
     def toggle_todos(self) -> None:
         if self.session.conversation.todos:
-            self._app.todos.toggle()
+            self.todos.toggle()
         else:
-            self._app.activity.flash("There are no todos yet.")
+            self.activity.flash("There are no todos yet.")
 
     def toggle_mouse(self) -> bool:
         self._mouse = not self._mouse
@@ -102,3 +159,13 @@ class AppFrontend:
 
     def quit(self) -> None:
         self._app.exit()
+
+    def _add_panel(self, kind: "type[Panel]") -> None:
+        if kind not in self._panels:
+            self._panels[kind] = kind(self, self.tasks.spawn)
+            self._app.screen.mount(self._panels[kind], before=self.todos)
+
+    def _complete(self, text: str) -> list[Completion]:
+        from tui.commands.dispatch import complete
+
+        return complete(text, self.session.catalog)

@@ -6,10 +6,11 @@ import re
 from engine.errors import TillerError
 from engine.prompt.marks import plain
 from engine.protocol.views import Catalog
+from tui.commands.command import SlashCommand
 from tui.commands.extras import extra_commands, look_for
 from tui.commands.frontend import Frontend
 from tui.commands.menus import Choice, Menu
-from tui.commands.table import BY_NAME, COMMANDS, SlashCommand
+from tui.commands.table import BY_NAME, COMMANDS
 from tui.completion import Completion
 
 _COMMAND = re.compile(r"/(\S*)(?:(?<!/)\s+(.*))?", re.DOTALL)

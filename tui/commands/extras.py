@@ -11,9 +11,9 @@ from engine.protocol.commands import DriverStart, FollowUp, PluginCommand, Submi
 from engine.protocol.queries import ExpandQuery
 from engine.protocol.views import Catalog, ExtraCommand, Prepared
 from tui.commands.client import SessionClient
-from tui.commands.frontend import Frontend
-from tui.commands.reading import message_in
-from tui.commands.table import BY_NAME, SlashCommand
+from tui.commands.command import SlashCommand
+from tui.commands.frontend import Frontend, message_in
+from tui.commands.table import BY_NAME
 from tui.plaintext import one_line
 
 

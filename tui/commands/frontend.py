@@ -1,8 +1,11 @@
 """What commands need of a front end."""
 
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
+from engine.prompt import mentions
+from engine.prompt.marks import plain
+from engine.protocol.items import Attachment
 from engine.protocol.views import CommandResult, ContextReport
 from tui.commands.client import SessionClient
 from tui.commands.menus import Choice, Menu
@@ -48,6 +51,19 @@ class Frontend(Protocol):
         """Whether the mouse is captured afterwards."""
 
     def quit(self) -> None: ...
+
+
+class Message(NamedTuple):
+    text: str
+    attachments: tuple[Attachment, ...]
+
+
+def message_in(written: str, ui: Frontend) -> Message:
+    """Also warns of mentions that attach nothing."""
+    folder, resources = Path(ui.session.conversation.cwd), ui.session.catalog.resources
+    if remark := mentions.remark_on_misses(written, folder, resources):
+        ui.say(remark, "warning")
+    return Message(plain(written), mentions.attachments(written, folder, resources))
 
 
 async def confirm(ui: Frontend, title: str, intro: str, *, yes: str, no: str = "Cancel") -> bool:

@@ -7,9 +7,8 @@ from engine.protocol.queries import ContextReportQuery
 from engine.protocol.settings import ReloadPrompt
 from engine.protocol.views import ContextReport
 from tui.commands import wording
-from tui.commands.frontend import Frontend, report
+from tui.commands.frontend import Frontend, message_in, report
 from tui.commands.menus import Choice, Menu
-from tui.commands.reading import message_in
 
 
 def in_engine(name: str) -> Callable[[Frontend, str], Awaitable[None]]:

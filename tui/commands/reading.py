@@ -1,16 +1,12 @@
 """What a written prompt is: a command, a shell line or a message. Every front end asks here."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from engine.prompt import mentions
 from engine.prompt.marks import plain
-from engine.protocol.items import Attachment
 from engine.protocol.views import Catalog
 from tui.plaintext import one_line
-
-if TYPE_CHECKING:
-    from tui.commands.frontend import Frontend
 
 
 class Slash(NamedTuple):
@@ -21,11 +17,6 @@ class Slash(NamedTuple):
 class Shell(NamedTuple):
     line: str
     private: bool
-
-
-class Message(NamedTuple):
-    text: str
-    attachments: tuple[Attachment, ...]
 
 
 class Preview(NamedTuple):
@@ -47,14 +38,6 @@ def command_in(written: str, catalog: Catalog) -> Slash | Shell | None:
         if found := dispatch.parse(written, catalog):
             return Slash(*found)
     return None
-
-
-def message_in(written: str, ui: "Frontend") -> Message:
-    """Also warns of mentions that attach nothing."""
-    folder, resources = Path(ui.session.conversation.cwd), ui.session.catalog.resources
-    if remark := mentions.remark_on_misses(written, folder, resources):
-        ui.say(remark, "warning")
-    return Message(plain(written), mentions.attachments(written, folder, resources))
 
 
 def preview(written: str, folder: Path, catalog: Catalog, *, commands: bool = True) -> Preview:

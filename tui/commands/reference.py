@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from engine.text import literal
+from tui.commands.command import SlashCommand
 from tui.keymap import Keymap
-
-if TYPE_CHECKING:
-    from tui.commands.table import SlashCommand
 
 _MID_TURN_MARKS = {"works": "", "waits": " ¹", "refused": " ²"}
 
 
-def help_text(commands: Iterable["SlashCommand"], keymap: Keymap) -> str:
+def help_text(commands: Iterable[SlashCommand], keymap: Keymap) -> str:
     rows = (
         (_code(f"/{each.usage}"), literal(each.summary) + _MID_TURN_MARKS[each.mid_turn])
         for each in commands
@@ -28,7 +25,7 @@ def help_text(commands: Iterable["SlashCommand"], keymap: Keymap) -> str:
     )
 
 
-def command_table(commands: Iterable["SlashCommand"]) -> str:
+def command_table(commands: Iterable[SlashCommand]) -> str:
     return _table(
         ("Command", "Does", "During a turn", "Also"),
         (

@@ -1,9 +1,5 @@
 """The slash commands. Completion, help, the palette and the manual all read this table."""
 
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
-from typing import Literal
-
 from engine.protocol.items import MODES
 from engine.protocol.settings import REASONING_LEVELS
 from themes.loader import theme_names
@@ -19,31 +15,9 @@ from tui.commands import (
     sessions,
     turns,
 )
+from tui.commands.command import SlashCommand
 from tui.commands.frontend import Frontend
 from tui.commands.inspecting import in_engine
-
-
-@dataclass(frozen=True)
-class SlashCommand:
-    usage: str  # the name, then its argument; brackets if that can be left out
-    summary: str
-    run: Callable[[Frontend, str], Awaitable[None]]
-    mid_turn: Literal["works", "waits", "refused"] = "works"
-    aliases: tuple[str, ...] = ()
-    values: Callable[[], Iterable[str]] = tuple  # what the argument completes to
-    takes_prompt: bool = False  # the argument can attach files, so `run` gets it as written
-
-    @property
-    def name(self) -> str:
-        return self.usage.partition(" ")[0]
-
-    @property
-    def argument(self) -> str:
-        return self.usage.partition(" ")[2]
-
-    @property
-    def needs_argument(self) -> bool:
-        return self.argument[:1] not in ("", "[")
 
 
 async def _help(ui: Frontend, _: str) -> None:

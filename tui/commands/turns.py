@@ -3,9 +3,8 @@
 from engine.errors import TillerError
 from engine.protocol.commands import Compact, Continue, FollowUp, Retry, SetMode
 from engine.protocol.items import Mode, parse_mode
-from tui.commands.frontend import Frontend
+from tui.commands.frontend import Frontend, message_in
 from tui.commands.menus import Choice, Menu
-from tui.commands.reading import message_in
 
 MODE_SUMMARIES: dict[Mode, str] = {
     "ask": "asks before edits and commands",

@@ -32,10 +32,6 @@ def facts(*parts: str) -> str:
     return " · ".join(filter(None, parts))
 
 
-def farewell(session_id: str, messages: int) -> str:
-    return f"To continue: tiller --resume {session_id}" if messages else ""
-
-
 def age(then_ms: int) -> str:
     seconds = time.time() - then_ms / 1000
     for size, unit in ((86_400, "d"), (3600, "h"), (60, "m")):

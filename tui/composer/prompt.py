@@ -12,7 +12,7 @@ from tui.completion import Completion
 from tui.composer.editor import Editor
 from tui.composer.popup import Popup
 from tui.composer.queue import QueuePanel
-from tui.composer.readline import EDITS
+from tui.composer.readline import edit
 from tui.composer.recall import Recall, search
 from tui.composer.suggest import Suggestions
 from tui.drafts import Draft, merged
@@ -156,7 +156,7 @@ class Prompt:
             self.suggestions.close()
             self.queue.selected, self.search = None, Editor()
             self._find(self.search)
-        elif _edit(self.draft, key, action, character):
+        elif edit(self.draft.buffer, key, action, character):
             self.queue.selected = None
         else:
             return False
@@ -179,7 +179,7 @@ class Prompt:
         elif key in _STEPS:
             editor.move_rows(_STEPS[key])
         else:
-            return action in ("follow_up", "quit") or _edit(editor, key, action, character)
+            return action in ("follow_up", "quit") or edit(editor.buffer, key, action, character)
         return True
 
     def _handle_search(self, key: str, action: str | None, character: str | None) -> bool:
@@ -191,7 +191,7 @@ class Prompt:
             self.search = None
         elif key in _STEPS or action == "history_search":
             self._found.move(_STEPS.get(key, 1))
-        elif action != "newline" and _edit(self.search, key, action, character):
+        elif action != "newline" and edit(self.search.buffer, key, action, character):
             self._find(self.search)
         else:
             return action in ("newline", "quit")
@@ -231,16 +231,3 @@ def _continue_line(editor: Editor) -> bool:
     if continued := buffer.just_typed("\\"):
         buffer.replace(buffer.caret - 1, buffer.caret, "\n")
     return continued
-
-
-def _edit(editor: Editor, key: str, action: str | None, character: str | None) -> bool:
-    buffer = editor.buffer
-    if action == "newline":
-        buffer.type("\n")
-    elif key in EDITS and (action in (None, "background") or (action == "quit" and buffer.text)):
-        EDITS[key](buffer)
-    elif character and action is None:
-        buffer.type(character)
-    else:
-        return False
-    return True

@@ -74,3 +74,16 @@ _EDITS: dict[str, Callable[[Buffer], None]] = {
     "alt+z ctrl+shift+z shift+super+z": Buffer.redo,
 }
 EDITS = {key: edit for keys, edit in _EDITS.items() for key in keys.split()}
+
+
+def edit(buffer: Buffer, key: str, action: str | None, character: str | None) -> bool:
+    """False if the key edits nothing."""
+    if action == "newline":
+        buffer.type("\n")
+    elif key in EDITS and (action in (None, "background") or (action == "quit" and buffer.text)):
+        EDITS[key](buffer)
+    elif character and action is None:
+        buffer.type(character)
+    else:
+        return False
+    return True

@@ -13,16 +13,15 @@ from prompt_toolkit.filters import Condition, FilterOrBool
 from engine.prompt.marks import plain
 from engine.prompt.returning import after_editor
 from engine.protocol.commands import Cancel, SendToBackground, SetDraft
-from tui.commands import dispatch
+from tui.chat.outbox import Outbox
+from tui.chat.tasks import Spawn
 from tui.commands.menus import Choice, Menu
 from tui.commands.reading import preview
 from tui.editor import edit_text
 from tui.history import History
 from tui.line.completing import Completer
 from tui.line.frontend import LineFrontend
-from tui.line.outbox import Outbox
 from tui.line.queue import edit_queue
-from tui.line.tasks import Tasks
 from tui.line.terminal import TerminalConsole
 
 _SAVE_AFTER = 0.3  # seconds from a change of the draft to saving it
@@ -34,9 +33,9 @@ _KEY_NAMES = {"esc": "escape", "pgup": "pageup", "pgdn": "pagedown"}
 
 class Keyboard:
     def __init__(
-        self, ui: LineFrontend, console: TerminalConsole, outbox: Outbox, tasks: Tasks
+        self, ui: LineFrontend, console: TerminalConsole, outbox: Outbox, spawn: Spawn
     ) -> None:
-        self._ui, self._console, self._outbox, self._spawn = ui, console, outbox, tasks.spawn
+        self._ui, self._console, self._outbox, self._spawn = ui, console, outbox, spawn
         self._history = History()
         self._completer = Completer(ui, console)
         self._recalled: list[str] = []  # earlier prompts and then the draft, while Up walks them
@@ -71,7 +70,7 @@ class Keyboard:
             "details": (lambda: ui.say(ui.transcript.last_details or "No details yet."), True),
             "todos": (ui.toggle_todos, True),
             "background": (lambda: ui.session.send(SendToBackground()), running),
-            "palette": (lambda: spawn(dispatch.palette(ui)), writing),
+            "palette": (lambda: self._outbox.run("palette"), writing),
             "history_search": (lambda: spawn(self._search_history()), writing),
             "external_editor": (lambda: spawn(self._edit_outside()), writing),
             "suspend": (lambda: get_app().suspend_to_background(), True),
@@ -159,7 +158,7 @@ class Keyboard:
 
     def _cancel(self) -> None:
         if not self._stop() and not self._console.draft and self._twice("cancel"):
-            self._spawn(dispatch.run(self._ui, "rewind"))
+            self._outbox.run("rewind")
 
     def _interrupt(self) -> None:
         if self._stop():

@@ -3,8 +3,8 @@
 from engine.prompt.returning import as_written
 from engine.protocol.commands import DropQueued, EditQueued
 from engine.protocol.items import QueueKind
+from tui.commands.frontend import message_in
 from tui.commands.menus import Choice, Menu
-from tui.commands.reading import message_in
 from tui.line.frontend import LineFrontend
 from tui.line.status import QUEUE_KINDS
 

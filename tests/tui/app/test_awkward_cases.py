@@ -82,7 +82,7 @@ async def test_an_early_enter_takes_the_best_match_of_the_exact_list(serve, proj
     glance, load = once(ready, "Old title", "About bees"), once(ready, "Bees", "About bees")
     async with chatting(project, serve([])) as chat:
         menu = Menu("Which?", searchable=True, glance=glance, load=load)
-        picking = asyncio.create_task(chat.app.frontend.pick(menu))
+        picking = asyncio.create_task(chat.app.ui.pick(menu))
         await chat.dialog("Loading")
         await chat.press(*"bees", "enter")
         ready.set()
@@ -93,7 +93,7 @@ async def test_text_typed_ahead_of_a_list_gives_way_to_its_match(serve, project)
     load = once(ready := asyncio.Event(), "Bees")
     async with chatting(project, serve([])) as chat:
         menu = Menu("Which?", searchable=True, load=load, free_text=lambda text: Choice(text, text))
-        picking = asyncio.create_task(chat.app.frontend.pick(menu))
+        picking = asyncio.create_task(chat.app.ui.pick(menu))
         await chat.dialog("Which?")
         await chat.press(*"bee")
         ready.set()
@@ -108,7 +108,7 @@ async def test_the_cursor_stays_on_a_search_result_when_the_exact_list_comes(ser
     lists = {"glance": once(now, "Bee 1"), "load": once(later, "Bee 1", "Bee 2")}
     async with chatting(project, serve([])) as chat:
         menu = Menu("Which?", searchable=True, search=once(now, "Honey"), **lists)
-        picking = asyncio.create_task(chat.app.frontend.pick(menu))
+        picking = asyncio.create_task(chat.app.ui.pick(menu))
         await chat.dialog("Bee 1")
         await chat.press("b")
         await chat.see("Honey")
@@ -122,7 +122,7 @@ async def test_the_cursor_stays_on_a_search_result_when_the_exact_list_comes(ser
 async def test_a_click_in_a_scrolled_list_takes_the_row_under_it(serve, project):
     async with chatting(project, serve([])) as chat:
         menu = Menu("Which?", [Choice(str(n), f"Row {n}.") for n in range(50)], start="40")
-        picking = asyncio.create_task(chat.app.frontend.pick(menu))
+        picking = asyncio.create_task(chat.app.ui.pick(menu))
         await chat.dialog("Row 35.")
         row = next(y for y, line in enumerate(chat.text.split("\n")) if "Row 35." in line)
         await chat.pilot.click(offset=(10, row))

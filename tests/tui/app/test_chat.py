@@ -13,7 +13,7 @@ from engine.log.store import SessionLog
 from engine.protocol.views import Progress
 from kit.screens import NARROW, chatting, pin_surroundings
 from kit.steps import HttpError, Stall, Text, ToolCall
-from tui.app.opening import Opening
+from tui.chat.controller import Opening
 
 TOUCH = ToolCall("bash", {"command": "touch made"})
 OPTIONS = [{"label": "Red"}, {"label": "Green"}, {"label": "Blue"}]
@@ -154,13 +154,13 @@ async def test_a_fault_in_a_widget_is_reported_and_the_widget_lives_on(serve, pr
     server = serve([[Text("Before. "), Stall(0.2), Text("After.")]])
     async with chatting(project, server) as chat:
         await chat.send("Go")
-        chat.app.transcript.post_message(events.Callback(lambda: 1 / 0))
+        chat.app.ui.transcript.post_message(events.Callback(lambda: 1 / 0))
         await chat.see("ZeroDivisionError", "After.")
         alive = asyncio.Event()
-        chat.app.transcript.post_message(events.Callback(alive.set))
+        chat.app.ui.transcript.post_message(events.Callback(alive.set))
         await chat.until(alive.is_set)
         assert "ZeroDivisionError" in (home / "errors.log").read_text()
-        chat.app.faults.seen.clear()
+        chat.app.ui.tasks.faults.clear()
 
 
 async def test_first_run_sends_the_prompt_once_there_is_a_model(serve, project):
@@ -197,7 +197,7 @@ async def test_first_run_with_a_key(serve, project, monkeypatch):
         await chat.press("enter")
         await chat.see("Hello back.")
         assert "sk-test-key" in str(server.requests[0].headers)
-        assert not chat.app.dialogs.current
+        assert not chat.app.ui.dialogs.current
 
 
 async def test_ctrl_c_clears_then_cancels(serve, project):
@@ -303,7 +303,7 @@ async def test_find_reaches_messages_that_were_not_loaded(serve, project):
             await chat.ask("Go on", reply)
         session = chat.app.session.conversation.session_id
     async with chatting(project, server, resume=session, tail=2) as chat:
-        assert chat.app.transcript.earlier
+        assert chat.app.ui.transcript.earlier
         await chat.press("ctrl+f", *"needle")
         await chat.see("A needle.", "1 of 1")
 
@@ -323,14 +323,14 @@ async def test_a_click_answers_and_fork_says_what_it_did(serve, project):
 
 async def test_download_progress_fits_a_narrow_screen(serve, project):
     async with chatting(project, serve([]), size=NARROW) as chat:
-        chat.app.activity.show_progress(Progress("Downloading a model with a long name", 1, 4))
+        chat.app.ui.activity.show_progress(Progress("Downloading a model with a long name", 1, 4))
         await chat.see("25% Downloading")
 
 
 async def test_nothing_ticks_at_rest(serve, project):
     async with chatting(project, serve(["Hi."])) as chat:
         await chat.ask("Hello", "Hi.")
-        assert not [timer for timer in chat.app.activity._timers if timer._task]
+        assert not [timer for timer in chat.app.ui.activity._timers if timer._task]
 
 
 def test_the_first_frame_imports_no_dialogs_or_commands():

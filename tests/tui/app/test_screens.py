@@ -197,7 +197,7 @@ async def test_context(serve, project, snapshot):
         await chat.dialog("of 2M tokens")
         await chat.press("escape")
         # The real figures move with every word of the system prompt.
-        chat.app.spawn(chat.app.frontend.show_context(report))
+        chat.app.ui.tasks.spawn(chat.app.ui.show_context(report))
         await chat.dialog("of 128k tokens")
         await chat.matches(snapshot)
 

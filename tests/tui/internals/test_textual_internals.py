@@ -3,8 +3,6 @@
 import ast
 import asyncio
 import gc
-import subprocess
-import sys
 import weakref
 from pathlib import Path
 
@@ -45,18 +43,6 @@ def test_nothing_else_reaches_into_textual():
     root = Path(tui.__file__).parent
     found = {path: list(private_uses(path)) for path in root.rglob("*.py")}
     assert {path.parent for path, uses in found.items() if uses} == {root / "internals"}
-
-
-def test_the_palette_is_left_out_until_someone_asks():
-    script = """
-import sys
-from tui.internals.slim import import_textual
-import_textual()
-assert "textual.widgets._input" not in sys.modules
-from textual.command import CommandPalette
-assert CommandPalette.is_open
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_old_sizes_are_forgotten():

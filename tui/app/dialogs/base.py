@@ -1,7 +1,7 @@
 """What all dialogs share: fixed rows above and below a body that scrolls."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from textual import events
 from textual.app import ComposeResult
@@ -10,16 +10,28 @@ from textual.geometry import Size
 from textual.widget import Widget
 from textual.widgets import Static
 
+from themes.schema import Theme
 from tui.app.dialogs.bodies import view_of
 from tui.app.dialogs.rows import Rows
+from tui.chat.tasks import Spawn
 from tui.commands.menus import Preview
+from tui.composer.buffer import Buffer
+from tui.composer.readline import edit
+from tui.keymap import Keymap
+from tui.plaintext import printable
 from tui.render.pane import Pane
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
 
 _FRAME = 3  # columns of border and padding
 _PADDED = 14  # rows; with less room than this, blank rows are left out
+
+
+class Surroundings(NamedTuple):
+    """All that a dialog knows of the app."""
+
+    keymap: Keymap
+    theme: Callable[[], Theme]
+    has_draft: Callable[[], bool]
+    spawn: Spawn
 
 
 class Dialog(Widget, can_focus_children=False):
@@ -32,13 +44,16 @@ class Dialog(Widget, can_focus_children=False):
     """
     unprompted = False  # it may open while the user is typing, so it waits for a pause
     answers_session = False  # it stands for one of the session's prompts
+    locked = False  # it is only shown, since this terminal may not answer
     scroll_hint = "PgDn shows more"
 
-    def __init__(self, chat: "ChatApp", body: Preview | None = None) -> None:
+    def __init__(self, around: Surroundings, body: Preview | None = None) -> None:
         super().__init__()
-        self.chat = chat
+        self.around = around
+        self.close: Callable[[str | None], None]  # with the answer; the queue sets it
+        self.buffer: Buffer | None = None  # while there is a line to type in
         self.armed = False
-        self.body: Pane | None = None if body is None else view_of(body, chat.palette)
+        self.body: Pane | None = None if body is None else view_of(body, around.theme())
         self.overflows = False
         self.columns = self.room = 0
         self._above, self._below = Static(), Static()
@@ -60,8 +75,26 @@ class Dialog(Widget, can_focus_children=False):
         """Whether the key meant something here."""
         raise NotImplementedError
 
-    def paste(self, text: str) -> bool:
-        return False
+    def edit(self, event: events.Key | events.Paste) -> bool:
+        """Apply the prompt's editing to the line, if there is one. Nothing in it is folded."""
+        if not (buffer := self.buffer):
+            return False
+        before = buffer.text
+        if isinstance(event, events.Paste):
+            buffer.replace(buffer.caret, buffer.caret, printable(" ".join(event.text.splitlines())))
+        else:
+            action = self.around.keymap.action(event.key)
+            typed = event.character if event.is_printable else None
+            if action == "newline" or not edit(buffer, event.key, action, typed):
+                return False
+        if buffer.has_folds:
+            buffer.unfold_all()
+        if buffer.text != before:
+            self.edited()
+        return True
+
+    def edited(self) -> None:
+        """The line has changed."""
 
     def choose(self, index: int) -> None:
         """Act on a row of choices."""
@@ -70,19 +103,12 @@ class Dialog(Widget, can_focus_children=False):
         return max(min(needed, free), 1)
 
     @property
-    def locked(self) -> bool:
-        return self.answers_session and self.chat.session.role == "observer"
-
-    @property
     def gap(self) -> Rows:
         return [Content()] if self.room >= _PADDED else []
 
-    def close(self, value: str | None) -> None:
-        self.chat.dialogs.answer(self, value)
-
     def take(self, event: events.Key | events.Paste) -> bool:
         if isinstance(event, events.Paste):
-            taken = self.paste(event.text)
+            taken = self.edit(event)
         elif self.body and self.overflows and event.key in ("pageup", "pagedown"):
             self.body.page(1 if event.key == "pagedown" else -1)
             return True
@@ -113,7 +139,7 @@ class Dialog(Widget, can_focus_children=False):
         if self.display and self.body:
             self.body.display = False
             self.body.remove()
-            self.body = view_of(body, self.chat.palette)
+            self.body = view_of(body, self.around.theme())
             self.mount(self.body, before=self._below)
             self.draw()
 

@@ -1,21 +1,22 @@
 """Finds text across the whole session."""
 
-from typing import TYPE_CHECKING
-
 from textual import events
 from textual.content import Content
 
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Dialog
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
+from tui.app.dialogs.base import Dialog, Surroundings
+from tui.app.scrollback import Scrollback
+from tui.composer.buffer import Buffer
+from tui.transcript.widget import Transcript
 
 
 class FindBar(Dialog):
-    def __init__(self, chat: "ChatApp") -> None:
-        super().__init__(chat)
-        self._field = rows.Field("Find in this session")
+    def __init__(
+        self, around: Surroundings, transcript: Transcript, scrollback: Scrollback
+    ) -> None:
+        super().__init__(around)
+        self.buffer = self._query = Buffer()
+        self._transcript, self._scrollback = transcript, scrollback
         self._tally = ""
 
     @property
@@ -23,42 +24,36 @@ class FindBar(Dialog):
         return []
 
     def on_mount(self) -> None:
-        self.chat.spawn(self._load_history())
+        self.around.spawn(self._load_history())
 
     def above(self) -> rows.Rows:
         width = self.columns - len(self._tally) - 1
-        field = self._field.row(width).truncate(width + 1, pad=True)
-        return [field + Content.styled(self._tally, "$muted")]
+        field = rows.entry(self._query, "Find in this session", width)
+        return [field.truncate(width + 1, pad=True) + Content.styled(self._tally, "$muted")]
 
     def hints(self) -> list[str]:
         return ["↑ or Enter earlier", "↓ later", "Esc closes"]
 
     def press(self, event: events.Key) -> bool:
-        before = self._field.text
-        if event.key in ("enter", "up", "down") or self.chat.keymap.action(event.key) == "find":
+        if event.key in ("enter", "up", "down") or self.around.keymap.action(event.key) == "find":
             self._find(backwards=event.key != "down")
-        elif not self._field.press(event):
-            return False
-        elif self._field.text != before:
-            self._find()
-        return True
+            return True
+        return self.edit(event)
 
-    def paste(self, text: str) -> bool:
-        self._field.insert(text)
+    def edited(self) -> None:
         self._find()
-        return True
 
     async def _load_history(self) -> None:
-        if self.chat.transcript.earlier:
-            await self.chat.scrollback.load_all()
+        if self._transcript.earlier:
+            await self._scrollback.load_all()
             if self.display:
-                self.chat.transcript.clear_find()
+                self._transcript.clear_find()
                 self._find()
                 self.draw()
 
     def _find(self, *, backwards: bool = True) -> None:
-        if not self._field.text:
+        if not self._query.text:
             self._tally = ""
-            return self.chat.transcript.clear_find()
-        index, count = self.chat.transcript.find(self._field.text, backwards=backwards)
+            return self._transcript.clear_find()
+        index, count = self._transcript.find(self._query.text, backwards=backwards)
         self._tally = f"{index} of {count}" if count else "no match"

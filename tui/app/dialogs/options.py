@@ -1,33 +1,31 @@
 """A dialog that the session waits on, with a few options that each have a key."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from textual import events
 from textual.content import Content
 
-from tui.app.dialogs.base import Dialog
-from tui.app.dialogs.rows import Cursor, Field, Rows
+from tui.app.dialogs.base import Dialog, Surroundings
+from tui.app.dialogs.rows import Cursor, Rows, entry
 from tui.commands.menus import Preview
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
+from tui.composer.buffer import Buffer
 
 
 class Option(NamedTuple):
     key: str
     label: Content
-    act: Callable[[], None]
+    act: Callable[[], object]
 
 
 class OptionDialog(Dialog):
     unprompted = True
 
-    def __init__(self, chat: "ChatApp", body: Preview) -> None:
-        super().__init__(chat, body)
+    def __init__(self, around: Surroundings, body: Preview) -> None:
+        super().__init__(around, body)
         self.add_class("-asks")
         self.cursor = Cursor()
-        self.field: Field | None = None  # while the user writes an answer
+        self._placeholder = ""
         self._moved = False
 
     def options(self) -> Sequence[Option]:
@@ -39,18 +37,18 @@ class OptionDialog(Dialog):
     @property
     def lit(self) -> bool:
         """With a draft waiting, Enter is for the draft until the user moves the cursor."""
-        return self.armed and not self.field and (self._moved or not self.chat.composer.text)
+        return self.armed and not self.buffer and (self._moved or not self.around.has_draft())
 
     def below(self) -> Rows:
-        if self.field:
-            return [*self.gap, self.field.row(self.columns)]
+        if self.buffer:
+            return [*self.gap, entry(self.buffer, self._placeholder, self.columns)]
         choices = [(option.key, option.label) for option in self.options()]
         height = max(self.room - 4 - 4 * len(self.gap), 3)
         return [*self.gap, *self.cursor.wrapped(choices, self.columns, height, lit=self.lit)]
 
     def press(self, event: events.Key) -> bool:
-        if self.field:
-            return self._write(self.field, event)
+        if self.buffer:
+            return self._write(self.buffer, event)
         options = self.options()
         if event.key in ("up", "down"):
             if self.lit:
@@ -66,18 +64,19 @@ class OptionDialog(Dialog):
                 return True
         return False
 
-    def paste(self, text: str) -> bool:
-        return self.field is not None and self.field.insert(text)
+    def ask_for_words(self, placeholder: str) -> None:
+        """Put a line to type in where the options were."""
+        self.buffer, self._placeholder = Buffer(), placeholder
 
     def choose(self, index: int) -> None:
         self.cursor.index, self._moved = index, True
         self.options()[index].act()
 
-    def _write(self, field: Field, event: events.Key) -> bool:
+    def _write(self, buffer: Buffer, event: events.Key) -> bool:
         if event.key == "enter":
-            self.submit_text(field.text.strip())
+            self.submit_text(buffer.text.strip())
         elif event.key in ("escape", "tab"):
-            self.field = None
+            self.buffer = None
         else:
-            return field.press(event) or event.key in ("up", "down")
+            return self.edit(event) or event.key in ("up", "down")
         return True

@@ -1,18 +1,16 @@
 """Asks before a tool runs, or before anything else that takes a yes or a no."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from textual import events
 from textual.content import Content
 
 from engine.protocol.views import PromptRequest
 from tui.app.dialogs import rows
+from tui.app.dialogs.base import Surroundings
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
 from tui.plaintext import one_line, printable, tool_title, visible
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
 
 _QUESTIONS = {
     "bash": "Allow this command?",
@@ -36,14 +34,16 @@ def _language(tool: str) -> str:
 
 
 class PermissionDialog(OptionDialog):
-    def __init__(self, chat: "ChatApp", request: PromptRequest) -> None:
+    def __init__(
+        self, around: Surroundings, request: PromptRequest, owns_input: Callable[[], bool]
+    ) -> None:
         if request.command:
             body = Preview(request.command, "code", _language(request.tool or ""))
         else:
             body = Preview(request.diff, "diff") if request.diff else Preview(request.prompt)
-        super().__init__(chat, body)
-        self._request = request
-        if request.tool is None and "trust" in request.title.lower():
+        super().__init__(around, body)
+        self._request, self._owns_input = request, owns_input
+        if request.purpose == "trust":
             self.cursor.index = 1  # a stray Enter at start-up must not let a stranger's hooks run
 
     def above(self) -> rows.Rows:
@@ -55,8 +55,7 @@ class PermissionDialog(OptionDialog):
         if request.protected_why:
             why, style = f"Protected: {request.protected_why}", "$warning"
         reasons = rows.paragraph(printable(why), self.columns, style)[: max(self.room // 5, 1)]
-        asker = request.title.partition(" (")[2].removesuffix(")")
-        if asker:
+        if asker := request.asker:
             reasons.insert(0, Content.styled(f"Asked by {one_line(asker)}", "$secondary"))
         return [rows.title(heading), *reasons, *self.gap]
 
@@ -72,16 +71,16 @@ class PermissionDialog(OptionDialog):
         return options
 
     def hints(self) -> list[str]:
-        if self.field:
+        if self.buffer:
             return ["Enter to deny", "Esc goes back"]
         if self._request.tool is None:
             return ["Esc cancels"]
-        does = "stops the turn" if self.chat.session.role == "owner" else "denies"
-        return ["Tab adds a reason", f"{self.chat.keymap.label('cancel')} {does}"]
+        does = "stops the turn" if self._owns_input() else "denies"
+        return ["Tab adds a reason", f"{self.around.keymap.label('cancel')} {does}"]
 
     def press(self, event: events.Key) -> bool:
-        if event.key == "tab" and self._request.tool and not self.field:
-            self.field = rows.Field("Tell the model why not, or what to do instead")
+        if event.key == "tab" and self._request.tool and not self.buffer:
+            self.ask_for_words("Tell the model why not, or what to do instead")
             return True
         return super().press(event)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from textual import events
@@ -10,12 +9,10 @@ from textual.content import Content
 
 from engine.errors import TillerError
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Dialog
+from tui.app.dialogs.base import Dialog, Surroundings
 from tui.commands.menus import Choice, Menu, Preview, matching
+from tui.composer.buffer import Buffer
 from tui.plaintext import one_line, printable
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
 
 _LIST_ROWS = 10
 _PREVIEW_ROWS = 10
@@ -24,11 +21,12 @@ _SETTLE = 0.05  # seconds; a held arrow key or fast typing starts no work for ea
 
 
 class Picker(Dialog):
-    def __init__(self, chat: "ChatApp", menu: Menu) -> None:
-        super().__init__(chat, Preview(menu.details) if menu.preview or menu.details else None)
+    def __init__(self, around: Surroundings, menu: Menu) -> None:
+        super().__init__(around, Preview(menu.details) if menu.preview or menu.details else None)
         self.unprompted = menu.unprompted
         self._menu = menu
-        self._field = rows.Field("Type to search")
+        self._query = Buffer()
+        self.buffer = self._query if menu.searchable else None
         self._cursor = rows.Cursor()
         self._choices: Sequence[Choice] = ()
         self._shown: list[Choice] = []
@@ -39,7 +37,7 @@ class Picker(Dialog):
         self._deleted: set[str] = set()  # a load that began earlier still has them
         self._previewed: str | None = None
         self._problem = ""
-        self._jobs: dict[str, asyncio.Task[None]] = {}
+        self._jobs: dict[str, asyncio.Task[object]] = {}
         self._set_choices(menu.choices)
 
     def on_mount(self) -> None:
@@ -73,7 +71,7 @@ class Picker(Dialog):
             head += rows.paragraph(menu.intro, self.columns)[: max(self.room // 2 - 1, 1)]
         head += self.gap
         if menu.searchable:
-            head.append(self._field.row(self.columns))
+            head.append(rows.entry(self._query, "Type to search", self.columns))
         free = self.room - len(head) - 1 - 3 * len(self.gap)
         if self.body and self.gap:
             rule = Content.styled("─" * self.columns, "$border")
@@ -136,36 +134,29 @@ class Picker(Dialog):
             self._cursor.index = max(0, min(self._cursor.index + step, count - 1))
         elif not menu.searchable and key.isdecimal() and 0 < int(key) <= count:
             self.choose(int(key) - 1)
-        elif not (self._cursor.move(key, count) or self._edit(lambda: self._field.press(event))):
+        elif not (self._cursor.move(key, count) or self.edit(event)):
             return False
         self._refresh_preview()
         return True
-
-    def paste(self, text: str) -> bool:
-        return self._edit(lambda: self._field.insert(text))
 
     def choose(self, index: int) -> None:
         if self._shown:
             self.close(self._shown[index].value)
 
-    def _edit(self, change: Callable[[], bool]) -> bool:
-        before = self._field.text
-        if not (self._menu.searchable and change()):
-            return False
-        if self._field.text != before:
-            self._found = ()
-            self._narrow()
-        return True
+    def edited(self) -> None:
+        self._found = ()
+        self._narrow()
+        self._refresh_preview()
 
     def _set_choices(self, choices: Sequence[Choice]) -> None:
         self._choices = [choice for choice in choices if choice.value not in self._deleted]
         self._narrow()
-        for index, choice in enumerate(() if self._field.text else self._choices):
+        for index, choice in enumerate(() if self._query.text else self._choices):
             if choice.value == self._menu.start or (choice.current and not self._menu.start):
                 self._cursor.index = index
 
     def _narrow(self) -> None:
-        query, menu = self._field.text.strip(), self._menu
+        query, menu = self._query.text.strip(), self._menu
         self._shown = matching(self._choices, query) if query else list(self._choices)
         self._cursor.index = 0
         if menu.free_text and (typed := menu.free_text(query)):
@@ -198,7 +189,7 @@ class Picker(Dialog):
 
         if name in self._jobs:
             self._jobs[name].cancel()
-        self._jobs[name] = asyncio.create_task(self.chat.faults.guard(run))
+        self._jobs[name] = self.around.spawn(run())
 
     async def _load(self, load: Callable[[], Awaitable[Sequence[Choice]]]) -> None:
         try:
@@ -236,7 +227,7 @@ class Picker(Dialog):
         self, search: Callable[[str], Awaitable[Sequence[Choice]]], query: str
     ) -> None:
         found = await search(query)
-        if query == self._field.text.strip():
+        if query == self._query.text.strip():
             self._found = found
             self._extend(found)
 

@@ -1,24 +1,20 @@
 """The plan that ends plan mode: approve, edit or reject it."""
 
-from typing import TYPE_CHECKING
-
 from textual import events
 from textual.content import Content
 
 from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN
 from tui.app.dialogs import rows
+from tui.app.dialogs.base import Surroundings
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
 from tui.composer.outside import suspended
 from tui.editor import edit_text
 
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
-
 
 class PlanDialog(OptionDialog):
-    def __init__(self, chat: "ChatApp", plan: str) -> None:
-        super().__init__(chat, Preview(plan, "markdown"))
+    def __init__(self, around: Surroundings, plan: str) -> None:
+        super().__init__(around, Preview(plan, "markdown"))
         self._proposed = self._plan = plan
 
     def above(self) -> rows.Rows:
@@ -29,18 +25,18 @@ class PlanDialog(OptionDialog):
         approval = APPROVE_PLAN if self._plan == self._proposed else f"{APPROVE_PLAN}\n{self._plan}"
         return [
             Option("y", Content("Approve and start"), lambda: self.close(approval)),
-            Option("e", Content("Edit it in $EDITOR"), lambda: self.chat.spawn(self._edit())),
+            Option("e", Content("Edit it in $EDITOR"), lambda: self.around.spawn(self._edit())),
             Option("n", Content("Reject"), lambda: self.close(REJECT_PLAN)),
         ]
 
     def hints(self) -> list[str]:
-        if self.field:
+        if self.buffer:
             return ["Enter plans again", "Esc goes back"]
         return ["Tab asks for changes", "Esc rejects"]
 
     def press(self, event: events.Key) -> bool:
-        if event.key == "tab" and not self.field:
-            self.field = rows.Field("What should change?")
+        if event.key == "tab" and not self.buffer:
+            self.ask_for_words("What should change?")
             return True
         return super().press(event)
 
@@ -49,6 +45,6 @@ class PlanDialog(OptionDialog):
             self.close(text)
 
     async def _edit(self) -> None:
-        self._plan = await edit_text(self._plan, suspended(self.chat))
+        self._plan = await edit_text(self._plan, suspended(self.app))
         self.cursor.index = 0  # or Enter would open the editor again
         self.replace_body(Preview(self._plan, "markdown"))

@@ -1,7 +1,6 @@
 """The model's question: one answer, several, or the user's own words."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from textual import events
 from textual.content import Content
@@ -9,18 +8,16 @@ from textual.content import Content
 from engine.protocol.items import Question
 from engine.protocol.views import PromptRequest
 from tui.app.dialogs import rows
+from tui.app.dialogs.base import Surroundings
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
 from tui.plaintext import one_line
 
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
-
 
 class QuestionDialog(OptionDialog):
-    def __init__(self, chat: "ChatApp", request: PromptRequest) -> None:
+    def __init__(self, around: Surroundings, request: PromptRequest) -> None:
         self._question = request.question or Question(request.title, request.prompt)
-        super().__init__(chat, Preview(self._question.prompt))
+        super().__init__(around, Preview(self._question.prompt))
         self._ticked: set[int] = set()
         if not self._question.options:
             self._write_answer()
@@ -42,8 +39,8 @@ class QuestionDialog(OptionDialog):
         return [*options, Option(str(len(options) + 1), other, self._write_answer)]
 
     def hints(self) -> list[str]:
-        stop = f"{self.chat.keymap.label('cancel')} stops the turn"
-        if self.field:
+        stop = f"{self.around.keymap.label('cancel')} stops the turn"
+        if self.buffer:
             return ["Enter answers", "Esc goes back" if self._question.options else stop]
         if self._question.multi:
             return ["Space ticks", "Enter answers", stop]
@@ -51,7 +48,7 @@ class QuestionDialog(OptionDialog):
 
     def press(self, event: events.Key) -> bool:
         on_option = self.cursor.index < len(self._question.options)
-        if self.field:
+        if self.buffer:
             only_field = not self._question.options and event.key in ("escape", "tab")
             return not only_field and super().press(event)
         if event.key == "tab":
@@ -76,4 +73,4 @@ class QuestionDialog(OptionDialog):
             self.submit_text("")
 
     def _write_answer(self) -> None:
-        self.field = rows.Field("Your answer")
+        self.ask_for_words("Your answer")

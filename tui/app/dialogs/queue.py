@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from textual import events
+from textual.app import App
 from textual.timer import Timer
 
+from tui.composer.widget import Composer
 from tui.internals.paint import forget_removed_widgets
 
 if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
     from tui.app.dialogs.base import Dialog
 
 PAUSE = 0.5  # seconds without typing before a dialog that came unasked takes keys
@@ -19,8 +21,9 @@ _ROOMY = 20  # rows; on a shorter screen a dialog takes the prompt's place
 
 
 class DialogQueue:
-    def __init__(self, app: "ChatApp") -> None:
-        self._app = app
+    def __init__(self, app: App[Any], composer: Composer, make_way: Callable[[], None]) -> None:
+        """`make_way` is called when a dialog may have opened or closed."""
+        self._app, self._composer, self._make_way = app, composer, make_way
         self._waiting: dict[Dialog, Callable[[str | None], None]] = {}
         self._typed_at = -PAUSE
         self._arming: Timer | None = None
@@ -30,6 +33,7 @@ class DialogQueue:
         return next(iter(self._waiting), None)
 
     def add(self, dialog: "Dialog", answered: Callable[[str | None], None]) -> None:
+        dialog.close = partial(self._answer, dialog)
         shown = self.current
         if shown and shown.answers_session and not (dialog.answers_session or dialog.unprompted):
             # The user may want /diff or /sessions before answering.
@@ -42,27 +46,26 @@ class DialogQueue:
     async def ask(self, dialog: "Dialog") -> str | None:
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self.add(dialog, answer.set_result)
-        return await answer
+        try:
+            return await answer
+        finally:
+            self.withdraw(dialog)
 
-    def answer(self, dialog: "Dialog", value: str | None) -> None:
+    def _answer(self, dialog: "Dialog", value: str | None) -> None:
         if (answered := self._waiting.get(dialog)) and not dialog.locked:
             answered(value)
             self.withdraw(dialog)
 
     def withdraw(self, dialog: "Dialog") -> None:
         was_shown = dialog is self.current
-        del self._waiting[dialog]
+        if not self._waiting.pop(dialog, None):
+            return
         if was_shown or dialog.is_attached:
             dialog.display = False
             dialog.remove()
             forget_removed_widgets()
         if was_shown:
             self._show_next()
-
-    def wake(self) -> None:
-        """The open dialog may have stopped being locked."""
-        if (dialog := self.current) and not dialog.armed:
-            self._arm_after_pause(dialog)
 
     def offer(self, event: events.Key | events.Paste) -> bool:
         """Whether the open dialog took this."""
@@ -91,16 +94,14 @@ class DialogQueue:
         in_charge = dialog is not None and dialog.armed
         roomy = app.size.height >= _ROOMY
         keeps_draft = dialog is not None and dialog.unprompted and roomy
-        app.composer.display = not in_charge or keeps_draft
-        app.todos.make_way(dialog is not None)
-        for panel in app.panels.values():
-            panel.update()
+        self._composer.display = not in_charge or keeps_draft
+        self._make_way()
         if in_charge:
             app.screen.set_focus(None)
         else:
-            app.composer.focus_editor()
+            self._composer.focus_editor()
         if dialog:
-            prompt_rows = max(app.composer.outer_size.height, 3) if app.composer.display else 0
+            prompt_rows = max(self._composer.outer_size.height, 3) if self._composer.display else 0
             dialog.fit(app.size.width, app.size.height - prompt_rows - (5 if roomy else 2))
 
     def _show_next(self) -> None:
@@ -109,7 +110,7 @@ class DialogQueue:
             return self.arrange()
         dialog.display = True
         if not dialog.is_attached:
-            self._app.screen.mount(dialog, before=self._app.composer)
+            self._app.screen.mount(dialog, before=self._composer)
         if dialog.unprompted and monotonic() - self._typed_at < PAUSE:
             self._arm_after_pause(dialog)
         else:

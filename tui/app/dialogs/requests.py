@@ -1,23 +1,19 @@
 """Which dialog answers which of the session's prompts."""
 
-from typing import TYPE_CHECKING
-
 from engine.protocol.views import PromptRequest
-from tui.app.dialogs.base import Dialog
+from tui.app.dialogs.base import Dialog, Surroundings
 from tui.app.dialogs.permission import PermissionDialog
 from tui.app.dialogs.plan import PlanDialog
 from tui.app.dialogs.question import QuestionDialog
 from tui.app.dialogs.secret import SecretDialog
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
+from tui.commands.client import SessionClient
 
 
-def dialog_for(chat: "ChatApp", request: PromptRequest) -> Dialog:
+def dialog_for(around: Surroundings, request: PromptRequest, session: SessionClient) -> Dialog:
     if request.kind == "secret":
-        return SecretDialog(chat, request)
+        return SecretDialog(around, request, mid_turn=session.busy)
     if request.kind == "confirm":
-        return PermissionDialog(chat, request)
+        return PermissionDialog(around, request, lambda: session.role == "owner")
     if request.plan is not None:
-        return PlanDialog(chat, request.plan)
-    return QuestionDialog(chat, request)
+        return PlanDialog(around, request.plan)
+    return QuestionDialog(around, request)

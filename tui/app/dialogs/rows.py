@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from textual import events
 from textual.content import Content
 from textual.style import Style
 
+from tui.composer.buffer import Buffer
 from tui.plaintext import one_line, printable
 
 Rows = list[Content]
@@ -64,56 +64,13 @@ class Cursor:
         return rows[top : top + height]
 
 
-class Field:
-    """One line of text. Textual's Input would apply Backspace after letters typed later."""
-
-    def __init__(self, placeholder: str, *, masked: bool = False) -> None:
-        self.text = ""
-        self._caret = 0
-        self._placeholder = placeholder
-        self._masked = masked
-
-    def insert(self, text: str) -> bool:
-        self._replace(self._caret, self._caret, printable(" ".join(text.splitlines())))
-        return True
-
-    def press(self, event: events.Key) -> bool:
-        caret, end = self._caret, len(self.text)
-        match event.key:
-            case _ if event.is_printable and event.character:
-                self.insert(event.character)
-            case "backspace":
-                self._replace(max(caret - 1, 0), caret)
-            case "delete":
-                self._replace(caret, caret + 1)
-            case "ctrl+w" | "alt+backspace":
-                self._replace(self.text[:caret].rstrip().rfind(" ") + 1, caret)
-            case "ctrl+u":
-                self._replace(0, caret)
-            case "ctrl+k":
-                self._replace(caret, end)
-            case "left":
-                self._caret = max(caret - 1, 0)
-            case "right":
-                self._caret = min(caret + 1, end)
-            case "home" | "ctrl+a":
-                self._caret = 0
-            case "end" | "ctrl+e":
-                self._caret = end
-            case _:
-                return False
-        return True
-
-    def row(self, width: int, lead: str = "› ") -> Content:
-        shown = "•" * len(self.text) if self._masked else self.text
-        room = width - len(lead) - 1
-        before = Content(shown[: self._caret][-room:])
-        while before and before.cell_length > room:
-            before = before[1:]
-        after, style = (shown[self._caret :] + " ", "") if shown else (self._placeholder, "$muted")
-        caret = Content.styled(after, style).stylize("reverse", 0, 1)
-        return Content.assemble((lead, "$accent"), before, caret).truncate(width)
-
-    def _replace(self, start: int, end: int, text: str = "") -> None:
-        self.text = self.text[:start] + text + self.text[end:]
-        self._caret = start + len(text)
+def entry(buffer: Buffer, placeholder: str, width: int, *, masked: bool = False) -> Content:
+    """A buffer on one row, which scrolls to keep the caret in sight."""
+    shown = "•" * len(buffer.text) if masked else buffer.text
+    room = width - 3
+    before = Content(shown[: buffer.caret][-room:])
+    while before and before.cell_length > room:
+        before = before[1:]
+    after, style = (shown[buffer.caret :] + " ", "") if shown else (placeholder, "$muted")
+    caret = Content.styled(after, style).stylize("reverse", 0, 1)
+    return Content.assemble(("› ", "$accent"), before, caret).truncate(width)

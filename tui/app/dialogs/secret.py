@@ -1,38 +1,32 @@
 """Asks for a key or token, and never shows it."""
 
-from typing import TYPE_CHECKING
-
 from textual import events
 
 from engine.protocol.views import PromptRequest
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Dialog
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
+from tui.app.dialogs.base import Dialog, Surroundings
+from tui.composer.buffer import Buffer
 
 
 class SecretDialog(Dialog):
-    def __init__(self, chat: "ChatApp", request: PromptRequest) -> None:
-        super().__init__(chat)
+    def __init__(self, around: Surroundings, request: PromptRequest, *, mid_turn: bool) -> None:
+        super().__init__(around)
         # With no draft to protect it takes keys at once, so a quick paste never lands in the open.
-        self.unprompted = bool(chat.composer.text) and chat.session.busy
+        self.unprompted = mid_turn and around.has_draft()
         self._request = request
-        self._field = rows.Field("Paste it here", masked=True)
+        self.buffer = self._secret = Buffer()
 
     def above(self) -> rows.Rows:
         intro = rows.paragraph(self._request.prompt, self.columns)[: self.room - 3]
-        return [rows.title(self._request.title), *intro, *self.gap, self._field.row(self.columns)]
+        entry = rows.entry(self._secret, "Paste it here", self.columns, masked=True)
+        return [rows.title(self._request.title), *intro, *self.gap, entry]
 
     def hints(self) -> list[str]:
         return ["Enter saves", "Esc cancels"]
 
     def press(self, event: events.Key) -> bool:
         if event.key != "enter":
-            return self._field.press(event)
-        if secret := self._field.text.strip():
+            return self.edit(event)
+        if secret := self._secret.text.strip():
             self.close(secret)
         return True
-
-    def paste(self, text: str) -> bool:
-        return self._field.insert(text.strip())

@@ -1,20 +1,16 @@
 """Dialogs that only show something."""
 
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 from textual import events
 from textual.content import Content
 
 from engine.protocol.views import ContextReport
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Dialog
+from tui.app.dialogs.base import Dialog, Surroundings
 from tui.commands import wording
 from tui.commands.menus import Preview
 from tui.plaintext import tool_title
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
 
 # Each part has a texture as well as a colour.
 _INKS = (
@@ -40,16 +36,16 @@ class Viewer(Dialog):
 
 
 class DiffViewer(Viewer):
-    def __init__(self, chat: "ChatApp", diff: str) -> None:
-        super().__init__(chat, Preview(diff, "diff"))
+    def __init__(self, around: Surroundings, diff: str) -> None:
+        super().__init__(around, Preview(diff, "diff"))
 
     def above(self) -> rows.Rows:
         return [rows.title("Changes"), *self.gap]
 
 
 class ContextViewer(Viewer):
-    def __init__(self, chat: "ChatApp", report: ContextReport) -> None:
-        super().__init__(chat)
+    def __init__(self, around: Surroundings, report: ContextReport) -> None:
+        super().__init__(around)
         self._report = report
 
     def above(self) -> rows.Rows:

@@ -1,15 +1,15 @@
 """A heading and a few rows, each of which opens something when clicked."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from textual import events
 from textual.content import Content
 from textual.geometry import Size
 from textual.widget import Widget
 
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
+from tui.chat.tasks import Spawn
+from tui.commands.frontend import Frontend
 
 _MARKS = {"running": ("●", "$accent"), "done": ("✓", "$success"), "failed": ("✗", "$error")}
 _STOPPED = ("■", "$warning")
@@ -26,9 +26,9 @@ class Row(NamedTuple):
 class Panel(Widget):
     DEFAULT_CSS = "Panel { height: auto; padding: 0 2; }"
 
-    def __init__(self, chat: "ChatApp") -> None:
+    def __init__(self, ui: Frontend, spawn: Spawn) -> None:
         super().__init__()
-        self.chat = chat
+        self.ui, self._spawn = ui, spawn
         self._height = 0
 
     @property
@@ -38,7 +38,7 @@ class Panel(Widget):
     @property
     def room(self) -> int:
         """In rows, under the heading."""
-        return max(self.chat.size.height // 7, 1)
+        return max(self.app.size.height // 7, 1)
 
     def heading(self) -> tuple[Content, str]:
         """Its left and right ends."""
@@ -51,8 +51,8 @@ class Panel(Widget):
     async def open(self, key: str) -> None:
         raise NotImplementedError
 
-    def update(self) -> None:
-        self.display = self.wanted and not self.chat.dialogs.current
+    def update(self, *, covered: bool) -> None:
+        self.display = self.wanted and not covered
         if self.display:
             self.refresh(layout=1 + len(self._shown()) != self._height)
 
@@ -73,7 +73,7 @@ class Panel(Widget):
 
     def on_click(self, event: events.Click) -> None:
         if 0 < event.y <= len(shown := self._shown()):
-            self.chat.spawn(self.open(shown[event.y - 1].key))
+            self._spawn(self.open(shown[event.y - 1].key))
 
     def _shown(self) -> Sequence[Row]:
         return self.rows()[-self.room :]

@@ -1,7 +1,5 @@
 """A loop's latest iterations, and what is left of its budget."""
 
-from typing import TYPE_CHECKING
-
 from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 from textual.timer import Timer
@@ -10,9 +8,6 @@ from engine.protocol.loop import LoopView
 from tui.app.panels.base import Panel, Row
 from tui.commands import loop_wording, wording
 from tui.plaintext import one_line
-
-if TYPE_CHECKING:
-    from tui.app.chat import ChatApp
 
 _ENDINGS = {
     "completed": ("complete", "$success"),
@@ -25,26 +20,24 @@ _ENDINGS = {
 class LoopPanel(Panel):
     """Once the loop has stopped, it stays until the chat goes on."""
 
-    def __init__(self, chat: "ChatApp") -> None:
-        super().__init__(chat)
-        self._view: LoopView | None = None
-        self._clock: Timer | None = None
+    _view: LoopView | None = None
+    _clock: Timer | None = None
 
     @property
     def wanted(self) -> bool:
         return self._view is not None
 
-    def update(self) -> None:
-        now, before = self.chat.session.conversation, self._view
+    def update(self, *, covered: bool) -> None:
+        now, before = self.ui.session.conversation, self._view
         running = bool(now.loop and now.loop.running)
         same = before and now.loop and before.started_at_ms == now.loop.started_at_ms
         self._view = now.loop if running or (same and now.activity == "idle") else None
         if running and not self._clock:
-            self._clock = self.chat.set_interval(1, self.refresh)
+            self._clock = self.app.set_interval(1, self.refresh)
         elif self._clock and not running:
             self._clock.stop()
             self._clock = None
-        super().update()
+        super().update(covered=covered)
 
     def heading(self) -> tuple[Content, str]:
         view = self._view
@@ -60,7 +53,7 @@ class LoopPanel(Panel):
         return title, wording.facts(loop_wording.budget(view), "/loop for more")
 
     def rows(self) -> list[Row]:
-        view, conversation = self._view, self.chat.session.conversation
+        view, conversation = self._view, self.ui.session.conversation
         if not view:
             return []
         rows = view.iterations[-self.room :]
@@ -81,4 +74,4 @@ class LoopPanel(Panel):
 
         for row in self._view.iterations if self._view else ():
             if str(row.number) == key:
-                await open_iteration(self.chat.frontend, row)
+                await open_iteration(self.ui, row)

@@ -13,14 +13,14 @@ class SubagentPanel(Panel):
 
     def heading(self) -> tuple[Content, str]:
         title = Content.assemble(("Subagents", "bold"), (f" {len(self.rows())} running", "$muted"))
-        return title, f"/agents opens one · {self.chat.keymap.label('cancel')} stops them"
+        return title, f"/agents opens one · {self.ui.keymap.label('cancel')} stops them"
 
     def rows(self) -> list[Row]:
         return [
             Row(row.handle_id, row.status, agents.name(row), agents.doing(row), agents.spent(row))
-            for row in self.chat.session.subagents
+            for row in self.ui.session.subagents
             if row.status == "running"
         ]
 
     async def open(self, key: str) -> None:
-        await agents.open_subagent(self.chat.frontend, key)
+        await agents.open_subagent(self.ui, key)

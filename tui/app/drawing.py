@@ -1,0 +1,129 @@
+"""Puts the session's events and prompts on the full screen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.protocol import events as ev
+from engine.protocol import stream
+from engine.protocol.views import Conversation, Progress, PromptRequest, Snapshot, TranscriptPage
+from tui.app import opening
+from tui.app.attention import Attention
+from tui.app.frontend import AppFrontend
+from tui.app.notices import Notices
+from tui.chat.screen import Answered, Withdraw
+from tui.commands.frontend import Level
+
+
+class Drawing:
+    def __init__(self, ui: AppFrontend, attention: Attention) -> None:
+        self._ui, self._attention = ui, attention
+        self._notices = Notices()
+
+    def show(self, event: ev.Event) -> None:
+        ui = self._ui
+        match event:
+            case ev.Stream(payload):
+                # An open dialog may be the find bar, which has loaded everything.
+                if isinstance(payload, stream.MessageHistory) and not ui.dialogs.current:
+                    ui.scrollback.shed()
+                ui.transcript.feed(payload)
+                ui.activity.feed(payload)
+                if isinstance(payload, stream.Failed):
+                    self._attention.turn_failed()
+            case ev.ConversationChanged(digest):
+                self._show_state(digest)
+            case ev.Attached(_, snapshot):
+                self._attach(snapshot)
+            case ev.TranscriptReplaced(tail, replay):
+                self._replace_transcript(tail, replay)
+            case ev.Resumed(via="fork", old_id=original):
+                ui.activity.flash(f"This is a fork. /resume {original} opens the original.", 8)
+            case ev.ClientJoined() | ev.ClientLeft():
+                ui.status.refresh()
+            case ev.InputOwnerChanged(before):
+                ui.activity.flash("")  # It may say who had the input.
+                self._show_role(lost=before == ui.session.client)
+            case ev.Aborted():
+                ui.transcript.end_turn()
+            case ev.Idle():
+                self._notices.clear()
+                ui.transcript.end_turn()
+                self._attention.turn_ended(ui.session.conversation.title)
+            case ev.LoaderProgress(progress):
+                ui.activity.show_progress(progress)
+            case ev.CatalogChanged(catalog):
+                ui.composer.set_catalog(catalog)
+            case ev.SubagentRows():
+                ui.update_panels()
+
+    def notice(self, text: str, level: Level) -> None:
+        self._notices.keep(text, level)
+        self._ui.say(text, level)
+
+    def hint(self, text: str) -> None:
+        self._ui.activity.flash(text, 5)
+
+    def entered(self, written: str, *, slash: bool) -> None:
+        self._ui.transcript.to_bottom()
+
+    def ask(self, request: PromptRequest, answered: Answered) -> Withdraw:
+        from tui.app.dialogs.requests import dialog_for
+
+        ui = self._ui
+        dialog = dialog_for(ui.surroundings(), request, ui.session)
+        dialog.answers_session, dialog.locked = True, ui.session.role == "observer"
+        ui.dialogs.add(dialog, answered)
+        self._attention.notify(f"Needs you: {request.title}")
+        return lambda: ui.dialogs.withdraw(dialog)
+
+    def restore_draft(self, stored: str) -> None:
+        self._ui.composer.restore(stored)
+
+    def save_draft(self, *, leaving: bool) -> None:
+        if leaving:
+            self._ui.composer.finish()
+        else:
+            self._ui.composer.save_draft(force=True)
+
+    def _replace_transcript(
+        self, page: TranscriptPage, replay: Sequence[stream.StreamPayload]
+    ) -> None:
+        ui = self._ui
+        ui.transcript.show(page, replay)
+        if ui.session.conversation.driver != "loop":
+            self._notices.clear()
+        for notice in self._notices.carry_over():
+            ui.say(*notice)
+
+    def _attach(self, snapshot: Snapshot) -> None:
+        ui = self._ui
+        if snapshot.conversation.session_id != ui.status.conversation.session_id:
+            self._notices.clear()
+        self._show_state(snapshot.conversation)
+        self._replace_transcript(snapshot.display_tail, snapshot.replay)
+        for payload in snapshot.replay:
+            ui.activity.feed(payload)
+        ui.composer.set_catalog(snapshot.catalog)
+        ui.activity.show_progress(Progress(""))
+        self._show_role()
+
+    def _show_role(self, *, lost: bool = False) -> None:
+        ui = self._ui
+        ui.composer.set_hindrance(ui.session.hindrance)
+        ui.activity.set_owner(ui.session.role == "owner")
+        ui.status.refresh()
+        if lost and ui.session.role == "mirror":
+            ui.say(ui.session.hindrance, "warning")
+
+    def _show_state(self, conversation: Conversation) -> None:
+        ui = self._ui
+        if conversation.cwd != ui.status.conversation.cwd:
+            ui.composer.set_folder(Path(conversation.cwd))
+            ui.transcript.set_welcome(opening.welcome(ui.keymap, conversation.cwd))
+        ui.composer.set_busy(ui.session.busy, looping=conversation.driver == "loop")
+        ui.composer.set_queue(conversation.queue)
+        ui.activity.show(conversation)
+        ui.todos.show(conversation.todos)
+        ui.status.show(conversation)
+        self._attention.show(conversation)
+        ui.update_panels()

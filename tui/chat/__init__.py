@@ -1,0 +1,1 @@
+"""What a chat does, whichever screen shows it."""

@@ -1,0 +1,30 @@
+"""What a slash command is."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from tui.commands.frontend import Frontend
+
+
+@dataclass(frozen=True)
+class SlashCommand:
+    usage: str  # the name, then its argument; brackets if that can be left out
+    summary: str
+    run: Callable[[Frontend, str], Awaitable[None]]
+    mid_turn: Literal["works", "waits", "refused"] = "works"
+    aliases: tuple[str, ...] = ()
+    values: Callable[[], Iterable[str]] = tuple  # what the argument completes to
+    takes_prompt: bool = False  # the argument can attach files, so `run` gets it as written
+
+    @property
+    def name(self) -> str:
+        return self.usage.partition(" ")[0]
+
+    @property
+    def argument(self) -> str:
+        return self.usage.partition(" ")[2]
+
+    @property
+    def needs_argument(self) -> bool:
+        return self.argument[:1] not in ("", "[")
