@@ -133,3 +133,11 @@ def test_looking_for_files_is_bounded_and_never_opens_a_fifo(project, monkeypatc
     assert 40 < len(ours := [path for path in listed if str(project) in path]) <= 300
     masker.look()
     assert [path for path in listed if str(project) in path] == ours
+
+
+@pytest.mark.parametrize("value", ["password123", "test-secret-key-for-testing", "Admin1234!"])
+def test_a_stock_password_is_left_alone_in_the_projects_tests(value):
+    masker = Masker({"ADMIN_PASSWORD": value, "DB_PASSWORD": f"{value}x9Qz"})
+    fixture = f'login("ann", "{value}")\nIDEMPOTENCY_KEY=550e8400-e29b-41d4-a716-446655440000'
+    assert masker.mask(fixture) == fixture
+    assert value not in masker.mask(f"ADMIN_PASSWORD={value} and {value}x9Qz")

@@ -27,6 +27,7 @@ _OPEN_NAME = re.compile(
     r"PUBLISHABLE|PUBLIC_?KEY|^GIT_CONFIG_KEY_|(?:^|_)(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|HOST"
     r"|DOMAIN|TYPE|MODE|METHOD|PROVIDER|BACKEND|HEADER|PREFIX|ALGORITHM|TTL|ENV|VERSION|ID|SHA"
     r"|COMMIT|DIGEST|IMAGE|BUCKET|MODEL|ISSUER|AUDIENCE|COMMAND|HELPER)$"
+    r"|(?:IDEMPOTENCY|CACHE|PRIMARY|FOREIGN|PARTITION|SORT|ROUTING)_KEY$"
 )
 _STAND_IN = re.compile(
     r"(?i)true|false|yes|no|on|off|none|null|nil|\d{1,3}|(.)\1*|(?:my|the)?[-_]?(?:pass(?:word|wd)?"
@@ -34,6 +35,12 @@ _STAND_IN = re.compile(
     r"|test(?:ing)?|example|dummy|default|required|optional|todo|change[-_]?(?:me|this|it)"
     r"|your[-_ ].*|.*[-_ ]here|(?=.*xxxxx)\D*|.*\.\.\.|.*«masked:.*|<.*>|\[.*\]|\{.*\}"
     r"|%\(?\w*\)?s|\$[A-Z_]+|[$#][{(].*"
+)
+# What a project's tests and examples use as well as its `.env`.
+_FIXTURE = re.compile(
+    r"(?i)(?:(?:testing|test|development|dev|local|dummy|fake|example|admin|user|my|super|secret"
+    r"|password|pass|api|jwt|key|token|change|me|this|for|in|only|production"
+    r"|1234?5?6?7?8?9?)[-_ ]?)++!?"
 )
 _RANDOM_RUN = re.compile(r"(?<![A-Za-z\d])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{8,}")
 _LONG_RUN = 20
@@ -146,6 +153,8 @@ def _spellings(name: str, value: str, between: tuple[tuple[str, str], ...]) -> I
 
 def _is_distinct(value: str) -> bool:
     """Whether ordinary text is unlikely to hold it by chance."""
+    if _FIXTURE.fullmatch(value):
+        return False
     is_words = re.fullmatch(r"(?:[A-Z]?[a-z]++[-_. ]?)+|[A-Z_]+|[\d.]+", value[:16])
     return len(value.encode(errors="replace")) >= 16 or (len(value) >= 8 and not is_words)
 
