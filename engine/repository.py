@@ -11,10 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.git import own_folder
+from engine.process.git import INERT, OFFLINE, Git
 
-# Not `fsmonitor=false`, which git before 2.36 takes for the name of a program.
-INERT = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
-OFFLINE = {"GIT_ALLOW_PROTOCOL": "none"}
 _SECONDS = 10  # a config can include a named pipe
 _MOST_REPOSITORIES = 200
 
@@ -122,12 +120,6 @@ def tracked_but_ignored(folder: Path) -> list[str]:
     return [name for name, at in found if os.path.isfile(at) and os.path.realpath(at) == at]
 
 
-def own_environ(environ: Mapping[str, str]) -> dict[str, str]:
-    """For a git that Tiller starts: with `./bin` on the PATH, a project could bring its own."""
-    folders = filter(os.path.isabs, environ.get("PATH", os.defpath).split(os.pathsep))
-    return {**environ, "PATH": os.pathsep.join(folders) or "/nonexistent"}
-
-
 def _wishes_of(top: Path, environ: Mapping[str, str], checkout: bool) -> Iterator[Wish]:
     def place(*question: str) -> Path | None:
         answer = _ask(top, environ, "rev-parse", *question).removesuffix("\n")
@@ -190,15 +182,6 @@ def _submodules(top: Path, environ: Mapping[str, str]) -> list[Path]:
 
 def _ask(top: Path, environ: Mapping[str, str], *args: str) -> str:
     try:
-        done = subprocess.run(
-            ["git", *args],
-            cwd=top,
-            env=own_environ(environ) | OFFLINE,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_SECONDS,
-            check=False,
-        )
+        return os.fsdecode(Git(top, {**environ, **OFFLINE}).output_within(_SECONDS, *args))
     except OSError:
         return ""
-    return os.fsdecode(done.stdout)

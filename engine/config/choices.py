@@ -1,7 +1,8 @@
 """`state.toml`: choices made in the app. `config.toml` is the user's and is never rewritten."""
 
 import tomllib
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,22 +24,23 @@ def load_choices() -> dict[str, Any]:
         raise UsageError(f"Cannot read {path}: {error}. Fix or delete that file.") from None
 
 
-def save_choice(*keys: str, value: object) -> None:
-    """Set one value, such as `save_choice("theme", value="nord")`. None removes it."""
-    change_choice(*keys, change=lambda _: value)
-
-
-def change_choice(*keys: str, change: Callable[[Any], object]) -> None:
-    """`change` gets the value as it is now, and no other instance writes until it is saved."""
+@contextmanager
+def editing_choices() -> Iterator[dict[str, Any]]:
+    """The choices as they are now. No other instance writes until the changes are saved."""
     import tomli_w
 
     path = choices_path()
     with paths.locked(path.with_suffix(".lock")):
-        table = choices = load_choices()
+        yield (choices := load_choices())
+        paths.write_private(path, tomli_w.dumps(choices).encode())
+
+
+def save_choice(*keys: str, value: object) -> None:
+    """Set one value, such as `save_choice("theme", value="nord")`. None removes it."""
+    with editing_choices() as table:
         for key in keys[:-1]:
             table = table.setdefault(key, {})
-        if (value := change(table.get(keys[-1]))) is None:
+        if value is None:
             table.pop(keys[-1], None)
         else:
             table[keys[-1]] = value
-        paths.write_private(path, tomli_w.dumps(choices).encode())

@@ -48,10 +48,10 @@ class Git(NamedTuple):
         return subprocess.CompletedProcess(args, process.returncode, output, errors)
 
     def output_within(self, seconds: int, *args: str) -> bytes:
-        """Whatever its status. Raises TimeoutError, or OSError if git is missing."""
+        """Whatever its status. Raises TimeoutExpired, or OSError if git is missing."""
         with self.start(*args) as process:
             for _ in range(seconds):  # one by one, so that a suspension uses up one at most
                 with suppress(subprocess.TimeoutExpired):
                     return process.communicate(timeout=1)[0]
             process.kill()
-        raise TimeoutError
+        raise subprocess.TimeoutExpired(args, seconds)

@@ -7,8 +7,9 @@ import os
 import time
 from collections.abc import Collection, Iterable
 
+from engine.paths import locked
 from engine.snapshots.coverage import Budget
-from engine.snapshots.holders import Holder, entry_lock, holders, locked
+from engine.snapshots.holders import Holder, entry_lock, holders
 from engine.snapshots.looking import Look
 from engine.snapshots.repository import git_state
 from engine.snapshots.store import Claim, Span, Store, store_of

@@ -2,19 +2,11 @@
 
 import fcntl
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from engine import paths
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    paths.make_private(path.parent)
-    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 def entry_lock(store: Path) -> Path:
@@ -25,7 +17,7 @@ def entry_lock(store: Path) -> Path:
 class Holder:
     def __init__(self, store: Path) -> None:
         self.name = os.urandom(8).hex()
-        with locked(entry_lock(store)):
+        with paths.locked(entry_lock(store)):
             self._path = paths.make_private(store / "holders") / self.name
             self._fd = os.open(scratch := store / "holder", os.O_RDWR | os.O_CREAT, 0o600)
             fcntl.flock(self._fd, fcntl.LOCK_EX)

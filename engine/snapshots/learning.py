@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine import paths
+from engine.paths import locked
 from engine.snapshots import repository
 from engine.snapshots.coverage import Budget
-from engine.snapshots.holders import holders, locked
+from engine.snapshots.holders import holders
 from engine.snapshots.looking import Look
 from engine.snapshots.store import BORROWED, Store
 from engine.snapshots.watching import Watcher

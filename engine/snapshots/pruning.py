@@ -8,8 +8,9 @@ import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from engine.paths import locked
 from engine.snapshots import git, upgrading
-from engine.snapshots.holders import entry_lock, holders, locked
+from engine.snapshots.holders import entry_lock, holders
 from engine.snapshots.repository import return_packs
 from engine.snapshots.store import Store, stores_dir
 

@@ -21,12 +21,11 @@ from engine.decoding import (
 from engine.masking import find_mask
 from engine.protocol.items import FileSeen
 from engine.tools.needs import Need, Writes
-from engine.tools.permissions.policy import SCRATCHPAD_VARIABLE
 from engine.tools.reading import read_whole
 from engine.tools.seen import digest, name_of
 from engine.tools.tool import Arguments, Context, Output, PathName, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
-from engine.tools.workspace import real
+from engine.tools.workspace import SCRATCHPAD_VARIABLE, real
 
 _ONE_AT_A_TIME = threading.Lock()  # sessions share files, and a cancelled call's thread runs on
 

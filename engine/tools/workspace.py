@@ -7,6 +7,8 @@ from pathlib import Path
 from engine.config.consent import Consent
 from engine.errors import TillerError
 
+SCRATCHPAD_VARIABLE = "TILLER_SCRATCHPAD"  # names a running loop's notes, which never ask
+
 
 def real(path: Path) -> Path:
     """Where a path leads, whether or not anything is there."""

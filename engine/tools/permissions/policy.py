@@ -18,9 +18,9 @@ from engine.tools.permissions.rules import Rule
 from engine.tools.permissions.suggestions import command_rule, path_rule
 from engine.tools.verdicts import Reject
 from engine.tools.walk import project_files
+from engine.tools.workspace import SCRATCHPAD_VARIABLE as SCRATCHPAD_VARIABLE
 from engine.tools.workspace import Workspace, real
 
-SCRATCHPAD_VARIABLE = "TILLER_SCRATCHPAD"  # names a running loop's notes, which never ask
 _SEARCHED_FILES = 50_000
 
 

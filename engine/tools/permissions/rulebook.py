@@ -1,8 +1,9 @@
 """The rules in force: those of the config, and those that the user saved with "always"."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from engine.config.choices import choices_path, load_choices, save_choice
+from engine.config.choices import choices_path, editing_choices, load_choices
 from engine.config.files import BadFile
 from engine.config.load import config_path, read_toml
 from engine.config.permissions import PermissionsConfig
@@ -40,13 +41,12 @@ class Rulebook:
         return self._configured + self._saved
 
     def remember(self, texts: list[str]) -> None:
-        self._save([rule.text for rule in self._load()] + texts)
+        self._save(added=texts)
 
     def forget(self, text: str) -> bool:
-        saved = [rule.text for rule in self._load()]
-        if text in saved:
-            self._save([other for other in saved if other != text])
-        return text in saved
+        if found := any(rule.text == text for rule in self._load()):
+            self._save(dropped=text)
+        return found
 
     def describe(self) -> str:
         groups = {
@@ -72,8 +72,13 @@ class Rulebook:
                 "Fix or delete that table."
             ) from None
 
-    def _save(self, texts: list[str]) -> None:
-        texts = list(dict.fromkeys(texts))
-        rules = [parse_rule(text, self._workspace, deny=False) for text in texts]
-        save_choice("always_allow", str(self._workspace.cwd), value=texts or None)
+    def _save(self, added: Sequence[str] = (), dropped: str | None = None) -> None:
+        with editing_choices() as choices:
+            kept = (rule.text for rule in self._load() if rule.text != dropped)
+            texts = list(dict.fromkeys((*kept, *added)))
+            rules = [parse_rule(text, self._workspace, deny=False) for text in texts]
+            folders = choices.setdefault("always_allow", {})
+            folders[str(self._workspace.cwd)] = texts
+            if not texts:
+                del folders[str(self._workspace.cwd)]
         self._saved = rules
