@@ -13,7 +13,7 @@ TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
 BASE = {"engine.errors", "engine.version", "tiller_launcher", "tui.cli", "tui.options"}
 CONFIG = {"engine.config", "engine.paths", "engine.protocol", "msgspec", "typing_extensions"}
 FIRST_FRAME = BASE | CONFIG | {"engine.faults", "textual", "rich", "platformdirs", "themes"}
-FIRST_FRAME |= {"engine.client", "engine.prompt"}
+FIRST_FRAME |= {"engine.client", "engine.prompt", "engine.text"}
 FIRST_FRAME |= {
     f"tui.{name}"
     for name in [
@@ -33,11 +33,12 @@ FIRST_FRAME |= {
     ]
 }
 ONE_SHOT = (
-    BASE | CONFIG | {"engine.prompt", "h11", "tui.launching", "tui.one_shot", "tui.plaintext"}
+    BASE | CONFIG | {"engine.prompt", "h11", "tui.launching", "tui.headless", "tui.plaintext"}
 )
 ONE_SHOT |= {
     f"engine.{name}"
     for name in [
+        "client",
         "decoding",
         "extensions",
         "faults",
@@ -49,6 +50,8 @@ ONE_SHOT |= {
         "providers",
         "repository",
         "session",
+        "surrogates",
+        "text",
         "tools",
     ]
 }

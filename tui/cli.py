@@ -45,7 +45,7 @@ def _run(argv: list[str]) -> int:
         return status
     flags = chat_parser().parse_args(argv)
     if flags.one_shot is not None:
-        from tui.one_shot import run_one_shot
+        from tui.headless.one_shot import run_one_shot
 
         return run_one_shot(flags)
     if flags.output_format:

@@ -28,7 +28,7 @@ class Client:
     awaits an answer raises TillerError if the session refuses, or ends first.
     """
 
-    def __init__(self, link: Link | None = None) -> None:
+    def __init__(self, link: Link | None = None, *, hears_others: bool = False) -> None:
         self.conversation = Conversation(session_id="", cwd="")
         self.catalog = Catalog()
         self.subagents: tuple[SubagentRow, ...] = ()
@@ -37,11 +37,12 @@ class Client:
         self.owner: int | None = 0  # of the input
         self.others: set[int] = set()  # the clients that are attached beside this one
         self.ended = False
-        self._link = link
+        self._link, self._hears_others = link, hears_others
         # Some answers go to every client, so each takes its own stretch of the reserved ids.
         self._ids = count(2**63 + 2**32 + (int.from_bytes(os.urandom(3)) << 32))
         self._answers: dict[CommandId, asyncio.Future[ev.Event]] = {}
         self._lag: ev.Envelope | None = None  # until the session has made up for it
+        self._resyncs: set[CommandId] = set()
         self._seq = self._cancelled_turns = 0
         self._news = asyncio.Event()
 
@@ -55,8 +56,13 @@ class Client:
         helped = any(row.status == "running" for row in self.subagents)
         return self.busy or helped or bool(self.conversation.driver)
 
+    @property
+    def behind(self) -> bool:
+        """Events were missed, so the state here is not the session's yet."""
+        return self._lag is not None
+
     async def events(self) -> AsyncIterator[ev.Envelope]:
-        """All but the answers that were awaited, and other clients' refusals.
+        """All but the answers that were awaited, and others' refusals unless `hears_others`.
 
         Missed events are fetched again. `lagged` shows only if they are gone, before a snapshot.
         """
@@ -64,7 +70,9 @@ class Client:
         try:
             async for envelope in self._link:
                 if isinstance(event := envelope.event, ev.Lagged):
-                    self._catch_up(envelope)
+                    self._lag = envelope
+                    self._resyncs.add(id := self.new_id())
+                    self.send(c.Resync(since_seq=self._seq, id=id))
                     continue
                 if isinstance(event, ev.Attached) and (lag := self._lag):
                     yield lag
@@ -84,13 +92,16 @@ class Client:
         if self._link:
             self._link.send(command)
 
+    def new_id(self) -> int:
+        return next(self._ids)
+
     def ask(self, make: Callable[[int], c.Command]) -> asyncio.Future[ev.Event]:
         """Send the command that `make` builds around a fresh id. The result is its answer."""
         answer = asyncio.Future[ev.Event]()
         if self.ended:
             answer.set_result(_ENDED)
         else:
-            self._answers[id := next(self._ids)] = answer
+            self._answers[id := self.new_id()] = answer
             self.send(make(id))
         return asyncio.shield(answer)
 
@@ -144,14 +155,6 @@ class Client:
         await self.until(lambda: not self.busy or course() != before)
         return course() == before and not self.ended
 
-    def _catch_up(self, lag: ev.Envelope) -> None:
-        def caught_up(_: object) -> None:
-            if self._lag is lag:
-                self._lag = None
-
-        self._lag = lag
-        self.ask(lambda id: c.Resync(since_seq=self._seq, id=id)).add_done_callback(caught_up)
-
     def _error_for(self, refusal: ev.Refusal) -> TillerError:
         return TillerError(refusal.reason, refusal.code)
 
@@ -178,10 +181,14 @@ class Client:
                 self.others.discard(client)
             case ev.InputOwnerChanged(to=owner):
                 self.owner = owner
+            case ev.CommandDone() | ev.Refusal() if event.id in self._resyncs:
+                self._resyncs.remove(event.id)
+                self._lag = self._lag if self._resyncs else None
+                return True
             case ev.Aborted():
                 self._cancelled_turns += 1
             case ev.Refusal(client) if client not in (self.client, 0):
-                return True
+                return not self._hears_others
         if (id := answered_id(event, self.client)) not in self._answers:
             return False
         self._answers.pop(id).set_result(event)

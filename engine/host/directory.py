@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 
 from engine.errors import TillerError
-from engine.host import client, sockets
+from engine.host import calling, sockets
 from engine.host.handshake import ListSessions
 from engine.log import files
 from engine.log.replay import read_header
@@ -38,8 +38,8 @@ async def survey(until: str | None = None) -> Survey:
     async def visit(name: str) -> None:
         try:
             async with asyncio.timeout(REPLY_TIME):
-                reply = await client.ask(name, ListSessions())
-        except client.Unreachable:
+                reply = await calling.ask(name, ListSessions())
+        except calling.Unreachable:
             return
         except TimeoutError:
             found.problems.append(f"The Tiller behind {name} does not reply. Is it suspended?")

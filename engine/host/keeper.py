@@ -9,23 +9,21 @@ from collections.abc import Coroutine, Sequence
 from engine.config.load import load_config
 from engine.errors import TillerError
 from engine.faults import explain
-from engine.host import memory, reloading, sockets
+from engine.host import reloading, shared_servers, sockets
 from engine.host.handshake import Open, Reload, Stop
 from engine.host.reloading import Kept, Manifest
 from engine.host.server import Server
 from engine.protocol import commands as c
 from engine.session.actor import Actor
 from engine.session.opening import open_stored
-from engine.session.parking import Parked, sleeps
 
 LINGER = 2.0  # seconds with nothing to keep
-TIDY_AFTER = 1.0  # seconds, so that sessions which park together cost one collection
-RENEW_AFTER = 5.0  # seconds with every session parked; helper processes have left by then
-_ARRIVAL_TIME = 0.05  # seconds for a connection that was just accepted to become a caller
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Keeper:
+    """One generation of the host: its sessions, and its callers' requests about them."""
+
     def __init__(self, manifest: Manifest, listener: socket.socket) -> None:
         self._listener = listener
         self._generation, self._stays = manifest.generation, manifest.stays
@@ -36,19 +34,17 @@ class Keeper:
         self._closing = self._was_signalled = False
         self._closed: asyncio.Future[Manifest | None] = asyncio.Future()
         self._linger: asyncio.TimerHandle | None = None
-        self._tidying: asyncio.TimerHandle | None = None
-        self._renewal: asyncio.TimerHandle | None = None
-        self._worn = False  # a session has been live in this generation
 
     async def run(self) -> Manifest | None:
         """Returns what the next generation must take up, if this one ends by a reload."""
         for number in _STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._signalled)
-        while self._inherited:
-            await self._restore(self._inherited.pop())
-        await self._server.start(self._listener.dup())
-        self._review()
-        manifest = await self._closed
+        with shared_servers.reporting_to(self._actors):
+            while self._inherited:
+                await self._restore(self._inherited.pop())
+            await self._server.start(self._listener.dup())
+            self._review()
+            manifest = await self._closed
         await self._server.close()
         if manifest and self._was_signalled:  # while the sessions were being saved
             sockets.remove(sockets.HOST_SOCKET)
@@ -83,46 +79,11 @@ class Keeper:
                 await actor.run()
             finally:
                 self._actors.discard(actor)
-                self._tidy_soon()
             if actor.end_reason == "handed_over" and not self._closing:  # at a client's wish
                 await self._restore(reloading.keep(actor))
 
-        def committed() -> None:
-            if isinstance(actor.current, Parked):
-                self._tidy_soon()
-            else:
-                self._worn = True
-
-        actor.on_commit = committed
         self._actors.add(actor)
         self._spawn(run())
-
-    def _tidy_soon(self) -> None:
-        def tidy() -> None:
-            self._tidying = None
-            memory.give_back()
-            self._review()
-
-        self._tidying = self._tidying or asyncio.get_running_loop().call_later(TIDY_AFTER, tidy)
-
-    def _may_renew(self) -> bool:
-        asleep = all(sleeps(actor.current) for actor in self._actors)
-        needed = self._stays or bool(self._actors)
-        return self._worn and needed and asleep and not (self._server.callers or self._closing)
-
-    async def _renew(self) -> None:
-        """Python keeps any megabyte of heap that has one object left in it. An exec returns all."""
-        self._server.stop_listening()  # New callers queue.
-        await asyncio.sleep(_ARRIVAL_TIME)
-        if self._may_renew():
-            await self._start_next_generation()
-        elif not self._closing:
-            await self._server.start(self._listener.dup())
-
-    def _renew_if_still_due(self) -> None:
-        self._renewal = None
-        if self._may_renew():
-            self._spawn(self._renew())
 
     async def _stop(self) -> None:
         if self._closing:
@@ -139,9 +100,6 @@ class Keeper:
             load_config()
         except TillerError as error:
             raise TillerError(f"Nothing was reloaded, as no session would open. {error}") from None
-        await self._start_next_generation()
-
-    async def _start_next_generation(self) -> None:
         generation = self._generation + 1
         saving = (reloading.checkpoint(actor, generation) for actor in self._close_doors())
         kept = tuple(filter(None, await asyncio.gather(*saving)))
@@ -157,11 +115,8 @@ class Keeper:
         self._spawn(self._stop())
 
     def _review(self) -> None:
-        later = asyncio.get_running_loop().call_later
         if not (self._stays or self._tasks or self._linger):
-            self._linger = later(LINGER, self._stop_if_unneeded)
-        if not self._renewal and self._may_renew():
-            self._renewal = later(RENEW_AFTER, self._renew_if_still_due)
+            self._linger = asyncio.get_running_loop().call_later(LINGER, self._stop_if_unneeded)
 
     def _stop_if_unneeded(self) -> None:
         self._linger = None

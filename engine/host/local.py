@@ -12,8 +12,6 @@ from engine.session.session import Session
 if TYPE_CHECKING:
     from engine.host.server import Server
 
-TRIM_AFTER = 2.0  # seconds at rest
-
 
 def at_work(actor: Actor) -> bool:
     now = actor.current
@@ -29,19 +27,10 @@ class LocalSessions:
         self.running: dict[Actor, asyncio.Task[None]] = {}
         self._server: Server | None = None
         self._name = ""
-        self._trimming: asyncio.TimerHandle | None = None
 
     def start(self, actor: Actor) -> asyncio.Task[None]:
-        actor.on_commit = self._trim_at_rest
         self.running[actor] = task = asyncio.create_task(self._run(actor))
         return task
-
-    def _trim_at_rest(self) -> None:
-        if self._trimming:
-            self._trimming.cancel()
-            self._trimming = None
-        if not any(map(at_work, self.running)):
-            self._trimming = asyncio.get_running_loop().call_later(TRIM_AFTER, _trim)
 
     async def _run(self, actor: Actor) -> None:
         try:
@@ -65,6 +54,14 @@ class LocalSessions:
                     actor.send(c.Detach(gone))
                 await asyncio.shield(task)
 
+    async def release(self, actor: Actor, *, needed: bool) -> None:
+        """It goes to the host if it is needed. Otherwise, or if that raises, it ends."""
+        try:
+            if needed:
+                await self.hand_over(actor)
+        finally:
+            await self.end(actor)
+
     async def end(self, actor: Actor) -> None:
         if task := self.running.get(actor):
             actor.send(c.End())
@@ -83,12 +80,6 @@ class LocalSessions:
 
             sockets.remove(self._name)
             await self._server.close()
-
-
-def _trim() -> None:
-    from engine.host.memory import trim
-
-    trim()
 
 
 async def _pass_on(actor: Actor) -> None:

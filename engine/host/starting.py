@@ -12,7 +12,7 @@ from pathlib import Path
 from engine import paths
 from engine.errors import TillerError
 from engine.host import sockets
-from engine.host.client import Connection, Unreachable
+from engine.host.calling import SocketLink, Unreachable
 from engine.host.handshake import Open
 from engine.process import reaper
 from engine.session.launch import Launch
@@ -69,14 +69,14 @@ def _spawn() -> None:
     threading.Thread(target=host.wait, daemon=True).start()
 
 
-async def reach_host() -> Connection:
+async def reach_host() -> SocketLink:
     """The host stays for as long as this connection is open."""
     try:
         async with asyncio.timeout(START_TIME):
             while True:
                 await asyncio.to_thread(_spawn)
                 with contextlib.suppress(Unreachable):
-                    return await Connection.open(sockets.HOST_SOCKET)
+                    return await SocketLink.open(sockets.HOST_SOCKET)
                 await asyncio.sleep(_RETRY_TIME)  # One is on its way out.
     except OSError as error:
         cause = error.strerror or "it does not listen"

@@ -9,16 +9,19 @@ from typing import Self
 
 import msgspec
 
+from engine.client.client import Client
+from engine.client.queue import EventQueue
 from engine.errors import TillerError
 from engine.protocol import commands as c
 from engine.protocol.events import Envelope
 from engine.protocol.items import Attachment, Item, Mode, Todo
 from engine.protocol.views import ClientMeta
+from engine.session.actor import Actor
 from engine.session.launch import Launch
 from engine.session.opening import open_session
-from engine.session.starting import NothingToContinue
 
 DEFAULT_GRACE = 2.0
+UNREAD_EVENTS = 1024
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,11 @@ class Head:
         return await asyncio.shield(self._next)
 
 
+async def drain_hooks(actor: Actor, grace: float = DEFAULT_GRACE) -> None:
+    if hooks := actor.session.workspace.hooks:
+        await hooks.drain(grace)
+
+
 class SessionHandle:
     """Coroutines return once what they did is on disk, and raise TillerError if it is refused."""
 
@@ -45,10 +53,11 @@ class SessionHandle:
         """Use `open`."""
         self._launch = launch
         self._actor = open_session(launch, keep_items)
-        self._client = self._actor.link(ClientMeta("server", tail_items=0)).client
+        self._client = Client(self._actor.link(ClientMeta("server", tail_items=0)))
+        self._events = EventQueue(UNREAD_EVENTS)
         self._head = self._read_head()
         self._actor.on_commit = self._advance_head
-        self._running = asyncio.create_task(self._actor.run())
+        self._running = asyncio.gather(self._actor.run(), self._listen())
 
     @classmethod
     async def open(
@@ -82,76 +91,77 @@ class SessionHandle:
             interactive=interactive,
             trust=trust,
         )
-        return await cls(launch)._saved()
+        return await cls(launch)._attached()
 
     @property
     def id(self) -> str:
-        return self._actor.session.log.id
+        return self._actor.id
 
     @property
     def events(self) -> AsyncIterator[Envelope]:
         """One stream for the session's life: a new loop goes on where the last one stopped."""
-        return self._client
+        return self._events
 
     def head(self) -> Head:
         return self._head
 
     async def prompt(self, text: str, attachments: Sequence[Attachment] = ()) -> None:
         """Start a turn, or queue one if the session is busy."""
-        await self._request(c.Prompt(text, attachments=tuple(attachments)))
+        await self._client.do(c.Prompt(text, attachments=tuple(attachments)))
 
     async def prompt_tagged(self, text: str, synthetic: str) -> None:
         """As `prompt`, recording that a program wrote the text, and why."""
-        await self._request(c.Prompt(text, synthetic))
+        await self._client.do(c.Prompt(text, synthetic))
 
     async def steer(self, text: str) -> None:
         """Join the running turn after its current step. When idle, append and start nothing."""
-        await self._request(c.Interject(text))
+        await self._client.do(c.Interject(text))
 
     async def answer(self, prompt_id: str, value: str | None) -> None:
         """Answer a `prompt` event. Only an `interactive` session raises them."""
-        await self._request(c.Answer(prompt_id, value))
+        await self._client.do(c.Answer(prompt_id, value))
 
     async def rename(self, name: str) -> None:
-        await self._request(c.Rename(name))
+        await self._client.do(c.Rename(name))
 
     async def set_mode(self, mode: str) -> None:
-        await self._request(c.SetMode(mode))
+        await self._client.do(c.SetMode(mode))
 
     async def set_todos(self, items: Iterable[Todo]) -> None:
         try:
             todos = msgspec.convert(msgspec.to_builtins(list(items)), tuple[Todo, ...])
         except (TypeError, msgspec.ValidationError) as error:
             raise TillerError(f"That is not a list of todos: {error}.") from None
-        await self._request(c.SetTodos(todos))
+        await self._client.do(c.SetTodos(todos))
 
     async def continue_turn(self) -> bool:
         """Run a turn without a new prompt. False if the history does not wait for a reply."""
         try:
-            await self._request(c.Continue())
-        except NothingToContinue:
+            await self._client.do(c.Continue())
+        except TillerError as error:
+            if error.code != "nothing_to_continue":
+                raise
             return False
         return True
 
     def interrupt(self) -> None:
         """Cancel the turn or its compaction at once. Queued prompts still run."""
-        self._actor.send(c.Cancel(), self._client.id)
+        self._client.send(c.Cancel())
 
     async def fork(self, keep_items: int | None = None) -> Self:
         """A new session that starts from the head, or from its first `keep_items` items."""
-        await self._request(c.Save())
+        await self._client.do(c.Save())
         launch = replace(self._launch, resume=self.id, fork=True, mode=None)
-        return await type(self)(launch, keep_items)._saved()
+        return await type(self)(launch, keep_items)._attached()
 
     async def drain_notifications(self, grace: float = DEFAULT_GRACE) -> None:
         """Wait at most `grace` seconds for notification hooks."""
-        if hooks := self._actor.session.workspace.hooks:
-            await hooks.drain(grace)
+        await drain_hooks(self._actor, grace)
 
     async def finish(self, grace: float = DEFAULT_GRACE) -> None:
         """Cancel what runs and close the session. Hooks delay this by twice `grace` at most."""
         await self.drain_notifications(grace)
-        self._actor.send(c.End(grace=grace), self._client.id)
+        self._client.send(c.End(grace=grace))
         await self._running
 
     async def __aenter__(self) -> Self:
@@ -160,18 +170,21 @@ class SessionHandle:
     async def __aexit__(self, *_: object) -> None:
         await self.finish()
 
-    async def _saved(self) -> Self:
-        """Wait for the first step, which syncs whatever opening the session wrote."""
-        await self._request(c.SetDraft(self._actor.session.draft))
+    async def _attached(self) -> Self:
+        """Nothing is published before what opening the session wrote is on disk."""
+        await self._client.until(lambda: self._client.client)
+        if not self._client.client:
+            await self._running
+            raise TillerError("The session ended before it had opened.", "ended")
         return self
 
-    async def _request(self, command: c.Command) -> None:
-        done = asyncio.Future[None]()
-        self._actor.send(command, self._client.id, done)
-        await asyncio.wait([done, self._running], return_when=asyncio.FIRST_COMPLETED)
-        if not done.done():
-            raise TillerError("This session has ended. Open it again with `resume`.")
-        done.result()
+    async def _listen(self) -> None:
+        """Answers must arrive whether or not the program reads `events`."""
+        try:
+            async for envelope in self._client.events():
+                self._events.put_or_lag(envelope)
+        finally:
+            self._events.close()
 
     def _read_head(self) -> Head:
         state = self._actor.session.state

@@ -1,4 +1,4 @@
-"""One host with many sessions: streaming all at once, then the memory of live and parked ones."""
+"""One host with many sessions: streaming all at once, then the memory that each takes."""
 
 import argparse
 import contextlib
@@ -12,9 +12,8 @@ from itertools import pairwise
 
 import psutil
 
-from engine.host import keeper
 from kit.fake_model import FakeModel
-from kit.hosting import Processes, ask, dial, eventually, hosted, open_in_host
+from kit.hosting import Processes, open_in_host
 from kit.processes import ProcessTree
 from kit.steps import Text, ToolCall
 from kit.workloads import markdown
@@ -33,7 +32,7 @@ def staged(script):
         os.environ.update(HOME=folder, TILLER_HOME=f"{folder}/tiller")
         os.mkdir(project := f"{folder}/project")
         with Processes(project) as tiller:
-            host = psutil.Process(tiller.host(park_after=0.1, renew_after=keeper.RENEW_AFTER).pid)
+            host = psutil.Process(tiller.host().pid)
             yield tiller, host, lambda: tiller.join(open_in_host(model, project, mode="bypass"))
 
 
@@ -72,8 +71,8 @@ def streaming(sessions, seconds):
     return intact == sessions
 
 
-def footprints(tool, *batches):
-    """The host's KB with each batch live and then parked, and at last after its own reload."""
+def memory(sessions, tool):
+    """Each session has had one turn. A few come first, to pay for imports and threads."""
 
     def script(request):
         asked = request.body["messages"][-1]["role"] == "user"
@@ -81,40 +80,17 @@ def footprints(tool, *batches):
 
     with staged(script) as (_, host, new_session):
 
-        def kilobytes():
+        def kilobytes_after(count):
+            for _ in range(count):
+                (peer := new_session()).send("submit", text="Look around.")
+                peer.next("done")
             ProcessTree(os.getpid()).settle()
-            time.sleep(1.5)  # The host gives memory back a second after a session parks.
             return sum(p.memory_full_info().pss for p in (host, *host.children(True))) / 1000
 
-        with contextlib.closing(dial()):  # A caller keeps the host from reloading.
-            for count in batches:
-                peers = []
-                for _ in range(count):
-                    peers.append(peer := new_session())
-                    peer.send("submit", text="Look around.")
-                    peer.next("done")
-                yield kilobytes()
-                for peer in peers:
-                    peer.close()
-                eventually(lambda: all(s["lifecycle"] == "parked" for s in hosted().values()))
-                yield kilobytes()
-        eventually(lambda: ask("list")["generation"])
-        assert len(hosted()) == sum(batches)
-        yield kilobytes()
-
-
-def memory(sessions, tool):
-    """Each session has had one turn. A few come first, to pay for imports and threads."""
-    *_, few_at_rest = footprints(tool, 5)
-    *_, at_rest = footprints(tool, 5, sessions)
-    _, few, live, parked, _, more_parked, _ = footprints(tool, 5, sessions, sessions)
-    for label, added, target in (
-        (f"An idle live session with a client, after `{tool.name}`", live - few, "1,000 KB"),
-        ("A parked one", at_rest - few_at_rest, "50 KB"),
-        ("The same, until the host has reloaded", parked - few, ""),
-        ("Each further one, until then", more_parked - parked, "50 KB"),
-    ):
-        print(f"| {label} | {added / sessions:,.0f} KB | {target} |")
+        few = kilobytes_after(5)
+        each = (kilobytes_after(sessions) - few) / sessions
+    label = f"An idle live session with a client, after `{tool.name}`"
+    print(f"| {label} | {each:,.0f} KB | 1,000 KB |")
 
 
 def main():

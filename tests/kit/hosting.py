@@ -16,10 +16,9 @@ from kit.terminal import Terminal
 
 _HOST = """
 import sys
-from engine.host import keeper
 from engine.session import parking
 from tui.cli import main
-parking.PARK_AFTER, keeper.RENEW_AFTER = map(float, sys.argv[1:])
+parking.PARK_AFTER = float(sys.argv[1])
 sys.exit(main(["host"]))
 """
 
@@ -39,9 +38,9 @@ def gone(pid):
         return True
 
 
-def start_host(park_after, renew_after):
-    """`tiller host` with other waits, until its first reload."""
-    command = [*paths.PYTHON, "-c", _HOST, str(park_after), str(renew_after)]
+def start_host(park_after):
+    """`tiller host` with another wait, until its first reload."""
+    command = [*paths.PYTHON, "-c", _HOST, str(park_after)]
     host = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     with host.stdout:
         assert b"running" in host.stdout.readline()
@@ -179,8 +178,8 @@ class Processes:
         options = {"cwd": self.cwd, "input": "", "timeout": 2 * PATIENCE, **options}
         return subprocess.run([TILLER, *args], capture_output=True, text=True, **options)
 
-    def host(self, park_after=60, renew_after=3600):
-        host = start_host(park_after, renew_after)
+    def host(self, park_after=60):
+        host = start_host(park_after)
         self._stack.callback(host.wait)
         self._stack.callback(host.terminate)
         return host

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tui.loop import rpc_commands as rpc
+from tui.headless import loop_commands as rpc
 
 text = st.text(max_size=20)
 FIELDS = {

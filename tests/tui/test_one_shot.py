@@ -135,3 +135,21 @@ def test_ctrl_c_exits_130(serve, project):
 
 def test_version_and_help(tiller):
     assert tiller("--version")[1].startswith("tiller 0.") and "--resume" in tiller("--help")[1]
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["-p", "hello", "--output-format", "stream-json"],
+        ["rpc"],
+        ["run", "--rpc", "--mode", "edit", "--max-iterations", "1", "hello"],
+    ],
+)
+def test_json_from_a_folder_whose_name_is_not_utf_8(serve, project, args):
+    (folder := project / os.fsdecode(b"caf\xe9")).mkdir()
+    flags = ["-m", MODEL, "--base-url", serve(lambda _: "Hi there.").url]
+    submit = b'{"cmd":"submit","text":"hello"}' if args == ["rpc"] else b""
+    done = subprocess.run([TILLER, *args, *flags], cwd=folder, input=submit, capture_output=True)
+    assert "Hi there." in str([json.loads(line) for line in done.stdout.splitlines()])
+    listed = subprocess.run([TILLER, "sessions", "--json"], cwd=folder, capture_output=True)
+    assert b"Error" not in done.stderr and isinstance(json.loads(listed.stdout), list)

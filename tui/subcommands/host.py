@@ -7,10 +7,11 @@ import sys
 import msgspec
 
 from engine.errors import TillerError, UsageError
-from engine.host import client, directory, finding, starting
+from engine.host import calling, directory, finding, starting
 from engine.host.handshake import ListSessions, Reload, Reply, Request, Stop
 from engine.host.sockets import HOST_SOCKET
 from engine.protocol.views import Status
+from engine.surrogates import encode_json
 from tui.plaintext import one_line
 
 _NOT_RUNNING = "The host is not running. It starts when a session needs it."
@@ -58,8 +59,8 @@ def _run_here() -> None:
 
 async def _ask(request: Request, patience: float, name: str = HOST_SOCKET) -> Reply | None:
     try:
-        return await asyncio.wait_for(client.ask(name, request), patience)
-    except client.Unreachable:
+        return await asyncio.wait_for(calling.ask(name, request), patience)
+    except calling.Unreachable:
         return None
     except TimeoutError:
         raise TillerError("The host does not reply. Is it suspended?") from None
@@ -74,7 +75,7 @@ async def _status(*, as_json: bool) -> None:
     if as_json:
         rows = [msgspec.to_builtins(s) | {"in_host": at == HOST_SOCKET} for at, s in found.sessions]
         about = host and {"pid": host.pid, "generation": host.generation}
-        sys.stdout.buffer.write(msgspec.json.encode({"host": about, "sessions": rows}) + b"\n")
+        sys.stdout.buffer.write(encode_json({"host": about, "sessions": rows}) + b"\n")
         return
     print(f"The host is running (pid {host.pid}), with {_count(host)}." if host else _NOT_RUNNING)
     text = "".join(_describe(status, name) for name, status in found.sessions)

@@ -4,8 +4,8 @@ import argparse
 import asyncio
 
 from engine.errors import UsageError
-from engine.host.stdio import Rpc
 from engine.protocol.views import ClientMeta
+from tui.headless.session_rpc import SessionRpc
 from tui.launching import link_from
 from tui.options import add_session_flags
 
@@ -21,4 +21,4 @@ def main(argv: list[str]) -> int:
     flags = parser.parse_args(argv)
     if flags.resume == "":
         raise UsageError("There is no picker here. Give --resume a name or id, or use --continue.")
-    return asyncio.run(Rpc(link_from(flags, ClientMeta("rpc"), "takeover")).run())
+    return asyncio.run(SessionRpc(link_from(flags, ClientMeta("rpc"), "takeover")).run())

@@ -26,7 +26,7 @@ def main(argv: list[str]) -> int:
         from tui.loop.watched import run_watched
 
         return run_watched(flags, command)
-    from tui.loop.headless import run_headless
+    from tui.headless.loop import run_headless
 
     return run_headless(flags, command)
 

@@ -5,11 +5,11 @@ import asyncio
 import contextlib
 import sys
 
+from engine.client.client import Client
 from engine.errors import TillerError, UsageError
-from engine.host import client, finding
+from engine.host import calling, finding
 from engine.protocol import commands as c
 from engine.protocol import events as ev
-from engine.protocol.queries import StatusQuery
 from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from tui.launching import current_folder
@@ -34,22 +34,17 @@ def main(argv: list[str]) -> int:
 async def _send(query: str, text: str) -> None:
     session_id = await finding.resolve(query)
     name = await finding.make_live(session_id, Launch(cwd=current_folder()))
-    with contextlib.closing(await client.join(name, session_id)) as session:
+    with contextlib.closing(await calling.join(name, session_id)) as link:
+        session = Client(link)
         session.send(c.Attach(ClientMeta("server", tail_items=0), "observe"))
-        session.send(c.OutsideEvent(text))
-        session.send(c.Query(0, StatusQuery()))  # answered once the text is on disk
-        own: int | None = None
-        async for envelope in session:
+        session.send(c.OutsideEvent(text, id=session.new_id()))
+        async for envelope in session.events():
             match envelope.event:
-                case ev.Attached() as attached:
-                    own = attached.client
-                case ev.AttachRefused(message):
-                    raise TillerError(message)
-                case ev.Refusal(sender, _, reason) if sender == own:
+                case ev.AttachRefused(reason) | ev.Refusal(command="outside_event", reason=reason):
                     raise TillerError(reason)
                 case ev.AutoTurnCapReached(cap):
                     note = f"No turn starts: {cap} in a row came from outside. Attach and reply."
                     print(note, file=sys.stderr)
-                case ev.QueryResult(client=asker) if asker == own:
+                case ev.CommandDone():
                     return print(f"Delivered to session {one_line(session_id)}.")
     raise TillerError("The session closed before it confirmed the message. Send it again.")

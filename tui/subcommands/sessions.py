@@ -4,12 +4,11 @@ import argparse
 import sys
 import time
 
-import msgspec
-
 from engine.errors import UsageError
 from engine.log import listing
 from engine.log.lookup import find_session
 from engine.protocol.views import SessionRow
+from engine.surrogates import encode_json
 from tui.plaintext import one_line
 
 
@@ -41,7 +40,7 @@ def main(argv: list[str]) -> int:
         return 0
     rows = listing.search_sessions(query)
     if flags.json:
-        sys.stdout.buffer.write(msgspec.json.encode(rows) + b"\n")
+        sys.stdout.buffer.write(encode_json(rows) + b"\n")
     elif rows:
         text = "".join(_describe(row, matched=bool(query)) for row in rows)
         sys.stdout.buffer.write(text.encode(sys.stdout.encoding, errors="replace"))

@@ -14,6 +14,7 @@ from engine.extensions.logfile import LogFile
 from engine.extensions.mcp.catalog import Catalog
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
 from engine.extensions.mcp.variables import expand
+from engine.extensions.mcp.watchers import WATCHERS
 from engine.masking import Masker
 from engine.text import printable
 
@@ -81,6 +82,7 @@ class Lease:
     def start(self, after: Iterable[asyncio.Task[None]] = ()) -> None:
         if self._run is None:
             self.restart(after=after)
+        self._tell_host()
 
     def restart(self, login: bool = False, after: Iterable[asyncio.Task[None]] = ()) -> None:
         self._end(self._run, "idle", "It was reconnected.")
@@ -90,6 +92,7 @@ class Lease:
         run.task = asyncio.create_task(self._serve(run, {*self._tasks, *after}, login))
         self._tasks.add(run.task)
         run.task.add_done_callback(self._tasks.discard)
+        self._tell_host()
 
     def stop(self) -> set[asyncio.Task[None]]:
         """The tasks end when its processes are gone."""
@@ -157,6 +160,7 @@ class Lease:
                     return
                 run.connection, self.state = link, "ready"
                 run.settled.set()
+                self._tell_host()
                 self.idle_later()
                 if login:
                     self._notify("Connected.")
@@ -192,6 +196,7 @@ class Lease:
         run.ended.set_result(reason)
         run.settled.set()
         run.task.cancel()
+        self._tell_host()
         # A remote server may never answer the request that closes its session.
         insist = asyncio.get_running_loop().call_later(_GOODBYE_SECONDS, run.task.cancel)
         run.task.add_done_callback(lambda _: insist.cancel())
@@ -213,6 +218,10 @@ class Lease:
         if self._timer:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_later(seconds, action)
+
+    def _tell_host(self) -> None:
+        for watcher in WATCHERS if self.config.shared else ():
+            watcher(self)
 
     def _notify(self, text: str) -> None:
         for holder in self.holders:

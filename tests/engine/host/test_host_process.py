@@ -3,9 +3,7 @@
 import contextlib
 import json
 import os
-import random
 import signal
-import time
 from contextlib import closing
 
 import psutil
@@ -18,6 +16,7 @@ from kit.sessions import MODEL, last_text, texts
 from kit.steps import Stall, Text, ToolCall
 
 PARTIAL = [Text("So far"), Stall(60)]
+STARTING = "Starting shared MCP servers: db"
 
 
 def said(snapshot):
@@ -113,8 +112,8 @@ def test_a_reload_during_a_stream(tiller, serve, project):
     assert lifecycles == [(parked, "parked"), (busy, "live")]
 
 
-def test_the_host_reloads_itself_once_every_session_is_parked(tiller, serve, project):
-    host = tiller.host(park_after=0.01, renew_after=0)
+def test_parked_sessions_keep_prompts_and_environment_through_a_reload(tiller, serve, project):
+    host = tiller.host(park_after=0.01)
     witness = tiller.join(open_in_host(stopped := serve([PARTIAL, "Unasked."]), project))
     witness.send("submit", text="go")
     witness.next("text")
@@ -127,15 +126,15 @@ def test_the_host_reloads_itself_once_every_session_is_parked(tiller, serve, pro
     wait_parked(asking)
     assert witness.query("status")["lifecycle"] == "live" and ask("list")["generation"] == 0
     witness.close()
+    wait_parked(witness.id)
+    ask("reload")
 
-    def renewed():
+    def reloaded():
         reply = ask("list")  # No caller is turned away meanwhile.
         assert len(reply["sessions"]) == 2 and reply["pid"] == host.pid
-        time.sleep(pauses.uniform(0, 0.1))
         return reply["generation"] == 1
 
-    pauses = random.Random(0)
-    eventually(renewed)
+    eventually(reloaded)
     assert {status["lifecycle"] for status in hosted().values()} == {"parked"}
     (prompt,) = (peer := tiller.join(asking)).snapshot["pending_prompts"]
     peer.send("answer", prompt_id=prompt["id"], value="y")
@@ -155,14 +154,15 @@ def test_a_signal_during_a_reload_stops_the_host(tiller, serve, project):
 
 
 def test_a_session_that_cannot_wake_does_not_hold_up_the_hosts_reload(tiller, serve, project):
-    tiller.host(park_after=0.01, renew_after=0)
+    tiller.host(park_after=0.01)
     with closing(dial()) as caller:
         wait_parked(session := talk_and_leave(tiller, open_in_host(serve(["Hi."]), project)))
         files.log_path(session).unlink()
         greet(caller, "join", session=session)
         caller.send("attach", client={"kind": "test"}, mode="mirror")
         assert "Cannot read" in caller.next("attach_refused")["message"]
-    eventually(lambda: time.sleep(0.2) or ask("list")["generation"])
+    ask("reload")
+    eventually(lambda: ask("list")["generation"])
     assert hosted() == {}
 
 
@@ -286,3 +286,19 @@ def test_send_opens_a_stored_session_with_its_rules(tiller, serve, project):
     tiller.run("send", json.loads(first.stdout)["session_id"], "The build is green")
     eventually(lambda: len(server.requests) == 3)
     assert "Denied by the rule" in last_text(server.requests[2]) and not (project / "made").exists()
+
+
+def test_sessions_hear_of_their_shared_servers_start(tiller, serve, home, project):
+    wait = json.dumps(["-c", "until [ -e go ]; do sleep 0.02; done"])
+    (home / "config.toml").write_text(f'[mcp.db]\ncommand = "sh"\nargs = {wait}\nshared = true\n')
+    tiller.host()
+    peers = [tiller.join(open_in_host(serve([]), project, keep_warm=True)) for _ in range(2)]
+    (project / "go").touch()
+    for peer in peers:
+        peer.next("system_notice")
+    (project / "go").unlink()
+    peers[0].send("engine_command", id=1, name="mcp", arg="reconnect db")
+    for peer in peers:
+        peer.next("loader_progress", event={"text": STARTING, "done": None, "total": None})
+    (project / "go").touch()
+    assert [peer.next("loader_progress")["event"]["text"] for peer in peers] == ["", ""]

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from engine.errors import TillerError
-from engine.host import client, directory, handshake, sockets
+from engine.host import calling, directory, handshake, sockets
 from engine.host.server import Server
 
 NAME = "chat-1-test.sock"
@@ -36,8 +36,8 @@ async def test_both_ends_turn_away_another_user(listening, monkeypatch):
     assert json.loads(await reply_to(request))["pid"] == os.getpid()
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
     assert not await reply_to(request)
-    with pytest.raises(client.Unreachable, match="another user"):
-        await client.ask(NAME, handshake.ListSessions())
+    with pytest.raises(calling.Unreachable, match="another user"):
+        await calling.ask(NAME, handshake.ListSessions())
 
 
 def test_a_folder_left_open_is_closed_again():

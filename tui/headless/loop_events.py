@@ -12,6 +12,7 @@ from engine.protocol import stream
 from engine.protocol.entries import ItemAdded
 from engine.protocol.items import AssistantItem, Todo
 from engine.protocol.loop import COORDINATOR, IterationRow, LoopView
+from engine.surrogates import encode_json
 
 Json = dict[str, Any]
 
@@ -65,7 +66,7 @@ class Translator:
                 yield from self._tasks(digest.todos)
             case ev.PromptRaised(request):
                 fields = {"request_id": request.id, **msgspec.to_builtins(request)}
-                payload_text = msgspec.json.encode(present(**fields)).decode()
+                payload_text = encode_json(present(**fields)).decode()
                 yield "orchestration_event", {"topic": "ui.request", "payload": payload_text}
             case ev.SignalPublished(signal):
                 yield "orchestration_event", present(**msgspec.structs.asdict(signal))

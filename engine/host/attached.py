@@ -1,9 +1,10 @@
-"""One client's place at one session, in this process or behind a socket."""
+"""A link to one session in one process, which knows what it is to that session."""
 
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from engine.client.link import answered_id
+from engine.host.local import at_work
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import AttachMode
@@ -11,11 +12,13 @@ from engine.session.actor import Actor
 from engine.session.session import Session
 
 if TYPE_CHECKING:
-    from engine.host.client import Connection
+    from engine.host.calling import SocketLink
 
 
-class Seat:
-    def __init__(self, place: "Actor | Connection", session_id: str, attach: c.Attach) -> None:
+class AttachedLink:
+    """It sends `attach` at once. `actor` is None if the session is behind a socket."""
+
+    def __init__(self, place: "Actor | SocketLink", session_id: str, attach: c.Attach) -> None:
         self.actor = place if isinstance(place, Actor) else None
         self.session_id = session_id
         self.mode = attach.mode
@@ -27,6 +30,8 @@ class Seat:
     def send(self, command: c.Command) -> None:
         if command.id is not None:
             self.unanswered.append(command)
+        if isinstance(command, c.Attach):
+            self.mode = command.mode
         self._link.send(command)
 
     @property
@@ -52,8 +57,13 @@ class Seat:
         now = self.actor.current if self.actor else None
         return isinstance(now, Session) and bool(now.workspace.tools.jobs.running)
 
-    def is_own_leaving(self, event: ev.Event) -> bool:
-        return isinstance(event, ev.ClientLeft) and event.client == self.client
+    @property
+    def is_needed(self) -> bool:
+        """A session of this process has a reason to go on without this client."""
+        if not self.actor:
+            return False
+        pinned = isinstance(now := self.actor.current, Session) and now.keep_warm
+        return pinned or at_work(self.actor) or self.has_company
 
     async def __aiter__(self) -> AsyncIterator[ev.Envelope]:
         async for envelope in self._link:
@@ -65,6 +75,8 @@ class Seat:
             if (id := answered_id(event, self.client)) is not None:
                 self.unanswered = [each for each in self.unanswered if each.id != id]
             yield envelope
+            if isinstance(event, ev.Ended) or event == ev.ClientLeft(self.client):
+                return
 
     def close(self) -> None:
         self._link.close()

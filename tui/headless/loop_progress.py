@@ -1,16 +1,15 @@
 """A loop's progress as plain text, for logs and pipes."""
 
-import sys
-
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.entries import ItemAdded
 from engine.protocol.items import AssistantItem
+from tui.headless.stdio import diagnose, warn
 from tui.plaintext import describe_call, one_line, printable
 
 
 def show(event: ev.Event) -> None:
-    diagnose(event)
+    show_problems(event)
     match event.event if isinstance(event, ev.Stream) else event:
         case ev.IterationRunning(row):
             _print(f"Iteration {row.number}: {row.hat_name} ({row.backend})")
@@ -32,21 +31,11 @@ def show(event: ev.Event) -> None:
             _print(f"Iteration {row.number} {took}. {error or ''}".rstrip() + "\n")
 
 
-def diagnose(event: ev.Event) -> None:
+def show_problems(event: ev.Event) -> None:
     """What is not the loop's own progress goes to stderr."""
-    match event.event if isinstance(event, ev.Stream) else event:
-        case ev.SystemNotice(text) | stream.Notice(text):
-            warn(text)
-        case stream.Retrying(attempt, of, delay, reason):
-            warn(f"{reason} Retry {attempt} of {of} in {delay:.0f} s.")
-        case ev.LoaderProgress(progress) if progress.text and not progress.done:
-            warn(progress.text)
-        case ev.LoopOver(loop) if loop.outcome and loop.outcome.exit_status:
-            warn(f"tiller: {loop.outcome.message}")
-
-
-def warn(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    diagnose(event)
+    if isinstance(event, ev.LoopOver) and (outcome := event.loop.outcome) and outcome.exit_status:
+        warn(f"tiller: {outcome.message}")
 
 
 def _print(text: str) -> None:

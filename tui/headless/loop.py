@@ -1,21 +1,23 @@
 """Running a loop's session until the loop stops."""
 
 import asyncio
-import gc
 import signal
 from argparse import Namespace
+from functools import partial
 
+from engine.client.client import Client
 from engine.errors import TillerError, UsageError
 from engine.log.store import SessionLocked
-from engine.loop.spec import NoObjective
+from engine.loop.spec import NoObjective, make_spec
 from engine.protocol import commands as c
 from engine.protocol import events as ev
+from engine.protocol.views import ClientMeta
 from engine.session.actor import Actor
 from engine.session.opening import open_session
+from tui.headless import loop_progress
+from tui.headless.loop_rpc import LoopRpc
+from tui.headless.stdio import warn
 from tui.launching import launch_from
-from tui.loop import progress
-from tui.loop.remote import Remote
-from tui.loop.rpc import Rpc
 
 INTERRUPTED = 130
 
@@ -33,44 +35,55 @@ def run_headless(flags: Namespace, first: c.StartLoop | c.ContinueLoop) -> int:
             "with --allow for the commands that it needs."
         )
     if flags.worktree is not None:
-        progress.warn(f"Working in {actor.session.workspace.cwd}")
+        warn(f"Working in {actor.session.workspace.cwd}")
     return asyncio.run(_run(actor, first, rpc=flags.rpc))
 
 
 async def _run(actor: Actor, first: c.StartLoop | c.ContinueLoop, *, rpc: bool) -> int:
-    remote = Remote(actor)
-    server = Rpc(remote, first.options) if rpc else None
-    show = server.show if server else progress.show
+    client = Client(actor.link(ClientMeta("rpc", tail_items=0)))
+    end = partial(client.send, c.End())
+    server = LoopRpc(client, first.options) if rpc else None
+    show = server.show if server else loop_progress.show
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, remote.end)
-    gc.freeze()
-    gc.enable()
-    status = INTERRUPTED
+        asyncio.get_running_loop().add_signal_handler(number, end)
+    status, missed = INTERRUPTED, False
 
     async def command() -> None:
         try:
-            try:
-                await remote.do(first)
-            except NoObjective:
-                if not server or first.options.prompt_file:
-                    raise
+            if not (server and _awaits_objective(actor, first)):
+                await client.do(first)
             if server:
                 await server.serve()
         except TillerError as error:
-            remote.end()
+            end()
             raise UsageError(str(error)) from None
 
     running, commanding = asyncio.create_task(actor.run()), asyncio.create_task(command())
     try:
-        async for event in remote.events():
+        async for envelope in client.events():
+            event, loop = envelope.event, client.conversation.loop
+            if missed and isinstance(event, ev.Attached) and loop and loop.outcome:
+                event = ev.LoopOver(loop)
+            missed = isinstance(event, ev.Lagged)
             show(event)
             if isinstance(event, ev.LoopOver) and event.loop.outcome:
                 status = event.loop.outcome.exit_status
-                remote.end()
+                end()
     finally:
-        remote.end()
+        end()
         await running
     if commanding.done():
         commanding.result()
     commanding.cancel()
     return status
+
+
+def _awaits_objective(actor: Actor, first: c.StartLoop | c.ContinueLoop) -> bool:
+    if isinstance(first, c.ContinueLoop) or first.options.prompt_file:
+        return False
+    workspace = actor.session.workspace
+    try:
+        make_spec(workspace.cwd, first.options, workspace.config.loop, trusted=False)
+    except UsageError as error:
+        return isinstance(error, NoObjective)
+    return False

@@ -1,24 +1,26 @@
 """`tiller -p`: one turn. The answer goes to stdout, and all else to stderr."""
 
 import asyncio
-import gc
 import select
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-import msgspec
-
-from engine.errors import TillerError, UsageError
+from engine.client.client import Client
+from engine.errors import UsageError
 from engine.prompt import mentions
+from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.items import Attachment, Usage
-from engine.session.handle import SessionHandle
+from engine.protocol.items import Usage
+from engine.protocol.views import ClientMeta
+from engine.session.handle import DEFAULT_GRACE, drain_hooks
 from engine.session.launch import Launch
 from engine.session.messages import MAX_MESSAGE_CHARS
+from engine.session.opening import open_session
+from tui.headless.stdio import diagnose, warn, write_json, write_stdout
 from tui.launching import launch_from
 from tui.plaintext import describe_call, one_line, printable
 
@@ -43,15 +45,17 @@ def run_one_shot(flags: Namespace) -> int:
     files = mentions.attachments(typed, launch.cwd)  # What is piped in is text.
     for remark in (mentions.remark_on_misses(typed, launch.cwd), mentions.summary(files)):
         if remark:
-            _say(remark)
-    return asyncio.run(_run(launch, text, files, flags.output_format or "text"))
+            warn(remark)
+    return asyncio.run(
+        _run(launch, c.Prompt(text, attachments=files), flags.output_format or "text")
+    )
 
 
 def _piped() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
     if not select.select([sys.stdin], [], [], _SLOW_INPUT)[0]:
-        _say("Waiting for piped input to end. If there is none, add </dev/null.")
+        warn("Waiting for piped input to end. If there is none, add </dev/null.")
     with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as piped:
         try:
             text = piped.read(MAX_MESSAGE_CHARS + 1)
@@ -65,29 +69,42 @@ def _piped() -> str:
     return text.strip("\n").rstrip()
 
 
-async def _run(launch: Launch, text: str, files: Sequence[Attachment], form: str) -> int:
-    outcome = Outcome()
-    async with SessionHandle(launch) as handle:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, handle.interrupt)
-        gc.freeze()
-        gc.enable()
-        try:
-            await handle.prompt(text, files)
-        except TillerError as error:
-            _fail(outcome, str(error), 2)
-        else:
-            async for envelope in handle.events:
-                if form == "stream-json":
-                    _write_json(envelope)
-                _follow(envelope.event, outcome)
-                if isinstance(envelope.event, ev.Idle):
-                    break
-        _report(handle.id, outcome, form)
-    async for envelope in handle.events:
+async def _run(launch: Launch, prompt: c.Prompt, form: str) -> int:
+    actor, outcome = open_session(launch), Outcome()
+    client = Client(actor.link(ClientMeta("server", tail_items=0)))
+    running, events = asyncio.create_task(actor.run()), client.events()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, client.send, c.Cancel())
+    client.send(prompt)
+    try:
+        await _follow_turn(client, events, outcome, form)
+        _report(actor.id, outcome, form)
+    finally:
+        await drain_hooks(actor)
+        client.send(c.End(grace=DEFAULT_GRACE))
+        await running
+    async for envelope in events:
         if isinstance(envelope.event, ev.SystemNotice):
-            _say(envelope.event.text)
+            warn(envelope.event.text)
     return outcome.status
+
+
+async def _follow_turn(
+    client: Client, events: AsyncIterator[ev.Envelope], outcome: Outcome, form: str
+) -> None:
+    missed = False
+    async for envelope in events:
+        if form == "stream-json":
+            write_json(envelope)
+        _follow(event := envelope.event, outcome)
+        if isinstance(event, ev.Idle | ev.Refusal):
+            return
+        if missed and isinstance(event, ev.Attached) and not client.busy:
+            lost = "The turn's last events were missed. To see how it ended: tiller --resume"
+            return _fail(outcome, f"{lost} {envelope.session_id}", 1)
+        missed = missed or isinstance(event, ev.Lagged)
+    if not outcome.status:
+        _fail(outcome, "The session ended before its turn did.", 1)
 
 
 def _follow(event: ev.Event, outcome: Outcome) -> None:
@@ -96,33 +113,33 @@ def _follow(event: ev.Event, outcome: Outcome) -> None:
             outcome.result = text
         case stream.Failed(message, limit, bad_config):
             _fail(outcome, message, 2 if limit or bad_config else 1)
+        case ev.Refusal(reason=reason):
+            _fail(outcome, reason, 2)
         case ev.Aborted():
             _fail(outcome, "Interrupted.", 130)
         case stream.UsageReport(usage, cost):
             outcome.usage += usage
             outcome.cost = outcome.cost if cost is None else (outcome.cost or 0) + cost
         case stream.ToolUse(_, name, arguments):
-            _say(describe_call(name, arguments))
+            warn(describe_call(name, arguments))
         case stream.ToolResultReady(result) if result.is_error:
-            _say(one_line(result.content, 200))
-        case stream.Retrying(attempt, of, delay, reason):
-            _say(f"{reason} Retry {attempt} of {of} in {delay:.0f} s.")
+            warn(one_line(result.content, 200))
         case ev.CompactionStarted():
-            _say("Compacting the history.")
-        case ev.LoaderProgress(progress) if progress.text and not progress.done:
-            _say(progress.text)
-        case ev.SystemNotice(text) | stream.Notice(text) if text != outcome.result:
-            _say(text)
+            warn("Compacting the history.")
+        case ev.SystemNotice(text) | stream.Notice(text) if text == outcome.result:
+            pass
+        case _:
+            diagnose(event)
 
 
 def _fail(outcome: Outcome, message: str, status: int) -> None:
     outcome.result, outcome.status = message, status
-    _say(f"tiller: {message}")
+    warn(f"tiller: {message}")
 
 
 def _report(session_id: str, outcome: Outcome, form: str) -> None:
     if form != "text":
-        _write_json(
+        write_json(
             {
                 "session_id": session_id,
                 "result": outcome.result,
@@ -133,17 +150,4 @@ def _report(session_id: str, outcome: Outcome, form: str) -> None:
         )
     elif not outcome.status:
         answer = printable(outcome.result) if sys.stdout.isatty() else outcome.result
-        _write(answer.removesuffix("\n").encode())
-
-
-def _write_json(value: object) -> None:
-    _write(msgspec.json.encode(value))
-
-
-def _write(line: bytes) -> None:
-    sys.stdout.buffer.write(line + b"\n")
-    sys.stdout.buffer.flush()
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+        write_stdout(answer.removesuffix("\n").encode(errors="replace") + b"\n")

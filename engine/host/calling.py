@@ -16,7 +16,7 @@ class Unreachable(TillerError):
     """Nothing listens there, or it went away before it replied."""
 
 
-class Connection:
+class SocketLink:
     """One request and, after a `join`, that session's commands and events."""
 
     def __init__(
@@ -60,13 +60,13 @@ class Connection:
 
 
 async def ask(name: str, request: Request) -> Reply:
-    with contextlib.closing(await Connection.open(name)) as connection:
+    with contextlib.closing(await SocketLink.open(name)) as connection:
         return await connection.ask(request)
 
 
-async def join(name: str, session_id: str) -> Connection:
+async def join(name: str, session_id: str) -> SocketLink:
     """The caller's first command must be `attach`."""
-    connection = await Connection.open(name)
+    connection = await SocketLink.open(name)
     try:
         await connection.ask(handshake.Join(session_id))
     except BaseException:

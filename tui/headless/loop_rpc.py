@@ -4,41 +4,44 @@ from typing import assert_never
 
 import msgspec
 
+from engine.client.client import Client
 from engine.errors import TillerError
-from engine.host import wire
-from engine.host.stdio import Stdin, write_stdout
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.base import tag_of
 from engine.protocol.loop import COORDINATOR, IterationReport, LoopOptions
 from engine.protocol.queries import IterationsQuery
-from tui.loop import progress
-from tui.loop import rpc_commands as rpc
-from tui.loop.remote import Remote
-from tui.loop.rpc_events import Json, Translator, present, task_counts, tasks_of
+from tui.headless import loop_commands as rpc
+from tui.headless.loop_events import Json, Translator, present, task_counts, tasks_of
+from tui.headless.loop_progress import show_problems
+from tui.headless.stdio import Stdin, warn, write_json
 
 
-class Rpc:
-    def __init__(self, remote: Remote, options: LoopOptions) -> None:
-        self._remote, self._options = remote, options
+class LoopRpc:
+    """Turns a program's commands into the session's, and the session's events into its own."""
+
+    def __init__(self, client: Client, options: LoopOptions) -> None:
+        self._client, self._options = client, options
         self._translator = Translator()
-        self._input_ended = False
+        self._input_ended = self._aborted = False
 
     def show(self, event: ev.Event) -> None:
-        progress.diagnose(event)
+        show_problems(event)
         for kind, fields in self._translator.translate(event):
             _write(kind, fields)
-        if self._input_ended and isinstance(event, ev.PromptRaised):
-            self._remote.send(c.Answer(event.request.id))
+        self._dismiss_prompts()
+
+    def _dismiss_prompts(self) -> None:
+        while self._input_ended and self._client.prompts:
+            self._client.send(c.Answer(self._client.prompts.pop()))
 
     async def serve(self) -> None:
         """Until the input ends. From then on nobody can answer a prompt, so each is dismissed."""
         async for command in rpc.commands(Stdin().read):
             await self._answer(command)
         self._input_ended = True
-        for prompt_id in self._remote.prompts:
-            self._remote.send(c.Answer(prompt_id))
-        if not (self._remote.conversation.loop or self._remote.ending):
+        self._dismiss_prompts()
+        if not (self._client.conversation.loop or self._aborted or self._client.ended):
             raise TillerError("The input ended before a `prompt` command gave an objective.")
 
     async def _answer(self, command: rpc.Command | rpc.Malformed) -> None:
@@ -52,48 +55,49 @@ class Rpc:
             _respond(tag_of(command), command.id, data=data)
 
     async def _obey(self, command: rpc.Command) -> Json | None:
-        remote = self._remote
+        client = self._client
         match command:
             case rpc.Prompt():
                 await self._start(command)
             case rpc.Guidance() | rpc.FollowUp() | rpc.Steer():
                 self._require_loop()
                 steers = isinstance(command, rpc.Steer)
-                await remote.do((c.Steer if steers else c.FollowUp)(command.message))
+                await client.do((c.Steer if steers else c.FollowUp)(command.message))
                 applies_to = "current" if steers else "next"
                 _write("guidance_ack", {"message": command.message, "applies_to": applies_to})
             case rpc.Abort():
                 if command.reason:
-                    progress.warn(f"Aborted: {command.reason}")
-                remote.end()
+                    warn(f"Aborted: {command.reason}")
+                self._aborted = True
+                client.send(c.End())
             case rpc.GetState():
                 return self._state()
             case rpc.GetIterations():
                 return await self._iterations(command.include_content)
             case rpc.SetHat():
                 self._require_loop()
-                await remote.do(c.ChooseHat(command.hat))
+                await client.do(c.ChooseHat(command.hat))
             case rpc.UiResponse():
-                if command.request_id not in remote.prompts:
+                if command.request_id not in client.prompts:
                     raise TillerError(f"No prompt with the id {command.request_id!r} is open.")
-                await remote.do(c.Answer(command.request_id, _as_answer(command.response)))
+                await client.do(c.Answer(command.request_id, _as_answer(command.response)))
             case _:
                 assert_never(command)
         return None
 
     def _require_loop(self) -> None:
-        if self._remote.ending or not self._remote.conversation.loop:
+        if self._aborted or not (loop := self._client.conversation.loop) or loop.outcome:
             raise TillerError("No loop is running. `prompt` starts one.")
 
     async def _start(self, command: rpc.Prompt) -> None:
-        if self._remote.conversation.loop:
+        if self._client.conversation.loop:
             raise TillerError("The loop is running already. Use `guidance` or `steer`.")
         given = present(backend=command.backend, max_iterations=command.max_iterations)
         options = msgspec.structs.replace(self._options, objective=command.prompt, **given)
-        await self._remote.do(c.StartLoop(options))
+        await self._client.do(c.StartLoop(options))
 
     def _state(self) -> Json:
-        conversation = self._remote.conversation
+        conversation = self._client.conversation
         loop, todos = conversation.loop, conversation.todos
         row = loop.iterations[-1] if loop and loop.iterations else None
         active = (task for task in tasks_of(todos) if task["status"] == "in_progress")
@@ -112,9 +116,7 @@ class Rpc:
         }
 
     async def _iterations(self, include_content: bool) -> Json:
-        value = await self._remote.query(IterationsQuery(include_content))
-        if isinstance(value, dict):
-            raise TillerError(value["text"])
+        reports = await self._client.query(IterationsQuery(include_content), list[IterationReport])
         iterations = [
             present(
                 iteration=each.row.number,
@@ -125,7 +127,7 @@ class Rpc:
                 loop_complete_triggered=each.row.claimed_completion,
                 content=each.content,
             )
-            for each in msgspec.convert(value, list[IterationReport])
+            for each in reports
             if each.row.status != "running"
         ]
         state = self._state()
@@ -155,4 +157,4 @@ def _respond(
 
 
 def _write(kind: str, fields: Json) -> None:
-    write_stdout(wire.encode({"type": kind, **fields}))
+    write_json({"type": kind, **fields})
