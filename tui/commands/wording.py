@@ -3,6 +3,8 @@
 import os
 import time
 
+from engine.text import duration as duration
+
 
 def tokens(count: int) -> str:
     for size, suffix in ((1_000_000, "M"), (1000, "k")):
@@ -18,14 +20,6 @@ def plural(count: int, noun: str) -> str:
 def dollars(cost: float | None) -> str:
     """Empty if the cost is nothing, or is not known."""
     return "" if not cost else f"${cost:.2f}" if cost >= 0.005 else "<$0.01"
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(max(int(seconds), 0), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours}h {minutes:02}m"
-    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
 
 
 def facts(*parts: str) -> str:

@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine.process import reaper
+from engine.process.git import Git
+from engine.process.lines import LineSplitter
+from engine.process.piped import Capture, PipedChild
+from engine.snapshots import git
+
+
+@given(st.lists(st.binary(max_size=4).map(lambda data: data + b"\n"[: len(data) % 2])))
+def test_lines_do_not_depend_on_where_chunks_end(chunks):
+    splitter = LineSplitter(limit=5)
+    lines = [line for chunk in chunks for line in splitter.feed(chunk)]
+    assert lines == LineSplitter(limit=5).feed(b"".join(chunks))
+
+
+def test_lines_lose_their_marks_and_a_long_one_is_skipped():
+    lines = LineSplitter(limit=5).feed(b"\xef\xbb\xbfa\r\n\n123456\n12345\nrest")
+    assert lines == [b"a", b"", None, b"12345"]
+
+
+async def test_a_run_gives_output_and_status_and_leaves_nothing():
+    output, errors = Capture(100), Capture(2)
+    line = "echo $$; cat; echo oops >&2; sleep 600 & exit 3"
+    assert await PipedChild(output, errors).run(("sh", "-c", line), input=b"heard") == 3
+    session, heard = output.data.split()
+    assert (heard, errors.data, errors.lost) == (b"heard", b"oo", 3)
+    assert not reaper.members(int(session), True)
+
+
+def test_a_projects_own_git_is_never_run(project, monkeypatch):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    (fake := project / "git").write_text("#!/bin/sh\necho fake\n")
+    fake.chmod(0o755)
+    monkeypatch.setenv("PATH", f".{os.pathsep}{os.environ['PATH']}")
+    assert git.ask(project / ".git", "version", top=project).startswith(b"git version")
+    assert Git(project, os.environ).run("version").stdout.startswith(b"git version")
+
+
+def test_the_snapshots_learner_stays_light():
+    code = "import sys, engine.snapshots.learning; print({'asyncio', 'msgspec'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"set()"
