@@ -5,16 +5,32 @@ import os
 import time
 from pathlib import Path
 
-from engine import paths
+from engine import paths, version
 from engine.errors import TillerError
 
 MAX_LOG_BYTES = 1_000_000
+UPGRADED = (
+    "Tiller was upgraded while it ran. Your sessions are saved: quit and run `tiller -c`, "
+    "or `tiller host reload` for those in the background."
+)
+
+
+def _installed() -> tuple[int, int] | None:
+    """Every install writes this file anew."""
+    with contextlib.suppress(OSError):
+        return (status := os.stat(version.__file__)).st_ino, status.st_mtime_ns
+    return None
+
+
+_RUNNING = _installed()
 
 
 def explain(error: BaseException) -> str:
     """An unexpected error's traceback goes to a file, which the words name."""
     if isinstance(error, TillerError):
         return str(error)
+    if _installed() != _RUNNING:  # What is imported on first use no longer fits the rest.
+        return UPGRADED
     import traceback
 
     summary = f"Tiller hit an unexpected error: {type(error).__name__}: {error}."

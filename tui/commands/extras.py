@@ -38,7 +38,8 @@ async def look_for(session: SessionClient, name: str, argument: str) -> SlashCom
             return SlashCommand(
                 f"{name} [ARGS]", "", partial(_submit, prepared), "waits", takes_prompt=True
             )
-        if session.ended or (seen.loaded and not seen.servers_starting):
+        may_come = not seen.loaded or (seen.servers_starting and name.startswith("mcp__"))
+        if session.ended or not may_come:
             break
         await session.until(lambda: session.catalog is not seen)  # noqa: B023 - it is awaited here
     return command

@@ -50,7 +50,7 @@ async def resume(
     try:
         await ui.session.resume(query, fork=fork)
     except TillerError as error:
-        if fork or "fork" not in str(error):
+        if fork or error.code != "session_locked":
             raise
         if not await confirm(ui, "That session is in use", str(error), yes="Continue in a fork"):
             return

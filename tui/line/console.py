@@ -1,8 +1,12 @@
 """What line mode needs of its input and output, be they a terminal or pipes."""
 
 import sys
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
+
+from tui.terminal.writer import Writer
+
+OUTPUT = Writer(1, sys.stdout.encoding)
 
 
 class Console(Protocol):
@@ -36,10 +40,3 @@ class Console(Protocol):
 
     def handed_over(self) -> AbstractAsyncContextManager[None]:
         """Lend the terminal to another program."""
-
-
-def emit(text: str) -> None:
-    """Write to the output as it is. The session must still be saved if the terminal has gone."""
-    with suppress(OSError):
-        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "replace"))
-        sys.stdout.buffer.flush()

@@ -17,7 +17,7 @@ from tui.commands.frontend import Level
 from tui.commands.interface import theme_folder
 from tui.commands.menus import Menu
 from tui.keymap import Keymap
-from tui.line.console import Console, emit
+from tui.line.console import OUTPUT, Console
 from tui.line.menus import Picker
 from tui.line.status import todo_list
 from tui.line.transcript import Transcript
@@ -91,4 +91,4 @@ class LineFrontend:
     def _ask_terminal(self, sequence: str) -> None:
         if self.console.dumb:
             raise TillerError("There is no way to the clipboard here. /export saves the session.")
-        emit(sequence)
+        OUTPUT.write(sequence)

@@ -73,7 +73,7 @@ class Keyboard:
             "palette": (lambda: self._outbox.run("palette"), writing),
             "history_search": (lambda: spawn(self._search_history()), writing),
             "external_editor": (lambda: spawn(self._edit_outside()), writing),
-            "suspend": (lambda: get_app().suspend_to_background(), True),
+            "suspend": (lambda: spawn(console.suspend()), True),
         }
         for action, (run, when) in actions.items():
             for label in ui.keymap.labels(action):

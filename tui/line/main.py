@@ -11,6 +11,7 @@ from engine.protocol.views import View
 from tui.chat.controller import Controller, Opening
 from tui.chat.tasks import Tasks
 from tui.commands.client import SessionClient
+from tui.line.console import OUTPUT
 from tui.line.events import Announcer
 from tui.line.frontend import LineFrontend
 from tui.line.keyboard import Keyboard
@@ -22,10 +23,14 @@ if TYPE_CHECKING:
 
 
 def run_line(link: "ChatLink", opening: Opening) -> int:
-    async def run() -> int:
+    async def run() -> Controller:
         return await LineChat(link, opening).run()
 
-    return asyncio.run(run())
+    try:
+        controller = asyncio.run(run())
+    finally:
+        OUTPUT.drained().result()
+    return controller.farewell()
 
 
 class LineChat:
@@ -38,14 +43,14 @@ class LineChat:
         self._announcer = Announcer(ui, self._tasks.spawn)
         self._controller: Controller = Controller(ui, self._announcer, self._tasks, opening)
 
-    async def run(self) -> int:
+    async def run(self) -> Controller:
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._signalled, number)
         reading = self._controller.needs(asyncio.create_task(self._read()))
         await self._controller.run()
         reading.cancel()
         await asyncio.wait([reading])
-        return self._controller.farewell()
+        return self._controller
 
     async def _read(self) -> None:
         if isinstance(self._console, TerminalConsole):

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 from engine.errors import TillerError
 from engine.prompt.marks import plain
-from tui.line.console import emit
+from tui.line.console import OUTPUT
 from tui.plaintext import printable
 
 STDIN = 0
@@ -25,7 +25,7 @@ class PipeConsole:
         threading.Thread(target=self._pump, args=(loop,), daemon=True).start()
 
     def write(self, text: str) -> None:
-        emit(f"{printable(text)}\n")
+        OUTPUT.write(f"{printable(text)}\n")
 
     def set_draft(self, text: str) -> None:
         self.draft = ""

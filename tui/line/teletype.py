@@ -4,7 +4,7 @@ import shutil
 
 from prompt_toolkit.utils import get_cwidth
 
-from tui.line.console import emit
+from tui.line.console import OUTPUT
 
 
 class Teletype:
@@ -15,17 +15,17 @@ class Teletype:
 
     def show(self, line: str) -> None:
         if line.startswith(self._shown):
-            emit(line[len(self._shown) :])
+            OUTPUT.write(line[len(self._shown) :])
         elif self._shown.startswith(line) and self._on_one_row:
-            emit("\b \b" * get_cwidth(self._shown[len(line) :]))
+            OUTPUT.write("\b \b" * get_cwidth(self._shown[len(line) :]))
         else:
             self.erase()
-            emit(line)
+            OUTPUT.write(line)
         self._shown = line
 
     def erase(self) -> None:
         if self._shown:
-            emit(f"\r{' ' * get_cwidth(self._shown)}\r" if self._on_one_row else "\n")
+            OUTPUT.write(f"\r{' ' * get_cwidth(self._shown)}\r" if self._on_one_row else "\n")
         self._shown = ""
 
     @property

@@ -1,10 +1,13 @@
 """The prompt at the foot of a terminal, with output printed above it."""
 
 import asyncio
+import os
+import signal
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import TextIO, cast
 
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.buffer import Buffer
@@ -32,7 +35,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.utils import is_dumb_terminal
 
 from engine.prompt.marks import plain
-from tui.line.console import emit
+from tui.line.console import OUTPUT
 from tui.line.pasting import BurstInput, paste
 from tui.line.teletype import Teletype
 from tui.plaintext import printable
@@ -114,13 +117,12 @@ class TerminalConsole:
         text, self._unwritten = "".join(self._unwritten), []
         self._teletype.erase()
         if self._app.is_running:
-            with suppress(OSError):
-                self._app.renderer.erase()
-                # Erasing switches this off, and a paste may come before the next frame.
-                self._app.output.enable_bracketed_paste()
-                self._app.output.flush()
+            self._app.renderer.erase()
+            # Erasing switches this off, and a paste may come before the next frame.
+            self._app.output.enable_bracketed_paste()
+            self._app.output.flush()
             self._app.invalidate()
-        emit(text)
+        OUTPUT.write(text)
 
     def set_draft(self, text: str) -> None:
         self.message.document = Document(text)
@@ -161,11 +163,16 @@ class TerminalConsole:
         self._lent = True
         try:
             async with in_terminal():
+                await asyncio.wrap_future(OUTPUT.drained())
                 yield
         finally:
             self._lent = False
             self._app.invalidate()
             self.flush()
+
+    async def suspend(self) -> None:
+        async with self.handed_over():
+            os.kill(0, signal.SIGTSTP)
 
     def _stop_asking(self) -> None:
         self._answer, self._writing = None, True
@@ -195,11 +202,12 @@ class TerminalConsole:
                 self._previewed = preview
                 if preview:
                     self._teletype.erase()
-                    emit(f"{preview}\n")
+                    OUTPUT.write(f"{preview}\n")
             self._teletype.show(self._line())
 
 
 def _cursor_output() -> Output:
     output = Vt100_Output.from_pty(sys.stdout)
+    output.stdout = cast(TextIO, OUTPUT)
     output.enable_cpr = False  # simple terminals never answer, and nothing here needs the row
     return output

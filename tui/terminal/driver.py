@@ -1,5 +1,6 @@
 """Textual's link to the terminal: asleep at rest, and leaving the terminal as it found it."""
 
+import asyncio
 import os
 import signal
 from contextlib import suppress
@@ -16,6 +17,7 @@ from tui.plaintext import one_line
 from tui.terminal import modes
 from tui.terminal.decoder import Decoder
 from tui.terminal.reader import Reader
+from tui.terminal.writer import Writer
 
 # Alternate screen, no cursor, no line wrap, focus reports, bracketed paste, title saved.
 _ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?1004h\x1b[?2004h\x1b[22;0t"
@@ -26,6 +28,7 @@ _MOUSE_ON, _MOUSE_OFF = "\x1b[?1000h\x1b[?1002h\x1b[?1006h", "\x1b[?1006l\x1b[?1
 # plain text, which every input method can produce.
 _KEYS_ON, _KEYS_OFF = "\x1b[>4;1m\x1b[>5u", "\x1b[<u\x1b[>4m"
 _ASK_ABOUT_SYNC = "\x1b[?2026$p"
+_MOST_BACKLOG = 64_000  # bytes; past this, nothing is drawn until the terminal has caught up
 
 
 class TillerDriver(Driver):
@@ -38,7 +41,8 @@ class TillerDriver(Driver):
         size: tuple[int, int] | None = None,
     ) -> None:
         super().__init__(app, debug=debug, mouse=mouse, size=size)
-        self._output = 1 if os.isatty(1) else 2
+        self._output = Writer(1 if os.isatty(1) else 2)
+        self._held_back: asyncio.Task[None] | None = None
         self._unwritten: list[str] = []
         self._decoder = Decoder(_escape_wait())
         self._reader: Reader | None = None
@@ -83,11 +87,12 @@ class TillerDriver(Driver):
             self._unwritten.append(data)
 
     def flush(self) -> None:
-        data = memoryview("".join(self._unwritten).encode(errors="replace"))
+        if not self._unwritten:
+            return
+        if self._output.backlog > _MOST_BACKLOG and not self._held_back:
+            self._held_back = self._loop.create_task(self._wait_for_terminal())
+        self._output.write("".join(self._unwritten))
         self._unwritten.clear()
-        with suppress(OSError):  # the reader reports a terminal that has gone
-            while data:
-                data = data[os.write(self._output, data) :]
 
     def start_application_mode(self) -> None:
         for number in (*modes.EXIT_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
@@ -96,11 +101,11 @@ class TillerDriver(Driver):
         self._enter()
 
     def stop_application_mode(self) -> None:
-        self._leave()
         while self._handlers:
             number, handler = self._handlers.popitem()
             self._loop.remove_signal_handler(number)
             signal.signal(number, handler)
+        self._leave()  # last, so that a signal can end the wait for a stalled terminal
 
     def suspend_application_mode(self) -> None:
         self._leave()
@@ -121,7 +126,6 @@ class TillerDriver(Driver):
         self._shell_modes = modes.shell_modes()
         if self._shell_modes:
             modes.set_modes(modes.raw(self._shell_modes, signals=False))
-        os.set_blocking(self._output, True)  # a program that crashed may have left it otherwise
         self._on_screen = True
         self.write(_ENTER if constants.DISABLE_KITTY_KEY else _ENTER + _KEYS_ON)
         self.set_mouse(self._mouse)
@@ -143,11 +147,18 @@ class TillerDriver(Driver):
             self.write("\x1b]2;\x07")  # for terminals that cannot restore the saved one
         self.write(_LEAVE)
         self.flush()
+        self._output.drained().result()
         self._on_screen = False
         self.disable_input()
         if self._shell_modes:
             modes.discard_input()
             modes.set_modes(self._shell_modes)
+
+    async def _wait_for_terminal(self) -> None:
+        with self._app.batch_update():
+            await asyncio.wrap_future(self._output.drained())
+        self._held_back = None
+        self._app.refresh(layout=True)
 
     def _write_title(self) -> None:
         if self._title:
@@ -155,7 +166,7 @@ class TillerDriver(Driver):
 
     def _report_size(self) -> None:
         with suppress(OSError):
-            columns, rows = os.get_terminal_size(self._output)
+            columns, rows = os.get_terminal_size(self._output.fileno())
             size = Size(columns or 80, rows or 24)
             self.send_message(events.Resize(size, size))
 

@@ -149,3 +149,20 @@ async def test_emoji_are_cut_whole_in_rows_and_dialogs(serve, project, shift):
         for row in chat.text.split("\n"):
             rest = row.replace(FAMILY, "").replace(HEART, "")
             assert cell_len(row) <= NARROW[0] and not set(rest) & set(FAMILY + HEART), row
+
+
+async def test_a_missing_session_is_not_taken_for_one_in_use(serve, project):
+    async with chatting(project, serve([])) as chat:
+        await chat.send("/resume fork-ideas")
+        await chat.until(lambda: "fork-ideas" in chat.text and not chat.draft)
+        await chat.until(lambda: not chat.app.ui.tasks.busy or chat.app.ui.dialogs.current)
+        assert not chat.app.ui.dialogs.current and "No session" in chat.text
+
+
+async def test_a_mistyped_command_does_not_wait_for_servers(serve, home, project):
+    (home / "config.toml").write_text(
+        '[mcp.slow]\ncommand = "sleep"\nargs = ["600"]\nconnect_timeout = 600\n'
+    )
+    async with chatting(project, serve([])) as chat:
+        await chat.send("/hlep")
+        await chat.see("Did you mean /help?")

@@ -1,0 +1,90 @@
+"""What happens around a running Tiller: a dead link, a closed window, Ctrl+Z, an upgrade."""
+
+import os
+import shutil
+import subprocess
+import termios
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import engine
+from engine import paths
+from kit.hosting import Peer, Processes, eventually, gate, gone, model_flags
+from kit.steps import Stall, Text, ToolCall
+
+screens = pytest.mark.parametrize("flags", [(), ("--plain",)], ids=["full", "line"])
+
+
+@pytest.fixture
+def tiller(project, serve):
+    with Processes(project) as processes:
+        yield processes
+
+
+def bash(command, **more):
+    return ToolCall("bash", {"command": command, **more})
+
+
+@contextmanager
+def not_reading(window):
+    """Every write to the terminal blocks, as it does once a dead link's buffers are full."""
+    terminal = os.open(os.readlink(f"/proc/{window.pid}/fd/0"), os.O_WRONLY | os.O_NOCTTY)
+    termios.tcflow(terminal, termios.TCOOFF)
+    try:
+        yield
+    finally:
+        termios.tcflow(terminal, termios.TCOON)
+        os.close(terminal)
+
+
+@screens
+def test_a_terminal_that_stops_reading_stalls_only_its_own_drawing(tiller, serve, project, flags):
+    # Enough screens of different rows that the full screen holds its drawing back.
+    long = "\n\n".join(f"**{n}** `{n}` *{n}* " * 5 for n in range(600))
+    reply = [Text(long, size=1500, rate=40), bash("touch went-on")]
+    server = serve([[bash(gate("a"))], reply, "The end.", "Heard you."])
+    stalled = tiller.window(server, "--mode", "bypass", *flags, "go")
+    eventually((project / "a.began").exists)
+    with not_reading(stalled):
+        (project / "a").touch()
+        eventually((project / "went-on").exists)
+        taker = tiller.window(None, "attach", "--takeover", "--plain")
+        taker.shows("The end.")
+        taker.enter("hello")
+        taker.shows("Heard you.")
+        assert b"The end." not in stalled.raw_output
+    stalled.shows("The end.", "Heard you.", "Another terminal has the input")
+
+
+@screens
+def test_closing_the_window_mid_turn_is_no_error(tiller, serve, home, flags):
+    (home / "config.toml").write_text("[host]\nsurvive_hangup = false\n")
+    reply = [Text("So far\n"), Text("and on\n" * 2000, rate=200), Stall(60)]
+    window = tiller.window(serve([reply]), *flags, "go")
+    eventually(lambda: b"and on" in window.raw_output)
+    chat = window.hang_up()
+    eventually(lambda: gone(chat.pid))
+    assert not (home / "errors.log").exists(), (home / "errors.log").read_text()
+
+
+def test_an_upgrade_under_a_running_session_says_to_restart(serve, project, tmp_path, home):
+    site = tmp_path / "site"
+    for package in ("engine", "tui", "themes"):
+        shutil.copytree(Path(engine.__file__).parents[1] / package, site / package)
+    start = f"import sys; sys.path[:0] = [{str(site)!r}]; import tui.cli as c; c.main(sys.argv[1:])"
+    argv = [*paths.PYTHON, "-c", start, "rpc", *model_flags(serve(["One.", "Two."]))]
+    with subprocess.Popen(argv, cwd=project, stdin=-1, stdout=-1) as process:
+        rpc = Peer(process.stdout, process.stdin)
+        rpc.send("submit", text="go")
+        rpc.next("idle")
+        (site / "engine/version.py").write_text('__version__ = "9"\n')
+        (site / "engine/log/export/__init__.py").write_text("from engine.paths import newer\n")
+        rpc.send("engine_command", id=1, name="export", arg="")
+        while "upgraded" not in str(event := rpc.read()):
+            assert event and "unexpected" not in str(event)
+        assert "tiller -c" in str(event)
+        rpc.send("submit", text="again")
+        rpc.next("idle")
+        assert "Two." in str(rpc.events) and not (home / "errors.log").exists()
