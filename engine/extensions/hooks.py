@@ -156,10 +156,13 @@ class Hooks:
                 *([asyncio.wait(awaited, timeout=grace)] if awaited else []),
             )
         finally:
-            for task in self._detached:
-                task.cancel()
+            self.stop_all()
             await asyncio.gather(*self._detached, return_exceptions=True)
             self._processes.close()
+
+    def stop_all(self) -> None:
+        for task in self._detached:
+            task.cancel()
 
     def _matching(self, event: HookEvent, subject: str | None = None) -> list[HookConfig]:
         """A guard that is off stays in: what it guards must ask."""

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from engine.client.link import answered_id
-from engine.host.local import at_work
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import AttachMode
@@ -48,22 +47,21 @@ class AttachedLink:
     @property
     def has_company(self) -> bool:
         """Other clients are attached to a session of this process."""
-        attached = self.actor.current.desk.audience.attached if self.actor else {}
+        attached = self.actor.audience.attached if self.actor else {}
         return any(each is not getattr(self._link, "client", None) for each in attached.values())
 
     @property
     def has_jobs(self) -> bool:
         """Background jobs run in this process, and so cannot move with the session."""
         now = self.actor.current if self.actor else None
-        return isinstance(now, Session) and bool(now.workspace.tools.jobs.running)
+        return isinstance(now, Session) and bool(now.project.tools.jobs.running)
 
     @property
     def is_needed(self) -> bool:
         """A session of this process has a reason to go on without this client."""
         if not self.actor:
             return False
-        pinned = isinstance(now := self.actor.current, Session) and now.keep_warm
-        return pinned or at_work(self.actor) or self.has_company
+        return self.actor.audience.warm or self.actor.at_work or self.has_company
 
     async def __aiter__(self) -> AsyncIterator[ev.Envelope]:
         async for envelope in self._link:

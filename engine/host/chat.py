@@ -9,7 +9,6 @@ from engine.config.load import load_config
 from engine.errors import TillerError
 from engine.host.attached import AttachedLink
 from engine.host.following import FollowingLink
-from engine.host.local import at_work
 from engine.log.lookup import find_session
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -36,7 +35,7 @@ class ChatLink(FollowingLink):
     ) -> None:
         super().__init__(session, meta, mode, first)
         self.moving = False  # to the host, which takes as long as the step in progress
-        local = isinstance(session, Actor) and session.session.workspace.config
+        local = isinstance(session, Actor) and session.session.project.config
         self.config = local or load_config()
         self._launch = launch or Launch()
 
@@ -62,10 +61,10 @@ class ChatLink(FollowingLink):
     def hang_up(self) -> None:
         """The terminal is gone. Work in progress goes on, within the `[host]` limits."""
         link, keep = self._current, False
-        if link and (actor := link.actor) and at_work(actor) and not self._leaving:
+        if link and (actor := link.actor) and actor.at_work and not self._leaving:
             from engine.host.hangups import restrain_if_unattended
 
-            if keep := actor.session.workspace.config.host.survive_hangup or link.has_company:
+            if keep := actor.session.project.config.host.survive_hangup or link.has_company:
                 restrain_if_unattended(actor, link.client)
         self._spawn(self._leave(keep=keep, hung_up=True))
 
@@ -131,7 +130,7 @@ class ChatLink(FollowingLink):
             link.send(c.Detach(hung_up=hung_up))
             asyncio.get_running_loop().call_later(LEAVE_TIME, link.close)
         elif keep or link.has_company:
-            if at_work(actor):
+            if actor.at_work:
                 self.tell(ev.SystemNotice("Moving to the background once this step is over."))
             self.moving = True
             try:

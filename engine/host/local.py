@@ -7,17 +7,9 @@ from typing import TYPE_CHECKING
 from engine.errors import TillerError
 from engine.protocol import commands as c
 from engine.session.actor import Actor
-from engine.session.session import Session
 
 if TYPE_CHECKING:
     from engine.host.server import Server
-
-
-def at_work(actor: Actor) -> bool:
-    now = actor.current
-    if not isinstance(now, Session):
-        return False
-    return bool(now.busy or now.driver or now.user_command or now.children)
 
 
 class LocalSessions:

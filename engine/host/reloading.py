@@ -10,10 +10,10 @@ from engine.protocol.base import Data
 from engine.protocol.events import Event, Reloading
 from engine.protocol.views import Status, View
 from engine.session.actor import Actor
-from engine.session.jobs import Desk
 from engine.session.launch import Launch
-from engine.session.opening import open_stored
-from engine.session.parking import Parked
+from engine.session.lifecycle.parking import Parked
+from engine.session.opening import FEATURES, open_stored
+from engine.session.step import Step
 
 RETRY_AFTER_MS = 300
 CHECKPOINT_TIME = 15  # seconds
@@ -21,7 +21,6 @@ CHECKPOINT_TIME = 15  # seconds
 
 class Kept(Data):
     launch: Launch
-    auto_turns: int
     parked: tuple[Status, View] | None
     parked_since: float | None = None
     unheard: tuple[Event, ...] = ()
@@ -38,9 +37,9 @@ class Manifest(Data):
 def keep(actor: Actor) -> Kept:
     now = actor.current
     if not isinstance(now, Parked):
-        return Kept(actor.relaunch(), now.auto_turns, None)
-    unheard = tuple(now.desk.unheard)
-    return Kept(actor.relaunch(), now.auto_turns, (now.status, now.view), now.since, unheard)
+        return Kept(actor.relaunch(), None)
+    unheard = tuple(actor.audience.unheard)
+    return Kept(actor.relaunch(), (now.status, now.view), now.since, unheard)
 
 
 async def checkpoint(actor: Actor, generation: int) -> Kept | None:
@@ -55,11 +54,9 @@ async def checkpoint(actor: Actor, generation: int) -> Kept | None:
 
 
 async def restore(kept: Kept) -> Actor:
-    if kept.parked and kept.launch.resume:
-        desk, log = Desk(unheard=list(kept.unheard)), SessionLog.hold(kept.launch.resume)
-        launch, since = replace(kept.launch, carry_on=False), kept.parked_since or time.time()
-        actor = Actor(Parked(desk, launch, log, *kept.parked, since=since))
-    else:
-        actor = await open_stored(kept.launch)
-    actor.current.auto_turns = kept.auto_turns
-    return actor
+    if not (kept.parked and kept.launch.resume):
+        return await open_stored(kept.launch)
+    step, log = Step(), SessionLog.hold(kept.launch.resume)
+    step.audience.hold(kept.unheard)
+    launch, since = replace(kept.launch, carry_on=False), kept.parked_since or time.time()
+    return Actor(Parked(step, FEATURES, launch, log, *kept.parked, since=since))

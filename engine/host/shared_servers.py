@@ -25,7 +25,7 @@ def reporting_to(actors: Iterable[Actor]) -> Iterator[None]:
         before = told.copy()
         told.clear()
         for actor in actors:
-            servers = actor.current.workspace.mcp if isinstance(actor.current, Session) else None
+            servers = actor.current.project.mcp if isinstance(actor.current, Session) else None
             if labels := sorted(each.label for each in starting if servers in each.holders):
                 told[actor] = f"Starting shared MCP servers: {', '.join(labels)}"
             if (text := told.get(actor, "")) != before.get(actor, ""):

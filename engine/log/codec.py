@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from engine.log.upgrade import upgraded
 from engine.protocol.entries import Entry, Payload
 from engine.protocol.items import Block, Item
 from engine.surrogates import well_formed_json
@@ -31,12 +32,12 @@ def encode_entry(entry: Entry) -> tuple[Entry, bytes]:
 def decode_entry(line: bytes) -> Entry | None:
     """None for a damaged line. Kinds, items and blocks from other releases keep their place."""
     try:
-        return _decoder.decode(line)
+        return upgraded(_decoder.decode(line))
     except (ValueError, RecursionError):
         pass
     try:
         raw = well_formed_json(json.loads(line.decode("utf-8-sig")))
-        return msgspec.convert({**raw, "payload": _known_payload(raw["payload"])}, Entry)
+        return upgraded(msgspec.convert({**raw, "payload": _known_payload(raw["payload"])}, Entry))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 

@@ -22,11 +22,13 @@ from engine.protocol.items import (
 )
 
 TITLE_LENGTH = 64
+_DELIVERIES = 64
 SHOWN = (e.ItemAdded, e.Cancelled, e.Compacted, e.Superseded, e.Noted)
 
 
 class State(Struct, weakref=True):
     header: e.Header | None = None
+    masked: bool = True  # no part of it was logged with its secrets
     leaf: str | None = None
     history: Projection = field(default_factory=Projection)
     name: str | None = None
@@ -40,6 +42,7 @@ class State(Struct, weakref=True):
     system: e.SystemReplaced | None = None
     todos: tuple[Todo, ...] = ()
     queue: list[QueuedMessage] = field(default_factory=list)
+    delivered: tuple[str, ...] = ()  # the ids of the last messages to leave it for the history
     prompts: dict[str, e.Entry] = field(default_factory=dict)  # open asks and questions
     started: set[str] = field(default_factory=set)  # of the open calls
     finished: dict[str, ToolResult] = field(default_factory=dict)  # likewise
@@ -126,7 +129,7 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
 
 def _begin(state: State, header: e.Header) -> None:
     """A fork's header comes after its parent's entries, and ends what was the parent's alone."""
-    state.header = header
+    state.header, state.masked = header, state.masked and header.masked
     state.name, state.queue, state.prompts, state.user_shell = None, [], {}, None
     state.usage, state.cost, state.restoring = Usage(), None, None
     if header.model and header.model != state.settings.model:
@@ -138,6 +141,7 @@ def _add_item(state: State, added: e.ItemAdded, entry_id: str) -> None:
     state.history.append(item, added.copy_of or entry_id)
     if added.queue_id:
         _dequeue(state, added.queue_id)
+        state.delivered = (*state.delivered[-_DELIVERIES:], added.queue_id)
     if isinstance(item, ToolResultsItem):
         state.started, state.finished = set(), {}
     elif isinstance(item, AssistantItem) and state.mode != "plan":

@@ -5,12 +5,13 @@ import contextlib
 import errno
 import fcntl
 import os
+import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from engine import paths
 from engine.errors import TillerError
@@ -37,7 +38,7 @@ class SessionLocked(TillerError):
 
 
 class LogUnwritable(TillerError):
-    """Nothing was written, and the log is as it was."""
+    """The entry is not in the log."""
 
     code = "unwritable"
 
@@ -56,30 +57,20 @@ class SessionLog:
         self.state = State()
         self.warnings: list[str] = []
         self.read_only: str | None = None  # the reason
+        self.failure: LogUnwritable | None = None  # after one, it can only be `reopened`
         self._lineage = [self.path]
+        self._ancestors: dict[str, BinaryIO] = {}  # held open, in case they are deleted
         self._fd: int | None = None
-        self._size = self._checkpointed = 0
+        self._size = self._durable = self._checkpointed = 0
         self._held = b""  # goes ahead of the next write
         self._unsynced = self._name_unsynced = self._created = self._appended = False
+        self._frozen = False
 
     @classmethod
     def open(cls, session_id: str) -> Self:
         log = cls(session_id)
-        try:
-            log._lock_existing()
-            lineage = Lineage(session_id)
-            if not log._load_checkpoint(lineage):
-                lineage = Lineage(session_id)
-                log.state = lineage.replay()
-        except OSError as error:
-            log.close()
-            raise TillerError(f"Cannot read {log.path}: {error.strerror}.") from None
-        log._lineage, log.warnings = lineage.paths, lineage.warnings
-        if lineage.header is None:
-            log.warnings.append(f"{log.path.name} has no header; its other entries were loaded.")
-        if lineage.newer_format:
-            log.read_only = "A newer Tiller wrote this session. Upgrade Tiller to continue it."
-        return log
+        log._lock_existing()
+        return log._replayed()
 
     @classmethod
     def hold(cls, session_id: str) -> Self:
@@ -92,9 +83,9 @@ class SessionLog:
         return log
 
     @classmethod
-    def branch(cls, parent_id: str) -> Self:
+    def branch(cls, parent_id: str, session_id: str | None = None) -> Self:
         """A new log that starts from the parent's state. Its header is for the caller to write."""
-        log, lineage = cls(files.new_id()), Lineage(parent_id)
+        log, lineage = cls(session_id or files.new_id()), Lineage(parent_id)
         log.parent_id, log.state = parent_id, lineage.replay()
         log._lineage[:0], log.warnings = lineage.paths, lineage.warnings
         return log
@@ -112,6 +103,8 @@ class SessionLog:
         """`lazily` creates no file, so that a session which is never used leaves nothing."""
         if self.read_only:
             raise LogUnwritable(self.read_only)
+        if self.failure:
+            raise self.failure
         parent = None if isinstance(payload, HeaderWritten) else self.state.leaf
         entry, line = encode_entry(
             Entry(id=files.new_id(), parent_id=parent, ts_ms=now_ms(), payload=payload)
@@ -120,7 +113,11 @@ class SessionLog:
         if lazily and not self.on_disk:
             self._held += line
         else:
-            self._write(line)
+            try:
+                self._write(line)
+            except LogUnwritable as error:
+                self.failure = None if self._frozen else error
+                raise
             self._appended = True
         apply(self.state, entry, place)
         return entry
@@ -130,12 +127,55 @@ class SessionLog:
             self._write(b"")
 
     async def sync(self) -> None:
-        if self._unsynced and self.on_disk:
-            self._unsynced = False
+        if self._unsynced and self.on_disk and not self.failure:
+            self._unsynced, size = False, self._size
             try:
                 await asyncio.to_thread(self._flush)
+                self._durable = size
             except OSError as error:
-                raise self._unwritable(error) from None
+                self.failure = self._unwritable(error)
+        if self.failure:
+            raise self.failure
+
+    def reopened(self) -> Self:
+        """The log as far as it was durable. It takes the lock over from this one. Blocking."""
+        self.revive()
+        log, fd, self._fd = type(self)(self.id), self._fd, None
+        self.read_only = "This session is closed."
+        if fd is None or not self._durable:
+            if fd is not None:
+                self.path.unlink(missing_ok=True)
+                os.close(fd)
+            return self.branch(self.parent_id, self.id) if self.parent_id else log
+        with contextlib.suppress(OSError):
+            os.ftruncate(fd, self._durable)
+        log._fd = fd
+        log._measure()
+        log._unsynced, log._durable = log._size != self._durable, self._durable
+        return log._replayed()
+
+    @contextlib.contextmanager
+    def frozen(self, frozen: bool) -> Iterator[None]:
+        """Meanwhile a write is refused, and is no failure."""
+        self._frozen = frozen
+        try:
+            yield
+        finally:
+            self._frozen = False
+
+    def revive(self) -> bool:
+        """If the file has been deleted, write it again from the open one. True if that was done."""
+        if self._fd is None or os.fstat(self._fd).st_nlink or self.path.exists():
+            return False
+        try:
+            for session_id, file in self._ancestors.items():
+                if not files.log_path(session_id).exists():
+                    os.close(_copy(file.fileno(), files.ancestor_path(session_id)))
+            deleted, self._fd = self._fd, _copy(self._fd, self.path)
+        except OSError:
+            return False  # The next sync reports it.
+        os.close(deleted)
+        return True
 
     def checkpoint(self) -> Callable[[], None] | None:
         """If one is due, a blocking function that saves it. A damaged log is always replayed."""
@@ -181,7 +221,26 @@ class SessionLog:
         ):
             self.path.unlink(missing_ok=True)  # It was only made to keep a draft.
         os.close(self._fd)
+        while self._ancestors:
+            self._ancestors.popitem()[1].close()
         self._fd, self.read_only = None, "This session is closed."
+
+    def _replayed(self) -> Self:
+        try:
+            lineage = Lineage(self.id)
+            if not self._load_checkpoint(lineage):
+                lineage = Lineage(self.id)
+                self.state = lineage.replay()
+        except OSError as error:
+            self.close()
+            raise TillerError(f"Cannot read {self.path}: {error.strerror}.") from None
+        self._lineage, self.warnings = lineage.paths, lineage.warnings
+        self._hold_ancestors()
+        if lineage.header is None:
+            self.warnings.append(f"{self.path.name} has no header; its other entries were loaded.")
+        if lineage.newer_format:
+            self.read_only = "A newer Tiller wrote this session. Upgrade Tiller to continue it."
+        return self
 
     def _load_checkpoint(self, lineage: Lineage) -> bool:
         if self._fd is None or self._size < checkpoints.WORTHWHILE_BYTES:
@@ -192,6 +251,11 @@ class SessionLog:
         if not lineage.warnings:  # which need the whole log, to name its lines
             self.state, self._checkpointed = found.state, found.offset
         return not lineage.warnings
+
+    def _hold_ancestors(self) -> None:
+        for path in self._lineage[:-1]:
+            with contextlib.suppress(OSError):
+                self._ancestors[path.stem] = path.open("rb")
 
     def _lock_existing(self) -> None:
         try:
@@ -205,11 +269,17 @@ class SessionLog:
         except BlockingIOError:
             self.close()
             raise SessionLocked(self.id) from None
-        self._size = os.fstat(self._fd).st_size
+        self._measure()
+
+    def _measure(self) -> None:
+        assert self._fd is not None
+        self._size = self._durable = os.fstat(self._fd).st_size
         if self._size and os.pread(self._fd, 1, self._size - 1) != b"\n":
             self._held = b"\n"  # A torn line stays, but must not swallow the next entry.
 
     def _write(self, line: bytes) -> None:
+        if self._frozen:
+            raise LogUnwritable("What was unfinished is logged with the next message.")
         data = self._held + line
         try:
             if self._fd is None:
@@ -218,6 +288,7 @@ class SessionLog:
                 self._fd = os.open(self.path, flags, 0o600)
                 self._created = self._name_unsynced = True
                 fcntl.flock(self._fd, fcntl.LOCK_EX)
+                self._hold_ancestors()
             rest = memoryview(data)
             while rest:
                 rest = rest[os.write(self._fd, rest) :]
@@ -233,14 +304,14 @@ class SessionLog:
         assert self._fd is not None
         os.fsync(self._fd)
         if not os.fstat(self._fd).st_nlink:
-            raise OSError(errno.ENOENT, "it was deleted while open, so start a /new session")
+            raise OSError(errno.ENOENT, "it has been deleted")
         if self._name_unsynced:
             self._name_unsynced = False
             _sync_folder(self.path.parent)
 
     def _unwritable(self, error: OSError) -> LogUnwritable:
         return LogUnwritable(
-            f"Cannot write to {self.path}: {error.strerror}. Nothing saved before is harmed. "
+            f"Cannot write to {self.path}: {error.strerror}. That last step was not saved. "
             "Free some space or make that folder writable, then try again."
         )
 
@@ -255,6 +326,24 @@ def open_log(session_id: str | None, *, fork: bool = False) -> SessionLog:
 def open_named(query: str | None, *, fork: bool) -> SessionLog:
     """The log that `query` names, or a new one."""
     return open_log(None if query is None else find_session(query), fork=fork)
+
+
+def _copy(source: int, path: Path) -> int:
+    """A durable copy of an open file, itself open and locked."""
+    paths.make_private(path.parent)
+    fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        os.lseek(source, 0, os.SEEK_SET)
+        with open(source, "rb", closefd=False) as old, open(fd, "ab", closefd=False) as new:
+            shutil.copyfileobj(old, new)
+        os.fsync(fd)
+        _sync_folder(path.parent)
+    except OSError:
+        os.close(fd)
+        path.unlink(missing_ok=True)
+        raise
+    return fd
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,6 +1,5 @@
 """The commands that start a loop, or act on one."""
 
-import asyncio
 from typing import assert_never
 
 from engine.log.loop_state import LoopState
@@ -14,10 +13,12 @@ from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol.items import UserItem
 from engine.protocol.loop import LoopOptions, LoopSpec
-from engine.session import context, interruptions, models, setup, starting, views
-from engine.session.drafts import save_draft
-from engine.session.loops import LoopCommand, Loops
-from engine.session.session import Refused, Session
+from engine.session import views
+from engine.session.history import context
+from engine.session.parts.models import with_server
+from engine.session.session import LoopCommand, Loops, Session
+from engine.session.step import Elsewhere, Refused, in_thread
+from engine.session.turn import starting
 
 
 async def _obey(session: Session, command: LoopCommand) -> None:
@@ -25,7 +26,7 @@ async def _obey(session: Session, command: LoopCommand) -> None:
         case c.StartLoop(options):
             await _start(session, options)
         case c.ContinueLoop(options):
-            _continue(session, options)
+            await _continue(session, options)
         case c.ChooseHat(name):
             _choose_hat(session, name)
         case c.RollBackIteration():
@@ -47,25 +48,26 @@ LOOPS = Loops(_obey, _recover, history.reports, history.changes)
 
 async def _start(session: Session, options: LoopOptions) -> None:
     _require_free(session)
-    workspace = session.workspace
-    spec, notices = await asyncio.to_thread(
-        make_spec, workspace.cwd, options, workspace.config.loop, trusted=session.launch.trust
-    )
+    await Elsewhere(session.setup.reread)
+    cwd, config, trust = session.project.cwd, session.project.config.loop, session.launch.trust
+    spec, notices = await in_thread(lambda: make_spec(cwd, options, config, trusted=trust))
+    _require_free(session)
     _make_ready(session, spec)
     session.record(e.ItemAdded(UserItem(spec.objective)))
     if session.state.todos:
         session.record(e.TodosSet(()))
     session.record(e.LoopStarted(spec))
-    save_draft(session, "")
+    session.draft.save("")
     loop = _drive(session)
     for notice in notices:
         session.notice(notice, "warning")
     session.emit(ev.SignalPublished(loop.pending[0]))
 
 
-def _continue(session: Session, options: LoopOptions) -> None:
-    if session.loop and options == LoopOptions():
+async def _continue(session: Session, options: LoopOptions) -> None:
+    if session.running.loop and options == LoopOptions():
         return  # as when `tiller run --continue` finds it running in the host
+    await Elsewhere(session.setup.reread)
     _require_free(session)
     spec = revised(_unfinished(session).spec, options)
     _make_ready(session, spec)
@@ -91,22 +93,22 @@ def _unfinished(session: Session) -> LoopState:
 
 
 def _require_free(session: Session) -> None:
-    session.require_idle("start a loop")
-    if session.subagents and session.subagents.running:
+    session.running.require_free("start a loop")
+    subagents = session.running.subagents
+    if subagents and any(row.status == "running" for row in subagents.rows()):
         raise Refused("Subagents are running. Wait for them, or cancel them first.")
-    setup.refresh(session)
 
 
 def _make_ready(session: Session, spec: LoopSpec) -> None:
     """A missing model is refused now, and not in the middle of the night."""
     for _, backend in (backend_for(spec, hat) for hat in spec.hats):
         if backend.model and backend.model != session.state.settings.model:
-            choice = models.with_server(backend.model, None, session.state.settings)
-            if download := models.get_model(session, choice).pending_download():
+            choice = with_server(backend.model, None, session.state.settings)
+            if download := session.models.get(choice).pending_download():
                 raise Refused(f"{backend.model} needs a download: {download}. Chat with it first.")
         elif not backend.command:
-            models.require_model(session)
-    interruptions.revoke_driver(session, "replaced")
+            session.models.require()
+    session.running.revoke_driver("replaced")
     starting.make_ready(session)
 
 

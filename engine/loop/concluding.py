@@ -1,7 +1,6 @@
 """Weighing up an iteration whose session has finished."""
 
 from collections.abc import Callable
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -19,8 +18,9 @@ from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.protocol.loop import Signal, TaskCounts
-from engine.session.jobs import Jobs
 from engine.session.session import Session
+from engine.session.step import JobGroup
+from engine.session.turn import pipeline
 from engine.tools.verdicts import RunOptions
 
 CHECK_OUTPUT_BYTES = 12_000
@@ -37,7 +37,7 @@ class Conclusion:
         loop: LoopState,
         folder: LoopFolder,
         iteration: Iteration,
-        jobs: Jobs,
+        jobs: JobGroup,
         then: Callable[[], None],
     ) -> None:
         self._session, self._loop, self._folder = session, loop, folder
@@ -60,7 +60,7 @@ class Conclusion:
 
         async def changed_files() -> bool:
             try:
-                paths = await session.workspace.files.changed_paths(changes)
+                paths = await session.project.files.changed_paths(changes)
             except TillerError:
                 paths = None
             # A loop is not stopped for what cannot be seen.
@@ -82,7 +82,7 @@ class Conclusion:
             "check", "bash", {"command": command, "timeout": settings.bash_max_timeout}
         )
         # Not `approved`: it runs the model's code, so it belongs in the sandbox.
-        run = partial(session.workspace.tools.run, call, RunOptions(settings, lambda _: None))
+        run = pipeline.prepare(session, call, RunOptions(settings, lambda _: None, by_user=True))
         self._jobs.start(run, lambda finished: self._record(finished.result))
 
     def _objection(self) -> str | None:

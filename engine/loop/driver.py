@@ -1,13 +1,12 @@
 """A running loop. What it must remember is in the log; this holds only what is under way."""
 
 import asyncio
-import contextlib
 from functools import partial
 
 from engine.errors import TillerError
 from engine.faults import explain
 from engine.log.loop_state import LoopState
-from engine.log.store import LogUnwritable, now_ms
+from engine.log.store import now_ms
 from engine.loop import guidance, judging
 from engine.loop.concluding import Conclusion
 from engine.loop.folder import LoopFolder
@@ -19,9 +18,10 @@ from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.loop import LoopOutcome
 from engine.protocol.views import Conversation
-from engine.session import interruptions, limits, setup, views
-from engine.session.drafts import save_draft
-from engine.session.session import Session, StandIn
+from engine.session import views
+from engine.session.parts.running import StandIn
+from engine.session.session import Session
+from engine.session.step import JobGroup
 
 
 class LoopDriver:
@@ -30,14 +30,14 @@ class LoopDriver:
 
     def __init__(self, session: Session, loop: LoopState, *, carry_on: bool = False) -> None:
         self._session, self._loop, self._carry_on = session, loop, carry_on
-        self._folder = LoopFolder(session.workspace.cwd, loop.id)
-        self._jobs = session.new_jobs(self._fail)
+        self._folder = LoopFolder(session.project.cwd, loop.id)
+        self._jobs = JobGroup(session.step, self._fail)
         self._iteration: Iteration | None = None
         self._conclusion: Conclusion | None = None
         self._outcome: LoopOutcome | None = None
-        self._refreshed = False
+        self._preparing = False
         self.mirror: StandIn | None = None
-        session.driver = session.loop = self
+        session.running.drive(self, loop=self)
         time_left = partial(asyncio.sleep, (loop.deadline_ms - now_ms()) / 1000)
         self._jobs.start(time_left, lambda _: self._stop(judging.out_of_time(loop.spec)))
 
@@ -55,10 +55,10 @@ class LoopDriver:
         match command:
             case c.Submit(text, attachments) | c.Steer(text, attachments):
                 guidance.add(session, iteration, "steer", text, attachments)
-                save_draft(session, "")
+                session.draft.save("")
             case c.FollowUp(text, attachments):
                 guidance.add(session, iteration, "follow_up", text, attachments)
-                save_draft(session, "")
+                session.draft.save("")
             case c.Interject(text) | c.OutsideEvent(text):
                 guidance.add(session, iteration, "steer", text)
             case c.Prompt(text):
@@ -83,7 +83,7 @@ class LoopDriver:
         try:
             if iteration and iteration.outcome and not self._conclusion:
                 self._conclude(iteration)
-            elif not iteration and not session.children:
+            elif not (iteration or self._preparing or session.running.children):
                 self._go_on()
         except (TillerError, OSError) as error:
             self._fail(error)
@@ -93,16 +93,14 @@ class LoopDriver:
 
     def revoke(self, reason: str) -> None:
         session = self._session
-        session.loop, session.winding_down = None, True
         self._jobs.close()
         if self._iteration:
             self._iteration.end()
-        session.workspace.variables.clear()
+        session.project.set_variables({})
         message = "Interrupted." if reason == "cancelled" else f"Interrupted: {reason.rstrip('.')}."
         outcome = self._outcome or LoopOutcome("interrupted", message, judging.INTERRUPTED)
-        session.emit(ev.TranscriptReplaced(views.page(session)))
-        with contextlib.suppress(LogUnwritable):  # Then it counts as killed, which loses nothing.
-            record_stop(session, self._loop, outcome)
+        session.emit(ev.TranscriptReplaced(session.page()))
+        record_stop(session, self._loop, outcome)
         if self._loop.open:
             session.emit(ev.IterationOver(self._loop.rows[-1]))
         session.emit(ev.LoopOver(views.loop_view(session, self._loop)))
@@ -113,16 +111,19 @@ class LoopDriver:
         if outcome := judge(loop, now_ms()):
             self._stop(outcome)
             return
-        if not self._refreshed:
-            self._refreshed = True
-            setup.refresh(session)
-        if session.preparing:
+        self._preparing = True
+        self._jobs.start(session.setup.settled, self._begin_iteration)
+
+    def _begin_iteration(self, _: None) -> None:
+        session, loop, self._preparing = self._session, self._loop, False
+        if session.running.leaving:
             return
-        if session.setup_error:
-            raise TillerError(explain(session.setup_error))
-        setup.offer_tools(session)
-        carry_on, self._carry_on, self._refreshed = self._carry_on, False, False
-        self._iteration = Iteration(session, loop, self._folder, self._show, carry_on=carry_on)
+        session.project.offer_tools(session.jobs.warn_once)
+        carry_on, self._carry_on = self._carry_on, False
+        try:
+            self._iteration = Iteration(session, loop, self._folder, self._show, carry_on=carry_on)
+        except (TillerError, OSError) as error:
+            self._fail(error)
 
     def _show(self, mirror: Mirror) -> None:
         self.mirror = mirror
@@ -130,7 +131,9 @@ class LoopDriver:
     def _conclude(self, iteration: Iteration) -> None:
         session, loop = self._session, self._loop
         if isinstance(iteration.outcome, stream.Failed) and iteration.outcome.limit:
-            outer = limits.budget_spent(session, session)
+            outer = session.budget.exhausted()
+            if outer and outer.event:
+                session.emit(outer.event)
             spent = outer and LoopOutcome("error", str(outer), judging.LIMIT)
             if outcome := judging.budget_spent(loop, now_ms()) or spent:
                 self._stop(outcome)
@@ -148,4 +151,4 @@ class LoopDriver:
 
     def _stop(self, outcome: LoopOutcome) -> None:
         self._outcome = outcome
-        interruptions.revoke_driver(self._session, outcome.message)
+        self._session.running.revoke_driver(outcome.message)

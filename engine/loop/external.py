@@ -8,8 +8,8 @@ from engine.protocol.items import AssistantItem, TextBlock, Usage, UserItem
 from engine.protocol.loop import Backend
 from engine.protocol.stream import Text
 from engine.providers.model import Emit, ModelError, Reply, Report, Request
+from engine.session.history.snapshots import recorded
 from engine.session.session import Session
-from engine.session.snapshots import recorded
 from engine.tools.output import Capture
 from engine.tools.processes import Processes
 from engine.tools.workspace import Workspace
@@ -28,12 +28,12 @@ class CommandModel:
     def __init__(self, session: Session, folder: LoopFolder, name: str, backend: Backend) -> None:
         self.name = name
         self._session, self._folder, self._backend = session, folder, backend
-        self._processes = Processes(Workspace(session.workspace.cwd, session.workspace.environ, ()))
+        self._processes = Processes(Workspace(session.project.cwd, session.project.environ, ()))
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         prompt = next(i.text for i in request.items if isinstance(i, UserItem) and i.typed)
         capture = Capture(
-            self._session.workspace.tools.masker, _KEPT_BYTES, lambda text: emit([Text(text)])
+            self._session.project.tools.masker, _KEPT_BYTES, lambda text: emit([Text(text)])
         )
         run = partial(self._run, self._command_line(prompt), capture)
         watched = await self._session.jobs.ask(partial(recorded, self._session, None, run))

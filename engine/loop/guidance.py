@@ -9,8 +9,9 @@ from engine.protocol import commands as c
 from engine.protocol.entries import LoopGuided
 from engine.protocol.events import Steered
 from engine.protocol.items import Attachment, QueuedMessage, QueueKind
-from engine.session.messages import check_message
-from engine.session.session import Refused, Session
+from engine.session.session import Session
+from engine.session.step import Refused
+from engine.session.turn.messages import check_message
 
 
 def add(
@@ -35,7 +36,7 @@ def change(
     if not (message := loop.guidance.get(command.id)):
         raise Refused("That message has been sent already.")
     if iteration and message.kind == "steer":
-        iteration.withdraw_steer(message.text)
+        iteration.withdraw_steer(message.id)
     if isinstance(command, c.DropQueued):
         session.record(LoopGuided(replace(message, text="")))
     else:
@@ -48,5 +49,5 @@ def _put(session: Session, iteration: Iteration | None, message: QueuedMessage) 
     if message.kind == "steer" and message.text:
         running = iteration if iteration and not iteration.outcome else None
         if running:
-            running.steer(message.text)
+            running.steer(message)
         session.emit(Steered(message.text, delivered=running is not None))

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import partial
 
 from engine.log.replay import Lineage
 from engine.log.tree import changes_from
@@ -10,8 +11,9 @@ from engine.protocol import entries as e
 from engine.protocol.commands import RollBackIteration
 from engine.protocol.items import QueuedMessage
 from engine.protocol.loop import FileDiff, IterationReport
-from engine.session import time_travel
-from engine.session.session import Refused, Session
+from engine.session.history import rewind
+from engine.session.session import Session
+from engine.session.step import Elsewhere, Refused
 
 
 @dataclass
@@ -60,16 +62,16 @@ async def reports(session: Session, include_content: bool) -> list[IterationRepo
 
 async def changes(session: Session, number: int) -> list[FileDiff]:
     made = changes_from((await _one(session, number)).snapshots)
-    diffs = await session.workspace.files.diffs(made) if made else []
+    diffs = await session.project.files.diffs(made) if made else []
     return [each for each in diffs if not each.path.startswith(FOLDER_NAME)]
 
 
 async def roll_back(session: Session, command: RollBackIteration) -> None:
-    session.require_idle("roll an iteration back")
-    if session.children:  # An iteration that was stopped just now may still be writing.
-        await asyncio.wait([asyncio.create_task(c.wait()) for c in session.children], timeout=5)
-    past = await _one(session, command.number)
-    await time_travel.restore_files(session, past.began_at, overwrite=command.overwrite)
+    session.running.require_free("roll an iteration back")
+    # An iteration that was stopped just now may still be writing.
+    await Elsewhere(partial(session.running.children_ended, 5))
+    past = await Elsewhere(partial(_one, session, command.number))
+    await rewind.restore_files(session, past.began_at, overwrite=command.overwrite)
     if (loop := session.state.loop) and not loop.completed:
         news = (
             f"I have put the files back as they were before iteration {command.number}. "

@@ -16,11 +16,11 @@ from engine.protocol import commands as c
 from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.items import AssistantItem, Todo, UserItem
+from engine.protocol.items import AssistantItem, QueuedMessage, Todo, UserItem
 from engine.protocol.loop import IterationRow
 from engine.protocol.views import Conversation
-from engine.session import context, queue
-from engine.session.children import Child
+from engine.session.children.child import ChildSession
+from engine.session.history import context
 from engine.session.launch import Limits
 from engine.session.session import Session
 
@@ -55,10 +55,10 @@ class Iteration:
         began = loop.open.began if loop.open else self._plan()
         self.number = began.row.number
         self.hat = routing.hat_by_id(loop.spec, began.row.hat) or loop.spec.hats[0]
-        session.workspace.variables.update(folder.prepare(self.number, session.launch.environ))
+        session.project.set_variables(folder.prepare(self.number, session.launch.environ))
         resumes = bool(loop.open) and files.log_path(began.row.session_id).is_file()
         self._child = self._open_child(began.row.session_id if resumes else None, carry_on)
-        self._mid_turn = self._child.session.turn is not None
+        self._mid_turn = self._child.in_turn
         if not resumes:
             began = replace(began, row=replace(began.row, session_id=self._child.id))
             session.record(began)
@@ -69,16 +69,14 @@ class Iteration:
         if self._attended and not self.outcome:
             self._child.send(command)
 
-    def steer(self, text: str) -> None:
+    def steer(self, message: QueuedMessage) -> None:
         if self._external:
-            self._folder.leave_steer(self.number, text)
+            self._folder.leave_steer(self.number, message.text)
         else:
-            self.send(c.Interject(text))
+            self.send(c.Interject(message.text, message.id))
 
-    def withdraw_steer(self, text: str) -> None:
-        for message in self._child.session.state.queue:
-            if message.text == text:
-                self.send(c.DropQueued(message.id))
+    def withdraw_steer(self, message_id: str) -> None:
+        self.send(c.DropQueued(message_id))
 
     def tell(self, source: str, text: str) -> None:
         if not self._external:
@@ -109,24 +107,21 @@ class Iteration:
         guidance, notes = tuple(loop.guidance.values()), self._folder.notes_digest()
         return e.IterationBegan(row, signals, assignment.waiting, guidance, notes)
 
-    def _open_child(self, resume: str | None, carry_on: bool) -> Child:
+    def _open_child(self, resume: str | None, carry_on: bool) -> ChildSession:
         session, loop = self._session, self._loop
         name, backend = backend_for(loop.spec, self.hat)
         self._external, model = bool(backend.command), backend.model
         if self._external:
             model = f"command/{name}"
-            if (model, None) not in session.open_models:
-                session.open_models[model, None] = CommandModel(
-                    session, self._folder, model, backend
-                )
+            session.models.provide(CommandModel(session, self._folder, model, backend))
         most = loop.spec.max_cost_usd
         limits = Limits(
             scope="this iteration",
-            max_requests=session.limits.max_requests or MAX_REQUESTS,
+            max_requests=session.budget.limits.max_requests or MAX_REQUESTS,
             max_cost=None if most is None else most - (loop.cost or 0),
         )
         label = f"iteration {self.number}"
-        child = Child(
+        return ChildSession(
             session,
             label,
             self._follow,
@@ -134,38 +129,35 @@ class Iteration:
             model=model,
             limits=limits,
             carry_on=carry_on,
+            chases_todos=False,  # Tasks are meant to outlast an iteration.
         )
-        child.session.chases_todos = False  # Tasks are meant to outlast an iteration.
-        return child
 
     def _set_going(self, began: e.IterationBegan) -> None:
-        child, session = self._child.session, self._session
+        child, session = self._child, self._session
         history = child.state.history
+        guidance = () if self._external else self._loop.guidance.values()
+        steers = [each for each in guidance if each.kind == "steer"]
         if not any(isinstance(item, UserItem) for item in history.items):
             if self._todos:
-                child.record(e.TodosSet(self._todos, by_tool=True))  # The prompt lists them.
-            where = str(self._folder.scratchpad.relative_to(session.workspace.cwd.resolve()))
+                self.send(c.SetTodos(self._todos, told=True))  # The prompt lists them.
+            where = str(self._folder.scratchpad.relative_to(session.project.cwd.resolve()))
             notes, tasks = self._folder.notes(), context.todo_lines(self._todos)
             self.send(
                 c.Prompt(prompting.compose(self._loop.spec, self.hat, began, where, notes, tasks))
             )
-        elif not child.turn and isinstance(history.last, AssistantItem):
-            self.outcome = stream.Done(history.last.text)
-        elif not child.turn:
-            for text in self._unseen_steers():  # Queued first, they are in the first request.
-                queue.enqueue(child, "steer", text)
-            self.send(c.Continue())
+            for message in steers:
+                self.steer(message)
+            return
         self._take_todos(child.state.todos)
-        for text in self._unseen_steers():
-            self.steer(text)
-
-    def _unseen_steers(self) -> list[str]:
-        state = self._child.session.state
-        known = {
-            each.text for each in (*state.queue, *state.history.items) if hasattr(each, "text")
-        }
-        steers = (each.text for each in self._loop.guidance.values() if each.kind == "steer")
-        return [text for text in steers if text not in known and not self._external]
+        if not child.in_turn and isinstance(history.last, AssistantItem):
+            self.outcome = stream.Done(history.last.text)
+        for message in steers:
+            if message.id in child.state.delivered:
+                self._delivered(message.id)
+            else:
+                self.steer(message)
+        if not child.in_turn:  # Queued first, the steers are in its first request.
+            self.send(c.Continue())
 
     def _take_todos(self, todos: tuple[Todo, ...]) -> None:
         if todos != self._todos:
@@ -178,35 +170,32 @@ class Iteration:
             case _ if not self._attended:
                 pass
             case ev.Attached(_, snapshot):
-                log, total = self._child.session.log, snapshot.display_tail.total
-                self._mirror = Mirror(log, total, snapshot.replay)
+                self._mirror = Mirror(self._child, snapshot.display_tail.total, snapshot.replay)
                 session.emit(ev.TranscriptReplaced(snapshot.display_tail, snapshot.replay))
                 self._show(self._mirror)
                 self.digest = snapshot.conversation
                 if self._mid_turn and not snapshot.streaming:  # It ended before anyone listened.
-                    self.outcome = self._child.session.last_outcome
-            case ev.Lagged():
-                self._child.send(c.Resync())
+                    self.outcome = self._child.outcome
             case ev.ConversationChanged(digest):
                 self.digest = digest
-                self._take_todos(digest.todos)
+                if digest.messages:  # Before its prompt, it may not have been given the list.
+                    self._take_todos(digest.todos)
             case ev.Stream(stream.Done() | stream.Failed() as outcome):
                 self.outcome = self.outcome or outcome
             case ev.Stream(payload) if self._mirror and not isinstance(payload, stream.UsageReport):
                 self._mirror.follow(payload)
                 session.emit(event)
                 if isinstance(payload, stream.SteeringDelivered):
-                    self._delivered(payload.text)
+                    self._delivered(payload.message_id)
             case ev.Refusal(command="prompt" | "continue", reason=reason):
                 self.outcome = stream.Failed(reason)
             case ev.SystemNotice(text, "warning"):
-                session.warn_once(text)
+                session.jobs.warn_once(text)
             case _ if isinstance(event, (ev.SystemNotice, *_PASSED_ON)):
                 session.emit(event)
 
-    def _delivered(self, text: str) -> None:
+    def _delivered(self, message_id: str) -> None:
         """From now on that steer only waits for the next prompt, out of the queue's sight."""
-        steers = (m for m in self._loop.guidance.values() if (m.kind, m.text) == ("steer", text))
-        if message := next(steers, None):
+        if (message := self._loop.guidance.get(message_id)) and message.kind == "steer":
             kept = replace(message, kind="follow_up", synthetic="steer")
             self._session.record(e.LoopGuided(kept))

@@ -6,17 +6,19 @@ things twice.
 
 from collections.abc import Iterable
 
-from engine.log.store import SessionLog
 from engine.protocol import stream
 from engine.protocol.entries import ItemAdded
 from engine.protocol.items import AssistantItem, ToolResultsItem
 from engine.protocol.views import TranscriptPage
-from engine.session.live import Live, Piece
+from engine.session.children.child import ChildSession
+from engine.session.parts.live import Live, Piece
 
 
 class Mirror:
-    def __init__(self, log: SessionLog, total: int, replay: Iterable[stream.StreamPayload]) -> None:
-        self._log, self._total, self._live = log, total, Live()
+    def __init__(
+        self, child: ChildSession, total: int, replay: Iterable[stream.StreamPayload]
+    ) -> None:
+        self._child, self._total, self._live = child, total, Live()
         self._calls: dict[str, stream.ToolUse | stream.ToolResultReady] = {}
         for payload in replay:
             self.follow(payload)
@@ -36,7 +38,7 @@ class Mirror:
                 self._live.add([payload])
 
     def page(self, items: int, before: int | None) -> TranscriptPage:
-        return self._log.page(items, before, self._total)
+        return self._child.page(items, before, self._total)
 
     def in_flight(self) -> tuple[stream.StreamPayload, ...]:
         payloads: list[stream.StreamPayload] = [*self._live.deltas()]

@@ -30,7 +30,7 @@ def _duration(seconds: int) -> str:
 
 
 def _account(session: Session, loop: LoopState, outcome: LoopOutcome) -> str:
-    count, cwd = loop.iteration, session.workspace.cwd.resolve()
+    count, cwd = loop.iteration, session.project.cwd.resolve()
     cost = "" if loop.cost is None else f", for ${loop.cost:.2f}"
     rows = (f"{r.number}. {r.hat_name}: {r.summary or r.status}" for r in loop.rows[-_LISTED:])
     scratchpad = LoopFolder(cwd, loop.id).scratchpad.relative_to(cwd)

@@ -76,7 +76,7 @@ class Interject(Private, tag="interject"):
     """A program's steer: join the running turn, or just append if there is none."""
 
     text: str
-    message_id: str | None = None  # for it in the queue; one that is there already is not repeated
+    message_id: str | None = None  # it waits in the queue under this id, even with no turn
 
 
 class SubmitPrepared(Private, tag="submit_prepared"):
@@ -152,6 +152,7 @@ class SetTodos(Plain, tag="set_todos"):
     """Replace the todo list."""
 
     items: tuple[Todo, ...]
+    told: bool = False  # the model has been given the list, so needs no reminder
 
 
 class Rename(Plain, tag="rename"):

@@ -19,6 +19,7 @@ class Header(Data, kw_only=True):
     created_at_ms: int = 0
     cwd: str | None = None
     owner_session_id: str | None = None  # set for a subagent or a loop's iteration
+    masked: bool = False  # secrets are masked before they are logged
 
 
 class BasePayload(Sparse, tag_field="kind"):

@@ -95,6 +95,9 @@ class SystemItem(BaseItem, tag="system"):
 _OUTSIDE = "[From outside the conversation: "
 
 
+Reason = Literal["interrupted", "restored", "plan_on", "plan_off"]
+
+
 class UserItem(BaseItem, tag="user"):
     text: str
     # Where the text came from, unless it is an ordinary prompt. The user typed those tagged
@@ -102,6 +105,7 @@ class UserItem(BaseItem, tag="user"):
     synthetic: str | None = None
     images: tuple[Image, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    reason: Reason | None = None  # of a reminder that Tiller itself acts on
 
     @property
     def typed(self) -> bool:

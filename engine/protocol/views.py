@@ -14,7 +14,7 @@ from engine.protocol.stream import StreamPayload
 
 Lifecycle = Literal["live", "parking", "parked", "ending"]
 AttachMode = Literal["mirror", "takeover", "observe"]
-Activity = Literal["idle", "streaming", "tools", "waiting", "compacting"]
+Activity = Literal["idle", "streaming", "tools", "waiting", "compacting", "rewinding"]
 
 APPROVE_PLAN = "Approve"
 REJECT_PLAN = "Reject"

@@ -3,37 +3,32 @@
 from typing import assert_never
 
 from engine.protocol import commands as c
-from engine.protocol.queries import ExpandQuery
-from engine.session import (
+from engine.session.console import extras, queries, settings
+from engine.session.history import compaction
+from engine.session.lifecycle import attaching, switching
+from engine.session.lifecycle.parking import Parked, park
+from engine.session.session import Session
+from engine.session.step import Elsewhere
+from engine.session.turn import (
     approvals,
-    attaching,
     cancelling,
-    catalog,
-    compaction,
-    lifecycle,
     messages,
     outside,
-    queries,
     queue,
-    settings,
-    setup,
     starting,
     user_shell,
 )
-from engine.session.loops import loops
-from engine.session.parking import Parked, park
-from engine.session.session import Session
 
 
 async def decide(session: Session, command: c.Command, client: int) -> Session | Parked | None:
-    """Returns the session to go on with, if that is another. Handlers wait only for the disk."""
-    if session.driver and session.driver.takes(command):
+    """Returns the session to go on with, if that is another. A handler awaits only `Elsewhere`."""
+    if session.running.driver and session.running.driver.takes(command):
         return None
     match command:
         case (
             c.Submit() | c.Steer() | c.FollowUp() | c.Prompt() | c.SubmitPrepared() | c.EditQueued()
         ):
-            await messages.send(session, command, client)
+            await messages.send(session, command)
         case c.Interject():
             messages.interject(session, command)
         case c.SetDraft():
@@ -49,7 +44,7 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
         case c.RunShell():
             user_shell.run_shell(session, command)
         case c.Set():
-            settings.set_setting(session, command)
+            await settings.set_setting(session, command)
         case c.SetMode():
             settings.set_mode(session, command)
         case c.SetTodos():
@@ -59,35 +54,27 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
         case c.Compact():
             compaction.compact(session, command)
         case c.Rewind() | c.UndoRewind() | c.Retry():
-            from engine.session import time_travel
-
-            await time_travel.go(session, command)
+            await _go_back(session, command)
         case c.Query():
-            if isinstance(command.query, ExpandQuery):
-                await setup.load_now(session)
             queries.answer_query(session, command, client)
         case c.EngineCommand():
             from engine.session.console.table import run_engine_command
 
             if command.attachments:
-                await setup.load_now(session)
-            run_engine_command(session, command, client)
+                await run_engine_command(session, command, client)
         case c.Resync():
-            attaching.send_snapshot(session, client)
+            attaching.resync(session, command, client)
         case c.Attach():
             attaching.attach(session, command, client)
         case c.Detach():
             attaching.detach(session, command.client or client)
         case c.PluginCommand():
-            await setup.load_now(session)
-            queries.reply_later(session, client, command.id, catalog.plugin_work(session, command))
+            session.reply_later(client, command.id, extras.plugin_work(session, command))
         case c.DriverStart():
-            from engine.session.plugin_driver import start_driver
-
-            await setup.load_now(session)
-            start_driver(session, command)
+            await Elsewhere(session.setup.at_hand)
+            session.features.start_driver(session, command)
         case c.StartLoop() | c.ContinueLoop() | c.ChooseHat() | c.RollBackIteration():
-            await loops().obey(session, command)
+            await session.features.loops().obey(session, command)
         case c.SendToBackground():
             user_shell.send_to_background(session)
         case c.OutsideEvent():
@@ -95,23 +82,34 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
         case c.HostEvent():
             outside.republish(session, command)
         case c.Checkpoint():
-            await lifecycle.checkpoint(session, command, client)
+            await switching.checkpoint(session, command, client)
         case c.KeepWarm():
-            lifecycle.keep_warm(session, command)
+            switching.keep_warm(session, command)
         case c.HandOver():
-            lifecycle.hand_over(session)
+            switching.hand_over(session)
         case c.Park():
             return await park(session)
         case c.Save():
             session.log.materialise()
         case c.NewSession():
-            return await lifecycle.new_session(session)
+            return await switching.new_session(session)
         case c.Resume():
-            return await lifecycle.resume(session, command, client)
+            return await switching.resume(session, command, client)
         case c.Fork():
-            return await lifecycle.fork(session, command)
+            return await switching.fork(session, command)
         case c.End():
-            await lifecycle.end(session, command)
+            await switching.end(session, command)
         case _:
             assert_never(command)
     return None
+
+
+async def _go_back(session: Session, command: c.Rewind | c.UndoRewind | c.Retry) -> None:
+    from engine.session.history import rewind
+
+    if isinstance(command, c.Rewind):
+        await rewind.rewind(session, command)
+    elif isinstance(command, c.UndoRewind):
+        await rewind.undo_rewind(session)
+    else:
+        await rewind.retry(session, lambda p: starting.begin_turn(session, "user", [p], p.text))

@@ -42,7 +42,7 @@ class Head:
 
 
 async def drain_hooks(actor: Actor, grace: float = DEFAULT_GRACE) -> None:
-    if hooks := actor.session.workspace.hooks:
+    if hooks := actor.session.project.hooks:
         await hooks.drain(grace)
 
 

@@ -16,6 +16,7 @@ class Limits:
     max_cost: float | None = None  # US dollars, counted from when the limits were set
     spent: float = 0  # of `max_cost`, before this launch
     requests: int = 0  # of `max_requests`, by the turn that goes on
+    auto_turns: int = 0  # in a row, before this launch
     lasting: bool = True  # they are stored with the session
     deadline: float | None = None  # Unix time
     lifted_by_attaching: bool = False
@@ -41,6 +42,7 @@ class Launch:
     inherits: Terms | None = None  # for a new session, those of the one that it follows
     interactive: bool = True  # somebody is there to answer asks and questions
     trust: bool = False  # apply the folder's set-up without asking
+    chases_todos: bool = True  # a turn is extended for the todos that it left open
     keep_warm: bool = False
     carry_on: bool = False  # go on with the turn that was handed over
     limits: Limits = field(default_factory=Limits)

@@ -1,11 +1,30 @@
+"""The top of the engine: it opens a session, and gives it all that is built on sessions."""
+
 import asyncio
 
 from engine.log.store import SessionLog, open_named
-from engine.session import terms
+from engine.protocol.commands import DriverStart
 from engine.session.actor import Actor
-from engine.session.jobs import Desk
+from engine.session.children.subagent_tools import subagent_tools
 from engine.session.launch import Launch
-from engine.session.loading import make_session
+from engine.session.lifecycle import loading, terms
+from engine.session.session import Features, Loops, Session
+from engine.session.step import Step
+
+
+def _loops() -> Loops:
+    from engine.loop.commands import LOOPS
+
+    return LOOPS
+
+
+def _start_driver(session: Session, command: DriverStart) -> None:
+    from engine.session.children.plugin_driver import start_driver
+
+    start_driver(session, command)
+
+
+FEATURES = Features(_loops, subagent_tools, _start_driver)
 
 
 def open_session(
@@ -13,7 +32,9 @@ def open_session(
 ) -> Actor:
     """Raises TillerError if the session cannot be opened. `log` is its log, if that is open."""
     log = log or open_named(launch.resume, fork=launch.fork)
-    session = make_session(Desk(), launch, log, {}, keep_items)
+    session = loading.make_session(Step(), launch, log, FEATURES, keep_items=keep_items)
+    session.step.audience.keep_warm(launch.keep_warm)
+    loading.begin(session, "resume" if log.state.history.items else "startup")
     if not launch.carry_on:
         terms.tell_kept(session)
     return Actor(session)

@@ -20,6 +20,9 @@ class Trace:
         self.path.touch(0o600)
         return self.path
 
+    def stop(self) -> None:
+        self.path = None
+
     def write_event(self, event: Event) -> None:
         if self.path:
             inner = f" {tag_of(event.event)}" if isinstance(event, Stream) else ""

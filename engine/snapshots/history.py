@@ -121,7 +121,7 @@ class FileHistory:
 
         return await self._with_plan(changes, prepare, "Nothing was restored")
 
-    async def restore(self, id: str) -> Restored:
+    async def restore(self, id: str, stopped: Callable[[], bool] = lambda: False) -> Restored:
         """Does what was prepared or, after a kill, what is left of that."""
 
         def restore(folder: Folder) -> Restored:
@@ -135,7 +135,7 @@ class FileHistory:
             folder.begin(Span(id, self._lineage[0], named=named))
             left = {step.path: "" for step in steps}
             try:
-                left = restoring.Restore(store.contents, steps).run()
+                left = restoring.Restore(store.contents, steps, stopped).run()
             finally:
                 folder.end(id, self._lineage[0], time.time_ns(), ran=True)
                 with store.transaction():

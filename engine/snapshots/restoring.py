@@ -5,7 +5,7 @@ import errno
 import glob
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,8 +64,8 @@ def remove_scratch_files(steps: list[Step]) -> None:
 class Restore:
     """It removes or overwrites a file only if that is still as it was saved."""
 
-    def __init__(self, contents: Contents, steps: list[Step]) -> None:
-        self._contents, self._steps = contents, steps
+    def __init__(self, contents: Contents, steps: list[Step], stopped: Callable[[], bool]) -> None:
+        self._contents, self._steps, self._stopped = contents, steps, stopped
         self._saved = {s.now.stamp: s.now for s in steps if s.now and not s.now.is_folder}
         self._left: dict[bytes, str] = {}
         self._removed: set[bytes] = set()
@@ -172,6 +172,8 @@ class Restore:
         path, target = step.path, step.target
         if not target:
             return
+        if self._stopped() and step.now and status_of(path):  # Nothing is left missing.
+            raise OSError(0, "you stopped the rewind")
         status = status_of(path)
         here = Version.of(status, None) if status else None
         if here and self._matches(path, here, target):

@@ -157,11 +157,6 @@ class Toolbox:
         )
         return Finished(result, output.todos)
 
-    async def run_user_command(self, command: str, options: RunOptions) -> ToolResult:
-        arguments = {"command": command, "timeout": options.settings.bash_max_timeout}
-        options = structs.replace(options, approved=True, by_user=True)
-        return (await self.run(ToolUseBlock("shell", "bash", arguments), options)).result
-
     async def attach(
         self, attachment: Attachment, refuses_media: Callable[[str], str | None]
     ) -> Attachment:

@@ -11,7 +11,7 @@ import httpx2
 
 from engine.protocol import stream
 from engine.protocol.commands import NewSession
-from engine.session import context
+from engine.session.history import context
 from kit.fake_model import FakeModel
 from kit.sessions import Driver
 from kit.steps import ToolCall
@@ -41,7 +41,7 @@ async def tool_to_request(root):
     script = [[ToolCall("glob", {"pattern": f"*.{n}"})] for n in range(ROUNDS)]
     with FakeModel([*script, "Done."]) as server:
         session, ended = await Driver(server, cwd=root).start(), []
-        tools = session.actor.session.workspace.tools
+        tools = session.actor.session.project.tools
         run = tools.run
 
         async def timed(call, options):
@@ -72,7 +72,7 @@ async def _direct_rate(url, key, body):
 async def embedded_model(root):
     with FakeModel([]) as unused:
         session = await Driver(unused, cwd=root, model=LOCAL, base_url=None).start()
-    while not (server := session.actor.session.model._server):
+    while not (server := session.actor.session.models.current._server):
         await asyncio.sleep(0.5)
     endpoint, through, direct = server.client._endpoint, [], []
     for _ in range(15):

@@ -16,7 +16,7 @@ from kit.terminal import Terminal
 
 _HOST = """
 import sys
-from engine.session import parking
+from engine.session.lifecycle import parking
 from tui.cli import main
 parking.PARK_AFTER = float(sys.argv[1])
 sys.exit(main(["host"]))

@@ -22,7 +22,7 @@ _PHASES: dict[type, str] = {
     stream.Text: "Writing",
     stream.ToolUseStart: "Preparing a tool call",
 }
-_ACTIVITIES = {"tools": "Running", "compacting": "Compacting"}
+_ACTIVITIES = {"tools": "Running", "compacting": "Compacting", "rewinding": "Rewinding"}
 
 
 class ActivityLine(Widget):

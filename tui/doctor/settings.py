@@ -16,7 +16,7 @@ from engine.providers import keys
 from engine.providers.registry import key_providers, open_model
 from engine.providers.table import endpoint_of, provider_names
 from engine.session.launch import Launch
-from engine.session.models import initial_model
+from engine.session.parts.models import initial_model
 from engine.tools.permissions.rulebook import Rulebook, aimless_guards
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace

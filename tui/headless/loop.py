@@ -35,7 +35,7 @@ def run_headless(flags: Namespace, first: c.StartLoop | c.ContinueLoop) -> int:
             "with --allow for the commands that it needs."
         )
     if flags.worktree is not None:
-        warn(f"Working in {actor.session.workspace.cwd}")
+        warn(f"Working in {actor.session.project.cwd}")
     return asyncio.run(_run(actor, first, rpc=flags.rpc))
 
 
@@ -81,7 +81,7 @@ async def _run(actor: Actor, first: c.StartLoop | c.ContinueLoop, *, rpc: bool) 
 def _awaits_objective(actor: Actor, first: c.StartLoop | c.ContinueLoop) -> bool:
     if isinstance(first, c.ContinueLoop) or first.options.prompt_file:
         return False
-    workspace = actor.session.workspace
+    workspace = actor.session.project
     try:
         make_spec(workspace.cwd, first.options, workspace.config.loop, trusted=False)
     except UsageError as error:

@@ -18,8 +18,8 @@ from engine.protocol.items import Usage
 from engine.protocol.views import ClientMeta
 from engine.session.handle import DEFAULT_GRACE, drain_hooks
 from engine.session.launch import Launch
-from engine.session.messages import MAX_MESSAGE_CHARS
 from engine.session.opening import open_session
+from engine.session.turn.messages import MAX_MESSAGE_CHARS
 from tui.headless.stdio import diagnose, warn, write_json, write_stdout
 from tui.launching import launch_from
 from tui.plaintext import describe_call, one_line, printable

@@ -15,7 +15,7 @@ from engine.protocol.loop import SESSION_MODEL, LoopOptions
 from engine.protocol.settings import Settings
 from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
-from engine.session.models import initial_model
+from engine.session.parts.models import initial_model
 from tui.cli import BAD_USAGE, show
 from tui.launching import current_folder, link_from
 

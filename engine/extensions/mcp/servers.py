@@ -70,6 +70,10 @@ class McpServers:
         if _catalogs(self._leases) != offered:
             asyncio.get_running_loop().call_soon(self.on_change)
 
+    @property
+    def starting(self) -> bool:
+        return any(lease.state == "connecting" for lease in self._leases.values())
+
     async def wait_ready(self, timeout: float | None) -> None:
         """Until each server has connected or failed. Those that are late get a notice."""
         try:

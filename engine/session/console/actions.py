@@ -10,8 +10,11 @@ from engine.errors import TillerError
 from engine.protocol.commands import Compact
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting, ReasoningLevel
 from engine.protocol.views import CommandResult
-from engine.session import compaction, models, settings, setup, terms
-from engine.session.session import Refused, Session
+from engine.session.console import settings
+from engine.session.history import compaction
+from engine.session.lifecycle import terms
+from engine.session.session import Session
+from engine.session.step import Refused
 
 _FORMATS: tuple[Literal["md", "html", "jsonl"], ...] = ("md", "html", "jsonl")
 
@@ -23,7 +26,7 @@ def compact(session: Session, focus: str) -> CommandResult:
 
 def model(session: Session, name: str) -> CommandResult:
     if name:
-        models.select_model(session, ModelSetting(name), lambda _: None)
+        settings.select_model(session, ModelSetting(name), lambda _: None)
     return CommandResult("notice", f"The model is {session.state.settings.model or 'not chosen'}.")
 
 
@@ -35,8 +38,7 @@ def thinking(session: Session, level: str) -> CommandResult:
 
 
 def permissions(session: Session, arg: str) -> CommandResult:
-    setup.refresh(session)
-    tools = session.workspace.tools
+    tools = session.project.tools
     verb, _, rule = arg.partition(" ")
     if not arg:
         return CommandResult(
@@ -54,10 +56,8 @@ def permissions(session: Session, arg: str) -> CommandResult:
 
 
 def mcp(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]:
-    setup.refresh(session)
-
     async def work() -> CommandResult:
-        if servers := session.workspace.mcp:
+        if servers := session.project.mcp:
             return CommandResult("output", await servers.command(arg))
         advice = "Add one under [mcp.NAME] in config.toml, or in a trusted .mcp.json."
         return CommandResult("notice", f"No MCP server is configured. {advice}")
@@ -66,14 +66,14 @@ def mcp(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]:
 
 
 def trace(session: Session, arg: str) -> CommandResult:
-    tracer = session.desk.trace
+    tracer = session.step.trace
     if arg.lower() not in ("", "on", "off"):
         raise Refused("Use /trace on or /trace off.")
     if arg.lower() == "on":
         tracer.start(session.log.id)
     path = tracer.path
     if arg.lower() == "off" and path:
-        tracer.path = None
+        tracer.stop()
         return CommandResult("notice", f"Tracing is off. The trace is in {path}.")
     return CommandResult("notice", f"Tracing to {path}." if path else "Tracing is off.")
 
@@ -88,7 +88,7 @@ def export(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]
     target = rest.strip() if word in _FORMATS else arg
     wanted = word if word in _FORMATS else Path(target).suffix.lower().removeprefix(".")
     form = next((each for each in _FORMATS if each == wanted), _FORMATS[0])
-    path = session.workspace.cwd / Path(target or f"tiller-{session.log.id}.{form}").expanduser()
+    path = session.project.cwd / Path(target or f"tiller-{session.log.id}.{form}").expanduser()
 
     def write() -> CommandResult:
         text = export_session(session.log.id, form, session.launch.environ)

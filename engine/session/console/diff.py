@@ -14,8 +14,8 @@ from engine.log.tree import Spot
 from engine.process.git import INERT, OFFLINE, READ_ONLY, Git
 from engine.process.piped import STDOUT, Capture, PipedChild
 from engine.protocol.views import CommandResult
+from engine.session.history.rewind import read_tree
 from engine.session.session import Session
-from engine.session.time_travel import read_tree
 
 MAX_BYTES = 2_000_000
 MAX_NEW_FILES = 200
@@ -113,11 +113,11 @@ class Checkout:
 
 def working_tree(session: Session, _: str) -> Callable[[], Awaitable[CommandResult]]:
     async def work() -> CommandResult:
-        cwd, consent = session.workspace.cwd, session.workspace.consent
+        cwd, consent = session.project.cwd, session.project.consent
         text = await Checkout(cwd, session.launch.environ, consent).uncommitted()
         if text is None:
             changes = (await read_tree(session)).changes_since(Spot())
-            text = await session.workspace.files.diff_since(changes) if changes else ""
+            text = await session.project.files.diff_since(changes) if changes else ""
         return CommandResult("output", text) if text else CommandResult("notice", "No changes.")
 
     return work

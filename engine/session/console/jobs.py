@@ -1,7 +1,8 @@
 """`/jobs`: background commands and shells."""
 
 from engine.protocol.views import CommandResult
-from engine.session.session import Refused, Session
+from engine.session.session import Session
+from engine.session.step import Refused
 from engine.text import literal
 
 _USAGE = "`/jobs N` shows one, `/jobs stop N` stops it, `/jobs keep N` lets it outlive Tiller."
@@ -12,7 +13,7 @@ def _age(seconds: float) -> str:
 
 
 def jobs(session: Session, arg: str) -> CommandResult:
-    table = session.workspace.tools.jobs
+    table = session.project.tools.jobs
     match arg.lower().split():
         case [] if rows := table.rows():
             lines = [

@@ -4,13 +4,13 @@ from engine.protocol.settings import ModelSetting
 from engine.protocol.views import CommandResult
 from engine.providers.keys import store_key_soon
 from engine.providers.registry import key_providers
-from engine.session import models
-from engine.session.dialogs import open_dialog
-from engine.session.session import Refused, Session
+from engine.session.console import settings
+from engine.session.session import Session
+from engine.session.step import Refused
 
 
 def login(session: Session, arg: str) -> CommandResult:
-    known = key_providers(session.workspace.config)
+    known = key_providers(session.project.config)
     if arg == "list":
         return CommandResult("output", "\n".join(known))
     wanted = arg.lower() or session.state.settings.model.partition("/")[0].lower()
@@ -19,12 +19,12 @@ def login(session: Session, arg: str) -> CommandResult:
 
     def stored(notice: str) -> None:
         session.notice(notice)
-        if session.model is None and known[provider]:
-            models.select_model(session, ModelSetting(known[provider]), lambda _: None)
+        if session.models.current is None and known[provider]:
+            settings.select_model(session, ModelSetting(known[provider]), lambda _: None)
 
     def entered(key: str | None) -> None:
         if key and key.strip():
             session.jobs.start(lambda: store_key_soon(provider, key), stored)
 
-    open_dialog(session, "login", f"Key for {provider}", f"Paste your {provider} API key.", entered)
+    session.dialogs.ask("login", f"Key for {provider}", f"Paste your {provider} API key.", entered)
     return CommandResult("none")

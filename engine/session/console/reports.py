@@ -7,9 +7,8 @@ from engine.config.choices import choices_path
 from engine.config.load import config_path
 from engine.extensions.instructions import memory_paths
 from engine.protocol.views import CommandResult
-from engine.session import context as session_context
-from engine.session import setup
-from engine.session.queries import prompt_parts
+from engine.session.console.queries import prompt_parts
+from engine.session.history import context as session_context
 from engine.session.session import Session
 from engine.text import literal
 from engine.version import __version__
@@ -31,7 +30,7 @@ def status(session: Session, _: str) -> CommandResult:
     return _facts(
         {
             "Session": f"{session.log.id} ({state.name})" if state.name else session.log.id,
-            "Folder": session.workspace.cwd,
+            "Folder": session.project.cwd,
             "Model": state.settings.model or "none chosen",
             "Server": state.settings.base_url,
             "Reasoning": state.settings.reasoning_level,
@@ -68,15 +67,14 @@ def context(session: Session, _: str) -> CommandResult:
 
 
 def config(session: Session, _: str) -> CommandResult:
-    setup.refresh(session)
     settings, path = session.state.settings, config_path()
     return _facts(
         {
             "Config": path if path.exists() else f"{path} (not created yet)",
             "Saved choices": choices_path(),
             "Sessions": paths.sessions_dir(),
-            "Providers in config": ", ".join(session.workspace.config.providers) or None,
-            "Hooks": len(session.workspace.config.hooks) or None,
+            "Providers in config": ", ".join(session.project.config.providers) or None,
+            "Hooks": len(session.project.config.hooks) or None,
             "Retries": settings.api_retries,
             "Shell timeout": f"{settings.bash_timeout} s, {settings.bash_max_timeout} s at most",
             "Tool output": f"{settings.max_tool_output:,} bytes at most",
@@ -86,7 +84,7 @@ def config(session: Session, _: str) -> CommandResult:
 
 def memory(session: Session, arg: str) -> CommandResult:
     if arg == "paths":
-        files = memory_paths(session.workspace.cwd, session.launch.environ)
+        files = memory_paths(session.project.cwd, session.launch.environ)
         return CommandResult("output", "\n".join(map(str, files)))
     parts = prompt_parts(session)[1:]
     if not parts:

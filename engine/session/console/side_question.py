@@ -11,8 +11,11 @@ from engine.protocol.events import LoaderProgress
 from engine.protocol.items import Attachment
 from engine.protocol.views import CommandResult, Progress
 from engine.providers.model import Reply, reply_cost
-from engine.session import context, limits, messages, models, queue
-from engine.session.session import Refused, Session
+from engine.session.history import context
+from engine.session.history.compaction import count_usage
+from engine.session.session import Session
+from engine.session.step import Refused
+from engine.session.turn import messages, queue
 
 _FRAME = "A side question. Answer it briefly from what you know already, with no tool calls:"
 
@@ -20,9 +23,9 @@ _FRAME = "A side question. Answer it briefly from what you know already, with no
 def ask(session: Session, question: str, attachments: Sequence[Attachment] = ()) -> CommandResult:
     if not question:
         raise Refused("Put a question after /btw.")
-    if reached := limits.budget_spent(session, session):
+    if reached := session.budget.exhausted():
         raise reached
-    model = models.require_model(session)
+    model = session.models.require()
     # The same tools and history as the turn's own request, so that it reads from the same cache.
     usual = context.build_request(session, model, session.state.settings)
     settled = usual.items[:-1] if session.state.history.open_calls else usual.items
@@ -30,15 +33,15 @@ def ask(session: Session, question: str, attachments: Sequence[Attachment] = ())
     async def complete() -> Reply:
         files = tuple([await messages.read_attachment(session, each) for each in attachments])
         asked = queue.user_item(f"{_FRAME}\n\n{question}", None, files)
-        masker = session.workspace.tools.masker
+        masker = session.project.tools.masker
         await asyncio.to_thread(masker.look)
         request = replace(usual, items=[*settled, masker.mask_all(asked)])
-        await model.prepare(models.progress_reporter(session))
+        await model.prepare(session.models.report_progress)
         return await model.complete(request, lambda _: None)
 
     def answered(reply: Reply) -> None:
         session.emit(LoaderProgress(Progress("")))
-        session.record(UsageCounted(reply.usage, reply_cost(model, reply), aside=True))
+        count_usage(session, UsageCounted(reply.usage, reply_cost(model, reply), aside=True))
         text = reply.item.text or "The model needs tools for that. Ask it as a message."
         session.record(Noted(f"btw: {question}", text, markdown=True))
 

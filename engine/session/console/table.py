@@ -7,8 +7,8 @@ from engine.errors import TillerError
 from engine.protocol.commands import EngineCommand
 from engine.protocol.views import CommandResult
 from engine.session.console import actions, diff, jobs, login, reports, side_question
-from engine.session.queries import reply, reply_later
 from engine.session.session import Session
+from engine.session.step import Elsewhere
 
 Handler = Callable[[Session, str], CommandResult | Callable[[], Awaitable[CommandResult]]]
 
@@ -33,15 +33,16 @@ COMMANDS: dict[str, Handler] = {
 }
 
 
-def run_engine_command(session: Session, command: EngineCommand, client: int) -> None:
+async def run_engine_command(session: Session, command: EngineCommand, client: int) -> None:
+    await Elsewhere(session.setup.reread)
     handler = COMMANDS.get(command.name.strip().lower().removeprefix("/"))
     if handler is side_question.ask:
         handler = partial(side_question.ask, attachments=command.attachments)
     try:
         result = handler(session, command.arg.strip()) if handler else CommandResult("unhandled")
     except TillerError as error:
-        result = CommandResult("error", str(error))
+        result = CommandResult("error", str(error), error.code)
     if isinstance(result, CommandResult):
-        reply(session, client, command.id, result)
+        session.reply(client, command.id, result)
     else:
-        reply_later(session, client, command.id, result)
+        session.reply_later(client, command.id, result)

@@ -127,7 +127,7 @@ async def test_cancel_ends_everything_and_guidance_waits_for_the_loop(chat):
     assert snapshot.conversation.activity == "streaming"
     session.send(c.DropQueued(snapshot.conversation.queue[1].id), c.Cancel())
     assert (await over(session)).outcome.exit_status == 130
-    await until(lambda: not session.actor.session.children)
+    await until(lambda: not session.actor.session.running.children)
     assert len(session.requests) == 1
     session.send(c.ContinueLoop())
     assert (await over(session)).iteration == 2

@@ -26,7 +26,7 @@ async def test_cancel_keeps_the_partial_reply_and_hangs_up(chat):
     await until(lambda: session.requests[0].disconnected)
     assert session.items[-2].text == "So far" and session.items[-1] == MARKER
     assert session.all(ev.Dequeued) == [ev.Dequeued("never sent\nnor this")]
-    assert session.actor.session.draft == "never sent\nnor this"
+    assert session.actor.session.draft.text == "never sent\nnor this"
     assert session.entries(e.Cancelled) and not session.state.queue
 
 
@@ -118,7 +118,7 @@ async def test_cancel_closes_an_open_ask(chat, project):
 
 async def test_a_cancel_that_meets_the_end_of_its_turn_spares_the_next(chat):
     session = await chat(["One.", "Two."])
-    mailbox = session.actor.session.desk.mailbox
+    mailbox = session.actor.session.step.mailbox
     put = mailbox.put_nowait
 
     def cancel_as_the_reply_arrives(work):

@@ -13,8 +13,8 @@ from engine.protocol import queries as q
 from engine.protocol import settings as s
 from engine.protocol import stream
 from engine.protocol.views import ClientMeta
-from engine.session import parking
 from engine.session.launch import Limits
+from engine.session.lifecycle import parking
 from kit.sessions import last_text, until
 from kit.steps import Stall, Text, ToolCall, Usage
 

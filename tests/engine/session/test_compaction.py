@@ -9,7 +9,7 @@ from engine.protocol import queries as q
 from engine.protocol import settings as s
 from engine.protocol import stream
 from engine.protocol.items import Todo
-from engine.session import compaction
+from engine.session.history import compaction
 from kit.sessions import WIRES, texts, until
 from kit.steps import HttpError, Reasoning, Stall, Text, ToolCall
 
@@ -124,7 +124,7 @@ async def test_text_typed_around_a_summary_arrives_once_and_in_order(chat):
     release.set()
     await session.next(ev.Idle)
     assert [text for _, text in texts(session.requests[-1])][-2:] == ["just before", "during"]
-    assert session.actor.session.draft == "half typed"
+    assert session.actor.session.draft.text == "half typed"
 
 
 async def test_a_summary_can_be_cancelled(chat):

@@ -1,8 +1,10 @@
-"""Each of the 22 base commands, in each state."""
+"""Each command of the protocol, in each state."""
 
 import asyncio
 import shutil
+from itertools import count
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
@@ -13,11 +15,13 @@ from engine.protocol import settings as s
 from engine.protocol import stream
 from engine.protocol.base import tag_of
 from engine.protocol.items import UserItem
+from engine.protocol.loop import LoopOptions
 from engine.protocol.views import ClientMeta
 from kit.sessions import last_text, until
 from kit.steps import Stall, Text, ToolCall
 
 STATES = ("idle", "streaming", "waiting", "compacting", "parked")
+IDS = count(1000)
 GREEN = Path(__file__).parents[3] / "examples" / "plugins" / "green"
 
 # For each state: the events that follow, in order, then after `>` the state that results.
@@ -31,6 +35,9 @@ NOTHING = ("> idle", "> streaming", "> waiting", "> compacting", "> parked")
 
 def everywhere(events, parked):
     return (*(f"{events} > {state}" for state in STATES[:4]), parked)
+
+
+QUIET, REFUSED = everywhere("", "live > idle"), everywhere("refused", "live refused > idle")
 
 
 def stops_first(events, then, parked):
@@ -101,6 +108,43 @@ TABLE = {
         c.DriverStart("green", "fix"),
         only_when_idle("driver_armed", "idle", "system_notice"),
     ),
+    "follow_up": (c.FollowUp("STALL"), only_when_idle("turn_started", "streaming", "")),
+    "prompt": (c.Prompt("STALL"), only_when_idle("turn_started", "streaming", "")),
+    "outside_event": (c.OutsideEvent("STALL"), only_when_idle("turn_started", "streaming", "")),
+    "interject": (
+        c.Interject("a"),
+        ("> idle", "steered > streaming", "steered > waiting", "> compacting", "live > idle"),
+    ),
+    "edit_queued": (c.EditQueued("gone", "a"), REFUSED),
+    "drop_queued": (c.DropQueued("gone"), REFUSED),
+    "set_draft": (c.SetDraft("a"), QUIET),
+    "set_mode": (c.SetMode("edit"), QUIET),
+    "set_todos": (c.SetTodos(()), QUIET),
+    "rename": (c.Rename("a"), QUIET),
+    "continue": (c.Continue(), REFUSED),
+    "retry": (c.Retry(), only_when_idle("turn_started idle", "idle", "refused")),
+    "run_shell": (
+        c.RunShell("sleep 60"),
+        ("> tools", *everywhere("", "live > tools")[1:]),
+    ),
+    "send_to_background": (c.SendToBackground(), REFUSED),
+    "rewind": (lambda scene: c.Rewind(scene.point), only_when_idle("idle", "idle", "refused")),
+    "undo_rewind": (
+        c.UndoRewind(),
+        ("idle refused > idle", *REFUSED[1:4], "live idle refused > idle"),
+    ),
+    "fork": (c.Fork(), only_when_idle("resumed", "idle", "refused")),
+    "start_loop": (
+        c.StartLoop(LoopOptions(objective="STALL")),
+        only_when_idle("turn_started", "streaming", "refused"),
+    ),
+    "continue_loop": (c.ContinueLoop(), REFUSED),
+    "choose_hat": (c.ChooseHat("a"), REFUSED),
+    "roll_back_iteration": (c.RollBackIteration(1), REFUSED),
+    "hand_over": (
+        c.HandOver(),
+        ("ended > ended", "> streaming", "ended > ended", "> compacting", "ended > ended"),
+    ),
 }
 WATCHED = {
     word for _, row in TABLE.values() for cell in row for word in cell.partition(">")[0].split()
@@ -124,10 +168,11 @@ class Scene:
         await other.say("elsewhere")
         await other.end()
         self.other, self.session = other.id, await chat(other.server)
-        session, self.heard = self.session, []
+        session, self.heard, self.done = self.session, [], set()
         self.actor, self.host = session.actor, session.actor.watch()
         self.listening = asyncio.create_task(self.listen())
         await session.say("hello")
+        self.point = (await session.query(q.TreeQuery()))[0]["entry_id"]
         if state == "streaming":
             session.send(c.Submit("STALL"))
             await session.next(stream.Text)
@@ -145,12 +190,15 @@ class Scene:
     async def listen(self):
         async for envelope in self.host:
             event = envelope.event
+            if isinstance(event, ev.CommandDone):
+                self.done.add(event.id)
+                continue
             self.heard.append(getattr(event, "lifecycle", None) or tag_of(event))
 
     async def settle(self):
         if not self.actor.ended:
-            self.actor.send(c.Save(), done=(done := asyncio.Future()))
-            await asyncio.wait([done, self.listening], return_when=asyncio.FIRST_COMPLETED)
+            self.host.send(c.Save(id=(id := next(IDS))))
+            await until(lambda: id in self.done or self.listening.done())
         await asyncio.sleep(0)
 
     @property
@@ -165,12 +213,8 @@ class Scene:
         )
 
 
-def test_the_table_has_all_22():
-    assert len(TABLE) == 22 and all(len(row) == len(STATES) for _, row in TABLE.values())
-
-
 @pytest.mark.parametrize("state", STATES)
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", [kind.__struct_config__.tag for kind in get_args(c.Command)])
 async def test_command_in_state(chat, home, project, name, state):
     if name in ("plugin_command", "driver_start"):
         shutil.copytree(GREEN, home / "plugins" / "green")

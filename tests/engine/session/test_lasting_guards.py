@@ -157,7 +157,7 @@ def ten_subagents(tool):
 async def test_limits_cover_subagents(chat, home, tool, limits, most):
     session = await chat(ten_subagents(tool), limits=limits)
     await session.say("go")
-    await until(lambda: not session.actor.session.children)
+    await until(lambda: not session.actor.session.running.children)
     assert len(session.requests) == most
 
 

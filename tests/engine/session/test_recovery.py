@@ -69,7 +69,7 @@ async def test_streaming_leaves_the_log_the_size_of_the_conversation(chat, home,
     monkeypatch.setattr(os, "fsync", lambda fd: syncs.append(fsync(fd)))
     session = await chat([[Text("word " * 20_000, rate=20_000)]])
     await session.say("go")
-    assert len(session.all(stream.Text)) > 5 >= len(syncs)
+    assert len(session.all(stream.Text)) > 5 >= len(syncs) >= 2
     assert sum(path.stat().st_size for path in home.glob("sessions/*")) < 105_000
 
 

@@ -73,7 +73,7 @@ class Use:
         async def job():
             await tool("bash", command="env; cat app.log", background=True)
             await until(lambda: any(r.mentions("Its last output") for r in session.requests))
-            await until(lambda: not session.actor.session.busy)
+            await until(lambda: not session.actor.session.running.busy)
 
         async def on_the_side():
             await session.run("btw", f"is {pick(self.values)} valid?")
@@ -127,7 +127,7 @@ async def test_ordinary_use_leaks_no_secret(chat, project, home, seed):
     use.session = session = await chat(use.reply, environ=use.environ, model=WIRES[seed])
     approving = asyncio.create_task(approve_all(session))
     await session.run("trace", "on")
-    await session.actor.session.workspace.wait_ready(10)
+    await session.actor.session.project.wait_ready(10)
     steps = use.steps()
     for step in use.random.sample(steps, len(steps)):
         use.plant()
@@ -191,7 +191,7 @@ async def test_a_private_command_stays_private_as_a_job(chat, project):
     await session.next(ToolResultDelta)
     await session.do(c.SendToBackground())
     (project / "go").touch()
-    await until(lambda: not session.actor.session.workspace.tools.jobs.running)
+    await until(lambda: not session.actor.session.project.tools.jobs.running)
     await session.say("hi")
     assert "There is no job" in last_text(session.requests[-1])
     assert not session.requests[-1].mentions("dear")

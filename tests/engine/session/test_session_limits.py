@@ -50,7 +50,9 @@ async def test_a_reply_gets_three_compactions(chat):
 async def test_calls_beyond_ten_wait(chat):
     session = await chat([[ToolCall("read", {"path": "."}) for _ in range(25)], "Done."])
     running, actor = [], session.actor
-    actor.on_commit = lambda: running.append(len(t.calls) if (t := actor.session.turn) else 0)
+    actor.on_commit = lambda: running.append(
+        len(t.calls) if (t := actor.session.running.turn) else 0
+    )
     await session.say("go")
     assert max(running) == 10
     assert texts(session.requests[1])[2:] == [("tool", "(empty folder)")] * 25
@@ -65,7 +67,7 @@ async def test_an_eleventh_subagent_is_refused(chat):
     session = await chat(script)
     session.send(c.Submit("go"))
     await until(lambda: any(r.mentions("10 subagents are running") for r in session.requests))
-    assert len(session.actor.session.children) == 10
+    assert len(session.actor.session.running.children) == 10
 
 
 @pytest.fixture

@@ -168,7 +168,7 @@ async def test_a_slow_server_holds_up_nothing_and_a_late_one_joins_the_next_turn
     call = [ToolCall("mcp__good__echo", {"word": "plum"})]
     session = await chat(["At once.", call, "Called.", "Read."], mode="bypass")
     await session.say("1")
-    catalog = await until(lambda: session.actor.session.catalog.resources)
+    catalog = await until(lambda: session.actor.session.setup.catalog.resources)
     await session.say("2")
     assert "plum" in last_text(session.requests[2])
     await session.do(c.Submit("3", (Attachment(path=next(iter(catalog))),)))
@@ -217,7 +217,7 @@ async def test_a_running_command_goes_to_the_background_and_can_be_stopped(chat)
     assert "sleep 60" in (await session.run("jobs"))["text"]
     assert "up" in (await session.run("jobs", "1"))["text"]
     await session.run("jobs", "stop 1")
-    await until(lambda: not session.actor.session.workspace.tools.jobs.running)
+    await until(lambda: not session.actor.session.project.tools.jobs.running)
 
 
 @pytest.fixture
@@ -236,7 +236,7 @@ async def test_plugin_commands(chat, green):
         assert value["kind"] == "plugin_output" and expected in value["stdout"] + value["stderr"]
     session.send(c.PluginCommand(9, "green", "fix"))
     assert (await session.next(ev.QueryResult)).value["kind"] == "error"
-    assert session.actor.session.catalog.keybinds == {"f6": "/green:test"}
+    assert session.actor.session.setup.catalog.keybinds == {"f6": "/green:test"}
 
 
 async def test_a_driver_proposes_turns_until_it_is_content(chat, green):
@@ -259,7 +259,7 @@ async def test_what_revokes_a_driver(chat, green, command):
     session.send(c.DriverStart("green", "fix"))
     await session.next(ev.DriverArmed)
     session.send(command)
-    await until(lambda: not driven.driver)
+    await until(lambda: not driven.running.driver)
 
 
 async def test_a_turn_that_repeats_a_failing_call_is_nudged_then_stopped(chat):
@@ -272,7 +272,7 @@ async def test_a_turn_that_repeats_a_failing_call_is_nudged_then_stopped(chat):
 async def test_a_resource_that_never_comes_blocks_nothing_and_esc_returns_the_text(chat, home):
     put(home, "config.toml", mcp_server.toml("slow", ignore=["resources/read"]))
     session = await chat([])
-    catalog = await until(lambda: session.actor.session.catalog.resources)
+    catalog = await until(lambda: session.actor.session.setup.catalog.resources)
     await session.settle(c.Submit("read it", (Attachment(path=next(iter(catalog))),)))
     await session.do(c.Cancel())
     assert session.all(ev.Dequeued) == [ev.Dequeued("read it")] and not session.items

@@ -21,7 +21,7 @@ from engine.protocol import queries as q
 from engine.protocol.items import UserItem
 from engine.providers.model import Request
 from engine.providers.registry import open_model
-from engine.session import context
+from engine.session.history import context
 from kit.sessions import WIRES, Driver, until
 from kit.steps import HttpError, Reasoning, Stall, Text, ToolCall
 
@@ -71,8 +71,8 @@ class Machine(RuleBasedStateMachine):
 
     def at_rest(self):
         inner = self.session.actor.session
-        stalled = self.stalled and not self.stalled.done.is_set() and inner.live.blocks()
-        return not inner.busy or inner.state.prompts or stalled
+        stalled = self.stalled and not self.stalled.done.is_set() and inner.streamed.live.blocks()
+        return not inner.running.busy or inner.state.prompts or stalled
 
     @rule(kind=st.sampled_from([c.Submit, c.Steer, c.FollowUp]), reply=replies, wait=st.booleans())
     def send(self, kind, reply, wait):

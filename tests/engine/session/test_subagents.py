@@ -102,7 +102,7 @@ async def test_cancel_stops_them_all(chat):
     await session.do(c.Cancel())
     await until(lambda: all(request.disconnected for request in session.requests[1:]))
     assert [each.status for each in session.all(stream.SubagentDone)] == ["cancelled"] * 2
-    await until(lambda: not session.actor.session.children)
+    await until(lambda: not session.actor.session.running.children)
 
 
 async def test_it_times_out(chat):

@@ -111,7 +111,7 @@ async def test_reads_run_together_and_writes_in_order(chat, project):
     running = []
 
     def watch():
-        running.append(len(turn.calls) if (turn := session.actor.session.turn) else 0)
+        running.append(len(turn.calls) if (turn := session.actor.session.running.turn) else 0)
 
     session.actor.on_commit = watch
     await session.say("go")

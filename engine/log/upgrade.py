@@ -1,0 +1,23 @@
+"""Entries that 0.1.0 wrote, as this release would have."""
+
+from msgspec.structs import replace
+
+from engine.protocol.entries import Entry, ItemAdded
+from engine.protocol.items import Reason, UserItem
+
+# It knew its own reminders by their words.
+_REASONS: dict[str, Reason] = {
+    "[Request interrupted": "interrupted",
+    "The user restored these files to an earlier state:": "restored",
+    "Plan mode is on.": "plan_on",
+    "Plan mode is off.": "plan_off",
+}
+
+
+def upgraded(entry: Entry) -> Entry:
+    match entry.payload:
+        case ItemAdded(UserItem(synthetic="system_reminder", reason=None) as item) as added:
+            for start, reason in _REASONS.items():
+                if item.text.startswith(start):
+                    return replace(entry, payload=replace(added, item=replace(item, reason=reason)))
+    return entry

@@ -1,0 +1,1 @@
+"""Sessions that work for another, and what proposes turns."""

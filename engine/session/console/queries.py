@@ -1,0 +1,109 @@
+"""Answers to `query`. Those that take time are jobs."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import assert_never
+
+from engine.log import files
+from engine.log.store import SessionLog
+from engine.log.tokens import text_tokens
+from engine.protocol import queries as q
+from engine.protocol.commands import Query
+from engine.protocol.items import SystemItem
+from engine.protocol.views import ChildTranscript, Point
+from engine.providers.registry import list_models
+from engine.session import views
+from engine.session.console import extras
+from engine.session.history import compaction, context, system_prompt
+from engine.session.session import Session
+from engine.session.step import Refused
+
+
+def answer_query(session: Session, command: Query, client: int) -> None:
+    if callable(value := _value(session, command.query)):
+        session.reply_later(client, command.id, value)
+    else:
+        session.reply(client, command.id, value)
+
+
+def _value(session: Session, query: q.SessionQuery) -> object:
+    """The answer, or a function that works it out."""
+    match query:
+        case q.StatusQuery():
+            return views.status(session)
+        case q.MessagesQuery():
+            return session.state.history.items
+        case q.PromptInspectionQuery():
+            return prompt_parts(session)
+        case q.ToolsSchemaQuery():
+            return list(context.tool_specs(session))
+        case q.ViewQuery():
+            return views.view(session)
+        case q.ContextAssessmentQuery():
+            used, window = context.tokens_used(session), context.window(session)
+            return {"tokens": used, "window": window, "compaction_due": compaction.is_due(session)}
+        case q.ContextReportQuery():
+            return context.report(session)
+        case q.DisplayTailQuery():
+            return session.page(query.items, query.before)
+        case q.ModelsQuery():
+            config, environ = session.project.config, session.launch.environ
+            return lambda: list_models(config, environ, query.detect)
+        case q.SubagentRowsQuery():
+            return session.running.subagents.rows() if session.running.subagents else ()
+        case q.ChildTranscriptQuery():
+            return _child_transcript(session, query)
+        case q.ExpandQuery():
+            return lambda: extras.expand(session, query.name, query.arg)
+        case q.TreeQuery():
+            return lambda: _points(session, query.last)
+        case q.RestorePreviewQuery() | q.RestorePlanQuery():
+            return lambda: _restore_plan(session, query)
+        case q.IterationsQuery():
+            return lambda: session.features.loops().reports(session, query.include_content)
+        case q.IterationChangesQuery():
+            return lambda: session.features.loops().changes(session, query.number)
+        case _:
+            assert_never(query)
+
+
+async def _points(session: Session, last: int | None) -> list[Point]:
+    from engine.session.history.rewind import read_tree
+
+    return [node.point for node in (await read_tree(session, last)).nodes.values()]
+
+
+async def _restore_plan(
+    session: Session, query: q.RestorePreviewQuery | q.RestorePlanQuery
+) -> object:
+    from engine.session.history.rewind import preview
+
+    plan = await preview(session, query.entry_id, after=query.after)
+    return plan if isinstance(query, q.RestorePlanQuery) else plan.changes
+
+
+def prompt_parts(session: Session) -> list[dict[str, object]]:
+    first = context.request_items(session)[0]
+    parts = system_prompt.parts_of(first.text) if isinstance(first, SystemItem) else []
+    return [
+        {"source": source, "bytes": len(text.encode()), "tokens": text_tokens(text), "text": text}
+        for source, text in parts
+    ]
+
+
+def _child_transcript(
+    session: Session, query: q.ChildTranscriptQuery
+) -> Callable[[], Awaitable[ChildTranscript]]:
+    owner_id, child_id = session.log.id, query.session_id
+    subagents = session.running.subagents
+    # Later entries would repeat what `replay` holds.
+    replay, limit = (subagents and subagents.progress_of(child_id)) or ((), None)
+
+    def read() -> ChildTranscript:
+        log = SessionLog.branch(child_id) if files.log_path(child_id).is_file() else None
+        if not log or not log.state.header or log.state.header.owner_session_id != owner_id:
+            raise Refused(f"This session has no subagent or iteration {child_id}.")
+        page = log.page(query.items, total=limit)
+        return ChildTranscript(page.start, page.total, page.entries, replay)
+
+    return lambda: asyncio.to_thread(read)

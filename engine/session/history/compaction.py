@@ -1,0 +1,180 @@
+"""Replacing older history with a summary, before the window fills or once it has."""
+
+import asyncio
+from functools import partial
+from typing import Literal
+
+from engine.errors import TillerError
+from engine.faults import explain
+from engine.log.tokens import CHARS_PER_TOKEN, item_tokens
+from engine.protocol import events as ev
+from engine.protocol.base import Data
+from engine.protocol.commands import Compact
+from engine.protocol.entries import Compacted, UsageCounted
+from engine.protocol.items import Item, SystemItem, ToolResultsItem, UserItem
+from engine.providers.model import ContextOverflow, Model
+from engine.session.history import context, unfinished
+from engine.session.history.summaries import abridge, summarise
+from engine.session.parts.models import with_server
+from engine.session.parts.running import Turn
+from engine.session.parts.secrets import masked_text
+from engine.session.session import Session
+from engine.session.step import JobGroup
+
+DUE_AT = 0.8  # of the window
+TAIL = 0.3
+WORTHWHILE = 0.1  # less than this to drop, and an automatic summary would only repeat each step
+MAX_PER_REPLY = 3
+ATTEMPTS = 2
+TIME_LIMIT = 120
+_DROPPED = "Earlier history was dropped to fit the context window, and could not be summarised."
+
+Source = Literal["manual", "auto", "overflow"]
+
+
+class Span(Data):
+    """The items to replace."""
+
+    start: int
+    end: int
+    items: list[Item]
+
+
+def _leads(item: Item) -> bool:
+    instructs = isinstance(item, UserItem) and item.synthetic in context.INSTRUCTION_TAGS
+    return instructs or isinstance(item, SystemItem)
+
+
+def choose_span(items: list[Item], tail_tokens: float) -> Span | None:
+    start = next((n for n, item in enumerate(items) if not _leads(item)), len(items))
+    end = len(items)
+    # What the user has just said is never summarised, whatever its size.
+    while end > start and isinstance(last := items[end - 1], UserItem):
+        if last.synthetic in ("compaction_summary", "shell"):
+            break
+        end, tail_tokens = end - 1, tail_tokens - item_tokens(last)
+    for index in range(end - 1, start - 1, -1):
+        if (tail_tokens := tail_tokens - item_tokens(items[index])) < 0:
+            break
+        if not isinstance(items[index], ToolResultsItem):
+            end = index
+    return Span(start, end, items[start:end]) if end > start else None
+
+
+def is_due(session: Session) -> bool:
+    return context.tokens_used(session) >= DUE_AT * context.window(session)
+
+
+def compact(session: Session, command: Compact) -> None:
+    if session.running.busy:
+        session.notice("Tiller is busy. Compact when the turn is over.", "warning")
+        return
+    session.models.require()
+    unfinished.keep_unfinished(session, crashed=True)
+    history = session.state.history
+    window = context.window(session)
+    conversation = sum(item_tokens(item) for item in history.items if not _leads(item))
+    if span := choose_span(history.items, TAIL * min(window, conversation)):
+        _start(session, "manual", span, command.instructions, window)
+    else:
+        session.notice("There is nothing to compact yet.")
+
+
+def start_if_due(session: Session, turn: Turn) -> bool:
+    if turn.replies in turn.summaries or not is_due(session):
+        return False
+    window, history = context.window(session), session.state.history
+    # The server's count shows how far off the estimates are.
+    scale = min(history.estimated_tokens / context.tokens_used(session), 1)
+    span = choose_span(history.items, TAIL * window * scale)
+    if not span or sum(map(item_tokens, span.items)) < WORTHWHILE * window * scale:
+        return False
+    turn.summaries.append(turn.replies)
+    _start(session, "auto", span, None, window)
+    return True
+
+
+def after_overflow(session: Session, turn: Turn, error: ContextOverflow) -> str | None:
+    """Starts a summary, or else says what the user can do."""
+    history, tried = session.state.history, turn.summaries.count(turn.replies)
+    window = min(error.window or context.window(session), context.window(session))
+    tail = TAIL * min(window, history.estimated_tokens) / (tried + 1)
+    span = choose_span(history.items, tail) if tried < MAX_PER_REPLY else None
+    if span:
+        turn.summaries.append(turn.replies)
+        _start(session, "overflow", span, None, window)
+        return None
+    parts = context.report(session).parts
+    largest = max(parts, key=lambda name: parts[name])
+    return (
+        f"Compacting cannot make it fit. The largest part is the {largest.replace('_', ' ')}, at "
+        f"about {parts[largest]:,} tokens. Shrink that, /rewind, or pick a larger /model."
+    )
+
+
+def _start(session: Session, source: Source, span: Span, focus: str | None, window: int) -> None:
+    def failed(error: Exception) -> None:
+        session.running.end_summary()
+        message = f"The summary failed, and the history is as it was. {explain(error)}"
+        session.emit(ev.CompactionFailed(message, not isinstance(error, TillerError)))
+
+    model = summary_model(session)
+    session.running.begin_summary(jobs := JobGroup(session.step, failed))
+    spent = partial(jobs.report, partial(count_usage, session))
+    room = min(model.context_window, window)
+    focus = focus and masked_text(focus, session.project.tools.masker)
+    items = context.fit_to_send(session, span.items)
+    write = partial(summarise, model, items, window=room, focus=focus, spent=spent)
+
+    async def with_floor() -> str | None:
+        deadline = asyncio.get_running_loop().time() + TIME_LIMIT
+        for _ in range(ATTEMPTS):
+            try:
+                async with asyncio.timeout_at(deadline):
+                    return await write()
+            except TimeoutError:
+                break
+            except TillerError:
+                continue
+        return None
+
+    async def work() -> str | None:
+        if hooks := session.project.hooked("pre_compact"):
+            await hooks.pre_compact("manual" if source == "manual" else "auto")
+        return await (write() if source == "manual" else with_floor())
+
+    session.emit(ev.CompactionStarted(source, f"{model.name} reads the history to summarise it."))
+    jobs.start(work, partial(_apply, session, span, window))
+
+
+def summary_model(session: Session) -> Model:
+    settings, turn = session.state.settings, session.running.turn
+    if not settings.compaction_model:
+        return (turn and turn.model) or session.models.require()
+    return session.models.get(with_server(settings.compaction_model, None, settings))
+
+
+def count_usage(session: Session, counted: UsageCounted) -> None:
+    session.budget.spend(counted.cost)
+    session.record(counted)
+
+
+def _digest(session: Session, span: Span, summary: str | None, window: int) -> UserItem:
+    """The goal and the latest request come from the log, whatever the summary says."""
+    parts = [f"Summary of the earlier conversation:\n\n{summary}" if summary else _DROPPED]
+    limit = min(window * CHARS_PER_TOKEN // 20, 8000)
+    first, latest = session.state.first_request, session.state.latest_request
+    kept = session.state.history.items[span.end :]
+    parts.append(f"The user's first request:\n{abridge(first, limit)}" if first else "")
+    if latest != first and not any(isinstance(i, UserItem) and i.text == latest for i in kept):
+        parts.append(f"The user's latest request:\n{abridge(latest, limit)}")
+    return UserItem("\n\n".join(filter(None, parts)), "compaction_summary")
+
+
+def _apply(session: Session, span: Span, window: int, summary: str | None) -> None:
+    session.running.end_summary()
+    digest = _digest(session, span, summary, window)
+    session.record(Compacted((digest,), span.start, span.end, degraded=summary is None))
+    state, session_id = session.state, session.log.id
+    count = len(state.history.items)
+    session.emit(ev.CompactionApplied(session_id, session_id, len(state.queue), count))

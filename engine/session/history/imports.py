@@ -1,0 +1,39 @@
+"""The bounds that a session sets on the files that instructions bring in."""
+
+from functools import cache
+from pathlib import Path
+
+from engine.config.permissions import PermissionsConfig
+from engine.errors import UsageError
+from engine.extensions.instructions import Bounds
+from engine.session.session import Session
+from engine.tools.permissions.policy import read_denial
+from engine.tools.permissions.rulebook import Rulebook
+from engine.tools.workspace import Workspace
+
+
+def bounds_of(session: Session) -> Bounds:
+    project, environ = session.project, session.launch.environ
+    consent = project.consent
+
+    @cache
+    def rulebook() -> Rulebook:
+        # The first message can come before the set-up, with its rules, has been loaded.
+        if not (setup := project.setup) or setup.stale():
+            from engine.extensions.setup import load_setup
+
+            trust, accepted = consent.everything, consent.accepted
+            setup = load_setup(project.cwd, environ, trust=trust, accepted=accepted)
+        rules = project.permissions_with(setup)
+        # Nobody is asked about an import, so an ask rule keeps it out too.
+        against = PermissionsConfig(deny=(*rules.deny, *rules.ask))
+        return Rulebook(Workspace(project.cwd, environ, ()), against)
+
+    def objection(path: Path) -> str | None:
+        try:
+            rule = read_denial(rulebook(), path)
+        except UsageError:  # which loading the set-up reports
+            return "the permission rules cannot be read"
+        return f"the rule {rule.text} covers it" if rule else None
+
+    return Bounds(consent, objection)

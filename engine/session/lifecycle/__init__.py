@@ -1,0 +1,1 @@
+"""Opening, recovering, switching, parking and attaching."""

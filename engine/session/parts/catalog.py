@@ -1,0 +1,42 @@
+"""The commands, keys and resources that the user's set-up adds to a front end."""
+
+from typing import TYPE_CHECKING, Literal
+
+from engine.protocol.views import Catalog, ExtraCommand
+from engine.session.parts.project import Project
+
+if TYPE_CHECKING:
+    from engine.extensions.commands import PromptCommand
+    from engine.extensions.mcp.servers import McpPrompt
+    from engine.extensions.skills import Skill
+
+_PLUGIN_KINDS: dict[str, Literal["plugin", "plugin_prompt", "interactive"]] = {
+    "shell": "plugin",
+    "tool": "plugin",
+    "skill": "plugin_prompt",
+    "interactive": "interactive",
+}
+
+
+def catalog_of(project: Project) -> Catalog:
+    setup, mcp = project.setup, project.mcp
+    if not setup:
+        return Catalog()
+    skills = [skill for skill in setup.skills.values() if skill.user_invocable]
+    prompts: tuple[PromptCommand | Skill | McpPrompt, ...] = (
+        *setup.commands.values(),
+        *skills,
+        *(mcp.prompts() if mcp else ()),
+    )
+    commands = {p.name: ExtraCommand(p.name, p.description, "prompt", p.hint) for p in prompts}
+    for plugin in setup.plugins:
+        for each in plugin.commands:
+            name, kind = f"{plugin.name}:{each.name}", _PLUGIN_KINDS[each.kind]
+            commands[name] = ExtraCommand(name, each.description, kind, values=each.subcommands)
+    return Catalog(
+        tuple(commands.values()),
+        {key: line for plugin in setup.plugins for key, line in plugin.keybinds.items()},
+        {each.mention: each.description for each in (mcp.resources() if mcp else ())},
+        loaded=True,
+        servers_starting=bool(mcp and mcp.starting),
+    )

@@ -1,0 +1,205 @@
+"""The folder that a session works in, with the config, set-up and tools that go with it."""
+
+import asyncio
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from engine.config.consent import Consent
+from engine.config.hooks import HookEvent
+from engine.config.load import config_path, load_config
+from engine.config.permissions import PermissionsConfig
+from engine.config.schema import Config
+from engine.errors import UsageError
+from engine.masking.values import PROVIDER_KEYS
+from engine.protocol.entries import Terms
+from engine.session.launch import Launch
+from engine.session.parts.guards import missed_guards
+from engine.tools.tool import Tool
+from engine.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from engine.extensions.hooks import Hooks
+    from engine.extensions.mcp.servers import McpServers
+    from engine.extensions.plugins.host import Plugins
+    from engine.extensions.setup import Setup
+    from engine.snapshots.history import FileHistory
+
+
+class Listener(Protocol):
+    """Hears what extensions do by themselves."""
+
+    def changed(self) -> None: ...
+
+    def notice(self, text: str) -> None: ...
+
+    def notification(self, extension_id: str, method: str, params: Any) -> None: ...
+
+
+def _config_stamp() -> tuple[int, int] | None:
+    try:
+        stat = config_path().stat()
+    except OSError:
+        return None
+    return stat.st_mtime_ns, stat.st_size
+
+
+def _own_keys(config: Config) -> set[str]:
+    return {each.api_key_env for each in config.providers.values() if each.api_key_env}
+
+
+class Project:
+    """Hooks, MCP servers and plugins are None, and not even imported, until one is configured."""
+
+    def __init__(self, cwd: Path, launch: Launch, terms: Terms, lineage: Sequence[str]) -> None:
+        self._lineage = lineage
+        self.cwd, self._launch, self._terms = cwd, launch, terms
+        self._stamp = self._read_stamp = _config_stamp()
+        self.config = config = load_config()
+        self.setup: Setup | None = None
+        self.hooks: Hooks | None = None
+        self.mcp: McpServers | None = None
+        self.plugins: Plugins | None = None
+        self._offered: set[str] = set()
+        self._own_tools: Sequence[Tool[Any]] = ()
+        self._variables: dict[str, str] = {}
+        self.environ = ChainMap(self._variables, dict(launch.environ))
+        self._provider_keys = keys = set(PROVIDER_KEYS) | _own_keys(config)
+        rules = self._permissions(config)
+        folders = [Path(folder) for folder in terms.add_dirs]
+        self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, [*keys])
+        self.tools.set_consent(self.consent)
+        self._take_secrets(config)
+
+    @property
+    def consent(self) -> Consent:
+        return Consent(self._launch.trust, self._terms.trusted)
+
+    @cached_property
+    def files(self) -> "FileHistory":
+        from engine.snapshots.history import FileHistory
+
+        return FileHistory(self.cwd, self._lineage)
+
+    def look_for_edits(self) -> tuple[Config | UsageError | None, bool]:
+        """An edited config or, once, its fault; and whether the set-up is stale. Blocking."""
+        config: Config | UsageError | None = None
+        if (stamp := _config_stamp()) != self._stamp:
+            try:
+                config = load_config()
+            except UsageError as error:
+                config = error
+            self._read_stamp = stamp
+        return config, not self.setup or self.setup.stale()
+
+    def take_config(self, config: Config | UsageError) -> bool:
+        """False if it has been taken already. A broken one leaves the last good one in force."""
+        news, self._stamp = self._stamp != self._read_stamp, self._read_stamp
+        if isinstance(config, Config):
+            self.tools.set_permissions(self._permissions(config))
+            self.tools.set_sandbox(config.sandbox)
+            self._take_secrets(config)
+            self.config = config
+        return news
+
+    def set_variables(self, variables: Mapping[str, str]) -> None:
+        """For commands, while a loop runs."""
+        self._variables.clear()
+        self._variables.update(variables)
+
+    @property
+    def permissions(self) -> PermissionsConfig:
+        return self._permissions(self.config)
+
+    def set_terms(self, terms: Terms) -> None:
+        self._terms = terms
+        self.tools.set_permissions(self._permissions(self.config))
+
+    def hooked(self, event: HookEvent, tool: str | None = None) -> "Hooks | None":
+        return self.hooks if self.hooks and self.hooks.wants(event, tool) else None
+
+    def adopt(self, setup: "Setup", session_id: str, listener: Listener) -> None:
+        self.setup, environ, keys = setup, self._launch.environ, self._provider_keys
+        self.tools.set_permissions(self._permissions(self.config))
+        if (servers := self.config.mcp | setup.mcp) and not self.mcp:
+            from engine.extensions.mcp.servers import McpServers
+
+            self.mcp = McpServers(self.cwd, environ, listener.changed, listener.notice, keys)
+        for server in servers.values():
+            self.tools.masker.add_variables(server.env | server.headers | {"URL": server.url or ""})
+        if self.mcp:
+            self.mcp.configure(servers)
+        if setup.plugins and not self.plugins:
+            from engine.extensions.plugins.host import Plugins
+
+            callbacks = (listener.changed, listener.notification, listener.notice)
+            self.plugins = Plugins(self.cwd, environ, *callbacks, keys)
+        if self.plugins:
+            self.plugins.configure(setup.plugins)
+        self._adopt_hooks(setup, session_id, listener.notice)
+
+    def add_own_tools(self, tools: Sequence[Tool[Any]]) -> None:
+        self._own_tools = tools
+
+    def offer_tools(self, warn: Callable[[str], None]) -> None:
+        """Bring the tool list up to date. Between turns only, since that costs the prompt cache."""
+        tools = list(self._own_tools)
+        if self.setup and any(skill.model_invocable for skill in self.setup.skills.values()):
+            from engine.extensions.skills import SkillTool
+
+            tools.append(SkillTool(self.setup.skills))
+        tools += self.plugins.tools() if self.plugins else ()
+        tools += self.mcp.tools() if self.mcp else ()
+        for name in self._offered:
+            self.tools.remove(name)
+        for tool in tools:
+            self.tools.add(tool)
+        self._offered = {tool.name for tool in tools}
+        for warning in missed_guards(self.permissions, [spec.name for spec in self.tools.specs()]):
+            warn(warning)
+
+    async def wait_ready(self, timeout: float) -> None:
+        await asyncio.gather(*(e.wait_ready(timeout) for e in (self.mcp, self.plugins) if e))
+
+    async def aclose(self, end_hook_time: float | None) -> None:
+        """With None the session is not ending, and its end hooks do not run."""
+        if self.hooks:
+            self.hooks.configured = () if end_hook_time is None else self.hooks.configured
+            await self.hooks.end_session(end_hook_time or 0)
+        await asyncio.gather(*(e.aclose() for e in (self.tools, self.mcp, self.plugins) if e))
+        if "files" in vars(self):
+            await self.files.aclose()
+
+    def _adopt_hooks(self, setup: "Setup", session_id: str, warn: Callable[[str], None]) -> None:
+        hooks = [*self.config.hooks, *setup.hooks, *(self.plugins.hooks() if self.plugins else ())]
+        for hook in hooks:
+            self.tools.masker.add_variables(hook.env)
+        if hooks and not self.hooks:
+            from engine.extensions.hooks import Hooks
+
+            self.hooks = Hooks(session_id, self.cwd, self._launch.environ, warn)
+        if self.hooks:
+            self.hooks.configured = hooks
+            self.hooks.provider_keys, self.hooks.masker = self._provider_keys, self.tools.masker
+            self.hooks.call_plugin = self.plugins.call_hook if self.plugins else None
+
+    def _take_secrets(self, config: Config) -> None:
+        self._provider_keys |= _own_keys(config)  # in place: the extensions hold this set
+        for name in _own_keys(config):
+            self.tools.masker.add_key(name, self.environ.get(name, ""))
+        self.tools.masker.set_reveal(config.secrets.reveal)
+
+    def permissions_with(self, setup: "Setup") -> PermissionsConfig:
+        return self._permissions(self.config, setup)
+
+    def _permissions(self, config: Config, setup: "Setup | None" = None) -> PermissionsConfig:
+        setup = setup or self.setup
+        own, terms = config.permissions, self._terms
+        found = setup.permissions if setup else PermissionsConfig()
+        return PermissionsConfig(
+            allow=(*own.allow, *found.allow, *terms.allow),
+            deny=(*own.deny, *found.deny, *terms.deny),
+            ask=(*own.ask, *found.ask),
+        )

@@ -1,0 +1,99 @@
+"""The points in a turn at which hooks and instruction files have their say."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from engine.protocol.items import AssistantItem, ToolResultsItem, UserItem
+from engine.session.history import context, system_prompt
+from engine.session.parts.dialogs import is_yes
+from engine.session.parts.running import Turn
+from engine.session.session import Session
+from engine.session.turn import interruptions
+
+if TYPE_CHECKING:
+    from engine.extensions.hooks import PromptCheck
+
+
+def check_prompts(session: Session, turn: Turn) -> bool:
+    """Put the next message that the model has yet to see to `user_prompt` hooks. True if so."""
+    if session.parent or not (hooks := session.project.hooked("user_prompt")):
+        return False
+    history = session.state.history
+    unseen = context.unanswered_from(history.items)
+    for index, item in enumerate(history.items[unseen:], unseen):
+        if (
+            isinstance(item, UserItem)
+            and item.typed
+            and history.origins[index].id not in turn.vetted
+        ):
+            turn.vetted.add(history.origins[index].id)
+            turn.wait_for(
+                partial(hooks.user_prompt, item.text), partial(_checked, session, turn, index)
+            )
+            return True
+    return False
+
+
+def _checked(session: Session, turn: Turn, index: int, check: "PromptCheck") -> None:
+    def answered(value: str | None) -> None:
+        if not is_yes(value):
+            interruptions.withdraw(session, index, "That message was not sent.")
+            return
+        if hooks := session.project.hooks:
+            hooks.excuse_failed()
+        _checked(session, turn, index, replace(check, unchecked=None))
+
+    if check.block:
+        interruptions.withdraw(session, index, f"A hook blocked that message: {check.block}")
+    elif check.unchecked and session.launch.interactive:
+        text = f"{check.unchecked}\n\nA yes also holds for this session's later messages."
+        session.dialogs.ask("hook", "Send the message unchecked?", text, turn.until(answered))
+    elif check.unchecked:
+        why = f"{check.unchecked} Mend or remove the hook."
+        interruptions.withdraw(
+            session, index, f"That message was not sent, since it was not checked. {why}"
+        )
+    elif check.context:
+        session.record(context.reminder(check.context))
+
+
+def check_stop(session: Session, turn: Turn, extend: Callable[[str], None]) -> bool:
+    """Ask `stop` hooks, once per reply, whether the turn may end. True if they are being asked."""
+    reply_id = session.streamed.after
+    if session.parent or reply_id in turn.vetted or not (hooks := session.project.hooked("stop")):
+        return False
+    turn.vetted.add(reply_id)
+    ask = partial(hooks.stop, "success", again=turn.extensions > 0)
+    turn.wait_for(ask, lambda reason: extend(reason) if reason else None)
+    return True
+
+
+def add_reminders(session: Session) -> None:
+    """What `session_start` hooks said, and the instructions of subfolders just touched."""
+    items, project = session.state.history.items, session.project
+    touched: list[Path] = []
+    if isinstance(items[-1], ToolResultsItem) and isinstance(reply := items[-2], AssistantItem):
+        touched = [path for call in reply.calls for path in project.tools.touched(call)]
+    if not session.parent and (greeting := session.setup.take_greeting()):
+        session.record(context.reminder(greeting))
+    for path in touched:
+        _add_subfolder_instructions(session, path)
+
+
+def _add_subfolder_instructions(session: Session, path: Path) -> None:
+    from engine.extensions.instructions import subfolder_instructions
+    from engine.session.history.imports import bounds_of
+
+    cwd, environ = session.project.cwd, session.launch.environ
+    found, warnings = subfolder_instructions(cwd, path, (), environ, bounds_of(session))
+    for warning in warnings:
+        session.jobs.warn_once(warning)
+    for text in map(session.project.tools.masker.mask, map(system_prompt.section, found)):
+        if (
+            added := context.reminder(text, "subdir_instructions")
+        ).item not in session.state.history.items:
+            session.record(added)
