@@ -216,7 +216,7 @@ class SessionLog:
             return
         if (
             self._created
-            and not (self._appended or keep_empty)
+            and not (self._appended or self.parent_id or keep_empty)
             and not files.draft_path(self.id).exists()
         ):
             self.path.unlink(missing_ok=True)  # It was only made to keep a draft.

@@ -60,8 +60,7 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
         case c.EngineCommand():
             from engine.session.console.table import run_engine_command
 
-            if command.attachments:
-                await run_engine_command(session, command, client)
+            await run_engine_command(session, command, client)
         case c.Resync():
             attaching.resync(session, command, client)
         case c.Attach():

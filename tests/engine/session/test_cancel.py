@@ -11,7 +11,7 @@ from kit.processes import alive, command_of
 from kit.sessions import WIRES, texts, until
 from kit.steps import Reasoning, Stall, Text, ToolCall
 
-MARKER = UserItem("[Request interrupted by user]", "system_reminder")
+MARKER = UserItem("[Request interrupted by user]", "system_reminder", reason="interrupted")
 
 
 def bash(command):

@@ -23,7 +23,8 @@ class Disk:
     """Stands between the log and the system. It knows what a power cut would leave."""
 
     def __init__(self, monkeypatch):
-        self.durable, self.fails, self.failures = {}, lambda kind: False, 0
+        self.fails, self.failures = lambda kind: False, 0
+        self._synced, self._named = {}, False
         monkeypatch.setattr(store, "os", self)
 
     def __getattr__(self, name):
@@ -36,9 +37,15 @@ class Disk:
     def fsync(self, fd):
         self._maybe_fail("fsync", lambda: None)
         os.fsync(fd)
-        if not os.path.isdir(f"/dev/fd/{fd}"):
+        if os.path.isdir(f"/dev/fd/{fd}"):
+            self._named = True
+        else:
             lines = os.pread(fd, os.fstat(fd).st_size, 0).splitlines()
-            self.durable = {entry.id: entry.payload for entry in map(decode_entry, lines)}
+            self._synced = {entry.id: entry.payload for entry in map(decode_entry, lines)}
+
+    @property
+    def durable(self):
+        return self._synced if self._named else {}
 
     def _maybe_fail(self, kind, first):
         if self.fails(kind):
@@ -194,3 +201,12 @@ async def test_a_log_that_is_deleted_while_open_is_written_again(chat, home, for
     assert files.log_path(session.id).stat().st_mode & 0o077 == 0
     resumed = await chat(script, resume=session.id)
     assert [item.text for item in resumed.items[1:]] == ["one", "Finished.", "two", "Finished."]
+
+
+async def test_a_fork_of_an_unused_fork_keeps_its_history(chat):
+    session = await chat(script)
+    await session.say("one")
+    await session.settle(c.Fork(), c.Fork())
+    await session.end()
+    resumed = await chat(script, resume=session.id)
+    assert [item.text for item in resumed.items[1:]] == ["one", "Finished."]

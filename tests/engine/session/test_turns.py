@@ -78,8 +78,10 @@ async def test_a_steer_waits_for_the_reply_and_all_its_results(chat, project):
 
 
 async def test_a_steer_extends_the_turn_and_a_follow_up_starts_another(chat):
-    session = await chat(["One.", "Two.", "Three."])
-    await session.do(c.Submit("go"), c.FollowUp("later"), c.Steer("now"))
+    session = await chat([[ToolCall("bash", {"command": "touch x"})], "Two.", "Three."])
+    session.send(c.Submit("go"))
+    ask = (await session.next(ev.PromptRaised)).request.id
+    await session.do(c.FollowUp("later"), c.Steer("now"), c.Answer(ask, "y"))
     assert [last_text(r) for r in session.requests] == ["go", "now", "later"]
     assert [each.trigger for each in session.all(ev.TurnStarted)] == ["user", "queued_auto"]
     assert len(session.all(ev.Idle)) == 1
