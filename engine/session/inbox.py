@@ -21,6 +21,7 @@ from engine.session.turn import messages
 
 _HAVE_REPLIES = (c.Query, c.EngineCommand, c.PluginCommand, c.Set, c.Resume)
 _NEED_NOT_WAIT = (c.Attach, c.Resync, c.Answer)
+_LOOKING_AROUND = (c.Query, c.EngineCommand, c.SetDraft)
 
 
 @dataclass(eq=False)
@@ -55,8 +56,8 @@ class Inbox:
         urgent = isinstance(command, c.Cancel) and not self._step.audience.refusal(command, sender)
         self._unread.append(_Letter(command, sender, urgent))
         self._step.mailbox.put_nowait(self._open_next)
-        for letter in self._waiting if urgent else ():
-            self._cancel(letter)
+        for letter in self._waiting:
+            self._cancel_if_due(letter)
         return urgent
 
     def perform(self, chore: Handling[None]) -> None:
@@ -109,15 +110,18 @@ class Inbox:
         """Commands keep their order. A few pass one that can be cancelled, as it may take long."""
         if not self._waiting:
             return self._unread[0] if self._unread else None
-        if not all(wait.on_cancel for _, wait, _ in self._waiting.values()):
+        waits = [wait for _, wait, _ in self._waiting.values()]
+        if not all(wait.on_cancel for wait in waits):
             return None
+        long = all(wait.may_take_minutes for wait in waits)
+        passing = (*_NEED_NOT_WAIT, *_LOOKING_AROUND) if long else _NEED_NOT_WAIT
         joining = {each.sender for each in self._unread if isinstance(each.command, c.Attach)}
         return next(
             (
                 each
                 for each in self._unread
                 if isinstance(each.command, c.Attach)
-                or (isinstance(each.command, _NEED_NOT_WAIT) and each.sender not in joining)
+                or (isinstance(each.command, passing) and each.sender not in joining)
             ),
             None,
         )
@@ -141,19 +145,24 @@ class Inbox:
             self._waiting[letter] = (handling, wait, jobs := JobGroup(self._step))
             go_on = partial(self._drive, letter, handling)
             jobs.start(wait.work, partial(go_on, handling.send), partial(go_on, handling.throw))
-            if any(each.allowed for each in self._unread):
-                self._cancel(letter)
+            self._cancel_if_due(letter)
         if waited:
             self._wake()
 
-    def _cancel(self, letter: _Letter) -> None:
+    def _cancel_if_due(self, letter: _Letter) -> None:
         handling, wait, jobs = self._waiting[letter]
-        if wait.on_cancel == "refuse":
+        cancelled = any(each.allowed for each in self._unread)
+        if wait.on_cancel != "refuse":
+            if wait.on_cancel and cancelled:
+                wait.on_cancel()
+        elif cancelled or any(map(self._ends_the_session, self._unread)):
             jobs.interrupt()
             throw = partial(self._drive, letter, handling, handling.throw)
             jobs.report(throw, Refused("That was cancelled.", "cancelled"))
-        elif wait.on_cancel:
-            wait.on_cancel()
+
+    def _ends_the_session(self, letter: _Letter) -> bool:
+        command = letter.command
+        return isinstance(command, c.End) and not self._step.audience.refusal(command, letter.sender)
 
     def _wake(self) -> None:
         for _ in self._unread:

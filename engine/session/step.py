@@ -25,12 +25,13 @@ class Refused(TillerError):
 class Elsewhere(Generic[T]):
     """Awaiting this ends the step. `work` runs as a job, and the handler goes on in a later step.
 
-    Later commands wait for it. A cancel calls `on_cancel`; with "refuse" it stops the work, and
-    the handler gets `Refused`.
+    Later commands wait for it. A cancel calls `on_cancel`; with "refuse" it stops the work, as an
+    end does too, and the handler gets `Refused`.
     """
 
     work: Callable[[], Awaitable[T]]
     on_cancel: Callable[[], object] | Literal["refuse"] | None = None
+    may_take_minutes: bool = False  # then the user can look around and type meanwhile
 
     def __await__(self) -> Generator[Any, Any, T]:
         result: T = yield self

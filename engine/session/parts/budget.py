@@ -111,7 +111,8 @@ class Budget:
             waited = True
             root._paid.clear()
             await root._paid.wait()
-        if waited and (reached := self.exhausted()):
+        # Another's reply may also have used up the money since this step was decided.
+        if (reached := self.exhausted()) and (waited or reached.event):
             raise reached
         root._asking += 1
         try:

@@ -88,8 +88,10 @@ async def _with_files_read(session: Session, command: Message) -> Message:
         await session.setup.at_hand()
         return [await read_attachment(session, each) for each in command.attachments or ()]
 
+    mcp, paths = session.project.mcp, (each.path for each in command.attachments or ())
+    remote = any(path and mcp and mcp.owns(path) for path in paths)
     try:
-        read = await Elsewhere(read_all, on_cancel="refuse")
+        read = await Elsewhere(read_all, on_cancel="refuse", may_take_minutes=remote)
     except TillerError:
         if isinstance(command, c.EditQueued):  # The refusal puts it in the prompt.
             queue.withdraw(session, command.id)

@@ -9,6 +9,7 @@ from contextlib import closing
 import psutil
 
 from engine.log import files
+from engine.session.audience import HELD_EVENTS
 from kit import mcp_server
 from kit.hosting import ask, dial, eventually, gate, gone, greet, hosted, open_in_host
 from kit.processes import command_of
@@ -157,7 +158,8 @@ def test_a_session_that_cannot_wake_does_not_hold_up_the_hosts_reload(tiller, se
     tiller.host(park_after=0.01)
     with closing(dial()) as caller:
         wait_parked(session := talk_and_leave(tiller, open_in_host(serve(["Hi."]), project)))
-        files.log_path(session).unlink()
+        files.log_path(session).rename(project / "moved")
+        files.log_path(session).mkdir()
         greet(caller, "join", session=session)
         caller.send("attach", client={"kind": "test"}, mode="mirror")
         assert "Cannot read" in caller.next("attach_refused")["message"]
@@ -185,8 +187,8 @@ def test_a_stopped_client_holds_up_nobody_and_catches_up(tiller, serve, project)
 
     def flood():
         frozen.process.send_signal(signal.SIGSTOP)
-        for number in range(300):  # enough to fill the socket, and then the buffer behind it
-            for _ in range(4):
+        for number in range(300):  # more than the socket takes, and than is held for a replay
+            for _ in range(HELD_EVENTS // 250):
                 owner.send("keep_warm")
             owner.send("query", id=number, query={"query": "tools_schema"})
             owner.next("query_result", id=number)

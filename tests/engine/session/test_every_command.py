@@ -86,7 +86,7 @@ TABLE = {
         c.Checkpoint(),
         (
             "system_notice query_result > idle",
-            *stops_first("system_notice query_result idle", "idle", "query_result > parked")[1:],
+            *stops_first("idle system_notice query_result", "idle", "query_result > parked")[1:],
         ),
     ),
     "keep_warm": (c.KeepWarm(True), everywhere("system_notice", "live system_notice > idle")),
@@ -169,6 +169,7 @@ class Scene:
         await other.end()
         self.other, self.session = other.id, await chat(other.server)
         session, self.heard, self.done = self.session, [], set()
+        self.barriers = set()
         self.actor, self.host = session.actor, session.actor.watch()
         self.listening = asyncio.create_task(self.listen())
         await session.say("hello")
@@ -190,14 +191,15 @@ class Scene:
     async def listen(self):
         async for envelope in self.host:
             event = envelope.event
-            if isinstance(event, ev.CommandDone):
+            if isinstance(event, ev.CommandDone | ev.Refusal) and event.id in self.barriers:
                 self.done.add(event.id)
                 continue
             self.heard.append(getattr(event, "lifecycle", None) or tag_of(event))
 
     async def settle(self):
         if not self.actor.ended:
-            self.host.send(c.Save(id=(id := next(IDS))))
+            self.barriers.add(id := next(IDS))
+            self.host.send(c.Save(id=id))
             await until(lambda: id in self.done or self.listening.done())
         await asyncio.sleep(0)
 

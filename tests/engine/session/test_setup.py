@@ -269,10 +269,11 @@ async def test_a_turn_that_repeats_a_failing_call_is_nudged_then_stopped(chat):
     assert session.all(stream.Failed)[0].limit
 
 
-async def test_a_resource_that_never_comes_blocks_nothing_and_esc_returns_the_text(chat, home):
+@pytest.mark.parametrize("stop", [c.Cancel(), c.End()], ids=["esc", "quit"])
+async def test_a_resource_that_never_comes_blocks_nothing_and_the_text_returns(chat, home, stop):
     put(home, "config.toml", mcp_server.toml("slow", ignore=["resources/read"]))
     session = await chat([])
     catalog = await until(lambda: session.actor.session.setup.catalog.resources)
     await session.settle(c.Submit("read it", (Attachment(path=next(iter(catalog))),)))
-    await session.do(c.Cancel())
-    assert session.all(ev.Dequeued) == [ev.Dequeued("read it")] and not session.items
+    session.send(stop)
+    assert (await session.next(ev.Refusal)).text == "read it" and not session.items
