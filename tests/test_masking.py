@@ -102,6 +102,46 @@ def test_the_values_of_a_secret_file_are_masked_anywhere(project, name, content)
     assert masked.endswith("» after")
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("config/database.yml", "production:\r\n  password: {}\r\n"),
+        ("compose.yaml", "    environment:\n      POSTGRES_PASSWORD: '{}'\n"),
+        ("local.settings.json", '{{"Values": {{"ApiKey": "{}"}}}}'),
+        ("appsettings.json", '{{"Main": "Server=db;Password={};"}}'),
+        ("application.properties", "spring.datasource.password={}\n"),
+        ("terraform.tfstate", '{{"client_secret": "{}"}}'),
+        (".docker/config.json", '{{"auths": {{"h": {{"auth": "{}"}}}}}}'),
+        (".kube/config", "users:\n- user:\n    token: {}\n"),
+        ("wp-config.php", "define('DB_PASSWORD', '{}');"),
+        ("site/settings.py", 'SECRET_KEY = "{}"'),
+    ],
+)
+def test_a_random_password_in_a_config_file_is_masked_once_that_is_named(project, name, content):
+    (project / name).parent.mkdir(exist_ok=True)
+    (project / name).write_text(content.format(VALUE))
+    for paths, shown in (([project / name], ""), ([], f"{name}:3:x"), ([], f"+++ b/{name}\n")):
+        masker = Masker({}, [project])
+        masker.look(paths, shown)
+        assert VALUE not in masker.mask(f"before {VALUE} after")
+
+
+def test_ordinary_config_and_fixtures_are_left_alone(project):
+    texts = {
+        "app.yml": f"auth: oauth2provider\nkey: {VALUE}\npassword: ${{DB2PASSWORD}}\n"
+        "token: ${{ secrets.S3_TOKEN }}\nsecret: /run/secrets/a1b2c3d4e5f6a7b8c9.txt\n",
+        "fr.json": '{"password": "Mot de passe", "js-token": "^4.0.0"}',
+        "settings.py": "PASSWORD = base64decode(raw)",
+        "tests/reply.json": f'{{"token": "{VALUE}"}}',
+    }
+    (project / "tests").mkdir()
+    for name, text in texts.items():
+        (project / name).write_text(text)
+    masker = Masker({}, [project])
+    masker.look([project / name for name in texts])
+    assert [masker.mask(text) for text in texts.values()] == [*texts.values()]
+
+
 @pytest.mark.parametrize("form", ["{}\n", "12\t{}\n", "-{}\r\n", "a.txt:3:{}\n", "{}\\n"])
 def test_a_private_key_is_masked_however_it_is_shown(form):
     masked = Masker({}).mask("".join(map(form.format, KEY.splitlines())))

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from engine.decoding import BOM, codec_for
-from engine.masking.values import Secret, by_shape, key_lines, of_variable
+from engine.masking.values import Secret, by_shape, in_config, key_lines, of_variable
 
 _SETTINGS = (
     r"\.env(?:rc|[._-].+)?|.+\.env|\.flaskenv|\.dev\.vars|\.?secrets?(?:\.(?:json|ya?ml|toml|ini))?"
@@ -19,6 +19,14 @@ _SETTINGS = (
 )
 _SAMPLE = r"(?!.*(?:example|sample|template|\.dist$))"
 _SETTINGS_FILE = re.compile(rf"{_SAMPLE}(?:{_SETTINGS})", re.I)
+# Mostly ordinary settings. These are many, so they are read only when a call names or shows them.
+_CONFIG_FILE = re.compile(
+    rf"{_SAMPLE}(?:.+\.(?:ya?ml|json|toml|ini|cfg|conf|properties|tfstate)|(?:kube)?config"
+    r"|.*(?:config|settings)\.(?:php|py))",
+    re.I,
+)
+_OF_TESTS = re.compile(r"(?i)_*(?:tests?|specs?|fixtures|testdata|mocks|examples)_*")
+_SHOWN = re.compile(r"(?m)^(?:\+\+\+ b/(\S+)|([^\s:]{1,300}):)")  # by a diff or a search
 _KEY_FILE = re.compile(r"id_(?:rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(?:pem|key|p8|ppk|asc)", re.I)
 _KEY_STORE = re.compile(r".+\.(?:p12|pfx|jks|keystore)", re.I)
 _KEY_START = re.compile(r"^(?:-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File)", re.M)
@@ -38,6 +46,7 @@ _SWEPT_FOLDERS = 300
 _SWEPT_ENTRIES = 10_000
 _FOLDER_ENTRIES = 2000
 _NAMED_PATHS = 100
+_SHOWN_CONFIGS = 30
 
 
 def is_private_key(path: Path) -> bool:
@@ -61,6 +70,7 @@ class SecretFiles:
         self._roots, self._home = roots, home
         self._listings: dict[str, tuple[int, list[str], list[str], int]] = {}
         self._stamps: dict[str, tuple[int, int, int]] = {}
+        self._config_stamps: dict[str, tuple[int, int, int]] = {}
 
     def news(self, paths: Iterable[Path], text: str) -> Iterator[Secret]:
         """The secrets of the files that are new or changed, with those near `paths`. Blocking."""
@@ -73,12 +83,20 @@ class SecretFiles:
             with suppress(ValueError):  # a NUL in the name
                 names = (str(path), os.path.realpath(path))
                 files |= dict.fromkeys(name for name in names if may_hold_secrets(name))
-        for file in files:
-            with suppress(OSError, ValueError):
-                now = os.stat(file)
-                if (stamp := (now.st_ino, now.st_ctime_ns, now.st_size)) != self._stamps.get(file):
-                    self._stamps[file] = stamp
-                    yield from _secrets_in(Path(file))
+        for file in _changed(files, self._stamps):
+            yield from _secrets_in(file)
+        for file in _changed(self._configs(named, text), self._config_stamps):
+            yield from in_config(_text(file))
+
+    def _configs(self, named: Iterable[Path], text: str) -> Iterator[str]:
+        names = dict.fromkeys("".join(each) for each in _SHOWN.findall(text))
+        configs = (name for name in names if _CONFIG_FILE.fullmatch(name.rpartition("/")[2]))
+        shown = islice(configs, _SHOWN_CONFIGS)
+        for path in (*named, *(root / name for name in shown for root in self._roots[:1])):
+            top = next(filter(path.is_relative_to, self._roots), path.parent)
+            of_tests = any(map(_OF_TESTS.fullmatch, path.relative_to(top).parts[:-1]))
+            if _CONFIG_FILE.fullmatch(path.name) and not of_tests:
+                yield str(path)
 
     def _named_in(self, text: str) -> list[Path]:
         """As `grep -r` and diffs name them."""
@@ -133,6 +151,15 @@ class SecretFiles:
 def may_hold_secrets(path: str) -> bool:
     name = path.rpartition("/")[2]
     return bool(_SETTINGS_FILE.fullmatch(name) or _KEY_FILE.fullmatch(name))
+
+
+def _changed(files: Iterable[str], stamps: dict[str, tuple[int, int, int]]) -> Iterator[Path]:
+    for file in files:
+        with suppress(OSError, ValueError):
+            now = os.stat(file)
+            if (stamp := (now.st_ino, now.st_ctime_ns, now.st_size)) != stamps.get(file):
+                stamps[file] = stamp
+                yield Path(file)
 
 
 def _text(path: Path) -> str:

@@ -51,6 +51,10 @@ _KEY_BLOCK = re.compile(
 )
 _KEY_LINE = re.compile(r"(?:\\n|(?<![A-Za-z\d+/\\]))([A-Za-z\d+/]{8,}+=*)(?=\\[rn]|\r?$)", re.M)
 _ASSIGNED = re.compile(r"=(?<=[A-Z]=)[\"']?([\w+/=.~!@#%^*-]{8,512}+)(?![(\[])")
+_CONFIGURED = re.compile(
+    r"(?i)(pass(?:word|wd|phrase)|secret|token|auth|(?:api|access|secret|client)[-_.]?key(?:-data)?)"
+    r"""["']?[ \t]*(?:=>|[:=]|(?<=["']),)[ \t]*["']?([\w+/=.~!@#%^*&$-]{8,4096}+)(?![(\[{:])"""
+)
 _NAME_BEFORE = re.compile(r"(?<!\w)[A-Z][A-Z\d_]*\Z")
 # Each starts with fixed text, which keeps the search of a flood of output fast.
 _TOKENS = {
@@ -123,6 +127,14 @@ def by_shape(text: str) -> Iterator[Secret]:
             if _RANDOM_RUN.search(token):
                 yield from _spellings(label, token, ())
     yield from (Secret("PRIVATE_KEY", line) for line in key_lines(text))
+
+
+def in_config(text: str) -> Iterator[Secret]:
+    """Among ordinary settings it takes both a secret's name and a random value."""
+    for name, value in _CONFIGURED.findall(text):
+        longest = max(map(len, _RANDOM_RUN.findall(value)), default=0)
+        if longest >= (8 if name[0] in "Pp" else 16) and not _is_path(value):
+            yield from _spellings(re.sub(r"\W", "_", name).upper(), value, ())
 
 
 def key_lines(text: str) -> list[str]:
