@@ -19,7 +19,7 @@ def open_model(
     if provider == LOCAL:
         from engine.providers.local.model import open_local
 
-        return open_local(model_id, config)
+        return open_local(model_id, config, environ)
     from engine.providers.http_model import HttpModel
 
     endpoint = endpoint_of(provider, config, environ, base_url)

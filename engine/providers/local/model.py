@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -36,7 +37,7 @@ _HTTP = ProviderConfig(keep_alive=False, first_token_timeout=3600)
 _TEXT_ONLY = ModelConfig(images=False, pdfs=False, reasoning_levels=())
 
 
-def open_local(model_id: str, config: Config) -> Model:
+def open_local(model_id: str, config: Config, environ: Mapping[str, str] = os.environ) -> Model:
     """`model_id` is a name from the catalog, or the path of a GGUF file."""
     listing = None
     if model_id.lower().endswith(".gguf"):
@@ -51,7 +52,7 @@ def open_local(model_id: str, config: Config) -> Model:
         context_window=settings.context_window or tuning.context_window,
         max_tokens=settings.max_output_tokens or tuning.max_tokens,
     )
-    return LocalModel(name, path, tuning, listing)
+    return LocalModel(name, path, tuning, listing, environ)
 
 
 def _find_listing(model_id: str) -> Listing:
@@ -90,8 +91,15 @@ class _Server:
 class LocalModel:
     compact = True
 
-    def __init__(self, name: str, path: Path, tuning: Tuning, listing: Listing | None) -> None:
-        self.name = name
+    def __init__(
+        self,
+        name: str,
+        path: Path,
+        tuning: Tuning,
+        listing: Listing | None,
+        environ: Mapping[str, str] = os.environ,
+    ) -> None:
+        self.name, self._environ = name, environ
         self._path = path
         self._tuning = tuning
         self._listing = listing
@@ -229,7 +237,7 @@ class LocalModel:
         child = WorkerProcess()
         try:
             try:
-                return child, await child.do(module, job, report)
+                return child, await child.do(module, job, report, self._environ)
             except BaseException:
                 await child.stop()
                 raise

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections.abc import Mapping
 
 import msgspec
 
@@ -33,10 +34,14 @@ class WorkerProcess:
     def alive(self) -> bool:
         return self._child.status is None
 
-    async def do(self, module: str, job: InstallJob | ServeJob, report: Report) -> Ready:
+    async def do(
+        self, module: str, job: InstallJob | ServeJob, report: Report, environ: Mapping[str, str]
+    ) -> Ready:
         """Passes progress on until the job is done. `stop` must follow, even if this fails."""
         try:
-            await self._child.start((*paths.PYTHON, "-m", f"{__package__}.{module}"))
+            await self._child.start(
+                (*paths.PYTHON, "-m", f"{__package__}.{module}"), environ=environ
+            )
         except OSError as error:
             raise WorkerFailed(f"Its process did not start: {error}.") from error
         # The job travels on stdin: other users can read a command line.

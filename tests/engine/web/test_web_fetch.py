@@ -82,6 +82,18 @@ async def test_text_stays_as_it_is_and_a_long_one_is_saved_whole(box, site):
     assert Path(re.search(r"grep on (\S+) for", text)[1]).read_text() == long
 
 
+async def test_the_proxy_is_the_sessions_and_not_its_hosts(project, site, monkeypatch):
+    async def through(proxy):
+        box = Toolbox(project, {"http_proxy": proxy}, PermissionsConfig())
+        return (await fetch(box, "http://site.test/a")).content
+
+    monkeypatch.setenv("http_proxy", "ftp://127.0.0.1")
+    site.page("http://site.test/a", b"By proxy")
+    assert await through(site.url) == "By proxy"
+    refusal = await through("ftp://me:word@127.0.0.1")
+    assert "proxy must be" in refusal and "word" not in refusal
+
+
 async def test_redirects_are_followed_only_within_the_host(box, site):
     other = f"http://localhost:{site.server_port}/away"
     site.page("/second", status=302, location=other)

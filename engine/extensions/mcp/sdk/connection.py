@@ -163,7 +163,7 @@ async def connect(
                 process = stdio.running(config, cwd, environ, log, on_lost)
                 transport = over_pipes(await stack.enter_async_context(process), log)
             else:
-                transport = over_http(config, log, announce_login)
+                transport = over_http(config, environ, log, announce_login)
             client = Client(
                 transport,
                 client_info=types.Implementation(name="tiller", version=__version__),

@@ -1,7 +1,7 @@
 """The ways to reach a server, as the SDK's pairs of streams."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ from engine.extensions.logfile import LogFile
 from engine.extensions.mcp.failures import LoginNeeded
 from engine.extensions.mcp.sdk.oauth import authorization
 from engine.extensions.mcp.stdio import MAX_MESSAGE_BYTES, Pipes
-from engine.tools.web.download import is_local
+from engine.tools.web.download import SessionTransport
 
 Streams = tuple[Any, Any]
 
@@ -54,7 +54,10 @@ async def over_pipes(pipes: Pipes, log: LogFile) -> AsyncIterator[Streams]:
 
 @asynccontextmanager
 async def over_http(
-    config: McpServerConfig, log: LogFile, announce_login: Callable[[str], None] | None
+    config: McpServerConfig,
+    environ: Mapping[str, str],
+    log: LogFile,
+    announce_login: Callable[[str], None] | None,
 ) -> AsyncIterator[Streams]:
     url = config.url or ""
     if not url.lower().startswith(("http://", "https://")):
@@ -76,12 +79,11 @@ async def over_http(
             if response.status_code == 401 and not auth:
                 raise LoginNeeded
 
-        client = await asyncio.to_thread(
-            httpx2.AsyncClient,
+        client = httpx2.AsyncClient(
             headers=headers,
             auth=auth,
             timeout=httpx2.Timeout(None),  # the lease has the limits
-            trust_env=not is_local(httpx2.URL(url)),
+            transport=await asyncio.to_thread(SessionTransport, environ),
             event_hooks={"response": [check]},
         )
         if config.type == "sse":

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import random
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -87,7 +88,7 @@ def listing():
 async def install(listing, report=lambda progress: None):
     child = WorkerProcess()
     try:
-        await child.do("install", InstallJob(listing.source, str(listing.path)), report)
+        await child.do("install", InstallJob(listing.source, str(listing.path)), report, os.environ)
     finally:
         await child.stop()
 
