@@ -4,7 +4,9 @@ from pathlib import Path
 
 from engine.extensions.claude.names import ALL_TOOLS, tiller_tools
 from engine.extensions.front_matter import Document
+from engine.extensions.unrun import guards_in
 from engine.protocol.base import Data
+from engine.protocol.entries import Unchecked
 
 _UNSUPPORTED = ("permissionMode", "hooks", "skills", "mcpServers", "maxTurns", "isolation")
 AGENT_KEYS = ("name", "description", "tools", "disallowedTools", "model", *_UNSUPPORTED)
@@ -16,6 +18,7 @@ class AgentFile(Data):
     prompt: str
     model: str | None = None  # None: the session's
     tools: tuple[str, ...] | None = None  # None: all of the session's. `!NAME` takes some away
+    unchecked: tuple[Unchecked, ...] = ()
 
 
 def parse_agent(document: Document, folder: Path) -> tuple[AgentFile, list[str]]:
@@ -35,7 +38,5 @@ def parse_agent(document: Document, folder: Path) -> tuple[AgentFile, list[str]]
     model = document.text("model")
     name = document.checked_name(document.text("name") or document.path.stem)
     # A model without a provider is one of Claude Code's names: `inherit`, `sonnet`...
-    agent = AgentFile(
-        name, document.description(), document.body, model if "/" in model else None, tools
-    )
-    return agent, ignored
+    own_model, guards = model if "/" in model else None, guards_in(document, name)
+    return AgentFile(name, document.description(), document.body, own_model, tools, guards), ignored

@@ -5,7 +5,9 @@ import shlex
 from pathlib import Path
 
 from engine.extensions.front_matter import Document
+from engine.extensions.unrun import guards_in
 from engine.protocol.base import Data
+from engine.protocol.entries import Unchecked
 
 UNSUPPORTED = (
     "allowed-tools",
@@ -25,6 +27,7 @@ class PromptCommand(Data):
     description: str
     hint: str = ""
     template: str = ""
+    unchecked: tuple[Unchecked, ...] = ()
 
     def expand(self, arg: str) -> str:
         if _PLACEHOLDER.search(self.template):
@@ -67,5 +70,6 @@ def argument_hint(document: Document) -> str:
 def parse_command(document: Document, folder: Path) -> tuple[PromptCommand, list[str]]:
     """The command, and what in its file has no effect."""
     name = document.checked_name(":".join(document.path.relative_to(folder).with_suffix("").parts))
-    command = PromptCommand(name, document.description(), argument_hint(document), document.body)
+    hint, guards = argument_hint(document), guards_in(document, name)
+    command = PromptCommand(name, document.description(), hint, document.body, guards)
     return command, document.unsupported(UNSUPPORTED)

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -20,8 +21,9 @@ _PROJECT_DIR = re.compile(
 )
 # What comes before a script: an interpreter, a wrapper, an option or a variable.
 _LEADS_TO_SCRIPT = re.compile(
-    r"(.*/)?((ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|tsx|bun|deno|uv|npx|poetry|run|env|exec"
-    r"|source|\.|if|then|else|!)|-.*|\w+=.*"
+    r"(.*/)?((ba|z|da|k|fi|pw)?sh|python[\d.]*|node|ruby|perl|php|lua|Rscript|java|g?awk|go|swift"
+    r"|tsx|ts-node|bunx?|deno|uvx?|np[mx]|pnpm|yarn|poetry|pipenv|pdm|hatch|bundle|mise|run|env|exec"
+    r"|command|time|timeout|nice|nohup|xargs|source|\.|if|then|else|do|!|\{)|-.*|\w+=.*|[\d.]+s?"
 )
 
 
@@ -33,14 +35,30 @@ class FileSettings(Struct):
 
     def scripts(self) -> Iterator[str]:
         """The paths that its hooks and servers run, but not the files that they work on."""
-        servers = ([s.command or "", *s.args] for s in self.mcp.values())
-        for line in (*(hook.command for hook in self.hooks), *map(shlex.join, servers)):
-            for command in re.split(r"[;&|()\n]", _PROJECT_DIR.sub(".", line)):
-                words = re.findall(r"""(?:"[^"]*"|'[^']*'|[^\s<>])+""", command)
-                for word in (re.sub("[\"']", "", word) for word in words):
-                    yield word
-                    if not _LEADS_TO_SCRIPT.fullmatch(word):
-                        break
+        for hook in self.hooks:
+            yield from _run_by(hook.command)
+        for server in self.mcp.values():
+            yield from _run_by(shlex.join([server.command or "", *server.args]), server.cwd or "")
+
+
+def _run_by(line: str, folder: str = "") -> Iterator[str]:
+    """Errs towards too many: a word that names no file does no harm."""
+    folders = ["", _PROJECT_DIR.sub(".", folder)]  # where it may be by then
+    for command in re.split(r"[;&|()\n]", _PROJECT_DIR.sub(".", line)):
+        quoted = re.findall(r"""(?:"[^"]*"|'[^']*'|[^\s<>])+""", command)
+        words = [re.sub("[\"']", "", word) for word in quoted]
+        for before, word in pairwise(["", *words]):
+            if before in ("cd", "--directory"):
+                folders.append(os.path.join(folders[-1], word))
+            elif re.fullmatch(r"-\w*c", before) and word != line:  # `bash -c LINE`
+                yield from _run_by(word, folders[-1])
+            module = word.replace(".", "/")
+            for name in (f"{module}.py", f"{module}/__main__.py") if before == "-m" else (word,):
+                yield from (os.path.join(each, name) for each in {folders[0], folders[-1]})
+            # An option may take a value, as in `python -W ignore guard.py`.
+            value = before.startswith("-") and before != "-m" and not os.path.splitext(word)[1]
+            if not (value or word == "cd" or _LEADS_TO_SCRIPT.fullmatch(word)):
+                break
 
 
 def anchored(rule: str, kind: RuleKind, folder: Path, cwd: Path) -> list[str]:

@@ -7,7 +7,9 @@ from pathlib import Path
 from engine.errors import TillerError
 from engine.extensions.commands import COMMAND_KEYS, UNSUPPORTED, argument_hint, fill
 from engine.extensions.front_matter import Document
+from engine.extensions.unrun import guards_in
 from engine.protocol.base import Data
+from engine.protocol.entries import Unchecked
 from engine.protocol.items import AssistantItem, Item, ToolResult, ToolResultsItem, ToolUseBlock
 from engine.tools.needs import Need, Uses
 from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
@@ -26,6 +28,7 @@ class Skill(Data):
     hint: str = ""
     model_invocable: bool = True
     user_invocable: bool = True
+    unchecked: tuple[Unchecked, ...] = ()
 
     def body(self, arg: str = "") -> str:
         folder = str(self.path.parent)
@@ -36,14 +39,16 @@ class Skill(Data):
 
 def parse_skill(document: Document, folder: Path) -> tuple[Skill, list[str]]:
     """The skill, and what in its file has no effect."""
+    name = document.checked_name(document.text("name") or document.path.parent.name)
     skill = Skill(
-        document.checked_name(document.text("name") or document.path.parent.name),
+        name,
         document.description()[:MAX_DESCRIPTION_CHARS],
         document.path,
         document.body,
         argument_hint(document),
         model_invocable=not document.flag("disable-model-invocation", False),
         user_invocable=document.flag("user-invocable", True),
+        unchecked=guards_in(document, name),
     )
     return skill, document.unsupported(UNSUPPORTED)
 

@@ -113,6 +113,14 @@ class SettingSet(BasePayload, tag="setting"):
     setting: Setting
 
 
+class Unchecked(Data):
+    """A guard of a skill, command or agent that Tiller cannot apply."""
+
+    owner: str
+    what: str
+    matcher: str | None = None  # of tools, as in Claude Code's hooks; None covers all
+
+
 class Terms(BasePayload, tag="terms"):
     """What the session was started with, besides its model and mode."""
 
@@ -125,6 +133,7 @@ class Terms(BasePayload, tag="terms"):
     spent: float = 0  # of `max_cost`; later usage adds to it
     trusted: str | None = None  # the digest of the set-up that `--trust` accepted
     tools: tuple[str, ...] | None = None  # all that a named agent may use
+    unchecked: tuple[Unchecked, ...] = ()  # of those in use; the calls that they cover ask
 
 
 class SystemReplaced(BasePayload, tag="system_replaced"):

@@ -13,7 +13,8 @@ from engine.config.files import BadFile
 from engine.config.hooks import FoundHook, HookEvent
 from engine.config.source import Keys, read_json
 from engine.errors import UsageError
-from engine.extensions.claude.names import EVENT_NAMES
+from engine.extensions.claude import calls
+from engine.extensions.claude.names import ALL_TOOLS, EVENT_NAMES
 from engine.extensions.claude.rules import translate_rule
 from engine.extensions.settings import RULE_KINDS, FileSettings, RuleKind, first_few
 from engine.tools.permissions.rules import parse_rule
@@ -128,11 +129,22 @@ class ClaudeSettings:
             raise BadFile(f"{self._source.place_of(matcher)}: {problem}.") from None
         return matcher
 
+    def _ask_for_hook(self, type: str, matcher: str | None) -> None:
+        """There, a model judges each call. Here the user does."""
+        tools = [tool for tool in ALL_TOOLS if calls.matches(matcher, tool)]
+        if calls.matches(matcher, "mcp__server__tool") or "mcp_" in (matcher or ""):
+            tools.append("mcp__*")
+        self._found.rules += [("ask", tool) for tool in tools]
+        what = f"a PreToolUse hook of type {type} is not run, so the calls that it guards ask"
+        self._found.warnings.append(f"{self._path}: {what}.")
+
     def _add_hook(
         self, event: HookEvent, matcher: str | None, fields: dict[str, Any], keys: Keys
     ) -> None:
         name = EVENT_NAMES[event]
         handler = self._shaped(fields, _Handler, keys)
+        if event == "pre_tool" and handler.type.lower() in ("prompt", "agent"):
+            return self._ask_for_hook(handler.type, matcher)
         if handler.type.lower() != "command":
             self._ignored.append(f"a {name} hook of type {handler.type}")
             return

@@ -15,7 +15,7 @@ from engine.log.state import State
 from engine.log.store import open_log
 from engine.protocol import commands as c
 from engine.protocol import events as ev
-from engine.protocol.entries import SettingSet
+from engine.protocol.entries import SettingSet, Terms, Unchecked
 from engine.protocol.settings import ReasoningLevel
 from engine.protocol.stream import Done, Failed, StreamPayload, UsageReport
 from engine.protocol.views import ClientMeta, PromptRequest, TranscriptPage
@@ -40,6 +40,7 @@ class ChildSession:
         model: str | None = None,
         instructions: str | None = None,
         tools: Sequence[str] | None = None,
+        unchecked: tuple[Unchecked, ...] = (),
         limits: Limits | None = None,
         carry_on: bool = False,
         chases_todos: bool = True,
@@ -59,7 +60,7 @@ class ChildSession:
             deny=terms.deny,
             append_system_prompt=None if resume and instructions is None else appended,
             tools=tools,
-            inherits=None,
+            inherits=Terms(unchecked=unchecked),
             limits=replace(limits or Limits(), lasting=False),
             carry_on=carry_on,
             chases_todos=chases_todos,

@@ -115,6 +115,7 @@ class Subagents:
             # One that is resumed has its role and tools in its own log.
             instructions=None if resume else "\n\n".join(filter(None, parts)),
             tools=agent.tools if agent else None,
+            unchecked=agent.unchecked if agent else (),
         )
         row = SubagentRow(handle_id=child.id, name=name, task=title_from(task), status="running")
         subagent = Subagent(brief, row, child, timers := JobGroup(session.step), awaited=awaited)

@@ -1,13 +1,14 @@
 """Running the commands that the user's set-up adds."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from engine.protocol.commands import PluginCommand
 from engine.protocol.items import Question, ToolResult, ToolUseBlock
 from engine.protocol.views import Prepared
 from engine.session.session import Session
 from engine.session.step import Refused
-from engine.session.turn import pipeline
+from engine.session.turn import pipeline, unchecked
 from engine.tools.verdicts import Reject, RunOptions
 
 
@@ -17,12 +18,16 @@ async def expand(session: Session, name: str, arg: str) -> Prepared:
     if setup and (skill := setup.skills.get(name.lower())):
         from engine.extensions.skills import prepared_items
 
-        return Prepared(prepared_items(skill, arg), arg or None)
-    if setup and (command := setup.commands.get(name.lower())):
-        return Prepared(user_text=command.expand(arg))
-    if mcp and name.startswith("mcp__"):
+        prepared, guards = Prepared(prepared_items(skill, arg), arg or None), skill.unchecked
+    elif setup and (command := setup.commands.get(name.lower())):
+        prepared, guards = Prepared(user_text=command.expand(arg)), command.unchecked
+    elif mcp and name.startswith("mcp__"):
         return Prepared(tuple(await mcp.get_prompt(name, arg)))
-    raise Refused(f"There is no skill, command or MCP prompt named {name}.")
+    else:
+        raise Refused(f"There is no skill, command or MCP prompt named {name}.")
+    if guards:
+        await session.jobs.ask(partial(unchecked.take_on, session, guards))
+    return prepared
 
 
 def plugin_work(session: Session, command: PluginCommand) -> Callable[[], Awaitable[object]]:

@@ -24,6 +24,7 @@ from engine.providers.model import DEFAULT_CONTEXT_WINDOW, Model, Request
 from engine.session.history import system_prompt
 from engine.session.parts.secrets import masked_text
 from engine.session.session import Session
+from engine.session.turn.unchecked import why_ask
 from engine.tools.permissions.rules import SEARCH_TOOL, whole_tool_rules
 
 INSTRUCTION_TAGS = ("project_instructions", "subdir_instructions", "memory", "environment")
@@ -152,7 +153,8 @@ def may_search(session: Session) -> bool:
 
     if named((*rules.deny, *rules.ask)) or not may_use(session, SEARCH_TOOL):
         return False
-    return named(rules.allow) or not session.project.hooked("pre_tool", SEARCH_TOOL)
+    hooked = session.project.hooked("pre_tool", SEARCH_TOOL) or why_ask(session, SEARCH_TOOL)
+    return named(rules.allow) or not hooked
 
 
 def tool_specs(session: Session, model: Model | None = None) -> Sequence[ToolSpec]:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+from msgspec import structs
+
 from engine.errors import TillerError
 from engine.log.lookup import find_session
 from engine.log.store import SessionLog, open_log
@@ -175,7 +177,7 @@ def _like(session: Session) -> Launch:
         model=state.settings.model if session.models.current else None,
         base_url=state.settings.base_url,
         mode=state.mode,
-        inherits=state.terms,
+        inherits=structs.replace(state.terms, unchecked=()),
     )
 
 

@@ -55,13 +55,16 @@ def save(session: Session, terms: Terms) -> None:
 
 
 def forget(session: Session, rule: str) -> bool:
-    """Drop a rule that came from a flag, if there is one."""
+    """Drop a flag's rule, or the guards of the skill or command of that name."""
 
     def without(rules: Iterable[str]) -> tuple[str, ...]:
         return tuple(each for each in rules if each.strip() != rule)
 
     before = session.state.terms
-    terms = replace(before, allow=without(before.allow), deny=without(before.deny))
+    guards = tuple(each for each in before.unchecked if each.owner != rule.lstrip("/").lower())
+    terms = replace(
+        before, allow=without(before.allow), deny=without(before.deny), unchecked=guards
+    )
     if terms == before:
         return False
     save(session, terms)

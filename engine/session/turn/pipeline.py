@@ -9,6 +9,7 @@ from engine.protocol.items import ToolUseBlock
 from engine.session.history import context
 from engine.session.history.snapshots import recorded
 from engine.session.session import Session
+from engine.session.turn import unchecked
 from engine.tools.seen import Seen
 from engine.tools.verdicts import Finished, Reject, RunOptions, Verdict
 
@@ -26,6 +27,7 @@ async def review(
         if said.deny:
             return call, Reject(f"Denied by a hook: {said.deny}")
         call, must_ask = call if said.input is None else replace(call, input=said.input), said.ask
+    must_ask = unchecked.why_ask(session, call.name) if must_ask is None else must_ask
     seen = Seen(state.history.items, state.finished.values())
     return call, await project.tools.review(call, session.mode, must_ask=must_ask, seen=seen)
 
@@ -40,6 +42,7 @@ def prepare(
     tools = session.project.tools
     if options.by_user:
         return partial(tools.run, call, options)
+    unchecked.note_call(session, call)
 
     async def run() -> Finished:
         finished = await tools.run(call, options)

@@ -11,6 +11,7 @@ from engine.loop.worktree import enter_worktree
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
+from engine.protocol.queries import ExpandQuery
 from kit.sessions import last_text, texts
 from kit.steps import ToolCall
 
@@ -245,3 +246,64 @@ async def test_with_nobody_to_ask_it_is_not_sent(chat):
     session = await chat([], interactive=False)
     await session.say("PRIVATE")
     assert "`exit 1`" in session.all(stream.Failed)[0].message and not session.requests
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cd tools && python3 guard.py",
+        "timeout 5 python3 -W ignore tools/guard.py",
+        "bash -c 'uv run tools/guard.py'",
+        "python3 -m tools.guard",
+    ],
+)
+def test_trust_covers_a_script_however_it_is_started(project, line):
+    put(project, ".claude/settings.json", hook(line))
+    put(project, "tools/guard.py", "")
+    trust(project)
+    put(project, "tools/guard.py", "print()")
+    assert load_setup(project, {}).untrusted
+
+
+HOOKED = "---\nhooks:\n  PreToolUse:\n    - matcher: Bash\n      hooks: [{command: x}]\n---\nShip"
+TOUCH = [ToolCall("bash", {"command": "touch made"})]
+
+
+async def test_a_hook_that_a_model_would_judge_has_its_calls_ask(project, result):
+    group = {"matcher": "Bash", "hooks": [{"type": "prompt", "prompt": "Is it safe?"}]}
+    put(project, ".claude/settings.json", {"hooks": {"PreToolUse": [group]}})
+    assert "Denied" in await result(project, trust=True)
+    assert "Denied" not in await result(project, script=calls("glob", pattern="*"), trust=True)
+
+
+async def test_an_agents_own_hook_has_its_calls_ask_and_not_its_parents(project, result):
+    put(project, ".claude/agents/ship.md", HOOKED)
+    start = [ToolCall("subagent", {"task": "Go", "agent": "ship"})]
+    own = [ToolCall("bash", {"command": "touch own"})]
+    await result(project, script=[start, TOUCH, "No.", own, "Ok."], trust=True)
+    assert "PreToolUse hook of ship" in last_text(result.session.requests[2])
+    assert not (project / "made").exists() and (project / "own").exists()
+
+
+async def test_a_skills_hook_has_calls_ask_through_a_resume_and_in_subagents(project, result):
+    put(project, ".claude/skills/ship/SKILL.md", HOOKED)
+    load = [ToolCall("load_skill", {"skill": "/Ship"})]
+    assert "hook of ship" in await result(project, script=[load + TOUCH, "Ok."], trust=True)
+    script = [[ToolCall("subagent", {"task": "Go"})], TOUCH, "No.", "Ok."]
+    await result(project, script=script, resume=result.session.id)
+    assert "hook of ship" in last_text(result.session.requests[2])
+    assert not (project / "made").exists()
+
+
+@pytest.mark.parametrize("text", [HOOKED, "---\ndisallowed-tools: Bash(touch *)\n---\nShip"])
+@pytest.mark.parametrize("file", ["commands/ship.md", "skills/ship/SKILL.md"])
+async def test_a_commands_guard_has_calls_ask_until_it_is_forgotten(chat, project, file, text):
+    put(project, f".claude/{file}", text)
+    session = await chat([TOUCH, "No.", TOUCH, "Ok."], mode="bypass", interactive=False, trust=True)
+    await session.query(ExpandQuery("ship", ""))
+    await session.say("Ship")
+    assert "/permissions forget ship" in last_text(session.requests[1])
+    await session.run("permissions", "forget ship")
+    assert not (project / "made").exists()
+    await session.say("Again")
+    assert (project / "made").exists()
