@@ -39,7 +39,9 @@ def change(
         iteration.withdraw_steer(message.id)
     if isinstance(command, c.DropQueued):
         session.record(LoopGuided(replace(message, text="")))
-    else:
+        return
+    session.step.audience.note_edit(command)
+    if not command.held:
         text = message.text if command.text is None else command.text.strip()
         _put(session, iteration, replace(message, text=text, kind=command.kind or message.kind))
 

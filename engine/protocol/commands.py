@@ -95,6 +95,7 @@ class EditQueued(Redacted, tag="edit_queued"):
     kind: QueueKind | None = None
     position: int | None = None
     attachments: tuple[Attachment, ...] | None = None  # in place of those that the old text named
+    held: bool = False  # it waits, until this client's next edit of it or until that client leaves
 
 
 class DropQueued(BaseCommand, tag="drop_queued"):

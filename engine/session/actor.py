@@ -188,6 +188,7 @@ class Actor:
         session = self.current
         if isinstance(session, Session) and (now := views.conversation(session)) != self._told:
             self._told = now
+            self.audience.note_queue(now.queue)
             # Whoever waits for `idle` or `ended` finds the final state there already.
             closing = bool(events) and isinstance(events[-1], ev.Idle)
             events.insert(len(events) - closing, ev.ConversationChanged(now))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from engine.protocol import commands as c
 from engine.protocol import events as ev
+from engine.protocol.items import QueuedMessage
 from engine.protocol.views import AttachMode, ClientMeta
 
 BUFFERED_EVENTS = 1024
@@ -93,6 +94,7 @@ class Audience:
         self.known: dict[int, Client] = {}  # connected, whether or not attached yet
         self.attached: dict[int, Client] = {}  # oldest first
         self.owner: int | None = None
+        self.editing: str | None = None  # the queued message that the owner has open
         self.warm = False  # the session stays awake without them
         self.unheard: list[ev.Event] = []  # for the next client that attaches
         self._watchers: list[Client] = []  # the host's own; they hear all, and count for nothing
@@ -109,6 +111,13 @@ class Audience:
 
     def keep_warm(self, on: bool) -> None:
         self.warm = on
+
+    def note_edit(self, edit: c.EditQueued) -> None:
+        self.editing = edit.id if edit.held else None
+
+    def note_queue(self, queue: Iterable[QueuedMessage]) -> None:
+        """An editor closes by itself when its message leaves the screen."""
+        self.editing = next((each.id for each in queue if each.id == self.editing), None)
 
     def hold(self, events: Iterable[ev.Event]) -> None:
         self.unheard += events
@@ -143,6 +152,7 @@ class Audience:
             self.owner = self._next_owner()
         news: list[ev.Event] = [ev.ClientJoined(client.id, client.meta.kind)] * joins
         if self.owner != before:
+            self.editing = None
             news.append(
                 ev.InputOwnerChanged(before, self.owner, "takeover" if before else "attach")
             )
@@ -155,7 +165,7 @@ class Audience:
         self.attached.pop(client_id, None)
         if self.owner != client_id:
             return [ev.ClientLeft(client_id)]
-        self.owner = self._next_owner()
+        self.owner, self.editing = self._next_owner(), None
         passed_on = ev.InputOwnerChanged(client_id, self.owner, "owner_detached")
         return [ev.ClientLeft(client_id), passed_on]
 

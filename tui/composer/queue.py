@@ -44,7 +44,7 @@ class QueuePanel:
         for index, message in enumerate(self.messages):
             if message.id == message_id:
                 if not self.editor:
-                    self.selected, self.editor = index, Editor(text)
+                    self._open(index, text)
                 return self.selected == index
         return False
 
@@ -67,7 +67,7 @@ class QueuePanel:
         assert self.selected is not None
         index, message = self.selected, self.messages[self.selected]
         if action == "send":
-            self.editor = Editor(_written(message))
+            self._open(index, _written(message))
         elif key == "tab":
             kind: QueueKind = "follow_up" if message.kind == "steer" else "steer"
             self.messages[index] = replace(message, kind=kind)
@@ -93,6 +93,16 @@ class QueuePanel:
             files = self._files_in(text)
             self.messages[self.selected] = replace(message, text=plain(text), attachments=files)
             self._request(EditQueued(message.id, text=plain(text), attachments=files))
+        else:
+            return self.discard()
+        self.editor = self.selected = None
+        return text
+
+    def discard(self) -> str:
+        """Close the editor, and return what it held. The message may go as it was."""
+        assert self.editor and self.selected is not None
+        text = self.editor.buffer.expanded
+        self._request(EditQueued(self.messages[self.selected].id))
         self.editor = self.selected = None
         return text
 
@@ -117,6 +127,10 @@ class QueuePanel:
                 line = set_cell_size(head + _summary(message, width), width)
                 rows.append([Segment(line, inks.selected)])
         return rows, edited_at
+
+    def _open(self, index: int, text: str) -> None:
+        self.selected, self.editor = index, Editor(text)
+        self._request(EditQueued(self.messages[index].id, held=True))
 
     def _drop(self, index: int) -> None:
         self._request(DropQueued(self.messages.pop(index).id))

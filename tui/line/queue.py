@@ -23,12 +23,17 @@ async def edit_queue(ui: LineFrontend) -> None:
     ]
     match await ui.pick(Menu("Do what with it?", ways)):
         case "edit":
-            async with ui.floor:
-                before = as_written(queue[id].text, queue[id].attachments)
-                written = await ui.console.read("Edit: ", text=before, message=True)
-            if written and written.strip():
-                text, files = message_in(written, ui)
-                ui.session.send(EditQueued(id, text=text, attachments=files))
+            edit = EditQueued(id)
+            ui.session.send(EditQueued(id, held=True))
+            try:
+                async with ui.floor:
+                    before = as_written(queue[id].text, queue[id].attachments)
+                    written = await ui.console.read("Edit: ", text=before, message=True)
+                if written and written.strip():
+                    text, files = message_in(written, ui)
+                    edit = EditQueued(id, text=text, attachments=files)
+            finally:
+                ui.session.send(edit)
         case "switch":
             ui.session.send(EditQueued(id, kind=other))
         case "first":

@@ -27,6 +27,8 @@ def advance(session: Session, *, cancel_due: bool) -> None:
             running.loop.advance()
             if running.loop:
                 return
+        elif session.state.queue and not queue.due(session):
+            return  # until the edit is over
         # A cancel that is on its way was meant for the turn that has ended, not for the next.
         elif not (cancel_due or running.busy) and running.take_wind_down():
             _wind_down(session)
@@ -38,7 +40,7 @@ def _advance_turn(session: Session, turn: Turn) -> bool:
     """False if the turn must now wait for its calls."""
     history = session.state.history
     reply = history.last
-    steered = any(q.kind == "steer" and q.synthetic != "shell" for q in session.state.queue)
+    steered = any(each.synthetic != "shell" for each in queue.due_steers(session))
     if not turn.equipped:
         turn.wait_for(session.setup.settled, lambda _: _equip(session, turn))
     elif history.open_calls:

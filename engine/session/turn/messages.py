@@ -68,7 +68,7 @@ async def send(session: Session, command: Message) -> None:
         raise Refused("A turn is running. Send attachments with `steer` or `follow_up`.")
     if command.attachments:
         if isinstance(command, c.EditQueued):  # The old files go now, however the reading ends.
-            queue.edit_queued(session, replace(command, attachments=()))
+            queue.edit_queued(session, replace(command, attachments=(), held=True))
         command = await _with_files_read(session, command)
     match command:
         case c.EditQueued():

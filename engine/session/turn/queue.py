@@ -1,5 +1,7 @@
 """Messages that wait: steers for the turn's next step, follow-ups for the next turn."""
 
+from itertools import takewhile
+
 from msgspec.structs import replace
 
 from engine.log.files import new_id
@@ -47,8 +49,18 @@ def deliver(session: Session, message: QueuedMessage, *, as_steer: bool) -> None
         session.stream(SteeringDelivered(message.text, message.id))
 
 
+def due(session: Session) -> list[QueuedMessage]:
+    """In the order of delivery, up to a message that is being edited."""
+    waiting = sorted(session.state.queue, key=lambda each: each.kind != "steer")
+    return list(takewhile(lambda each: each.id != session.step.audience.editing, waiting))
+
+
+def due_steers(session: Session) -> list[QueuedMessage]:
+    return [each for each in due(session) if each.kind == "steer"]
+
+
 def deliver_steers(session: Session) -> None:
-    for message in [each for each in session.state.queue if each.kind == "steer"]:
+    for message in due_steers(session):
         deliver(session, message, as_steer=True)
 
 
@@ -74,6 +86,7 @@ def _find(session: Session, message_id: str) -> QueuedMessage:
 def edit_queued(session: Session, command: EditQueued) -> None:
     """The command's attachments have been read."""
     message = _find(session, command.id)
+    session.step.audience.note_edit(command)
     text = message.text if command.text is None else command.text
     was_named = named_in(message.text, message.attachments)
     named = named_in(text, was_named) if command.attachments is None else command.attachments
@@ -83,7 +96,8 @@ def edit_queued(session: Session, command: EditQueued) -> None:
         return
     position = None if command.position is None else max(command.position, 0)
     edited = replace(message, text=text, kind=command.kind or message.kind, attachments=attachments)
-    session.record(MessageQueued(edited, position))
+    if edited != message or position is not None:
+        session.record(MessageQueued(edited, position))
 
 
 def withdraw(session: Session, message_id: str) -> None:

@@ -60,8 +60,7 @@ def begin_turn(
 
 
 def begin_queued(session: Session) -> None:
-    waiting = session.state.queue
-    message = next((each for each in waiting if each.kind == "steer"), waiting[0])
+    message = queue.due(session)[0]
     session.models.require()
     make_ready(session)
     _renew_requests(session, message)
@@ -75,7 +74,7 @@ def continue_turn(session: Session) -> None:
         raise Refused("Tiller is at work already.", "nothing_to_continue")
     if session.state.history.open_calls or unfinished.awaits_reply(session):
         begin_turn(session, "user")
-    elif session.state.queue:
+    elif queue.due(session):
         begin_queued(session)
     else:
         raise Refused("There is no interrupted turn to continue.", "nothing_to_continue")

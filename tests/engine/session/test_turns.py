@@ -8,7 +8,8 @@ from engine.protocol import events as ev
 from engine.protocol import queries as q
 from engine.protocol import settings as s
 from engine.protocol import stream
-from engine.protocol.items import Attachment, Todo
+from engine.protocol.items import Attachment, Todo, UserItem
+from engine.protocol.views import ClientMeta
 from kit.sessions import WIRES, last_text, texts, until
 from kit.steps import Cut, HttpError, Reasoning, Stall, Text, ToolCall, Usage
 
@@ -103,6 +104,33 @@ async def test_the_queue_can_be_edited(chat):
     assert said == ["go", "THREE", "two", "one"]
     session.send(c.EditQueued(two, text="too late"))
     assert (await session.next(ev.Refusal)).text == "too late"
+
+
+@pytest.mark.parametrize("kind", [c.Steer, c.FollowUp])
+@pytest.mark.parametrize("ending", ["saved", "discarded", "dropped", "taken over"])
+async def test_a_message_waits_while_it_is_edited(chat, project, kind, ending):
+    (project / "f").write_text("attached")
+    session = await chat([[ToolCall("bash", {"command": "touch x"})], "a", "b", "c"])
+    session.send(c.Submit("go"))
+    ask = (await session.next(ev.PromptRaised)).request
+    await session.settle(kind("old"), c.FollowUp("behind"))
+    held = session.state.queue[0].id
+    session.send(c.EditQueued(held, held=True), c.Answer(ask.id, "n"))
+    await session.next(stream.Done)
+    await session.settle()
+    assert [each.text for each in session.state.queue] == ["old", "behind"]
+    if ending == "taken over":
+        session.actor.link(ClientMeta("test"), "takeover")
+    await session.do(
+        {
+            "saved": c.EditQueued(held, text="new", attachments=(Attachment(path="f"),)),
+            "discarded": c.EditQueued(held),
+            "dropped": c.DropQueued(held),
+        }.get(ending, c.Save())
+    )
+    said = [item.text for item in session.items if isinstance(item, UserItem)]
+    assert said == ["go", *{"saved": ["new"], "dropped": []}.get(ending, ["old"]), "behind"]
+    assert session.requests[2].mentions("attached") == (ending == "saved")
 
 
 async def test_reads_run_together_and_writes_in_order(chat, project):
