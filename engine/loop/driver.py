@@ -9,6 +9,7 @@ from engine.log.loop_state import LoopState
 from engine.log.store import now_ms
 from engine.loop import guidance, judging
 from engine.loop.concluding import Conclusion
+from engine.loop.external import vet_commands
 from engine.loop.folder import LoopFolder
 from engine.loop.iteration import Iteration
 from engine.loop.mirror import Mirror
@@ -107,12 +108,14 @@ class LoopDriver:
 
     def _go_on(self) -> None:
         session, loop = self._session, self._loop
+        if session.step.audience.editing in loop.guidance:
+            return  # The next prompt would hold the old text.
         judge = judging.budget_spent if loop.open else judging.verdict
         if outcome := judge(loop, now_ms()):
             self._stop(outcome)
             return
         self._preparing = True
-        self._jobs.start(session.setup.settled, self._begin_iteration)
+        self._jobs.start(partial(vet_commands, session, loop.spec), self._begin_iteration)
 
     def _begin_iteration(self, _: None) -> None:
         session, loop, self._preparing = self._session, self._loop, False

@@ -1,22 +1,48 @@
 """An external agent's command, standing in for the model of an iteration's session."""
 
 import math
+import shlex
 from functools import partial
 
+from engine.errors import TillerError
 from engine.loop.folder import LoopFolder
-from engine.protocol.items import AssistantItem, TextBlock, Usage, UserItem
-from engine.protocol.loop import Backend
+from engine.loop.routing import backend_for
+from engine.protocol.items import AssistantItem, TextBlock, ToolUseBlock, Usage, UserItem
+from engine.protocol.loop import Backend, LoopSpec
 from engine.protocol.stream import Text
 from engine.providers.model import Emit, ModelError, Reply, Report, Request
 from engine.session.history.snapshots import recorded
 from engine.session.session import Session
+from engine.session.turn import pipeline
 from engine.tools.output import Capture
 from engine.tools.processes import Processes
+from engine.tools.verdicts import Ask, Reject
 from engine.tools.workspace import Workspace
 
 _ARGUMENT_BYTES = 100_000  # Linux takes 128 KiB in one
 _KEPT_BYTES = 200_000
 _FROM_FILE = ("/bin/sh", "-c", 'exec "$@" <"$0"')
+
+
+async def vet_commands(session: Session, spec: LoopSpec) -> None:
+    """For a job. Naming a backend approves its command, unless that would lift a guard unseen."""
+    await session.setup.settled()
+    project = session.project
+    for name, backend in dict(backend_for(spec, hat) for hat in spec.hats).items():
+        if not backend.command:
+            continue
+        call = ToolUseBlock(name, "bash", {"command": shlex.join(backend.command)})
+        _, verdict = await pipeline.review(session, call)
+        if isinstance(verdict, Reject):
+            raise TillerError(f"The backend {name} was not run. {verdict.reason}")
+        rules = project.permissions
+        guarded = rules.deny or rules.ask or project.hooked("pre_tool")
+        if guarded and isinstance(ask := await project.tools.review(call, "ask"), Ask):
+            flags = shlex.join(word for rule in ask.rules for word in ("--allow", rule))
+            raise TillerError(
+                f"The backend {name} was not run, since your rules and hooks cannot check what it "
+                f"does. {f'To run it all the same, give {flags}.' if flags else ask.why}"
+            )
 
 
 class CommandModel:
@@ -32,9 +58,8 @@ class CommandModel:
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         prompt = next(i.text for i in request.items if isinstance(i, UserItem) and i.typed)
-        capture = Capture(
-            self._session.project.tools.masker, _KEPT_BYTES, lambda text: emit([Text(text)])
-        )
+        masker, owner = self._session.project.tools.masker, self._session.log.id
+        capture = Capture(masker, _KEPT_BYTES, lambda text: emit([Text(text)]), owner)
         run = partial(self._run, self._command_line(prompt), capture)
         watched = await self._session.jobs.ask(partial(recorded, self._session, None, run))
         status, output = await watched(), capture.text().strip()

@@ -219,6 +219,39 @@ async def test_an_external_agent_meets_a_steer_when_it_emits(chat, home, project
     assert "pid" in [each["path"] for each in await session.query(q.IterationChangesQuery(1))]
 
 
+@pytest.mark.parametrize(
+    ("launch", "refusal"),
+    [
+        ({"deny": ["bash(sh *)"], "allow": ["bash"]}, "Denied by the rule"),
+        ({"mode": "plan"}, "plan mode"),
+        ({"deny": ["read(.env)"], "mode": "bypass"}, "--allow 'bash(sh agent.sh"),
+        ({"deny": ["read(.env)"], "allow": ["bash(sh agent.sh)"]}, None),
+    ],
+)
+async def test_an_external_agent_lifts_no_guard_unseen(chat, home, project, launch, refusal):
+    (project / "agent.sh").write_text("touch ran; echo LOOP_COMPLETE")
+    (home / "config.toml").write_text('[loop.backends.agent]\ncommand = ["sh", "agent.sh"]')
+    session = await chat([], **launch)
+    outcome = (await run(session, backend="agent")).outcome
+    assert (project / "ran").exists() == (refusal is None)
+    assert refusal in outcome.message if refusal else outcome.reason == "completed"
+
+
+async def test_guidance_waits_while_it_is_edited(chat):
+    session = await chat([bash("touch x"), "Enough.", DONE])
+    session.send(start())
+    ask = (await session.next(ev.PromptRaised)).request
+    await session.settle(c.Steer("old words"))
+    (held,) = session.state.loop.guidance
+    session.send(c.EditQueued(held, held=True), c.Answer(ask.id, "n"))
+    await session.next(ev.IterationOver)
+    await session.settle()
+    session.send(c.EditQueued(held, text="new words"))
+    assert (await over(session)).outcome.reason == "completed"
+    assert "new words" in prompt_of(session.requests[2])
+    assert not any(request.mentions("old words") for request in session.requests)
+
+
 async def test_the_sample_log_goes_on(chat, home):
     sample = Path(__file__).parents[2] / "logs" / "v1" / "loop.jsonl"
     (home / "sessions").mkdir()
