@@ -3,12 +3,14 @@
 import fcntl
 import os
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 # Starts a helper process that cannot import from the user's project.
 PYTHON = (sys.executable, "-E", "-P")
+LOOP_FOLDER = ".tiller-loop"
 _WRITTEN_BY_USERS = (
     "config.toml",
     "AGENTS.md",
@@ -71,6 +73,19 @@ def cache_dir() -> Path:
 
 def sessions_dir() -> Path:
     return data_dir() / "sessions"
+
+
+def trace_path(session_id: str) -> Path:
+    return data_dir() / "traces" / f"{session_id}.log"
+
+
+def output_prefix(session_id: str) -> str:
+    """What the names of a session's saved output begin with, whatever its log is called."""
+    return f"{zlib.crc32(os.fsencode(session_id)):08x}-"
+
+
+def loop_dir(cwd: Path, loop_id: str) -> Path:
+    return Path(os.path.realpath(cwd), LOOP_FOLDER, loop_id[:8])
 
 
 def make_private(folder: Path) -> Path:

@@ -23,7 +23,6 @@ FIRST_FRAME |= {
         "completion",
         "composer",
         "drafts",
-        "history",
         "internals",
         "keymap",
         "plaintext",

@@ -6,10 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from engine.errors import TillerError
 from engine.log import files
 from engine.log.codec import decode_entry
-from engine.log.deletion import remove_log
 from engine.log.index.progress import stored_logs
 from engine.log.index.summaries import Summary, glance, summarise
 from engine.log.replay import Lineage
@@ -73,17 +71,6 @@ def session_preview(id: str) -> list[tuple[str, str]]:
         return messages or _messages(reversed(Lineage(id).replay().history.items))
     except OSError:
         return []
-
-
-def delete_session(id: str) -> None:
-    from engine.log.index import fulltext
-
-    try:
-        remove_log(id)
-    except OSError as error:
-        raise TillerError(f"Cannot delete {error.filename or id}: {error.strerror}.") from None
-    summarise(stored_logs(".jsonl", ".ancestor"))
-    fulltext.forget(files.log_path(id).name)
 
 
 def _inherited_title(fork: Summary, summaries: Mapping[str, Summary]) -> str:

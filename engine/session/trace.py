@@ -16,7 +16,8 @@ class Trace:
 
     def start(self, session_id: str) -> Path:
         self._began = time.monotonic()
-        self.path = paths.make_private(paths.data_dir() / "traces") / f"{session_id}.log"
+        self.path = paths.trace_path(session_id)
+        paths.make_private(self.path.parent)
         self.path.touch(0o600)
         return self.path
 

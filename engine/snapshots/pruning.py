@@ -49,15 +49,19 @@ def _try_to_forget(place: Path, sessions: Collection[str]) -> None:
         _forget(place, sessions)
 
 
-def forget(sessions: Collection[str], old_snapshots: Collection[str]) -> None:
-    """Removes all that was saved for these sessions, and that no other needs."""
+def forget(sessions: Collection[str], changes: Collection[str]) -> None:
+    """Removes what no other needs of all that was saved for these sessions, and for these changes.
+
+    A change is named by its span's id, or by the ids of the snapshots that 0.1.0 took.
+    """
     for place in _stores():
         with contextlib.closing(Store(place)) as store:
             recorded = store.sessions().keys()
-        if not recorded or not recorded.isdisjoint(sessions):
-            _forget(place, sessions, even_if_held=True)
+            spans = [id for id in changes if store.span(id)]
+        if spans or not recorded or not recorded.isdisjoint(sessions):
+            _forget(place, sessions, spans, even_if_held=True)
     for place in upgrading.old_stores_dir().glob("*/refs/snapshots"):
-        if refs := [place / id for id in old_snapshots if (place / id).exists()]:
+        if refs := [ref for ref in place.iterdir() if ref.name in changes]:
             _drop_refs(place.parent.parent, refs)
 
 
@@ -71,7 +75,13 @@ def _last_uses(place: Path) -> Iterator[tuple[float, Path, str]]:
         yield (place / "holders").stat().st_mtime, place, ""  # when it was last opened or closed
 
 
-def _forget(place: Path, sessions: Collection[str], *, even_if_held: bool = False) -> None:
+def _forget(
+    place: Path,
+    sessions: Collection[str],
+    spans: Collection[str] = (),
+    *,
+    even_if_held: bool = False,
+) -> None:
     with locked(entry_lock(place)):
         if not place.exists():
             return
@@ -79,7 +89,7 @@ def _forget(place: Path, sessions: Collection[str], *, even_if_held: bool = Fals
         held = () if even_if_held else {id for ids in living.values() for id in ids}
         with contextlib.closing(Store(place)) as store:
             with store.transaction():
-                dropped = store.drop_sessions(set(sessions).difference(held))
+                dropped = store.drop(set(sessions).difference(held), spans)
                 # The folder's own files are only a cache, unless a span is yet to be closed.
                 unneeded = not living and not store.open_spans()
                 if unneeded:

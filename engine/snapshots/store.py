@@ -201,9 +201,10 @@ class Store:
         """Each with the start of its latest span."""
         return dict(self.db.execute("SELECT session, max(began) FROM spans GROUP BY session"))
 
-    def drop_sessions(self, sessions: Iterable[str]) -> bool:
+    def drop(self, sessions: Iterable[str], span_ids: Iterable[str]) -> bool:
         """Whether there were any. `discard` then removes their contents."""
         spans = [span for session in sessions for span in self._spans("session = ?", session)]
+        spans += filter(None, map(self.span, span_ids))
         for span in spans:
             self.db.execute("DELETE FROM changes WHERE span = ?", (span.id,))
             self.db.execute("DELETE FROM spans WHERE id = ?", (span.id,))

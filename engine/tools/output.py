@@ -23,6 +23,12 @@ def spill_dir() -> Path:
     return paths.cache_dir() / "output"
 
 
+def spill_path(session_id: str, suffix: str) -> Path:
+    """A new file's. Its name says whose it is, so that it can go with its session."""
+    name = f"{paths.output_prefix(session_id)}{os.urandom(4).hex()}{suffix}"
+    return paths.make_private(spill_dir()) / name
+
+
 def bounded(text: str, limit: int) -> str:
     """At most `limit` bytes: the start and the end."""
     data = text.encode(errors="replace")  # a file's name may not be valid UTF-8
@@ -43,7 +49,10 @@ def _gap(size: int, where: str) -> str:
 class Capture:
     """A command's output, masked as it comes: its two ends, a spill file, and live batches."""
 
-    def __init__(self, masker: Masker, limit: int, on_output: Callable[[str], None]) -> None:
+    def __init__(
+        self, masker: Masker, limit: int, on_output: Callable[[str], None], session_id: str
+    ) -> None:
+        self._session_id = session_id
         self._masker = masker
         self._limit = limit
         self._on_output = on_output
@@ -80,7 +89,7 @@ class Capture:
         if self._total + len(data) > self._limit and self._total < SPILL_BYTES:
             with suppress(OSError):  # a full disk costs the spill file, not the command
                 if self._total <= self._limit:
-                    self._spill = _open_spill()
+                    self._spill = _open_spill(self._session_id)
                     self._spill.write(self._head)
                 if self._spill:
                     self._spill.write(data[: SPILL_BYTES - self._total])
@@ -101,10 +110,9 @@ class Capture:
             self._on_output(text)
 
 
-def _open_spill() -> BinaryIO:
-    folder = paths.make_private(spill_dir())
-    for old in folder.iterdir():
+def _open_spill(session_id: str) -> BinaryIO:
+    path = spill_path(session_id, ".txt")
+    for old in path.parent.iterdir():
         if old.stat().st_mtime < time.time() - _SPILL_DAYS * 86400:
             old.unlink(missing_ok=True)
-    path = folder / f"{os.urandom(6).hex()}.txt"
     return open(path, "xb", buffering=0, opener=paths.private_opener)

@@ -44,13 +44,15 @@ class Toolbox:
         add_dirs: Sequence[Path] = (),
         sandbox: SandboxConfig = _DEFAULT_SANDBOX,
         secret_names: Sequence[str] = (),
+        session_id: str = "",
     ) -> None:
         self._workspace = workspace = Workspace(cwd, environ, add_dirs)
+        workspace.session_id = session_id
         self._rules = Rulebook(workspace, permissions)
         self._sandbox = Sandbox(workspace, sandbox, secret_names)
         self.masker = masker = Masker(environ, workspace.roots)
         processes = Processes(workspace)
-        self.jobs = Jobs(masker)
+        self.jobs = Jobs(masker, session_id)
         self._context = Context(
             workspace, masker, processes, self._hidden, self._sandbox, self.jobs
         )

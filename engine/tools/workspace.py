@@ -20,6 +20,7 @@ class Workspace:
         self.cwd = real(cwd)
         self.environ = environ
         self.consent = Consent()
+        self.session_id = ""
         self.home = real(Path(environ.get("HOME") or Path.home()))
         self.roots = (self.cwd, *(real(self.locate(str(folder))) for folder in add_dirs))
 

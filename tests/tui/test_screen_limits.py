@@ -5,10 +5,10 @@ import json
 import pytest
 
 from engine.faults import record
+from engine.prompt.history import History
 from kit.sizes import many_files, past, sparse
 from themes.loader import ThemeError, load_theme
 from tui.composer import files
-from tui.history import History
 from tui.render.code import highlight
 from tui.render.markdown import Document
 

@@ -120,6 +120,7 @@ class Drawing:
         if conversation.cwd != ui.status.conversation.cwd:
             ui.composer.set_folder(Path(conversation.cwd))
             ui.transcript.set_welcome(opening.welcome(ui.keymap, conversation.cwd))
+        ui.composer.set_session(conversation.session_id)
         ui.composer.set_busy(ui.session.busy, looping=conversation.driver == "loop")
         ui.composer.set_queue(conversation.queue)
         ui.activity.show(conversation)

@@ -59,7 +59,7 @@ async def resume(
 
 async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str | None:
     """`listed` is the rough list, if that has been read already."""
-    from engine.log.listing import delete_session, list_sessions, search_sessions, session_preview
+    from engine.log.listing import list_sessions, search_sessions, session_preview
 
     here = ui.session.conversation
 
@@ -85,6 +85,8 @@ async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str |
         return Preview("\n".join(lines))
 
     async def delete(id: str) -> None:
+        from engine.deleting import delete_session
+
         await asyncio.to_thread(delete_session, id)
 
     return await ui.pick(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from engine.prompt import mentions
+from engine.prompt.history import History
 from engine.prompt.marks import plain
 from engine.protocol.commands import DropQueued, EditQueued
 from engine.protocol.items import Attachment
@@ -16,7 +17,6 @@ from tui.composer.readline import edit
 from tui.composer.recall import Recall, search
 from tui.composer.suggest import Suggestions
 from tui.drafts import Draft, merged
-from tui.history import History
 
 _STEPS = {"up": -1, "down": 1}
 
@@ -36,8 +36,8 @@ class Prompt:
         self.search: Editor | None = None  # the query, while the history is being searched
         self.queue = QueuePanel(request, self._files_in)
         self.suggestions = Suggestions(self.draft.buffer, complete_command, on_change)
-        self._history = History()
-        self.recall = Recall(self._history, self.draft.buffer)
+        self.history = History()
+        self.recall = Recall(self.history, self.draft.buffer)
         self._found = Popup()
         self._submit = submit
 
@@ -112,15 +112,14 @@ class Prompt:
     def clear(self) -> None:
         self.dismiss()
         self.recall.finish()
-        self._history.add(self.draft.buffer.expanded)
+        self.history.add(self.draft.buffer.expanded)
         self.set_text("")
 
     def dismiss(self) -> bool:
         if self.search:
             self.search = None
         elif self.queue.editor:
-            self._history.add(self.queue.editor.buffer.expanded)
-            self.queue.editor = self.queue.selected = None
+            self.history.add(self.queue.discard())
         elif self.queue.selected is not None:
             self.queue.selected = None
         else:
@@ -175,7 +174,7 @@ class Prompt:
     ) -> bool:
         if action == "send":
             if not _continue_line(editor):
-                self._history.add(self.queue.save())
+                self.history.add(self.queue.save())
         elif key in _STEPS:
             editor.move_rows(_STEPS[key])
         else:
@@ -198,7 +197,7 @@ class Prompt:
         return True
 
     def _find(self, query: Editor) -> None:
-        found = search(self._history, query.buffer.expanded)
+        found = search(self.history, query.buffer.expanded)
         self._found.show([Completion(text, plain(text)) for text in found])
 
     def _step(self, step: int) -> None:

@@ -1,8 +1,8 @@
 """Going back through earlier prompts, with Up or by searching."""
 
+from engine.prompt.history import History
 from engine.prompt.marks import plain
 from tui.composer.buffer import Buffer
-from tui.history import History
 
 
 class Recall:

@@ -139,6 +139,9 @@ class Composer(Widget, can_focus=True):
     def set_folder(self, cwd: Path) -> None:
         self._prompt.suggestions.set_folder(cwd)
 
+    def set_session(self, session_id: str) -> None:
+        self._prompt.history.session_id = session_id
+
     def set_catalog(self, catalog: Catalog) -> None:
         self._prompt.catalog = catalog
         self._prompt.suggestions.resources = catalog.resources

@@ -10,6 +10,7 @@ from pathlib import Path
 from prompt_toolkit.application import get_app
 from prompt_toolkit.filters import Condition, FilterOrBool
 
+from engine.prompt.history import History
 from engine.prompt.marks import plain
 from engine.prompt.returning import after_editor
 from engine.protocol.commands import Cancel, SendToBackground, SetDraft
@@ -18,7 +19,6 @@ from tui.chat.tasks import Spawn
 from tui.commands.menus import Choice, Menu
 from tui.commands.reading import preview
 from tui.editor import edit_text
-from tui.history import History
 from tui.line.completing import Completer
 from tui.line.frontend import LineFrontend
 from tui.line.queue import edit_queue
@@ -130,6 +130,7 @@ class Keyboard:
         return " · ".join(filter(None, (*shown.phrases, shown.offer)))
 
     def _clear(self) -> None:
+        self._history.session_id = self._ui.session.conversation.session_id
         self._history.add(self._console.draft.strip())
         self._console.message.reset()
         self._recalled = []

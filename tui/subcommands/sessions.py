@@ -35,7 +35,9 @@ def main(argv: list[str]) -> int:
             raise UsageError(
                 "--delete takes one session and nothing else. Quote a name with spaces."
             )
-        listing.delete_session(id := find_session(flags.delete))
+        from engine.deleting import delete_session
+
+        delete_session(id := find_session(flags.delete))
         print(f"Deleted session {one_line(id)}.")
         return 0
     rows = listing.search_sessions(query)

@@ -53,17 +53,19 @@ def search(query: str) -> dict[str, str]:
         ) from None
 
 
-def forget(name: str) -> None:
-    """Leave nothing of a log's text in the index file."""
+def forget_deleted() -> None:
+    """Leave in the index file nothing of the logs that are gone."""
 
     def purge(db: sqlite3.Connection) -> None:
-        for (number,) in db.execute("SELECT number FROM logs WHERE name = ?", (name,)).fetchall():
-            _drop(db, number)
-            # Until its segments are merged, FTS5 only marks words as deleted.
-            db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
+        logs = stored_logs(".jsonl")
+        for number, name in db.execute("SELECT number, name FROM logs").fetchall():
+            if name not in logs:
+                _drop(db, number)
+        # Until its segments are merged, FTS5 only marks words as deleted.
+        db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
 
     if _index_path().exists():
-        with contextlib.suppress(OSError, sqlite3.Error):
+        with contextlib.suppress(sqlite3.Error):  # The file has been emptied, then.
             _on_disk(purge)
 
 

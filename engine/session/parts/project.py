@@ -69,7 +69,7 @@ class Project:
         self._provider_keys = keys = set(PROVIDER_KEYS) | _own_keys(config)
         rules = self._permissions(config)
         folders = [Path(folder) for folder in terms.add_dirs]
-        self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, [*keys])
+        self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, [*keys], lineage[0])
         self.tools.set_consent(self.consent)
         self._take_secrets(config)
 

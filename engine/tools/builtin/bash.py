@@ -81,7 +81,7 @@ async def _attend(
     settings, channel = options.settings, job.child.channel
     seconds = min(timeout or settings.bash_timeout, settings.bash_max_timeout)
     room = max(settings.max_tool_output - _NOTES_BYTES, settings.max_tool_output // 2, 1)
-    capture = Capture(context.masker, room, options.on_output)
+    capture = Capture(context.masker, room, options.on_output, context.workspace.session_id)
 
     def feed(data: bytes) -> None:
         capture.feed(data)

@@ -1,5 +1,4 @@
 import asyncio
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +7,7 @@ from msgspec import Meta
 from engine import paths
 from engine.process.piped import PipedChild
 from engine.tools.needs import Need, Uses
-from engine.tools.output import spill_dir
+from engine.tools.output import spill_path
 from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
 
@@ -45,7 +44,7 @@ class WebFetch(Tool[WebFetchArguments]):
         return Preview(f"Fetch a page from {domain_of(url)}", command=str(url))
 
     async def run(self, args: WebFetchArguments, context: Context, options: RunOptions) -> Output:
-        client, url = await asyncio.to_thread(_prepare, args.url)
+        client, url = await asyncio.to_thread(_prepare, args.url, context)
         from engine.tools.web.download import Elsewhere, download
 
         page = await download(client, url)
@@ -61,11 +60,10 @@ class WebFetch(Tool[WebFetchArguments]):
         return Output(await asyncio.to_thread(_fit, text, limit, context), is_error=failed)
 
 
-def _prepare(text: str) -> tuple["httpx2.AsyncClient", "httpx2.URL"]:
+def _prepare(text: str, context: Context) -> tuple["httpx2.AsyncClient", "httpx2.URL"]:
     from engine.tools.web.download import open_client, parse_url
 
-    url = parse_url(text)
-    return open_client(url), url
+    return open_client(context.workspace.environ), parse_url(text)
 
 
 async def _as_markdown(page: "Page") -> str:
@@ -81,7 +79,7 @@ def _fit(text: str, limit: int, context: Context) -> str:
     data = context.masker.mask(text).encode(errors="replace")
     if len(data) <= limit:
         return text
-    path = spill_dir() / f"page-{os.urandom(6).hex()}.txt"
+    path = spill_path(context.workspace.session_id, ".txt")
     paths.write_private(path, data)
     note = f"\n[The page has {len(data):,} bytes. Use read or grep on {path} for the rest.]"
     return data[: max(0, limit - len(note.encode()))].decode(errors="ignore") + note

@@ -11,7 +11,7 @@ from engine.errors import TillerError
 from engine.process.piped import set_within
 from engine.tools.channel import LINE_BYTES
 from engine.tools.jobs.scrollback import KEPT_BYTES, Scrollback
-from engine.tools.output import spill_dir
+from engine.tools.output import spill_path
 from engine.tools.processes import RunningCommand
 
 _SILENCE_SECONDS = 0.3
@@ -69,9 +69,9 @@ class Job:
                 return True
         return False
 
-    def keep(self) -> None:
+    def keep(self, session_id: str) -> None:
         if self.file is None:
-            file = paths.make_private(spill_dir()) / f"job-{os.urandom(6).hex()}.log"
+            file = spill_path(session_id, ".log")
             try:
                 paths.write_private(file, so_far := self.scrollback.text().encode())
                 self._file_read = len(so_far)
@@ -107,7 +107,7 @@ class Shell(Job):
     # Tiller's own bash, in which nothing has been typed that could change what a line means.
     pristine = False
 
-    def keep(self) -> None:
+    def keep(self, session_id: str) -> None:
         raise TillerError("A shell cannot outlive Tiller, which holds its terminal.")
 
     def type(self, text: str) -> None:

@@ -29,9 +29,9 @@ class JobRow(Struct, frozen=True):
 
 
 class Jobs:
-    def __init__(self, masker: Masker) -> None:
+    def __init__(self, masker: Masker, session_id: str) -> None:
         self.on_end: Callable[[str], None] = lambda _: None
-        self._masker = masker
+        self._masker, self._session_id = masker, session_id
         self._jobs: dict[int, Job] = {}
         self._numbers = count(1)
         self._foreground: list[asyncio.Future[None]] = []
@@ -65,7 +65,7 @@ class Jobs:
         job = self._find(id, self._jobs)
         if not job.running:
             raise TillerError(f"Job {id} has already ended.")
-        job.keep()
+        job.keep(self._session_id)
         return str(job.file)
 
     def get(self, id: int | str) -> Job:

@@ -7,9 +7,9 @@ from threading import Barrier
 from engine.config.choices import load_choices, save_choice
 from engine.config.permissions import PermissionsConfig
 from engine.extensions.trust import grant_trust
+from engine.prompt import history
 from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.workspace import Workspace
-from tui import history
 
 COUNT = 5
 

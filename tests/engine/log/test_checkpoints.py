@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from engine.deleting import delete_session
 from engine.log import checkpoints, files, replay
-from engine.log.listing import delete_session
 from engine.log.replay import Lineage
 from engine.log.store import SessionLog
 from engine.protocol.entries import ItemAdded, Renamed

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine import paths
+from engine.deleting import delete_session
 from engine.errors import TillerError
 from engine.log import files
 from engine.log.index import fulltext
-from engine.log.listing import delete_session, list_sessions, search_sessions, session_preview
+from engine.log.listing import list_sessions, search_sessions, session_preview
 from engine.log.replay import Lineage
 from engine.log.store import SessionLog
 

@@ -1,5 +1,5 @@
-from tui import history
-from tui.history import History
+from engine.prompt import history
+from engine.prompt.history import History
 
 
 def remember(*texts):

@@ -1,10 +1,11 @@
+from engine.prompt.history import History
 from engine.protocol.commands import DropQueued, EditQueued
 from engine.protocol.items import QueuedMessage
 from tui.drafts import Draft
-from tui.history import History
 
 FIRST = QueuedMessage("a", "steer", "use [b tabs")
 SECOND = QueuedMessage("b", "follow_up", "then commit")
+HELD_AND_LET_GO = [EditQueued("a", held=True), EditQueued("a")]
 
 
 async def test_up_goes_through_the_queue_before_the_history(opened):
@@ -27,6 +28,7 @@ async def test_edit_reorder_switch_and_drop_leave_the_draft_alone(opened):
         assert app.commands == [
             EditQueued("b", position=0),
             EditQueued("b", kind="steer"),
+            EditQueued("b", held=True),
             EditQueued("b", text="then commit it", attachments=()),
             DropQueued("a"),
         ]
@@ -43,7 +45,7 @@ async def test_an_edit_follows_its_message_and_returns_to_the_prompt_once_delive
         await app.keys()
         assert app.composer.text == "then commit!?\ndraft"
         assert app.notices
-        assert app.commands == []
+        assert app.commands == [EditQueued("b", held=True)]
 
 
 async def test_esc_discards_an_edit_and_typing_leaves_the_selection(opened):
@@ -52,7 +54,7 @@ async def test_esc_discards_an_edit_and_typing_leaves_the_selection(opened):
         await app.keys("up", "enter", "x")
         assert app.composer.dismiss()
         await app.keys("up", *"hi", "enter")
-        assert (app.commands, app.sent) == ([], ["hi"])
+        assert (app.commands, app.sent) == (HELD_AND_LET_GO, ["hi"])
 
 
 async def test_a_long_queued_message_is_edited_whole(opened):
@@ -63,7 +65,7 @@ async def test_a_long_queued_message_is_edited_whole(opened):
         await app.until("27 more queued")
         assert app.composer.size.height < 12
         await app.keys("enter")
-        assert app.commands == [EditQueued("29", text=f"{long}!", attachments=())]
+        assert app.commands[1:] == [EditQueued("29", text=f"{long}!", attachments=())]
 
 
 async def test_an_open_edit_is_saved_with_the_draft_and_clearing_it_keeps_the_draft(opened):
@@ -75,4 +77,4 @@ async def test_an_open_edit_is_saved_with_the_draft_and_clearing_it_keeps_the_dr
         )
         app.composer.clear()
         await app.until(lambda: app.drafts[-1] == "draft")
-        assert (app.commands, app.composer.text) == ([], "draft")
+        assert (app.commands, app.composer.text) == (HELD_AND_LET_GO, "draft")

@@ -1,7 +1,7 @@
 import pytest
 
+from engine.prompt.history import History
 from engine.protocol.items import Attachment, QueuedMessage
-from tui.history import History
 
 QUEUE = [
     QueuedMessage("a", "steer", "Keep the old name as an alias"),
