@@ -6,9 +6,10 @@ from functools import partial
 from engine.protocol.commands import PluginCommand
 from engine.protocol.items import Question, ToolResult, ToolUseBlock
 from engine.protocol.views import Prepared
+from engine.session.history import unchecked
 from engine.session.session import Session
 from engine.session.step import Refused
-from engine.session.turn import pipeline, unchecked
+from engine.session.turn import pipeline
 from engine.tools.verdicts import Reject, RunOptions
 
 

@@ -22,9 +22,9 @@ from engine.protocol.settings import Settings
 from engine.protocol.views import ContextReport
 from engine.providers.model import DEFAULT_CONTEXT_WINDOW, Model, Request
 from engine.session.history import system_prompt
+from engine.session.history.unchecked import why_ask
 from engine.session.parts.secrets import masked_text
 from engine.session.session import Session
-from engine.session.turn.unchecked import why_ask
 from engine.tools.permissions.rules import SEARCH_TOOL, whole_tool_rules
 
 INSTRUCTION_TAGS = ("project_instructions", "subdir_instructions", "memory", "environment")

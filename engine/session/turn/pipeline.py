@@ -6,10 +6,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from engine.protocol.items import ToolUseBlock
-from engine.session.history import context
+from engine.session.history import context, unchecked
 from engine.session.history.snapshots import recorded
 from engine.session.session import Session
-from engine.session.turn import unchecked
 from engine.tools.seen import Seen
 from engine.tools.verdicts import Finished, Reject, RunOptions, Verdict
 
