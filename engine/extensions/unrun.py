@@ -11,6 +11,8 @@ def guards_in(document: Document, name: str) -> tuple[Unchecked, ...]:
     if barred := document.names("disallowed-tools"):
         tools = (re.escape(each.partition("(")[0]).replace(r"\*", ".*") for each in barred)
         found.append(Unchecked(name, "`disallowed-tools`", f"(?i)^({'|'.join(tools)})($|__)"))
+    if str(document.fields.get("permissionmode")).lower() == "plan":
+        found.append(Unchecked(name, "plan mode", "^(Bash|Edit|Write|mcp__|plugin__)"))
     return tuple(dict.fromkeys(found))
 
 

@@ -35,6 +35,9 @@ async def vet_commands(session: Session, spec: LoopSpec) -> None:
         _, verdict = await pipeline.review(session, call)
         if isinstance(verdict, Reject):
             raise TillerError(f"The backend {name} was not run. {verdict.reason}")
+        if spec.max_cost_usd is not None or session.budget.limits.max_cost is not None:
+            uncounted = f"The cost limit does not cover what the backend {name} spends."
+            session.jobs.report(session.jobs.warn_once, uncounted)
         rules = project.permissions
         guarded = rules.deny or rules.ask or project.hooked("pre_tool")
         if guarded and isinstance(ask := await project.tools.review(call, "ask"), Ask):

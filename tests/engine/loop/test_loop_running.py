@@ -232,7 +232,8 @@ async def test_an_external_agent_lifts_no_guard_unseen(chat, home, project, laun
     (project / "agent.sh").write_text("touch ran; echo LOOP_COMPLETE")
     (home / "config.toml").write_text('[loop.backends.agent]\ncommand = ["sh", "agent.sh"]')
     session = await chat([], **launch)
-    outcome = (await run(session, backend="agent")).outcome
+    outcome = (await run(session, backend="agent", max_cost_usd=1)).outcome
+    assert refusal or "does not cover" in session.all(ev.SystemNotice)[0].text
     assert (project / "ran").exists() == (refusal is None)
     assert refusal in outcome.message if refusal else outcome.reason == "completed"
 

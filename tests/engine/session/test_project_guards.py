@@ -276,12 +276,13 @@ async def test_a_hook_that_a_model_would_judge_has_its_calls_ask(project, result
     assert "Denied" not in await result(project, script=calls("glob", pattern="*"), trust=True)
 
 
-async def test_an_agents_own_hook_has_its_calls_ask_and_not_its_parents(project, result):
-    put(project, ".claude/agents/ship.md", HOOKED)
+@pytest.mark.parametrize("text", [HOOKED, "---\npermissionMode: plan\n---\nShip"])
+async def test_an_agents_own_guard_has_its_calls_ask_and_not_its_parents(project, result, text):
+    put(project, ".claude/agents/ship.md", text)
     start = [ToolCall("subagent", {"task": "Go", "agent": "ship"})]
     own = [ToolCall("bash", {"command": "touch own"})]
     await result(project, script=[start, TOUCH, "No.", own, "Ok."], trust=True)
-    assert "PreToolUse hook of ship" in last_text(result.session.requests[2])
+    assert "of ship, so this asks" in last_text(result.session.requests[2])
     assert not (project / "made").exists() and (project / "own").exists()
 
 
