@@ -10,7 +10,9 @@ import msgspec
 import pytest
 
 from engine.config.load import config_path, load_config
+from engine.deleting import delete_session
 from engine.log.listing import list_sessions, search_sessions
+from engine.prompt.history import History
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import queries as q
@@ -184,3 +186,12 @@ async def test_the_screen_has_the_chosen_theme_and_the_prompt_history(upgrade, p
         assert "#ff9e64" in await chat.picture()
         await chat.press("up", "up")
         await chat.until(lambda: chat.draft == "Two lines,\nwith ü and 日本語")
+
+
+def test_deleting_its_sessions_empties_the_prompt_history(upgrade, home):
+    upgrade()
+    assert History().entries()
+    for row in list_sessions():
+        delete_session(row.id)
+    assert [text for text in History().entries() if not text.startswith("/")] == []
+    assert list((home / "sessions").iterdir()) == []
