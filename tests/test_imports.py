@@ -1,9 +1,11 @@
-"""What each way of starting may import. Every addition here is paid for at every start."""
+"""What imports what. Every addition to a way of starting is paid for at every start."""
 
 import os
 import re
 import subprocess
 import sys
+
+import grimp
 
 from kit.hosting import eventually
 from kit.sessions import MODEL, TILLER
@@ -93,3 +95,16 @@ def test_the_first_frame(project, serve):
         eventually(lambda: b"anything" in terminal.raw_output)
         trace = terminal.raw_output.decode(errors="replace").partition("anything")[0]
     assert imported(trace) == FIRST_FRAME
+
+
+def test_no_import_circle_has_more_than_three_files():
+    """grimp sees the imports that are inside functions, and those that are only for types."""
+    graph = grimp.build_graph("engine", "tui", "themes", cache_dir=None)
+    assert graph.direct_import_exists(importer="tui.cli", imported="engine.host.chat")  # for types
+    assert graph.direct_import_exists(importer="tui.cli", imported="tui.line.main")  # in a function
+    reached = {module: graph.find_upstream_modules(module) for module in graph.modules}
+    circles = {
+        frozenset({module, *(other for other in others if module in reached[other])})
+        for module, others in reached.items()
+    }
+    assert [sorted(circle) for circle in circles if len(circle) > 3] == []

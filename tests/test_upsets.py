@@ -1,7 +1,9 @@
 """What happens around a running Tiller: a dead link, a closed window, Ctrl+Z, an upgrade."""
 
+import json
 import os
 import shutil
+import signal
 import subprocess
 import termios
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ import pytest
 import engine
 from engine import paths
 from kit.hosting import Peer, Processes, eventually, gate, gone, model_flags
+from kit.sessions import last_text
 from kit.steps import Stall, Text, ToolCall
 
 screens = pytest.mark.parametrize("flags", [(), ("--plain",)], ids=["full", "line"])
@@ -59,14 +62,38 @@ def test_a_terminal_that_stops_reading_stalls_only_its_own_drawing(tiller, serve
 
 
 @screens
-def test_closing_the_window_mid_turn_is_no_error(tiller, serve, home, flags):
-    (home / "config.toml").write_text("[host]\nsurvive_hangup = false\n")
+@pytest.mark.parametrize("survives", ["false", "true"])
+def test_closing_the_window_mid_turn_is_no_error(tiller, serve, home, flags, survives):
+    (home / "config.toml").write_text(f"[host]\nsurvive_hangup = {survives}\n")
     reply = [Text("So far\n"), Text("and on\n" * 2000, rate=200), Stall(60)]
+    if survives == "true":  # It moves to the host once the reply has ended.
+        reply = [Text("and on\n" * 100, size=7, rate=100)]
     window = tiller.window(serve([reply]), *flags, "go")
     eventually(lambda: b"and on" in window.raw_output)
     chat = window.hang_up()
     eventually(lambda: gone(chat.pid))
     assert not (home / "errors.log").exists(), (home / "errors.log").read_text()
+
+
+@pytest.mark.parametrize("slow", ["command", "hook"])
+def test_time_spent_suspended_counts_against_no_timeout(tiller, serve, project, home, slow):
+    line = f"{gate('a')}; sleep 2.1; touch outlasted; {gate('b')}"
+    if slow == "hook":
+        hook = f'[[hooks]]\nevent = "pre_tool"\ntimeout = 2\ncommand = {json.dumps(line)}\n'
+        (home / "config.toml").write_text(hook)
+    call = bash(f"{line if slow == 'command' else 'true'}; echo $((6 * 7))", timeout=2)
+    rpc = tiller.rpc(server := serve([[call], "Done."]), "--mode", "bypass")
+    rpc.send("submit", text="go")
+    eventually((project / "a.began").exists)
+    rpc.process.send_signal(signal.SIGSTOP)
+    (project / "a").touch()
+    eventually((project / "outlasted").exists)
+    rpc.process.send_signal(signal.SIGCONT)
+    rpc.query("status")
+    assert "took over" not in str(rpc.events)
+    (project / "b").touch()
+    rpc.next("idle")
+    assert last_text(server.requests[1]).strip() == "42"
 
 
 def test_an_upgrade_under_a_running_session_says_to_restart(serve, project, tmp_path, home):

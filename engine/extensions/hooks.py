@@ -1,7 +1,6 @@
 """Hooks: the user's commands, run at set moments with JSON on their input."""
 
 import asyncio
-import json
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
@@ -24,6 +23,7 @@ from engine.masking import Masker
 from engine.masking.values import PROVIDER_KEYS
 from engine.protocol.base import Data
 from engine.protocol.items import ToolResult, ToolUseBlock
+from engine.surrogates import encode_json
 from engine.tools.workspace import Workspace
 
 MAX_FAILURES = 3
@@ -240,16 +240,16 @@ class Hooks:
             **fields,
         }
         if isinstance(hook, PluginHook) and self.call_plugin:
-            printed = json.dumps(await self.call_plugin(hook, payload)).encode()
+            printed = encode_json(await self.call_plugin(hook, payload))
             return read_reply(Finished(0, printed, b""), hook.event, claude=False)
         # Not escaped to ASCII, and without spaces: guards search this text with grep.
-        line = json.dumps(payload, ensure_ascii=False, separators=(",", ":")) + "\n"
+        line = encode_json(payload) + b"\n"
         places = dict.fromkeys(("PWD", "TILLER_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), folder)
         ours, keys = self._workspace.environ, self.provider_keys
         inherited = without_keys(ours, keys, [hook.command, *hook.env.values()])
         environ = inherited | places | with_keys(hook.env, ours, keys)
         finished = await self._processes.run(
-            hook.command, line.encode(errors="replace"), Path(folder), environ, hook.timeout
+            hook.command, line, Path(folder), environ, hook.timeout
         )
         return read_reply(finished, hook.event, _is_claude(hook))
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import time
 from dataclasses import dataclass, field
 
 from engine.errors import TillerError
@@ -63,13 +62,14 @@ async def survey(until: str | None = None) -> Survey:
 
 async def locate(session_id: str, patience: float = 0) -> str | None:
     """Its socket. `patience` is for a session that is on its way from one process to another."""
-    deadline = time.monotonic() + patience
+    now = asyncio.get_running_loop().time
+    deadline = now() + patience
     while True:
         found = await survey(until=session_id)
         for name, status in found.sessions:
             if status.session == session_id:
                 return name
-        if time.monotonic() >= deadline:
+        if now() >= deadline:
             if patience and found.problems:
                 raise TillerError(f"Cannot reach session {session_id}. {found.problems[0]}")
             return None

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import os
 import resource
 import socket
@@ -22,8 +21,6 @@ def run_host(lock: int, listener: int, manifest: Manifest) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
-
-    gc.freeze()  # Collections then skip all that was imported.
 
     async def keep() -> Manifest | None:
         with socket.socket(fileno=os.dup(listener)) as listening:

@@ -9,6 +9,7 @@ from engine.errors import UsageError
 from engine.log import files
 from engine.log.replay import read_header
 from engine.protocol.entries import Header
+from engine.surrogates import well_formed
 
 
 def _newest_first() -> list[Path]:
@@ -33,7 +34,7 @@ def _of_folder(cwd: Path) -> Iterator[tuple[Path, Header]]:
     for path in _newest_first():
         with contextlib.suppress(OSError):
             header = read_header(path)
-            if header and header.cwd == str(cwd) and not header.owner_session_id:
+            if header and header.cwd == well_formed(str(cwd)) and not header.owner_session_id:
                 yield path, header
 
 

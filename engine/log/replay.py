@@ -14,7 +14,7 @@ OFFSET_BITS = 48  # a place is the number of a file in the lineage, then an offs
 
 def read_header(path: Path) -> Header | None:
     with path.open("rb") as file:
-        first = next((line for line in file if line.strip(b"\xef\xbb\xbf \t\r\n")), b"")
+        first = next(filter(_has_text, file), b"")
     entry = decode_entry(first)
     return entry.payload.header if entry and isinstance(entry.payload, HeaderWritten) else None
 
@@ -85,7 +85,7 @@ class Lineage:
                     yield entry, place
                     if (previous := entry.id) == tip:
                         break
-                elif line.strip(b"\xef\xbb\xbf \t\r\n"):
+                elif _has_text(line):
                     damaged.append(number)
                 place += len(line)
         if damaged:
@@ -105,3 +105,7 @@ class Lineage:
 def _lines(numbers: list[int]) -> str:
     more = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
     return f"line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{more}"
+
+
+def _has_text(line: bytes) -> bool:
+    return bool(line.decode("utf-8-sig", "replace").strip())

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import msgspec
-
 from engine.protocol.items import (
     AssistantItem,
     Attachment,
@@ -16,6 +14,7 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
+from engine.surrogates import encode_json
 
 CHARS_PER_TOKEN = 4
 _PER_MESSAGE = 4
@@ -52,4 +51,4 @@ def item_tokens(item: Item) -> int:
 
 
 def tool_tokens(tools: Iterable[ToolSpec]) -> int:
-    return sum(len(msgspec.json.encode(tool)) for tool in tools) // CHARS_PER_TOKEN
+    return sum(len(encode_json(tool)) for tool in tools) // CHARS_PER_TOKEN

@@ -8,6 +8,7 @@ from engine.protocol.entries import ItemAdded, LoopStopped
 from engine.protocol.items import AssistantItem, TextBlock
 from engine.protocol.loop import LoopOutcome
 from engine.session.session import Session
+from engine.text import duration
 
 _LISTED = 8
 
@@ -25,10 +26,6 @@ def record_crash(session: Session, loop: LoopState) -> None:
     record_stop(session, loop, outcome, crashed=True)
 
 
-def _duration(seconds: int) -> str:
-    return f"{seconds} s" if seconds < 120 else f"{seconds // 60} min"
-
-
 def _account(session: Session, loop: LoopState, outcome: LoopOutcome) -> str:
     count, cwd = loop.iteration, session.project.cwd.resolve()
     cost = "" if loop.cost is None else f", for ${loop.cost:.2f}"
@@ -43,7 +40,7 @@ def _account(session: Session, loop: LoopState, outcome: LoopOutcome) -> str:
         closing += f" `/loop --continue` or `tiller run --continue{where}` goes on with it{kept}."
     parts = (
         f"{outcome.message} The loop ran {count} iteration{'s' * (count != 1)} "
-        f"in {_duration(loop.elapsed_ms // 1000)}{cost}.",
+        f"in {duration(loop.elapsed_ms / 1000)}{cost}.",
         "\n".join(rows),
         closing,
     )

@@ -8,6 +8,7 @@ from functools import partial
 from engine.errors import TillerError
 from engine.faults import explain
 from engine.log.store import LogUnwritable, now_ms
+from engine.process.clock import leave_out_suspensions
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import AttachMode, ClientMeta, Conversation, Status
@@ -95,6 +96,7 @@ class Actor:
             self.current.running.interrupt()
 
     async def run(self) -> None:
+        leave_out_suspensions()
         try:
             await self._take_step(self._finish_restore)
             while not self.ended:

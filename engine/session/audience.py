@@ -16,7 +16,6 @@ from engine.protocol.views import AttachMode, ClientMeta
 BUFFERED_EVENTS = 1024
 HELD_EVENTS = 4096  # of the latest turn, for a client that has missed them
 HOST = 0  # the sender of commands that come from no client
-NOBODY = -1  # the id of a buffer that no session knows
 _FOR_ANYONE = (c.Attach, c.Detach, c.Resync, c.Query, c.Save, c.OutsideEvent)
 
 

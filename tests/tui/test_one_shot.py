@@ -153,3 +153,22 @@ def test_json_from_a_folder_whose_name_is_not_utf_8(serve, project, args):
     assert "Hi there." in str([json.loads(line) for line in done.stdout.splitlines()])
     listed = subprocess.run([TILLER, "sessions", "--json"], cwd=folder, capture_output=True)
     assert b"Error" not in done.stderr and isinstance(json.loads(listed.stdout), list)
+
+
+def test_hooks_queries_and_continuing_in_a_folder_whose_name_is_not_utf_8(serve, project, home):
+    (folder := project / os.fsdecode(b"caf\xe9")).mkdir()
+    (home / "config.toml").write_text('[[hooks]]\nevent = "user_prompt"\ncommand = "cat >told"\n')
+    server = serve(lambda _: "Hi there.")
+
+    def run(*args, stdin=b""):
+        argv = [TILLER, *args, "-m", MODEL, "--base-url", server.url]
+        done = subprocess.run(argv, cwd=folder, input=stdin, capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
+        return done.stdout.decode()
+
+    answer = run("rpc", stdin=b'{"cmd":"query","id":1,"query":{"query":"prompt_inspection"}}')
+    assert '"query_result"' in answer and '"source"' in answer
+    run("-p", "first")
+    run("-c", "-p", "second")
+    assert server.requests[1].mentions("first")
+    assert json.loads((folder / "told").read_text())["cwd"].endswith("caf\ufffd")

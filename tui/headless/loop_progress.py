@@ -4,6 +4,7 @@ from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.entries import ItemAdded
 from engine.protocol.items import AssistantItem
+from engine.text import duration
 from tui.headless.stdio import diagnose, warn
 from tui.plaintext import describe_call, one_line, printable
 
@@ -27,7 +28,7 @@ def show(event: ev.Event) -> None:
             _print(f"Event {one_line(f'{signal.topic} {signal.payload}')}")
         case ev.IterationOver(row, error) if row.status != "interrupted":
             cost = "" if row.cost is None else f", ${row.cost:.2f}"
-            took = f"{row.status} in {row.duration_ms / 1000:.1f} s{cost}"
+            took = f"{row.status} in {duration(row.duration_ms / 1000)}{cost}"
             _print(f"Iteration {row.number} {took}. {error or ''}".rstrip() + "\n")
 
 

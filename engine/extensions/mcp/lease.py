@@ -1,7 +1,6 @@
 """One server's life: started in the background, and again on use if it has stopped."""
 
 import asyncio
-import gc
 import threading
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -37,13 +36,7 @@ class Holder(Protocol):
 
 def _import_sdk() -> None:
     with _IMPORTING:
-        collecting = gc.isenabled()
-        gc.disable()  # a collection stops every thread, and importing makes no garbage
-        try:
-            import engine.extensions.mcp.sdk.connection  # noqa: F401
-        finally:
-            if collecting:
-                gc.enable()
+        import engine.extensions.mcp.sdk.connection  # noqa: F401
 
 
 class _Run:

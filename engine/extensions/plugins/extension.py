@@ -1,7 +1,6 @@
 """A plugin's long-lived process: started in the background, and again on use after a crash."""
 
 import asyncio
-import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -112,7 +111,7 @@ class Extension:
     async def _initialize(self, peer: Peer, ready: asyncio.Event) -> None:
         params = {
             "protocol_version": PROTOCOL_VERSION,
-            "cwd": os.fsencode(self._around.cwd).decode(errors="replace"),
+            "cwd": str(self._around.cwd),
             "permissions": self.spec.permissions,
         }
         tools = (await self._ask(peer, "initialize", params, Initialized, START_SECONDS)).tools

@@ -12,6 +12,7 @@ from engine.errors import TillerError
 from engine.extensions.logfile import LogFile
 from engine.process.lines import LineSplitter
 from engine.process.piped import PipedChild
+from engine.surrogates import encode_json
 
 MAX_LINE_BYTES = 16_000_000
 _QUOTED_CHARS = 1000
@@ -87,7 +88,7 @@ class Peer:
             watching.cancel()
 
     def _send(self, **fields: Any) -> None:
-        self.child.write(msgspec.json.encode({"jsonrpc": "2.0", **fields}) + b"\n")
+        self.child.write(encode_json({"jsonrpc": "2.0", **fields}) + b"\n")
 
     def _feed(self, data: bytes) -> None:
         for line in self._splitter.feed(data):

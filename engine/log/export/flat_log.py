@@ -7,6 +7,7 @@ from engine.log.replay import OFFSET_BITS, Lineage
 from engine.masking import Masker
 from engine.protocol import entries as e
 from engine.protocol.settings import ModelSetting
+from engine.surrogates import encode_json
 
 # A fork's header ends these on replay. With that header moved to the top, they have to go.
 _NOT_INHERITED = (
@@ -23,15 +24,13 @@ _NOT_INHERITED = (
 
 
 def render(lineage: Lineage, masker: Masker) -> str:
-    def clean(text: str) -> str:
-        return masker.mask(text.encode(errors="replace").decode())
 
     lines, previous = [], None
     for line in lines_at(lineage, _places(lineage)):
-        entry = map_strings(json.loads(line), clean) | {"parent_id": previous}
+        entry = map_strings(json.loads(line), masker.mask) | {"parent_id": previous}
         if entry["payload"]["kind"] == "header":
             entry["payload"]["header"] |= {"parent_session_id": None, "parent_tip_entry_id": None}
-        lines.append(json.dumps(entry, ensure_ascii=False, separators=(",", ":")) + "\n")
+        lines.append(encode_json(entry).decode() + "\n")
         previous = entry["id"]
     return "".join(lines)
 

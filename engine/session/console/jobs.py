@@ -3,13 +3,9 @@
 from engine.protocol.views import CommandResult
 from engine.session.session import Session
 from engine.session.step import Refused
-from engine.text import literal
+from engine.text import duration, literal
 
 _USAGE = "`/jobs N` shows one, `/jobs stop N` stops it, `/jobs keep N` lets it outlive Tiller."
-
-
-def _age(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds // 60:.0f} min"
 
 
 def jobs(session: Session, arg: str) -> CommandResult:
@@ -17,7 +13,8 @@ def jobs(session: Session, arg: str) -> CommandResult:
     match arg.lower().split():
         case [] if rows := table.rows():
             lines = [
-                f"| {r.id} | {r.state} | {_age(r.seconds)} | {literal(r.command)} |" for r in rows
+                f"| {r.id} | {r.state} | {duration(r.seconds)} | {literal(r.command)} |"
+                for r in rows
             ]
             head = ["| Job | State | Time | Command |", "|---|---|--:|---|"]
             return CommandResult("output", "\n".join([*head, *lines, "", _USAGE]))

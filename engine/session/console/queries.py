@@ -17,6 +17,7 @@ from engine.session.console import extras
 from engine.session.history import compaction, context, system_prompt
 from engine.session.session import Session
 from engine.session.step import Refused
+from engine.surrogates import well_formed
 
 
 def answer_query(session: Session, command: Query, client: int) -> None:
@@ -84,7 +85,7 @@ async def _restore_plan(
 
 def prompt_parts(session: Session) -> list[dict[str, object]]:
     first = context.request_items(session)[0]
-    parts = system_prompt.parts_of(first.text) if isinstance(first, SystemItem) else []
+    parts = system_prompt.parts_of(well_formed(first.text)) if isinstance(first, SystemItem) else []
     return [
         {"source": source, "bytes": len(text.encode()), "tokens": text_tokens(text), "text": text}
         for source, text in parts

@@ -17,6 +17,7 @@ from engine.session.parts.project import Project
 from engine.session.session import Features, Session
 from engine.session.step import Refused, Step
 from engine.session.turn import outside
+from engine.surrogates import well_formed
 
 
 def make_session(
@@ -108,7 +109,7 @@ def _say_where(session: Session) -> None:
     header, cwd = session.state.header, session.project.cwd
     if cwd != session.launch.cwd.resolve():
         session.notice(f"This session works in {cwd}, not in the current folder.")
-    elif header and header.cwd and Path(header.cwd) != cwd:
+    elif header and header.cwd and header.cwd != well_formed(str(cwd)):
         session.notice(f"This session's folder, {header.cwd}, is gone. It works in {cwd} now.")
 
 

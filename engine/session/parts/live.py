@@ -26,6 +26,7 @@ from engine.protocol.stream import (
     ToolUseDelta,
 )
 from engine.session.step import Step
+from engine.surrogates import encode_json
 
 KEPT_OUTPUT = 20_000  # characters of each running command
 MAX_JOURNALED_OUTPUT = 1_000_000
@@ -91,7 +92,7 @@ class Journal:
         self._output += sum(len(p.text) for p in pieces if isinstance(p, ToolResultDelta))
         if self._fd is not None and self._output <= MAX_JOURNALED_OUTPUT:
             with contextlib.suppress(OSError):
-                os.write(self._fd, msgspec.json.encode(pieces) + b"\n")
+                os.write(self._fd, encode_json(pieces) + b"\n")
 
     def recover(self, after: str) -> Live | None:
         """What a killed process had streamed, or None if it was not in a turn."""
