@@ -26,14 +26,19 @@ def printable(text: str) -> str:
     return text if text.isprintable() else UNSAFE.sub("", ESCAPE_SEQUENCE.sub("", text))
 
 
-def literal(value: object) -> str:
-    """On one line, and escaped so that Markdown shows it as it is."""
-    return re.sub(r"[\\`*_\[\]<>|&~]", r"\\\g<0>", " ".join(printable(str(value)).split()))
-
-
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(max(int(seconds), 0), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Printable text on a single line of at most `limit` characters."""
+    line = " ".join(printable(text).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

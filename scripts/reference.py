@@ -15,10 +15,22 @@ TABLE = re.compile(r"(?<=<!-- scripts/reference.py writes this table -->\n\n)(?:
 REST = re.compile(r"(?<=<!-- scripts/reference.py writes the rest of this page -->\n\n).*", re.S)
 
 
+def table(head: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
+        for row in (head, ["---"] * len(head), *rows)
+    )
+
+
 def main() -> None:
+    commands = [
+        (f"`/{c.usage}`", c.summary, c.mid_turn, ", ".join(f"`/{alias}`" for alias in c.aliases))
+        for c in COMMANDS
+    ]
+    keys = [(key, does, f"`{name}`") for key, does, name in reference.key_help(Keymap(), {}).rows]
     parts = {
-        "commands.md": (TABLE, reference.command_table(COMMANDS)),
-        "keys.md": (TABLE, reference.key_table(Keymap(), {})),
+        "commands.md": (TABLE, table(("Command", "Does", "During a turn", "Also"), commands)),
+        "keys.md": (TABLE, table(("Key", "Does", "Name in `[keys]`"), keys)),
         "configuration.md": (REST, config_reference()),
     }
     for name, (place, text) in parts.items():

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from engine.text import UNSAFE
+from engine.text import one_line as one_line
 from engine.text import printable as printable
 
 _ADDED_TOOL = re.compile(r"(?:mcp|plugin)__(.+?)__(.+)")
@@ -29,12 +30,6 @@ _SUBJECT_KEYS = (
 def visible(text: str) -> str:
     """Spell out what `printable` drops, for text that the user is asked to approve."""
     return UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def one_line(text: str, limit: int = 200) -> str:
-    """Printable text on a single line of at most `limit` characters."""
-    line = " ".join(printable(text).split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def tool_title(name: str) -> str:

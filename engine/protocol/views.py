@@ -1,6 +1,7 @@
 """What clients are told about a session."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 
 from msgspec import field
 
@@ -253,9 +254,29 @@ class ContextReport(Data):
     parts: dict[str, int]  # tokens of system, tools, instructions, messages, tool_results
 
 
+class Report(Data):
+    """What a command tells, in plain text, for each front end to lay out."""
+
+    intro: str = ""
+    rows: Sequence[Sequence[str]] = ()
+    columns: tuple[str, ...] = ()  # their headings; with none, a row is a name and its value
+    output: str = ""  # its lines and spacing matter
+    hint: str = ""
+
+    def __str__(self) -> str:
+        gap = " - " if self.columns else ": "
+        rows = (gap.join(filter(None, row)) for row in (self.columns, *self.rows))
+        return "\n".join(filter(None, (self.intro, self.output, *rows, self.hint)))
+
+
 class CommandResult(Data):
     """The value of the `query_result` that answers an `engine_command`, and of any failed query."""
 
     kind: Literal["notice", "output", "error", "quit", "none", "unhandled"]
     text: str = ""
     code: ErrorCode | None = None  # of an error
+    report: Report | None = None  # the parts of an `output` that has any
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        return cls("output", str(report), report=report)

@@ -11,10 +11,11 @@ from textual.message import Message
 
 from engine.config.schema import Config
 from engine.protocol.queries import ChildTranscriptQuery
-from engine.protocol.views import ChildTranscript, ContextReport
+from engine.protocol.views import ChildTranscript, ContextReport, Report
 from tui.app import theming
 from tui.app.activity import ActivityLine
 from tui.app.dialogs.queue import DialogQueue
+from tui.app.reports import as_markdown
 from tui.app.scrollback import Scrollback
 from tui.app.status import StatusLine
 from tui.app.todos import TodoPanel
@@ -80,8 +81,11 @@ class AppFrontend:
         for panel in self._panels.values():
             panel.update(covered=covered)
 
-    def say(self, text: str, level: Level = "info", *, markdown: bool = False) -> None:
-        self.transcript.add_note(text, level, markdown=markdown)
+    def say(self, text: str, level: Level = "info") -> None:
+        self.transcript.add_note(text, level)
+
+    def show_report(self, report: Report) -> None:
+        self.transcript.add_note(as_markdown(report), markdown=True)
 
     def give_back(self, text: str) -> None:
         self.composer.give_back(text)

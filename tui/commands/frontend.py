@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from engine.prompt import mentions
 from engine.prompt.marks import plain
 from engine.protocol.items import Attachment
-from engine.protocol.views import CommandResult, ContextReport
+from engine.protocol.views import CommandResult, ContextReport, Report
 from tui.commands.client import SessionClient
 from tui.commands.menus import Choice, Menu
 from tui.keymap import Keymap
@@ -18,7 +18,7 @@ class Frontend(Protocol):
     session: SessionClient
     keymap: Keymap
 
-    def say(self, text: str, level: Level = "info", *, markdown: bool = False) -> None:
+    def say(self, text: str, level: Level = "info") -> None:
         """Add a note to the transcript. The model never sees it."""
 
     def give_back(self, text: str) -> None:
@@ -26,6 +26,8 @@ class Frontend(Protocol):
 
     async def pick(self, menu: Menu) -> str | None:
         """The chosen value, or None if the user backs out."""
+
+    def show_report(self, report: Report) -> None: ...
 
     async def show_diff(self, diff: str) -> None: ...
 
@@ -66,12 +68,20 @@ def message_in(written: str, ui: Frontend) -> Message:
     return Message(plain(written), mentions.attachments(written, folder, resources))
 
 
-async def confirm(ui: Frontend, title: str, intro: str, *, yes: str, no: str = "Cancel") -> bool:
-    return await ui.pick(Menu(title, [Choice("yes", yes), Choice("no", no)], intro)) == "yes"
+async def confirm(ui: Frontend, title: str, intro: str, *, yes: str) -> bool:
+    return await ui.pick(Menu(title, [Choice("y", yes), Choice("n", "Cancel")], intro)) == "y"
 
 
 def report(ui: Frontend, result: CommandResult) -> None:
     if result.kind == "unhandled":
         ui.say(result.text or "This session does not know that command.", "warning")
+    elif result.report:
+        ui.show_report(result.report)
     elif result.text:
-        ui.say(result.text, markdown=result.kind == "output")
+        ui.say(result.text)
+
+
+async def listed(ui: Frontend, name: str, arg: str) -> list[str]:
+    """The names in the report of one of the session's commands."""
+    found = (await ui.session.run(name, arg)).report or Report()
+    return [row[0] for row in found.rows]

@@ -7,7 +7,7 @@ from engine.protocol.queries import ContextReportQuery
 from engine.protocol.settings import ReloadPrompt
 from engine.protocol.views import ContextReport
 from tui.commands import wording
-from tui.commands.frontend import Frontend, message_in, report
+from tui.commands.frontend import Frontend, listed, message_in, report
 from tui.commands.menus import Choice, Menu
 
 
@@ -35,7 +35,7 @@ async def diff(ui: Frontend, arg: str) -> None:
 
 
 async def memory(ui: Frontend, _: str) -> None:
-    paths = (await ui.session.run("memory", "paths")).text.splitlines()
+    paths = await listed(ui, "memory", "paths")
     rows = [Choice(path, wording.folder(path)) for path in paths]
     menu = Menu("Edit which instructions?", rows, intro="The model reads them in every session.")
     if picked := await ui.pick(menu):

@@ -9,7 +9,7 @@ from engine.protocol.queries import ModelsQuery
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting
 from engine.protocol.views import ModelChoice
 from tui.commands import wording
-from tui.commands.frontend import Frontend, report
+from tui.commands.frontend import Frontend, listed, report
 from tui.commands.menus import Choice, Menu
 
 
@@ -79,7 +79,7 @@ async def offer_alternatives(ui: Frontend, event: ModelUnavailable) -> bool:
 
 async def _hosted_model(ui: Frontend) -> bool:
     """The session goes on from here: it asks for the key, then picks a model if it has none."""
-    names = (await ui.session.run("login", "list")).text.split()
+    names = await listed(ui, "login", "list")
     menu = Menu("Whose API key is it?", [Choice(name, name) for name in names])
     if provider := await ui.pick(menu):
         await login(ui, provider)
@@ -95,9 +95,9 @@ async def _local_model(ui: Frontend) -> bool:
 
 
 async def _server_model(ui: Frontend) -> bool:
-    listed = await ui.session.query(ModelsQuery(), list[ModelChoice])
+    known = await ui.session.query(ModelsQuery(), list[ModelChoice])
     detected = await ui.session.query(ModelsQuery(detect=True), list[ModelChoice])
-    served = [choice for choice in detected if choice not in listed]
+    served = [choice for choice in detected if choice not in known]
     if not served:
         raise TillerError(
             "No Ollama or llama.cpp server answered. Start one and try again, or run "

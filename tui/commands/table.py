@@ -24,11 +24,11 @@ async def _help(ui: Frontend, _: str) -> None:
     from tui.commands.extras import extra_commands  # which builds on this table
 
     extras = extra_commands(ui.session.catalog).values()
-    ui.say(reference.help_text([*COMMANDS, *extras], ui.keymap), markdown=True)
+    ui.show_report(reference.command_help([*COMMANDS, *extras], ui.keymap))
 
 
 async def _keys(ui: Frontend, _: str) -> None:
-    ui.say(reference.key_table(ui.keymap, ui.session.catalog.keybinds), markdown=True)
+    ui.show_report(reference.key_help(ui.keymap, ui.session.catalog.keybinds))
 
 
 async def _palette(ui: Frontend, _: str) -> None:

@@ -4,6 +4,7 @@ import os
 import time
 
 from engine.text import duration as duration
+from engine.text import plural as plural
 
 
 def tokens(count: int) -> str:
@@ -11,10 +12,6 @@ def tokens(count: int) -> str:
         if count >= size * 0.9995:
             return f"{count / size:.3g}{suffix}"
     return str(count)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def dollars(cost: float | None) -> str:

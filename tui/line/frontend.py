@@ -9,7 +9,7 @@ from engine.config.choices import load_choices
 from engine.config.schema import Config
 from engine.errors import TillerError
 from engine.protocol.queries import ChildTranscriptQuery
-from engine.protocol.views import ContextReport, TranscriptPage
+from engine.protocol.views import ContextReport, Report, TranscriptPage
 from themes.loader import DEFAULT_THEME, load_theme, theme_names
 from tui import editor
 from tui.commands.client import SessionClient
@@ -21,7 +21,7 @@ from tui.line.console import OUTPUT, Console
 from tui.line.menus import Picker
 from tui.line.status import todo_list
 from tui.line.transcript import Transcript
-from tui.line.wording import KEYS, flatten
+from tui.line.wording import KEYS
 from tui.plaintext import tool_title, visible
 from tui.terminal import clipboard
 
@@ -38,8 +38,7 @@ class LineFrontend:
         self._quit = quit
         self._theme = str(load_choices().get("theme") or config.theme or DEFAULT_THEME)
 
-    def say(self, text: str, level: Level = "info", *, markdown: bool = False) -> None:
-        text = flatten(text) if markdown else text
+    def say(self, text: str, level: Level = "info") -> None:
         self.console.write(text if level == "info" else f"{level.capitalize()}: {text}")
 
     def give_back(self, text: str) -> None:
@@ -48,6 +47,9 @@ class LineFrontend:
     async def pick(self, menu: Menu) -> str | None:
         async with self.floor:
             return await Picker(self.console, menu).pick()
+
+    def show_report(self, report: Report) -> None:
+        self.say(str(report))
 
     async def show_diff(self, diff: str) -> None:
         self.say(visible(diff).rstrip("\n"))

@@ -20,7 +20,7 @@ from engine.extensions.mcp.tool import McpTool
 from engine.extensions.mcp.variables import expand
 from engine.masking.values import PROVIDER_KEYS
 from engine.protocol.items import Attachment, Item
-from engine.text import literal
+from engine.protocol.views import Report
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:.")
 _SHARED: dict[tuple[asyncio.AbstractEventLoop, str, Path, bytes], Lease] = {}
@@ -144,7 +144,7 @@ class McpServers:
         text = self._lease(label).masker.mask(found.text)
         return msgspec.structs.replace(found, name=mention, text=text)
 
-    async def command(self, arg: str) -> str:
+    async def command(self, arg: str) -> Report:
         verb, _, name = " ".join(arg.split()).partition(" ")
         match verb.lower(), name:
             case "", _:
@@ -152,13 +152,13 @@ class McpServers:
             case "logs" | "reconnect" | "login" as word, "" if word not in self._names:
                 raise TillerError(f"Name a server, as in /mcp {word} NAME. /mcp lists them.")
             case "logs", _ if name:
-                return reports.logs(lease := self._lease(name), lease.masker)
+                return reports.logs(self._lease(name))
             case "reconnect", _ if name:
                 (lease := self._lease(name)).restart()
                 await lease.settled()
-                return reports.status(lease)
+                return Report(reports.status(lease))
             case "login", _ if name:
-                return self._login(self._lease(name))
+                return Report(self._login(self._lease(name)))
         return reports.details(self._lease(arg.strip()))
 
     async def aclose(self) -> None:
@@ -174,7 +174,7 @@ class McpServers:
         if "authorization" in map(str.lower, lease.config.headers):
             raise TillerError(f"{lease.label} has an Authorization header. Remove that to log in.")
         lease.restart(login=True)
-        return f"Logging in to **{literal(lease.label)}**. Its address follows."
+        return f"Logging in to {lease.label}. Its address follows."
 
     def _lease(self, wanted: str) -> Lease:
         if wanted in self._leases:

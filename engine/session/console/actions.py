@@ -9,7 +9,7 @@ from engine import paths
 from engine.errors import TillerError
 from engine.protocol.commands import Compact
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting, ReasoningLevel
-from engine.protocol.views import CommandResult
+from engine.protocol.views import CommandResult, Report
 from engine.session.console import settings
 from engine.session.history import compaction
 from engine.session.lifecycle import terms
@@ -41,9 +41,8 @@ def permissions(session: Session, arg: str) -> CommandResult:
     tools = session.project.tools
     verb, _, rule = arg.partition(" ")
     if not arg:
-        return CommandResult(
-            "output", f"The mode is **{session.state.mode}**.\n\n{tools.describe_rules()}"
-        )
+        mode = f"The mode is {session.state.mode}."
+        return CommandResult.of(Report(mode, output=tools.describe_rules()))
     if verb.lower() != "forget":
         raise Refused("Use /permissions to list the rules, or /permissions forget RULE.")
     saved, flagged = tools.forget(rule), terms.forget(session, rule.strip())
@@ -58,7 +57,7 @@ def permissions(session: Session, arg: str) -> CommandResult:
 def mcp(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]:
     async def work() -> CommandResult:
         if servers := session.project.mcp:
-            return CommandResult("output", await servers.command(arg))
+            return CommandResult.of(await servers.command(arg))
         advice = "Add one under [mcp.NAME] in config.toml, or in a trusted .mcp.json."
         return CommandResult("notice", f"No MCP server is configured. {advice}")
 

@@ -1,7 +1,7 @@
 """`/login`: a key comes in through a secret prompt and never touches the log."""
 
 from engine.protocol.settings import ModelSetting
-from engine.protocol.views import CommandResult
+from engine.protocol.views import CommandResult, Report
 from engine.providers.keys import store_key_soon
 from engine.providers.registry import key_providers
 from engine.session.console import settings
@@ -12,7 +12,7 @@ from engine.session.step import Refused
 def login(session: Session, arg: str) -> CommandResult:
     known = key_providers(session.project.config)
     if arg == "list":
-        return CommandResult("output", "\n".join(known))
+        return CommandResult.of(Report(rows=[[name] for name in known]))
     wanted = arg.lower() or session.state.settings.model.partition("/")[0].lower()
     if not (provider := next((name for name in known if name.lower() == wanted), None)):
         raise Refused(f"Use /login with one of: {', '.join(known)}.")

@@ -1,4 +1,4 @@
-"""Commands that only tell. Their output is Markdown."""
+"""Commands that only tell."""
 
 from collections.abc import Mapping
 
@@ -6,17 +6,16 @@ from engine import paths
 from engine.config.choices import choices_path
 from engine.config.load import config_path
 from engine.extensions.instructions import memory_paths
-from engine.protocol.views import CommandResult
+from engine.protocol.views import CommandResult, Report
 from engine.session.console.queries import prompt_parts
 from engine.session.history import context as session_context
 from engine.session.session import Session
-from engine.text import literal
 from engine.version import __version__
 
 
 def _facts(facts: Mapping[str, object]) -> CommandResult:
-    lines = (f"- **{name}** {literal(value)}" for name, value in facts.items() if value is not None)
-    return CommandResult("output", "\n".join(lines))
+    rows = [(name, str(value)) for name, value in facts.items() if value is not None]
+    return CommandResult.of(Report(rows=rows))
 
 
 def _dollars(session: Session) -> str:
@@ -85,8 +84,8 @@ def config(session: Session, _: str) -> CommandResult:
 def memory(session: Session, arg: str) -> CommandResult:
     if arg == "paths":
         files = memory_paths(session.project.cwd, session.launch.environ)
-        return CommandResult("output", "\n".join(map(str, files)))
+        return CommandResult.of(Report(rows=[[str(file)] for file in files]))
     parts = prompt_parts(session)[1:]
     if not parts:
         return CommandResult("notice", "The model has no instructions. /init writes an AGENTS.md.")
-    return _facts({literal(part["source"]): f"{part['tokens']} tokens" for part in parts})
+    return _facts({str(part["source"]): f"{part['tokens']} tokens" for part in parts})

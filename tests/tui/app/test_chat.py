@@ -10,7 +10,7 @@ from textual import events
 from engine.config.choices import load_choices
 from engine.log import files
 from engine.log.store import SessionLog
-from engine.protocol.views import Progress
+from engine.protocol.views import Progress, Report
 from kit.screens import NARROW, chatting, pin_surroundings
 from kit.steps import HttpError, Stall, Text, ToolCall
 from tui.chat.controller import Opening
@@ -363,3 +363,10 @@ async def test_mentions_attach_from_the_command_line_and_a_miss_is_named(serve, 
         assert server.requests[0].mentions("the contents") and "Nothing is" not in chat.text
         await chat.ask("And @src/b.py too", "Two.")
         await chat.see("Nothing is attached for @src/b.py")
+
+
+async def test_a_report_shows_markup_as_text(serve, project):
+    async with chatting(project, serve([])) as chat:
+        odd = "*a* `b` <c> | [d](e)"
+        chat.app.ui.show_report(Report(f"1 {odd}", [("k", f"2 {odd}")], ("K", "V"), f"3 {odd}"))
+        await chat.see(*(f"{number} {odd}" for number in "123"))

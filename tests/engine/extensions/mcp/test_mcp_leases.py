@@ -51,7 +51,7 @@ async def test_reconnecting_leaves_no_processes(start, project):
     before = set(psutil.Process().children(recursive=True))
     rig = await start(s=wrapped(project))
     for _ in range(5):
-        assert "ready" in await rig.servers.command("reconnect s")
+        assert "ready" in str(await rig.servers.command("reconnect s"))
     assert (len(started(project)), sum(map(alive, started(project)))) == (18, 3)
     assert len(rig.changes) == 1 and not rig.notices
     await rig.servers.aclose()
@@ -83,7 +83,7 @@ async def test_a_silent_server_holds_up_nothing(start):
     rig = await start(wait=False, s=settings(), slow=silent, late=silent | {"connect_timeout": 0.3})
     await until(lambda: rig.names() and rig.notices)
     assert (await rig.call("echo")).content == "{}"
-    assert "**slow** connecting" in await rig.servers.command("")
+    assert "slow: connecting" in str(await rig.servers.command(""))
     await rig.servers.wait_ready(0.01)
     assert rig.notices == [
         "MCP server late: It was not ready within 0.3 s. See /mcp logs late",
@@ -97,7 +97,7 @@ async def test_floods_then_death_in_a_call(start, project, home, capfd):
     assert (await rig.call("flood", stderr=3_000_000, reply=10**6)).content == "x" * 10**6
     for result in await asyncio.gather(rig.call("hang"), rig.call("die")):
         assert result.is_error and "exited with status 3" in result.content
-    assert "dying now" in await rig.servers.command("logs s")
+    assert "dying now" in str(await rig.servers.command("logs s"))
     (log,) = (home / "cache/mcp").iterdir()
     assert log.stat().st_size <= MAX_BYTES and log.stat().st_mode & 0o777 == 0o600
     assert rig.names() == names and len(rig.notices) == 1
@@ -129,7 +129,7 @@ async def test_an_idle_server_stops_and_starts_again(start):
     assert "No answer" in (await rig.call("hang")).content  # a call in flight is not idleness
     first = (await rig.call("pid")).content
     await until(lambda: not alive(first))
-    assert "idle" in await rig.servers.command("")
+    assert "idle" in str(await rig.servers.command(""))
     second, third = await asyncio.gather(rig.call("pid"), rig.call("pid"))
     told, (now,) = sorted((r.content.split("\n") for r in (second, third)), key=len, reverse=True)
     assert "has restarted" in told[0] and first != told[1] == now

@@ -8,7 +8,7 @@ from kit.sizes import past
 async def test_only_the_first_tools_are_used(start):
     rig = await start(s=settings(tools=[f"t{number}" for number in range(1001)], page=500))
     assert len(rig.names()) == 1000 and "mcp__s__t1000" not in rig.names()
-    assert "Only its first 1000 tools" in await rig.servers.command("logs s")
+    assert "Only its first 1000 tools" in str(await rig.servers.command("logs s"))
 
 
 async def test_descriptions_are_cut(start):

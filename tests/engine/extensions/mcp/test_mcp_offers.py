@@ -48,7 +48,7 @@ async def test_pages_are_joined_and_renamed_tools_are_called(start):
     assert (
         await rig.call(rig.names()[1][8:], x=None, y="é")
     ).content == '{"x": null, "y": "\\u00e9"}'
-    assert "Starting..." in await rig.servers.command("logs s")
+    assert "Starting..." in str(await rig.servers.command("logs s"))
 
 
 async def test_schemas_are_plain_objects_at_the_root(start):
@@ -106,7 +106,7 @@ async def test_a_server_on_the_newest_protocol(start):
     assert (await rig.call("grow")).content >= "2026-07-28"
     await until(lambda: "mcp__s__added" in rig.changes[-1])
     assert (await rig.call("added")).content == "new"
-    assert "warning: it has grown" in await rig.servers.command("logs s")
+    assert "warning: it has grown" in str(await rig.servers.command("logs s"))
 
 
 async def test_an_empty_page_and_an_empty_cursor_do_not_end_a_list(start):

@@ -80,7 +80,7 @@ async def test_a_local_server_is_reached_without_the_proxy(start, remote, monkey
 
 async def test_a_wrong_path_is_reported(start, remote):
     rig = await start(s={"url": f"{remote().origin}/wrong"})
-    assert "Not Found" in rig.notices[0] and "HTTP 404" in await rig.servers.command("logs s")
+    assert "Not Found" in rig.notices[0] and "HTTP 404" in str(await rig.servers.command("logs s"))
 
 
 async def test_login_is_saved_refreshed_and_asked_for_again(start, remote, opened, home):
