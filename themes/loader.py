@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
+from engine import paths
 from engine.config.files import BadFile, read_text
 from engine.config.load import parse_toml, read_toml
+from engine.errors import UsageError
 from themes.schema import CodeColours, Colours, DiffColours, Theme
 
 DEFAULT_THEME = "tiller-dark"
@@ -21,7 +23,7 @@ _COLOUR = re.compile(
 )
 
 
-class ThemeError(Exception):
+class ThemeError(UsageError):
     """Names the file, the cause and the way out."""
 
 
@@ -35,11 +37,11 @@ class _Invalid(Exception):
 
 def theme_names(user_folder: Path | None = None) -> list[str]:
     """In lower case. Files are not opened, so a broken theme is listed too."""
-    return sorted(_files(_BUILTIN) | _files(user_folder))
+    return sorted(_all_files(user_folder))
 
 
 def load_theme(name: str = DEFAULT_THEME, user_folder: Path | None = None) -> Theme:
-    files = _files(_BUILTIN) | _files(user_folder)
+    files = _all_files(user_folder)
     key = name.strip().lower()
     if key not in files:
         hint = _nearest(key, files) or f"Choose from {', '.join(sorted(files))}."
@@ -51,9 +53,13 @@ def load_theme(name: str = DEFAULT_THEME, user_folder: Path | None = None) -> Th
         raise ThemeError(f"Cannot use the theme {place}: {problem}") from None
 
 
-def _files(folder: Path | None) -> dict[str, Path]:
+def _all_files(user_folder: Path | None) -> dict[str, Path]:
+    return _files(_BUILTIN) | _files(user_folder or paths.config_dir() / "themes")
+
+
+def _files(folder: Path) -> dict[str, Path]:
     try:
-        entries = sorted(folder.iterdir()) if folder else []
+        entries = sorted(folder.iterdir())
     except OSError:
         return {}
     return {

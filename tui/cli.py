@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -13,7 +13,6 @@ from tui.options import SUBCOMMANDS, chat_parser
 
 if TYPE_CHECKING:
     from engine.host.chat import ChatLink
-    from engine.protocol.commands import Command
     from engine.protocol.views import TranscriptPage
     from tui.launching import Start
 
@@ -53,8 +52,8 @@ def _run(argv: list[str]) -> int:
     return chat(flags)
 
 
-def chat(flags: Namespace, *, first: Sequence["Command"] = ()) -> int:
-    """Open the usual screen on the session that the flags name, and send it `first`."""
+def chat(flags: Namespace) -> int:
+    """Open the usual screen on the session that the flags name."""
 
     @cache
     def start() -> "Start":
@@ -65,7 +64,7 @@ def chat(flags: Namespace, *, first: Sequence["Command"] = ()) -> int:
     def connect() -> "ChatLink":
         from engine.protocol.views import ClientMeta
 
-        return start().link(ClientMeta("chat" if flags.plain else "tui"), "mirror", first)
+        return start().link(ClientMeta("chat" if flags.plain else "tui"), "mirror")
 
     stored = flags.latest or flags.resume or flags.fork or flags.worktree is not None
     return show(

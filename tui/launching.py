@@ -88,13 +88,6 @@ class Start:
         return ChatLink(open_session(launch, log=found), meta, launch, mode=mode, first=first)
 
 
-def link_from(
-    flags: Namespace, meta: ClientMeta, mode: AttachMode, first: Sequence[c.Command] = ()
-) -> "ChatLink":
-    """Open the session that the flags name, or attach to it if it is live elsewhere."""
-    return Start(flags).link(meta, mode, first)
-
-
 def _joinable(locked: SessionLocked, launch: Launch) -> str:
     from engine.host.finding import require_listener
 

@@ -30,7 +30,7 @@ async def lines(
     splitter, chunk = LineSplitter(limit), b"\n"
     while chunk:
         chunk = await read(READ_BYTES)
-        for line in splitter.feed(chunk or b"\n"):  # the last line may lack its end
+        for line in splitter.feed(chunk) if chunk else splitter.finish():
             if line is None or (line := line.strip()):
                 yield line
         await asyncio.sleep(0)  # A peer that never pauses must not starve the others.

@@ -26,3 +26,7 @@ class LineSplitter:
                 self._held, self._skipping = bytearray(), True
                 lines.append(None)
         return lines
+
+    def finish(self) -> list[bytes | None]:
+        """The stream is over, and its last line may lack its end."""
+        return self.feed(b"\n") if self._held else []

@@ -114,6 +114,11 @@ def mention(path: str) -> str:
     return f"@'{path}'" if '"' in path else f'@"{path}"'
 
 
+def completed(path: str) -> str:
+    """As completion writes it. A folder leaves the mention open, to go on into it."""
+    return mention(path).removesuffix('"') if path.endswith("/") else f"{mention(path)} "
+
+
 def inserted(paths: Collection[str], before: str) -> str:
     """Mentions of the paths, to go after the text `before`."""
     return " " * bool(before[-1:].strip()) + "".join(f"{mention(path)} " for path in paths)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from textual import events, on
 from textual.app import ComposeResult
-from textual.message import Message
 from textual.screen import Screen
 
 from engine.config.schema import Config
@@ -16,7 +15,6 @@ from tui.app.keys import KeyRouter
 from tui.app.opening import warm
 from tui.chat.controller import Controller, Opening
 from tui.commands.client import SessionClient
-from tui.composer.widget import Composer
 from tui.internals.app import SturdyApp
 from tui.internals.paint import forget_old_sizes
 from tui.terminal.driver import TillerDriver
@@ -42,7 +40,7 @@ class ChatApp(SturdyApp, inherit_bindings=False):
         self.refusal: Exception | None = None  # why the session could not be opened
         self.kept_text = False  # whether what was typed until then went to the prompt history
         self.session = SessionClient(link)
-        self.ui = ui = AppFrontend(self, self.session, config, self._take)
+        self.ui = ui = AppFrontend(self, self.session, config, self._submit)
         self._opening = opening
         self._attention = Attention(self, notifications=config.ui.notifications)
         self.controller = Controller(ui, Drawing(ui, self._attention), ui.tasks, opening)
@@ -99,15 +97,8 @@ class ChatApp(SturdyApp, inherit_bindings=False):
         forget_old_sizes()
         self.call_after_refresh(self.ui.dialogs.arrange)
 
-    def _take(self, message: Message) -> None:
-        """Called, not posted: a posted prompt could be overtaken by the Esc that follows it."""
-        match message:
-            case Composer.Submitted():
-                self.controller.outbox.submit(message.written, follow_up=message.follow_up)
-            case Composer.CommandRequested():
-                self.session.send(message.command)
-            case Composer.Noticed():
-                self.ui.say(message.text, "warning")
+    def _submit(self, written: str, follow_up: bool) -> None:
+        self.controller.outbox.submit(written, follow_up=follow_up)
 
     @on(Transcript.EarlierWanted)
     def _load_earlier(self) -> None:

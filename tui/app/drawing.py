@@ -90,7 +90,7 @@ class Drawing:
     ) -> None:
         ui = self._ui
         ui.transcript.show(page, replay)
-        if ui.session.conversation.driver != "loop":
+        if not ui.session.looping:
             self._notices.clear()
         for notice in self._notices.carry_over():
             ui.say(*notice)
@@ -121,7 +121,7 @@ class Drawing:
             ui.composer.set_folder(Path(conversation.cwd))
             ui.transcript.set_welcome(opening.welcome(ui.keymap, conversation.cwd))
         ui.composer.set_session(conversation.session_id)
-        ui.composer.set_busy(ui.session.busy, looping=conversation.driver == "loop")
+        ui.composer.set_busy(ui.session.busy, looping=ui.session.looping)
         ui.composer.set_queue(conversation.queue)
         ui.activity.show(conversation)
         ui.todos.show(conversation.todos)

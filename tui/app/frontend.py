@@ -3,15 +3,16 @@
 import asyncio
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textual.app import App
-from textual.message import Message
 
 from engine.config.schema import Config
 from engine.protocol.queries import ChildTranscriptQuery
 from engine.protocol.views import ChildTranscript, ContextReport, Report
+from themes.loader import load_theme
 from tui.app import theming
 from tui.app.activity import ActivityLine
 from tui.app.dialogs.queue import DialogQueue
@@ -41,9 +42,9 @@ class AppFrontend:
         app: App[Any],
         session: SessionClient,
         config: Config,
-        deliver: Callable[[Message], None],
+        submit: Callable[[str, bool], None],
     ) -> None:
-        """`deliver` gets the composer's messages."""
+        """`submit` gets what is entered, and whether it is a follow-up."""
         self.session = session
         self.keymap = Keymap(config.keys)
         self.tasks = Tasks(lambda text: self.say(text, "error"))
@@ -54,7 +55,15 @@ class AppFrontend:
         self.transcript = Transcript(self._theme)
         self.activity = ActivityLine(self.keymap)
         self.todos = TodoPanel()
-        self.composer = Composer(self.keymap, self._theme, self._complete, deliver=deliver)
+        warn = partial(self.say, level="warning")
+        self.composer = Composer(
+            self.keymap,
+            self._theme,
+            self._complete,
+            submit=submit,
+            request=session.send,
+            notice=warn,
+        )
         self.status = StatusLine(self.keymap, session)
         self.dialogs = DialogQueue(app, self.composer, self.update_panels)
         self.scrollback = Scrollback(session, self.transcript)
@@ -144,7 +153,7 @@ class AppFrontend:
 
     def use_theme(self, name: str) -> None:
         if name != self._theme.name:
-            self._theme = theming.named(name)
+            self._theme = load_theme(name)
             theming.apply(self._app, self._theme)
             self.transcript.set_theme(self._theme)
             self.composer.set_theme(self._theme)

@@ -6,6 +6,8 @@ from importlib import import_module
 from engine.version import __version__
 from tui.commands import wording
 from tui.keymap import Keymap
+from tui.render.code import highlight
+from tui.render.markdown.parser import parse_blocks
 
 _WARM_AFTER = 0.3  # seconds in which the set-up, the connection and a first request come first
 _DEFERRED = ("tui.commands.dispatch", "tui.app.dialogs.requests", "tui.app.dialogs.picker")
@@ -18,9 +20,9 @@ async def warm() -> None:
 
 
 def _import_deferred() -> None:
-    from tui.render.warm import warm_up
-
-    warm_up()
+    parse_blocks("Ready")
+    for language in ("python", "bash", "javascript"):
+        highlight("ready", language)
     for module in _DEFERRED:
         import_module(module)
 

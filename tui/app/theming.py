@@ -5,26 +5,20 @@ from typing import Any
 from textual.app import App
 from textual.theme import Theme as TextualTheme
 
-from engine import paths
 from engine.config.choices import load_choices
 from engine.config.schema import Config
-from engine.errors import UsageError
 from themes.loader import DEFAULT_THEME, ThemeError, load_theme
 from themes.schema import Theme
-
-
-def named(name: str) -> Theme:
-    return load_theme(name, paths.config_dir() / "themes")
 
 
 def starting_theme(config: Config) -> Theme:
     chosen = load_choices().get("theme")
     try:
-        return named(str(chosen or config.theme or DEFAULT_THEME))
-    except ThemeError as error:
+        return load_theme(str(chosen or config.theme or DEFAULT_THEME))
+    except ThemeError:
         if chosen:  # a choice whose file has gone must not lock the user out of /theme
-            return named(DEFAULT_THEME)
-        raise UsageError(str(error)) from None
+            return load_theme(DEFAULT_THEME)
+        raise
 
 
 def apply(app: App[Any], theme: Theme) -> None:

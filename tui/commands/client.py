@@ -55,6 +55,10 @@ class SessionClient(Client):
         return "observer" if self.link.observing else "mirror"
 
     @property
+    def looping(self) -> bool:
+        return bool((loop := self.conversation.loop) and loop.running)
+
+    @property
     def hindrance(self) -> str:
         """Why this client may not type. Empty if it may."""
         return _NOT_YOURS.get(self.role, "")

@@ -35,7 +35,7 @@ async def keep_warm(ui: Frontend, switch: str) -> None:
 
 async def board(ui: Frontend, query: str) -> None:
     if query:
-        return await _go_to(ui, query)
+        return await ui.session.link.switch(await sessions.find(query))
 
     async def load() -> list[Choice]:
         rows = [_row(ui, status) for status in reversed(await ui.session.link.board())]
@@ -47,10 +47,6 @@ async def board(ui: Frontend, query: str) -> None:
         picked = await sessions.pick_session(ui)
     if picked:
         await ui.session.link.switch(picked)
-
-
-async def _go_to(ui: Frontend, query: str) -> None:
-    await ui.session.link.switch(await sessions.find(query))
 
 
 def _state(status: Status) -> str:

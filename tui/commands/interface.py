@@ -1,11 +1,8 @@
 """Commands about the front end itself."""
 
 import asyncio
-from pathlib import Path
 
-from engine import paths
 from engine.config.choices import save_choice
-from engine.errors import TillerError
 from themes.loader import ThemeError, theme_names
 from tui.commands import wording
 from tui.commands.frontend import Frontend
@@ -23,19 +20,15 @@ _THEME_SAMPLE = """\
 """
 
 
-def theme_folder() -> Path:
-    return paths.config_dir() / "themes"
-
-
 async def theme(ui: Frontend, name: str) -> None:
     before = ui.theme_name()
     if not (name := name or await _pick_theme(ui) or ""):
         return ui.use_theme(before)
     try:
         ui.use_theme(name)
-    except ThemeError as error:
+    except ThemeError:
         ui.use_theme(before)
-        raise TillerError(str(error)) from None
+        raise
     await asyncio.to_thread(save_choice, "theme", value=ui.theme_name())
     ui.say(f"The theme is now {ui.theme_name()}.")
 
@@ -49,7 +42,7 @@ async def _pick_theme(ui: Frontend) -> str | None:
         return Preview(_THEME_SAMPLE, "diff")
 
     now = ui.theme_name()
-    rows = [Choice(name, name, current=name == now) for name in theme_names(theme_folder())]
+    rows = [Choice(name, name, current=name == now) for name in theme_names()]
     return await ui.pick(Menu("Theme", rows, searchable=True, preview=preview))
 
 

@@ -140,16 +140,14 @@ async def open_iteration(ui: Frontend, row: IterationRow) -> None:
 
 
 async def _roll_back(ui: Frontend, number: int) -> None:
-    def running() -> bool:
-        return bool((view := ui.session.conversation.loop) and view.running)
 
     if await confirm(
         ui,
         f"Put the files back as they were before iteration {number}?",
         "Files that you have edited since are left alone. /rewind undo takes it back.",
-        yes="Stop the loop and roll back" if running() else "Roll back",
+        yes="Stop the loop and roll back" if ui.session.looping else "Roll back",
     ):
-        if running():
+        if ui.session.looping:
             ui.session.send(c.Cancel())
             await ui.session.turn_finished()
         ui.session.send(c.RollBackIteration(number))

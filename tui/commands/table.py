@@ -106,12 +106,7 @@ COMMANDS = (
         values=lambda: ["forget"],
     ),
     _C("login [PROVIDER]", "Store an API key", models.login),
-    _C(
-        "theme [NAME]",
-        "Choose the colours",
-        interface.theme,
-        values=lambda: theme_names(interface.theme_folder()),
-    ),
+    _C("theme [NAME]", "Choose the colours", interface.theme, values=theme_names),
     _C("mouse", "Give the mouse to the terminal, or take it", interface.mouse),
     _C("keys", "List the keys", _keys),
     _C("palette", "Search the commands", _palette),

@@ -12,6 +12,7 @@ from textual.app import App, SuspendNotSupported
 
 from engine import paths
 from engine.errors import TillerError
+from tui.terminal.clipboard import read_image
 
 _KEEP_IMAGES = 7 * 86400  # a sent image lives in the log, so these only serve drafts and history
 
@@ -26,12 +27,9 @@ async def suspended(app: App[Any]) -> AsyncIterator[None]:
 
 
 async def save_clipboard_image() -> Path:
-    from tui.terminal.clipboard import ClipboardError, read_image
 
     try:
         return await asyncio.to_thread(_store, await read_image())
-    except ClipboardError as error:
-        raise TillerError(str(error)) from error
     except OSError as error:
         raise TillerError(f"Could not save the clipboard's image: {error}") from error
 

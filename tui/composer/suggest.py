@@ -123,14 +123,8 @@ class Suggestions:
                 self._listed = mention
                 paths = with_resources(paths, mention.query, self.resources)
                 self.popup.show(
-                    [Completion(_written(p), p, self.resources.get(p, "")) for p in paths]
+                    [Completion(mentions.completed(p), p, self.resources.get(p, "")) for p in paths]
                 )
                 if self._accept_when_listed:
                     self.complete()
                 self._on_found()
-
-
-def _written(path: str) -> str:
-    """A folder leaves the mention open, to go on into it."""
-    written = mentions.mention(path)
-    return written.removesuffix('"') if path.endswith("/") else f"{written} "

@@ -5,12 +5,10 @@ Textual's TextArea would cost start-up time, and a layout pass for many keys.
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from textual import events
 from textual.geometry import Region, Size
-from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 from textual.worker import Worker
@@ -30,7 +28,6 @@ from tui.internals.paint import paint_now
 from tui.keymap import Keymap
 from tui.plaintext import printable
 from tui.terminal.decoder import UnmarkedPaste
-from tui.terminal.driver import driver_of
 
 DRAFT_DELAY = 0.25
 MAX_PASTE = 5_000_000
@@ -40,35 +37,22 @@ class Composer(Widget, can_focus=True):
     ALLOW_SELECT = False
     DEFAULT_CSS = "Composer { width: 1fr; height: auto; }"
 
-    @dataclass
-    class Submitted(Message):
-        """A message, a command or a shell line."""
-
-        written: str
-        follow_up: bool
-
-    @dataclass
-    class CommandRequested(Message):
-        command: Command
-
-    @dataclass
-    class Noticed(Message):
-        text: str
-
     def __init__(
         self,
         keymap: Keymap,
         theme: Theme,
         complete_command: Callable[[str], Sequence[Completion]],
-        id: str | None = None,
-        deliver: Callable[[Message], object] | None = None,
+        *,
+        submit: Callable[[str, bool], None],
+        request: Callable[[Command], None],
+        notice: Callable[[str], None],
     ) -> None:
-        """`deliver` gets each message at once. A posted one can be overtaken by the next key."""
-        super().__init__(id=id)
+        """Callbacks, since a posted message could be overtaken by the Esc that follows it."""
+        super().__init__()
         self._keymap = keymap
-        self._deliver = deliver or self.post_message
+        self._on_submit, self._request, self._notice = submit, request, notice
         self._prompt = Prompt(
-            complete_command, submit=self._submit, request=self._request, on_change=self._changed
+            complete_command, submit=self._submit, request=request, on_change=self._changed
         )
         self._view = View(self._prompt, keymap, Inks(theme))
         self._picture = self._view.draw(80, 24, focused=True)
@@ -182,10 +166,7 @@ class Composer(Widget, can_focus=True):
     def handle_key(self, event: events.Key) -> bool:  # type: ignore[override]
         """Apply a key at once. False if it is not the composer's."""
         action = self._keymap.action(event.key)
-        if action == "suspend":
-            if driver := driver_of(self.app):
-                driver.suspend_process()
-        elif action == "external_editor":
+        if action == "external_editor":
             if not self._outside or self._outside.is_finished:
                 self._outside = self.run_worker(self._edit_outside())
         elif action == "paste_image":
@@ -203,15 +184,6 @@ class Composer(Widget, can_focus=True):
             return
         self._prompt.paste(event.text, event.begun if isinstance(event, UnmarkedPaste) else "")
         self._changed()
-
-    def on_key(self, event: events.Key) -> None:
-        event.prevent_default()  # Textual's own handler would await `handle_key`
-        if self.handle_key(event):
-            event.stop()
-
-    def on_paste(self, event: events.Paste) -> None:
-        event.stop()
-        self.handle_paste(event)
 
     def on_click(self, event: events.Click) -> None:
         if offset := event.get_content_offset(self):
@@ -241,14 +213,8 @@ class Composer(Widget, can_focus=True):
         return Strip(row).adjust_cell_length(self.size.width, self._view.inks.text)
 
     def _submit(self, written: str, follow_up: bool) -> None:
-        self._deliver(self.Submitted(written, follow_up))
+        self._on_submit(written, follow_up)
         self._saved_draft = None  # The session drops its draft only if a message grew out of it.
-
-    def _request(self, command: Command) -> None:
-        self._deliver(self.CommandRequested(command))
-
-    def _notice(self, text: str) -> None:
-        self._deliver(self.Noticed(text))
 
     def _changed(self) -> None:
         if not self._draft_timer:

@@ -20,7 +20,7 @@ from engine.session.parts.models import initial_model
 from engine.tools.permissions.rulebook import Rulebook, aimless_guards
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
-from themes.loader import ThemeError, load_theme
+from themes.loader import load_theme
 from tui.doctor.finding import Finding, ok, problem, warning
 from tui.keymap import Keymap
 
@@ -35,7 +35,7 @@ def config_file() -> Iterator[Finding]:
         partial(Keymap, config.keys),
     ]
     if config.theme:
-        trials.append(partial(_load_theme, config.theme))
+        trials.append(partial(load_theme, config.theme))
     if config.model:
         trials.append(partial(open_model, config.model, config, os.environ))
     for aimless in aimless_guards(path, config.permissions):
@@ -52,7 +52,7 @@ def state_file() -> Iterator[Finding]:
     theme = load_choices().get("theme")
     Rulebook(_workspace(), PermissionsConfig())
     path = choices_path()
-    if theme and (mistake := _mistake(partial(_load_theme, str(theme)))):
+    if theme and (mistake := _mistake(partial(load_theme, str(theme)))):
         yield warning(mistake, "Choose another with /theme.")
     else:
         yield ok(f"{path} is valid." if path.exists() else "No choices are saved yet.")
@@ -116,13 +116,9 @@ def _workspace() -> Workspace:
     return Workspace(Path.cwd(), os.environ, ())
 
 
-def _load_theme(name: str) -> None:
-    load_theme(name, paths.config_dir() / "themes")
-
-
 def _mistake(trial: Callable[[], object]) -> str | None:
     try:
         trial()
-    except (TillerError, ThemeError) as error:
+    except TillerError as error:
         return str(error)
     return None

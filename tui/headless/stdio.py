@@ -23,7 +23,7 @@ class Stdin:
         loop = asyncio.get_running_loop()
         threading.Thread(target=self._pump, args=(loop,), daemon=True).start()
 
-    async def read(self, _: int) -> bytes:
+    async def read(self, _: int = 0) -> bytes:
         return await self._chunks.get()
 
     def _pump(self, loop: asyncio.AbstractEventLoop) -> None:

@@ -59,7 +59,7 @@ class Completer:
         if not (mention := mentions.open_mention(before, len(before))):
             return dispatch.complete(before, self._ui.session.catalog)
         return [
-            Completion(before[: mention.start] + _written(path), path)
+            Completion(before[: mention.start] + mentions.completed(path), path)
             for path in await asyncio.to_thread(self._search, mention.query)
         ]
 
@@ -69,9 +69,3 @@ class Completer:
         if self._files.stale:
             self._files.read()
         return with_resources(self._files.search(query), query, self._ui.session.catalog.resources)
-
-
-def _written(path: str) -> str:
-    """A folder's mention stays open, to be typed on."""
-    mention = mentions.mention(path)
-    return mention.removesuffix('"') if path.endswith("/") else f"{mention} "

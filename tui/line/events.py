@@ -43,7 +43,7 @@ class Announcer:
                 ui.say("Another terminal has attached.")
             case ev.Attached(_, snapshot):
                 self._attach(snapshot)
-            case ev.TranscriptReplaced(_, replay) if loop.is_running(ui):
+            case ev.TranscriptReplaced(_, replay) if ui.session.looping:
                 ui.transcript.open(TranscriptPage(), replay)
             case (
                 ev.LoopRunning() | ev.IterationRunning() | ev.IterationOver() | ev.SignalPublished()

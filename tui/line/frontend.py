@@ -14,7 +14,6 @@ from themes.loader import DEFAULT_THEME, load_theme, theme_names
 from tui import editor
 from tui.commands.client import SessionClient
 from tui.commands.frontend import Level
-from tui.commands.interface import theme_folder
 from tui.commands.menus import Menu
 from tui.keymap import Keymap
 from tui.line.console import OUTPUT, Console
@@ -75,11 +74,11 @@ class LineFrontend:
         return self.transcript.last_reply
 
     def theme_name(self) -> str:
-        return self._theme if self._theme in theme_names(theme_folder()) else DEFAULT_THEME
+        return self._theme if self._theme in theme_names() else DEFAULT_THEME
 
     def use_theme(self, name: str) -> None:
         """There is no colour here, but the choice holds for the full screen."""
-        self._theme = load_theme(name, theme_folder()).name
+        self._theme = load_theme(name).name
 
     def toggle_todos(self) -> None:
         self.say(todo_list(self.session.conversation.todos))

@@ -123,9 +123,9 @@ class Keyboard:
 
     def _preview(self, written: str) -> str:
         session, is_draft = self._ui.session, not self._console.asking
-        folder, loop = Path(session.conversation.cwd), session.conversation.loop
+        folder = Path(session.conversation.cwd)
         shown = preview(written.strip(), folder, session.catalog, commands=is_draft)
-        if loop and loop.running and not shown.runs:  # A loop takes text only.
+        if session.looping and not shown.runs:  # A loop takes text only.
             return ""
         return " · ".join(filter(None, (*shown.phrases, shown.offer)))
 

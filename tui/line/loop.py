@@ -7,10 +7,6 @@ from tui.line.frontend import LineFrontend
 from tui.plaintext import one_line
 
 
-def is_running(ui: LineFrontend) -> bool:
-    return bool((loop := ui.session.conversation.loop) and loop.running)
-
-
 def tell(ui: LineFrontend, event: ev.Event) -> None:
     conversation = ui.session.conversation
     match event:

@@ -17,7 +17,7 @@ from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from engine.session.parts.models import initial_model
 from tui.cli import BAD_USAGE, show
-from tui.launching import current_folder, link_from
+from tui.launching import Start, current_folder
 
 
 def run_watched(flags: Namespace, command: StartLoop | ContinueLoop) -> int:
@@ -28,7 +28,7 @@ def run_watched(flags: Namespace, command: StartLoop | ContinueLoop) -> int:
         nonlocal session_id
         if isinstance(command, StartLoop):
             _check(flags, command.options)
-        link = link_from(flags, ClientMeta("chat" if flags.plain else "tui"), "mirror", [command])
+        link = Start(flags).link(ClientMeta("chat" if flags.plain else "tui"), "mirror", [command])
         session_id = link.first_session_id
         return link
 

@@ -31,15 +31,8 @@ class Pane(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(
-        self,
-        blocks: Sequence[Block],
-        theme: Theme,
-        *,
-        id: str | None = None,
-        classes: str | None = None,
-    ) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, blocks: Sequence[Block], theme: Theme, classes: str | None = None) -> None:
+        super().__init__(classes=classes)
         self.auto_links = False  # or Textual repaints whenever the mouse crosses a link
         self._theme = theme
         self._palette: Palette | None = None

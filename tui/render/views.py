@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import ClassVar
 
-from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
 from themes.schema import Theme
@@ -13,30 +11,18 @@ from tui.render.block import PART_LINES, Block, Look, Place, estimate_rows, part
 from tui.render.code import highlight
 from tui.render.diff import Diff
 from tui.render.lines import AnyLine, Line
-from tui.render.markdown import Document, code_blocks
+from tui.render.markdown import Document
 from tui.render.pane import MARGINS, Pane
 from tui.render.viewport import Viewport
 
-__all__ = ["CodeView", "DiffView", "MarkdownView", "StripView", "code_blocks"]
 
-
-class StripView(Pane, can_focus=True):
+class StripView(Pane):
     """As tall as its content, up to its `max-height`."""
 
     DEFAULT_CSS = "StripView { height: auto; max-height: 60vh; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "rows(-1)", show=False),
-        Binding("down", "rows(1)", show=False),
-        Binding("pageup", "page(-1)", show=False),
-        Binding("pagedown", "page(1)", show=False),
-        Binding("home", "top", show=False),
-        Binding("end", "bottom", show=False),
-    ]
 
-    def __init__(
-        self, block: Block, theme: Theme, id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__([block], theme, id=id, classes=classes)
+    def __init__(self, block: Block, theme: Theme, classes: str | None = None) -> None:
+        super().__init__([block], theme, classes)
         self._block = block
         self._viewport.to_top()
 
@@ -45,18 +31,6 @@ class StripView(Pane, can_focus=True):
         trial.width = max(width - MARGINS, 1)
         return max(len(list(islice(trial.rows_from(Place(self._block)), viewport.height))), 1)
 
-    def action_rows(self, rows: int) -> None:
-        self.scroll_rows(rows)
-
-    def action_page(self, direction: int) -> None:
-        self.page(direction)
-
-    def action_top(self) -> None:
-        self.to_top()
-
-    def action_bottom(self) -> None:
-        self.to_bottom()
-
     def _compose_frame(self) -> None:
         super()._compose_frame()
         # Nothing grows here, so following the end would only lose the top when the view shrinks.
@@ -64,34 +38,7 @@ class StripView(Pane, can_focus=True):
             self._viewport.top = self._frame[0].place
 
 
-class DiffView(StripView):
-    def __init__(
-        self, unified_diff: str, theme: Theme, *, id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__(_DiffBlock(unified_diff), theme, id, classes)
-
-
-class MarkdownView(StripView):
-    def __init__(
-        self, text: str, theme: Theme, *, id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__(_MarkdownBlock(text), theme, id, classes)
-
-
-class CodeView(StripView):
-    def __init__(
-        self,
-        code: str,
-        language: str,
-        theme: Theme,
-        *,
-        id: str | None = None,
-        classes: str | None = None,
-    ) -> None:
-        super().__init__(_CodeBlock(code, language), theme, id, classes)
-
-
-class _DiffBlock(Block):
+class DiffBlock(Block):
     def __init__(self, unified: str) -> None:
         self._diff = Diff(unified, visible, name_files=True)
 
@@ -105,7 +52,7 @@ class _DiffBlock(Block):
         return self._diff.length(look.wide)
 
 
-class _MarkdownBlock(Block):
+class MarkdownBlock(Block):
     def __init__(self, text: str) -> None:
         self._document = Document(visible(text.replace("\r\n", "\n")))
         self._estimate = estimate_rows(text)
@@ -120,7 +67,7 @@ class _MarkdownBlock(Block):
         return self._estimate
 
 
-class _CodeBlock(Block):
+class CodeBlock(Block):
     def __init__(self, code: str, language: str) -> None:
         self._lines = visible(code).removesuffix("\n").split("\n")
         self._language = language

@@ -6,7 +6,7 @@ import asyncio
 from engine.errors import UsageError
 from engine.protocol.views import ClientMeta
 from tui.headless.session_rpc import SessionRpc
-from tui.launching import link_from
+from tui.launching import Start
 from tui.options import add_session_flags
 
 
@@ -21,4 +21,4 @@ def main(argv: list[str]) -> int:
     flags = parser.parse_args(argv)
     if flags.resume == "":
         raise UsageError("There is no picker here. Give --resume a name or id, or use --continue.")
-    return asyncio.run(SessionRpc(link_from(flags, ClientMeta("rpc"), "takeover")).run())
+    return asyncio.run(SessionRpc(Start(flags).link(ClientMeta("rpc"), "takeover")).run())

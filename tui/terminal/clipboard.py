@@ -8,6 +8,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 
+from engine.errors import TillerError
+
 _TIMEOUT = 5
 _OSC52_LIMIT = 100_000  # bytes of base64; many terminals silently drop more
 _MAC_IMAGE = (
@@ -17,10 +19,6 @@ _MAC_IMAGE = (
     "$.NSBitmapImageRep.imageRepWithData(image.TIFFRepresentation)"
     ".representationUsingTypeProperties($.NSBitmapImageFileTypePNG, $()))"
 )
-
-
-class ClipboardError(Exception):
-    """Names the cause and the way out."""
 
 
 async def copy(text: str, write: Callable[[str], None]) -> str:
@@ -49,14 +47,14 @@ async def read_image() -> bytes:
         x11=[["xclip", "-selection", "clipboard", "-target", "image/png", "-out"]],
     )
     if not tools:
-        raise ClipboardError(
+        raise TillerError(
             "Pasting an image needs a desktop with wl-paste or xclip. Attach it with @path instead."
         )
     for command in tools:
         result = await _run(command, b"", subprocess.PIPE)
         if result and result.stdout.startswith(b"\x89PNG"):
             return result.stdout
-    raise ClipboardError("The clipboard holds no image. Paste text with your terminal's paste key.")
+    raise TillerError("The clipboard holds no image. Paste text with your terminal's paste key.")
 
 
 def copy_tools() -> list[list[str]]:

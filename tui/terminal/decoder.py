@@ -7,8 +7,8 @@ import re
 from textual import events
 from textual.message import Message
 
+from tui.terminal import sequences
 from tui.terminal.bursts import BURST_GAP, LONGEST_TYPED_RUN, split_burst
-from tui.terminal.sequences import Sequences
 
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")  # with tabs and line breaks
@@ -31,7 +31,6 @@ class Decoder:
     def __init__(self, escape_wait: float) -> None:
         self._escape_wait = escape_wait
         self._decode = codecs.getincrementaldecoder("utf-8")("ignore").decode
-        self._sequences = Sequences()
         self._out: list[Message] = []
         self._unfinished = ""  # the start of an escape sequence
         self._paste: list[str] | None = None  # inside bracketed-paste markers
@@ -71,13 +70,13 @@ class Decoder:
         self._end_burst()
         self._text_at = -math.inf
         if match := _WITH_ALT.match(text, start):
-            self._out += self._sequences.escape_with_alt(match[1])
+            self._out += sequences.escape_with_alt(match[1])
             return match.end()
         if match := _SEQUENCE.match(text, start):
             if match[0] == _PASTE_START:
                 self._paste = []
             else:
-                self._out += self._sequences.escape(match[0])
+                self._out += sequences.escape(match[0])
             return match.end()
         if _UNFINISHED.match(text, start):
             self._unfinished = text[start:]
@@ -133,9 +132,9 @@ class Decoder:
         elif self._unfinished == "\x1b":
             self._type("\x1b")
         elif len(self._unfinished) == 2:
-            self._out += self._sequences.escape(self._unfinished)
+            self._out += sequences.escape(self._unfinished)
         self._unfinished = ""
 
     def _type(self, text: str) -> None:
         for character in text.replace("\r\n", "\r"):
-            self._out += self._sequences.character(character)
+            self._out += sequences.typed(character)

@@ -27,71 +27,73 @@ _KEYPAD_TEXT = dict(zip(range(57399, 57417), "0123456789./*-+\r=,", strict=True)
 _NAMED_WITH_ALT = {"\r": "enter", "\x7f": "backspace", "\x08": "backspace"}
 
 
-class Sequences:
-    def character(self, character: str) -> list[Message]:
-        return self._legacy(character)
+def escape(sequence: str) -> list[Message]:
+    """Unknown sequences mean nothing: they are never typed out."""
+    if _MOUSE.fullmatch(sequence):
+        event = mouse_event(sequence)
+        return [event] if event else []
+    if sequence in ("\x1b[I", "\x1b[O"):
+        return [events.AppFocus() if sequence == "\x1b[I" else events.AppBlur()]
+    if _SYNC_SUPPORTED.fullmatch(sequence):
+        return [messages.TerminalSupportsSynchronizedOutput()]
+    if match := _MODIFY_OTHER_KEYS.fullmatch(sequence):
+        sequence = f"\x1b[{match[2]};{match[1]}u"
+    if match := _KITTY.fullmatch(sequence):
+        return _kitty(match)
+    if match := _FUNCTION_KEY.fullmatch(sequence):
+        name = functional_key(match[1] + match[3])
+        return [_chord(name, int(match[2]) - 1)] if name else []
+    if len(sequence) == 2 and sequence != "\x1b\t":
+        return _with_alt(sequence[1])
+    return typed(sequence) if re.fullmatch(r"\x1b[\[O\t]\D?\d{0,3}\D?", sequence) else []
 
-    def escape(self, sequence: str) -> list[Message]:
-        """Unknown sequences mean nothing: they are never typed out."""
-        if _MOUSE.fullmatch(sequence):
-            event = mouse_event(sequence)
-            return [event] if event else []
-        if sequence in ("\x1b[I", "\x1b[O"):
-            return [events.AppFocus() if sequence == "\x1b[I" else events.AppBlur()]
-        if _SYNC_SUPPORTED.fullmatch(sequence):
-            return [messages.TerminalSupportsSynchronizedOutput()]
-        if match := _MODIFY_OTHER_KEYS.fullmatch(sequence):
-            sequence = f"\x1b[{match[2]};{match[1]}u"
-        if match := _KITTY.fullmatch(sequence):
-            return self._kitty(match)
-        if match := _FUNCTION_KEY.fullmatch(sequence):
-            name = functional_key(match[1] + match[3])
-            return [_chord(name, int(match[2]) - 1)] if name else []
-        if len(sequence) == 2 and sequence != "\x1b\t":
-            return self._with_alt(sequence[1])
-        return self._legacy(sequence) if re.fullmatch(r"\x1b[\[O\t]\D?\d{0,3}\D?", sequence) else []
 
-    def escape_with_alt(self, sequence: str) -> list[Message]:
-        keys = [each.key for each in self.escape(sequence) if isinstance(each, events.Key)]
-        return [events.Key(f"alt+{key.removeprefix('alt+')}", None) for key in keys]
+def escape_with_alt(sequence: str) -> list[Message]:
+    keys = [each.key for each in escape(sequence) if isinstance(each, events.Key)]
+    return [events.Key(f"alt+{key.removeprefix('alt+')}", None) for key in keys]
 
-    def _legacy(self, sequence: str) -> list[Message]:
-        keys = legacy_keys(sequence)
-        return [key for key in keys if key.key != Keys.Ignore]
 
-    def _name(self, character: str) -> str:
-        keys = legacy_keys(character)
-        return keys[0].key if keys else character
+def typed(sequence: str) -> list[Message]:
+    """A character, or a sequence from before the kitty protocol."""
+    keys = legacy_keys(sequence)
+    return [key for key in keys if key.key != Keys.Ignore]
 
-    def _with_alt(self, character: str) -> list[Message]:
-        if character in _NAMED_WITH_ALT or character.isprintable():
-            name = _NAMED_WITH_ALT.get(character) or self._name(character.lower())
-            return [_chord(name, _MODIFIERS["alt"] | character.isupper())]
-        return self.character("\x1b") + self.character(character)
 
-    def _kitty(self, match: re.Match[str]) -> list[Message]:
-        code, bits = int(match["code"]), max(0, int(match["modifiers"] or 1) - 1)
-        if match["event"] == _RELEASE or code in _LOCKS_AND_MODIFIERS:
-            return []
-        held = bits & sum(_MODIFIERS.values())
-        if match["text"] and not bits & _MODIFIERS["ctrl"]:
-            text = "".join(_character(int(part)) for part in match["text"].split(":"))
-            if text.isprintable() or code == 0:
-                return [key for character in text for key in self.character(character)]
-        if code in _FUNCTIONAL_CODES and code not in _KEYPAD_TEXT:
-            name = functional_key(f"{code}u")
-            return [_chord(name, held)] if name else []
-        character = _KEYPAD_TEXT.get(code) or _character(code)
-        if character.isprintable() and held in (0, _SHIFT):
-            if held and match["shifted"]:
-                return self.character(_character(int(match["shifted"])))
-            capital = held or bits & _CAPS_LOCK
-            return self.character(character.upper()[0] if capital else character)
-        if not held:
-            return self.character(character)
-        if match["base"] and not character.isascii():  # Ctrl+C on a Cyrillic layout
-            character = _character(int(match["base"]))
-        return [_chord(self._name(character.lower()), held)]
+def _name(character: str) -> str:
+    keys = legacy_keys(character)
+    return keys[0].key if keys else character
+
+
+def _with_alt(character: str) -> list[Message]:
+    if character in _NAMED_WITH_ALT or character.isprintable():
+        name = _NAMED_WITH_ALT.get(character) or _name(character.lower())
+        return [_chord(name, _MODIFIERS["alt"] | character.isupper())]
+    return typed("\x1b") + typed(character)
+
+
+def _kitty(match: re.Match[str]) -> list[Message]:
+    code, bits = int(match["code"]), max(0, int(match["modifiers"] or 1) - 1)
+    if match["event"] == _RELEASE or code in _LOCKS_AND_MODIFIERS:
+        return []
+    held = bits & sum(_MODIFIERS.values())
+    if match["text"] and not bits & _MODIFIERS["ctrl"]:
+        text = "".join(_character(int(part)) for part in match["text"].split(":"))
+        if text.isprintable() or code == 0:
+            return [key for character in text for key in typed(character)]
+    if code in _FUNCTIONAL_CODES and code not in _KEYPAD_TEXT:
+        name = functional_key(f"{code}u")
+        return [_chord(name, held)] if name else []
+    character = _KEYPAD_TEXT.get(code) or _character(code)
+    if character.isprintable() and held in (0, _SHIFT):
+        if held and match["shifted"]:
+            return typed(_character(int(match["shifted"])))
+        capital = held or bits & _CAPS_LOCK
+        return typed(character.upper()[0] if capital else character)
+    if not held:
+        return typed(character)
+    if match["base"] and not character.isascii():  # Ctrl+C on a Cyrillic layout
+        character = _character(int(match["base"]))
+    return [_chord(_name(character.lower()), held)]
 
 
 def _character(code: int) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
 
 from textual import events
 from textual.geometry import Offset, Region
@@ -53,8 +52,8 @@ class Transcript(Pane, can_focus=False):
     class LinkClicked(Message):
         url: str
 
-    def __init__(self, theme: Theme, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__([], theme, id=id, classes=classes)
+    def __init__(self, theme: Theme, classes: str | None = None) -> None:
+        super().__init__([], theme, classes)
         self.earlier = 0
         self._timeline = Timeline(self._bar.forget_from)
         self._pacer = Pacer(self._paint)
@@ -104,15 +103,8 @@ class Transcript(Pane, can_focus=False):
         self._timeline.end_turn()
         self._paint()
 
-    def add_note(
-        self,
-        text: str,
-        level: Literal["info", "warning", "error"] = "info",
-        *,
-        markdown: bool = False,
-        title: str = "",
-    ) -> None:
-        self._timeline.add(Note(text, level, markdown=markdown, title=title))
+    def add_note(self, text: str, level: str = "info", *, markdown: bool = False) -> None:
+        self._timeline.add(Note(text, level, markdown=markdown))
         self._unseen = True
         self._paint()
 

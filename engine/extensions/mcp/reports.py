@@ -1,6 +1,6 @@
 """What `/mcp` shows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 
 from engine.extensions.mcp.catalog import qualified_names
 from engine.extensions.mcp.lease import Lease
@@ -23,7 +23,11 @@ def status(lease: Lease) -> str:
 
 def _state(lease: Lease) -> str:
     catalog = lease.catalog
-    offers = {"tool": catalog.tools, "prompt": catalog.prompts, "resource": catalog.resources}
+    offers: dict[str, Sized] = {
+        "tool": catalog.tools,
+        "prompt": catalog.prompts,
+        "resource": catalog.resources,
+    }
     facts = [
         "idle until its next use" if lease.state == "idle" else lease.state,
         *(["shared"] if lease.config.shared else []),

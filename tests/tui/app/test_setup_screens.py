@@ -90,7 +90,7 @@ async def test_web_fetch_ask(serve, project, snapshot):
 
 async def test_jobs_with_no_sandbox(serve, home, project, snapshot, monkeypatch):
     pin_surroundings(monkeypatch, home, project, config="[sandbox]\nenabled = false")
-    monkeypatch.setattr("engine.session.console.jobs._age", lambda _: "4 s")
+    monkeypatch.setattr("engine.session.console.jobs.duration", lambda _: "4s")
     call = ToolCall("bash", {"command": "echo $((6 * 7)) pages; sleep 600"})
     server = serve([[call, USAGE], [Text("It is serving."), USAGE]])
     async with chatting(project, server, mode="bypass") as chat:

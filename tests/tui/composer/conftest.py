@@ -1,4 +1,5 @@
 import asyncio
+from collections import namedtuple
 from contextlib import asynccontextmanager
 
 import pytest
@@ -21,15 +22,25 @@ COMMANDS = [
 ]
 
 
+Submitted = namedtuple("Submitted", "written follow_up")
+
+
 class Host(App):
     """A composer alone on a screen, with a record of what it sent."""
 
     CSS = "Composer { dock: bottom; }"
 
-    def __init__(self, folder, theme="tiller-dark", keys=None, deliver=None):
+    def __init__(self, folder, theme="tiller-dark", keys=None):
         super().__init__()
         self.colours = load_theme(theme)
-        self.composer = Composer(Keymap(keys), self.colours, self.complete, deliver=deliver)
+        self.composer = Composer(
+            Keymap(keys),
+            self.colours,
+            self.complete,
+            submit=lambda *entered: self.submitted.append(Submitted(*entered)),
+            request=self.request,
+            notice=lambda text: self.notices.append(text),
+        )
         self.folder = folder
         self.composer.set_folder(folder)
         self.submitted, self.commands, self.drafts, self.notices, self.bubbled = [], [], [], [], []
@@ -47,22 +58,22 @@ class Host(App):
         self.screen.styles.background = self.colours.colours.background
         self.composer.focus_editor()
 
-    def on_key(self, event):
-        self.bubbled.append(event.key)
-        if event.key == "escape":
-            self.composer.dismiss()
+    async def on_event(self, event):
+        """As in the chat, keys go straight to the composer."""
+        if isinstance(event, events.Paste):
+            self.composer.handle_paste(event)
+        elif not isinstance(event, events.Key):
+            await super().on_event(event)
+        elif not self.composer.handle_key(event):
+            self.bubbled.append(event.key)
+            if event.key == "escape":
+                self.composer.dismiss()
 
-    def on_composer_submitted(self, message):
-        self.submitted.append(message)
-
-    def on_composer_noticed(self, message):
-        self.notices.append(message.text)
-
-    def on_composer_command_requested(self, message):
-        if isinstance(message.command, SetDraft):
-            self.drafts.append(message.command.text)
+    def request(self, command):
+        if isinstance(command, SetDraft):
+            self.drafts.append(command.text)
         else:
-            self.commands.append(message.command)
+            self.commands.append(command)
 
     @property
     def sent(self):

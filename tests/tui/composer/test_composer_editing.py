@@ -189,12 +189,11 @@ async def test_the_draft_is_emptied_after_a_message_and_after_a_command(opened):
         await app.until(lambda: app.drafts[-1] == "")
 
 
-async def test_a_deliver_callback_has_the_message_before_the_next_key(opened):
-    delivered = []
-    async with opened(deliver=delivered.append) as app:
+async def test_a_message_is_handed_on_before_the_next_key(opened):
+    async with opened() as app:
         app.composer.handle_paste(events.Paste("hi"))
         app.composer.handle_key(events.Key("enter", "\r"))
-        assert [message.written for message in delivered] == ["hi"]
+        assert [message.written for message in app.submitted] == ["hi"]
 
 
 async def test_a_key_is_painted_without_waiting_for_the_frame_timer(opened):

@@ -2,7 +2,7 @@ from textual.app import App
 
 from themes.loader import load_theme
 from tui.render.diff import Diff
-from tui.render.views import CodeView, DiffView, MarkdownView
+from tui.render.views import CodeBlock, DiffBlock, MarkdownBlock, StripView
 
 DIFF = """\
 --- a/query.sql
@@ -31,10 +31,10 @@ def rows(view):
 async def test_views_are_as_tall_as_their_content_and_hide_nothing():
     theme = load_theme()
     views = (
-        CodeView("echo \x1b[8m" + "x" * 40 + "\rls", "bash", theme),
-        DiffView(DIFF, theme),
-        MarkdownView("# Plan\n\n- one", theme),
-        DiffView("", theme),
+        StripView(CodeBlock("echo \x1b[8m" + "x" * 40 + "\rls", "bash"), theme),
+        StripView(DiffBlock(DIFF), theme),
+        StripView(MarkdownBlock("# Plan\n\n- one"), theme),
+        StripView(DiffBlock(""), theme),
     )
     async with Host(*views).run_test(size=(40, 24)):
         assert rows(views[0]) == [r"echo \x1b[8m" + "x" * 25, "x" * 15 + r"\rls"]
@@ -48,13 +48,14 @@ async def test_views_are_as_tall_as_their_content_and_hide_nothing():
         assert rows(views[2]) == ["Plan", "", "• one"]
 
 
-async def test_a_long_view_starts_at_the_top_and_scrolls_by_key():
-    view = CodeView("\n".join(f"line{n}" for n in range(500)), "nonsense", load_theme())
-    async with Host(view).run_test(size=(40, 20)) as pilot:
+async def test_a_long_view_starts_at_the_top_and_scrolls():
+    view = StripView(CodeBlock("\n".join(f"line{n}" for n in range(500)), "nonsense"), load_theme())
+    async with Host(view).run_test(size=(40, 20)):
         assert rows(view) == [f"line{n}" for n in range(12)]
-        await pilot.press("pagedown", "down")
+        view.page(1)
+        view.scroll_rows(1)
         assert rows(view)[0] == "line11"
-        await pilot.press("end")
+        view.to_bottom()
         assert rows(view)[-1] == "line499"
 
 
@@ -71,6 +72,8 @@ def test_a_changed_line_stands_beside_the_one_most_like_it():
 
 
 async def test_a_change_without_lines_names_its_file():
-    view = DiffView("diff --git a/run b/run\nold mode 100644\nnew mode 100755\n", load_theme())
+    view = StripView(
+        DiffBlock("diff --git a/run b/run\nold mode 100644\nnew mode 100755\n"), load_theme()
+    )
     async with Host(view).run_test(size=(40, 24)):
         assert rows(view)[-1] == "new mode 100755: run"

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tui.terminal.clipboard import ClipboardError, copy, read_image
+from engine.errors import TillerError
+from tui.terminal.clipboard import copy, read_image
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="stands in for Linux's tools")
 TEXT = "echo " + "é" * 195
@@ -54,10 +55,10 @@ async def test_too_much_for_the_terminal_is_refused(install):
 
 
 async def test_images(install):
-    with pytest.raises(ClipboardError, match="needs a desktop"):
+    with pytest.raises(TillerError, match="needs a desktop"):
         await read_image()
     install("xclip", "echo text")
-    with pytest.raises(ClipboardError, match="no image"):
+    with pytest.raises(TillerError, match="no image"):
         await read_image()
     install("xclip", r"printf '\211PNGdata'")
     assert await read_image() == b"\x89PNGdata"

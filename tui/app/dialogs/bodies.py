@@ -9,7 +9,7 @@ from tui.commands.menus import Preview
 from tui.plaintext import visible
 from tui.render.block import PART_LINES, Block, Look, parts_for
 from tui.render.lines import PLAIN, AnyLine, Line
-from tui.render.views import CodeView, DiffView, MarkdownView, StripView
+from tui.render.views import CodeBlock, DiffBlock, MarkdownBlock, StripView
 
 _ITEM = "  - "
 
@@ -19,13 +19,13 @@ def view_of(content: Preview, theme: Theme) -> StripView:
     on_surface = replace(theme, colours=replace(theme.colours, background=theme.colours.surface))
     match content.kind:
         case "diff":
-            return DiffView(content.text, theme, classes="-well")
+            return StripView(DiffBlock(content.text), theme, "-well")
         case "code":
-            return CodeView(content.text, content.language, theme, classes="-well")
+            return StripView(CodeBlock(content.text, content.language), theme, "-well")
         case "markdown":
-            return MarkdownView(content.text, on_surface)
+            return StripView(MarkdownBlock(content.text), on_surface)
         case "text":
-            return StripView(_Text(content.text), on_surface, None, None)
+            return StripView(_Text(content.text), on_surface)
 
 
 def _hanging(text: str) -> Line:

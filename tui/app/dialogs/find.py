@@ -52,8 +52,5 @@ class FindBar(Dialog):
                 self.draw()
 
     def _find(self, *, backwards: bool = True) -> None:
-        if not self._query.text:
-            self._tally = ""
-            return self._transcript.clear_find()
         index, count = self._transcript.find(self._query.text, backwards=backwards)
-        self._tally = f"{index} of {count}" if count else "no match"
+        self._tally = f"{index} of {count}" if count else self._query.text and "no match"

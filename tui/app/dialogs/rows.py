@@ -24,9 +24,8 @@ def paragraph(text: str, width: int, style: str = "$muted") -> Rows:
 class Cursor:
     """A place in a list of choices, which draws the part of the list around it."""
 
-    def __init__(self, index: int = 0) -> None:
-        self.index = index
-        self.top = 0
+    def __init__(self) -> None:
+        self.index = self.top = 0
 
     def move(self, key: str, count: int) -> bool:
         if key in _STEPS and count:
