@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+import traceback
 from pathlib import Path
 
 from engine import paths, version
@@ -31,8 +32,6 @@ def explain(error: BaseException) -> str:
         return str(error)
     if _installed() != _RUNNING:  # What is imported on first use no longer fits the rest.
         return UPGRADED
-    import traceback
-
     summary = f"Tiller hit an unexpected error: {type(error).__name__}: {error}."
     if path := record("".join(traceback.format_exception(error))):
         return f"{summary} Details for a bug report are in {path}."

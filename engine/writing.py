@@ -1,9 +1,12 @@
 """The one way to write a file of the user's, for edits and for restores."""
 
 import errno
+import fcntl
 import os
 import shutil
 import stat
+import struct
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -74,8 +77,6 @@ def _scratch(
     except OSError:
         if before is None:
             raise
-        import tempfile
-
         # A file can be writable in a folder that is not.
         scratch = Path(tempfile.gettempdir(), scratch.name)
         descriptor = os.open(scratch, flags, bits)
@@ -120,9 +121,6 @@ def _attributes(file: Path | int) -> dict[str, bytes]:
 
 def _flags(file: Path | int) -> int:
     """Those that `chattr` sets, where the file system has them."""
-    import fcntl
-    import struct
-
     get_flags, set_by_users = 0x80006601 | struct.calcsize("l") << 16, 0x0080C0FF
     descriptor = os.dup(file) if isinstance(file, int) else os.open(file, os.O_RDONLY)
     try:

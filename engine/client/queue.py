@@ -23,16 +23,20 @@ class EventQueue:
         self._changed.set()
 
     def put_or_lag(self, envelope: ev.Envelope) -> None:
-        if len(self._waiting) >= self._size and not isinstance(envelope.event, ev.Ended):
-            last, dropped = self._waiting[-1].event, 1
-            if isinstance(last, ev.Lagged):
-                dropped += last.dropped
-                self._waiting.pop()
-            envelope = replace(envelope, event=ev.Lagged(dropped))
-        self.put(envelope)
+        if not self.full or isinstance(envelope.event, ev.Ended):
+            self.put(envelope)
+        elif not self._count_dropped():
+            self.put(replace(envelope, event=ev.Lagged(1)))
+
+    @property
+    def full(self) -> bool:
+        return len(self._waiting) >= self._size
+
+    def take_waiting(self) -> list[ev.Envelope]:
+        return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
     async def room(self) -> None:
-        while len(self._waiting) >= self._size:
+        while self.full:
             await self._change()
 
     def lift_limit(self) -> None:
@@ -54,6 +58,13 @@ class EventQueue:
             await self._change()
         self._changed.set()
         return self._waiting.popleft()
+
+    def _count_dropped(self) -> bool:
+        """Add one to the `lagged` at the end of the queue. False if that ends otherwise."""
+        if self._waiting and isinstance(lag := (last := self._waiting[-1]).event, ev.Lagged):
+            self._waiting[-1] = replace(last, event=ev.Lagged(lag.dropped + 1))
+            return True
+        return False
 
     async def _change(self) -> None:
         self._changed.clear()

@@ -1,5 +1,6 @@
 """What the user has let a folder do beyond its set-up files, one thing at a time."""
 
+import hashlib
 import os
 
 from msgspec import Struct
@@ -9,8 +10,6 @@ from engine.config.choices import load_choices
 
 def word_for(thing: str) -> str:
     """It joins the words of the folder's digest, in `state.toml`."""
-    import hashlib
-
     return hashlib.sha256(os.fsencode(thing)).hexdigest()[:32]
 
 

@@ -4,10 +4,12 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from engine.config.files import BadFile, read_text
+from engine.config.source import Source, YamlSource
 from engine.protocol.base import Data
 
 MAX_FILE_BYTES = 256_000
@@ -25,17 +27,17 @@ class Document(Data):
     path: Path
     fields: dict[str, Any]  # keys in lower case; every scalar is a string
     body: str
-    front: str = ""  # on the lines that it has in the file
+    front: Source  # on the lines that it has in the file
 
     def text(self, key: str) -> str:
         value = self.fields.get(key, "")
         if not isinstance(value, str):
-            raise BadFile(f"{self._place(key)}: `{key}` must be text. Put it in quotes.")
+            raise BadFile(f"{self.front.place(key)}: `{key}` must be text. Put it in quotes.")
         return " ".join(value.split())
 
     def flag(self, key: str, default: bool) -> bool:
         if (word := self.text(key).lower()) and word not in _FLAGS:
-            raise BadFile(f"{self._place(key)}: `{key}` must be true or false.")
+            raise BadFile(f"{self.front.place(key)}: `{key}` must be true or false.")
         return _FLAGS.get(word, default)
 
     def names(self, key: str) -> list[str] | None:
@@ -50,7 +52,7 @@ class Document(Data):
         name = unicodedata.normalize("NFC", "-".join(name.lower().split()))
         if not _NAME.fullmatch(name):
             problem = "a name may hold only letters, digits and . : _ -"
-            raise BadFile(f"{self._place('name')}: {problem}")
+            raise BadFile(f"{self.front.place('name')}: {problem}")
         return name
 
     def description(self) -> str:
@@ -67,53 +69,50 @@ class Document(Data):
         from engine.config.diagnose import near_miss
 
         return [
-            f"{self._place(key)}: unknown key `{key}`. Did you mean `{meant}`?"
+            f"{self.front.place(key)}: unknown key `{key}`. Did you mean `{meant}`?"
             for key in sorted(unknown)
             if (meant := near_miss(key, known))
         ]
-
-    def _place(self, key: str) -> str:
-        found = re.search(rf"^{re.escape(key)}[ \t]*:", self.front, re.M | re.I)
-        line = found and self.front.count("\n", 0, found.start()) + 1
-        return f"{self.path}, line {line}" if line else str(self.path)
 
 
 def read_document(path: Path) -> Document:
     text = read_text(path, MAX_FILE_BYTES)
     if not (opening := _OPENING.match(text)):
-        return Document(path, {}, text.strip())
+        return Document(path, {}, text.strip(), Source(path, "", str, {}))
     if not (closing := _CLOSING.search(text, opening.end())):
         line = opening[0].count("\n")
         raise BadFile(f"{path}, line {line}: the front matter has no closing `---` line.")
     front = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
-    return Document(path, _fields(front, path), text[closing.end() :].strip(), front)
+    source = _parsed(front, path)
+    fields = {key.lower(): value for key, value in source.data.items()}
+    return Document(path, fields, text[closing.end() :].strip(), source)
 
 
-def _fields(front: str, path: Path) -> dict[str, Any]:
+def _parsed(front: str, path: Path) -> Source:
     import yaml
 
     if len(front) > MAX_FRONT_CHARS:
         raise BadFile(f"{path}: the front matter is over {MAX_FRONT_CHARS:,} characters.")
     try:
         try:
-            fields = _load(front, path)
+            source = _load(front, path)
         except yaml.YAMLError:
             # Claude Code accepts `argument-hint: [a] [b]` and colons in a bare description.
-            fields = _load(_PROSE.sub(_quoted, front), path)
+            source = _load(_PROSE.sub(_quoted, front), path)
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         where = f", line {mark.line + 1}" if mark else ""
         raise BadFile(f"{path}{where}: bad YAML: {problem or 'a control character'}.") from None
-    if not isinstance(fields, dict | None):
+    if not isinstance(source.data, dict | None):
         raise BadFile(f"{path}: the front matter must be `key: value` lines.")
-    return {key.lower(): value for key, value in (fields or {}).items()}
+    return source if source.data else Source(path, "", str, {})
 
 
 def _quoted(line: re.Match[str]) -> str:
     return f"{line[1]}: {json.dumps(line[2], ensure_ascii=False)}"
 
 
-def _load(front: str, path: Path) -> object:
+def _load(front: str, path: Path) -> Source:
     import yaml
 
     # The base loader builds only strings, lists and dicts, so `name: no` stays a word.
@@ -124,4 +123,5 @@ def _load(front: str, path: Path) -> object:
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
             raise BadFile(f"{path}: front matter may not use YAML aliases or deep nesting.")
-    return yaml.load(front, loader)
+    nodes = cache(lambda text: yaml.compose(text, loader))
+    return YamlSource(path, front, nodes, yaml.load(front, loader))

@@ -21,6 +21,7 @@ from engine.extensions.hook_replies import MAX_TEXT_CHARS, BrokenHook, Reply, re
 from engine.faults import record
 from engine.masking import Masker
 from engine.masking.values import PROVIDER_KEYS
+from engine.process.tasks import track
 from engine.protocol.base import Data
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.surrogates import encode_json
@@ -140,7 +141,7 @@ class Hooks:
         fields = {"kind": kind, "detail": detail, "message": detail, "notification_type": theirs}
         for hook in self._matching("notification", theirs):
             if theirs or not _is_claude(hook):
-                self._detach(hook, fields)
+                track(self._detached, self._run(hook, fields))
 
     async def drain(self, grace: float) -> None:
         if self._detached:
@@ -149,7 +150,8 @@ class Hooks:
     async def end_session(self, grace: float) -> None:
         """Whatever is still running after `grace` seconds is killed."""
         ending = self._matching("session_end", "prompt_input_exit")
-        awaited = [self._detach(hook, {"reason": "prompt_input_exit"}) for hook in ending]
+        fields = {"reason": "prompt_input_exit"}
+        awaited = [track(self._detached, self._run(hook, fields)) for hook in ending]
         try:
             await asyncio.gather(
                 self.drain(min(grace, NOTIFY_GRACE)),
@@ -185,12 +187,6 @@ class Hooks:
         if _is_claude(hook):
             return fields | calls.call_fields(call.name, call.input, self._workspace)
         return fields | {"tool_name": call.name, "tool_input": given}
-
-    def _detach(self, hook: HookConfig, fields: Fields) -> asyncio.Task[Reply]:
-        task = asyncio.create_task(self._run(hook, fields))
-        self._detached.add(task)
-        task.add_done_callback(self._detached.discard)
-        return task
 
     async def _gather(
         self, hooks: Sequence[HookConfig], fields: Callable[[HookConfig], Fields]

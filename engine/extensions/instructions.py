@@ -11,6 +11,7 @@ from typing import NamedTuple
 from engine import paths
 from engine.config.consent import Consent
 from engine.extensions.files import home_folder, project_folders
+from engine.extensions.sharing import why_private
 from engine.extensions.trust import is_trusted
 from engine.protocol.base import Data
 from engine.tools.workspace import real
@@ -182,8 +183,6 @@ class _Reader:
             return why
         if not confined:
             return None
-        from engine.extensions.sharing import why_private
-
         if not (why := why_private(target, self.folders[0], self._environ)):
             return None
         wish = f"{target}, for the instructions in {self.folders[0]}"

@@ -8,14 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from engine.config.hooks import FoundHook
+from engine.git import main_checkout
 
 
 def counterparts(folders: Sequence[Path]) -> dict[Path, Path]:
     """For a project's folders from its root down, those in the main checkout. Else empty."""
     if not folders or not os.path.isfile(folders[0] / ".git"):
         return {}
-    from engine.git import main_checkout
-
     main = main_checkout(folders[0])
     if not main or main == Path.home().resolve():  # The home folder is never a project.
         return {}

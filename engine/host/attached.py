@@ -1,23 +1,20 @@
 """A link to one session in one process, which knows what it is to that session."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
 from engine.client.link import answered_id
+from engine.host.calling import SocketLink
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import AttachMode
 from engine.session.actor import Actor
 from engine.session.session import Session
 
-if TYPE_CHECKING:
-    from engine.host.calling import SocketLink
-
 
 class AttachedLink:
     """It sends `attach` at once. `actor` is None if the session is behind a socket."""
 
-    def __init__(self, place: "Actor | SocketLink", session_id: str, attach: c.Attach) -> None:
+    def __init__(self, place: Actor | SocketLink, session_id: str, attach: c.Attach) -> None:
         self.actor = place if isinstance(place, Actor) else None
         self.session_id = session_id
         self.mode = attach.mode

@@ -8,7 +8,9 @@ from dataclasses import replace
 from engine.config.load import load_config
 from engine.errors import TillerError
 from engine.host.attached import AttachedLink
+from engine.host.directory import began, locate, survey
 from engine.host.following import FollowingLink
+from engine.host.hangups import restrain_if_unattended, take_notes
 from engine.log.lookup import find_session
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -62,24 +64,19 @@ class ChatLink(FollowingLink):
         """The terminal is gone. Work in progress goes on, within the `[host]` limits."""
         link, keep = self._current, False
         if link and (actor := link.actor) and actor.at_work and not self._leaving:
-            from engine.host.hangups import restrain_if_unattended
-
-            if keep := actor.session.project.config.host.survive_hangup or link.has_company:
+            keep = actor.session.project.config.host.survive_hangup or link.has_company
+            if keep:
                 restrain_if_unattended(actor, link.client)
         self._spawn(self._leave(keep=keep, hung_up=True))
 
     async def board(self) -> list[Status]:
         """The live sessions of every Tiller process, oldest first."""
-        from engine.host.directory import began, survey
-
         found = {status.session: status for _, status in (await survey()).sessions}
         found |= {actor.id: actor.status() for actor in self._locals.running if not actor.ended}
         return sorted(found.values(), key=began)
 
     async def switch(self, session_id: str) -> None:
         """Go to a live or stored session. If that raises TillerError, nothing has changed."""
-        from engine.host.directory import locate
-
         await self._begun.wait()
         async with self._changing:
             if not (left := self._current) or self._leaving or left.session_id == session_id:
@@ -103,8 +100,6 @@ class ChatLink(FollowingLink):
         self, link: AttachedLink, command: c.Resume, hold: contextlib.ExitStack
     ) -> None:
         """A session that is live elsewhere cannot be opened here, so this link goes to it."""
-        from engine.host.directory import locate
-
         with hold:
             try:
                 found = await asyncio.to_thread(find_session, command.query)
@@ -151,8 +146,6 @@ class ChatLink(FollowingLink):
 
     async def _listen(self) -> None:
         await asyncio.sleep(LISTEN_AFTER)
-        from engine.host.hangups import take_notes
-
         await self._attached.wait()  # A snapshot replaces whatever was told before it.
         if self._current and self._meta.kind != "rpc" and not self._leaving:
             for note in take_notes(self._current.session_id):

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from engine.client.queue import EventQueue
 from engine.errors import TillerError
 from engine.faults import explain
-from engine.host import shared_servers
+from engine.host import calling, directory, shared_servers
 from engine.host.attached import AttachedLink
 from engine.host.local import LocalSessions
 from engine.log.store import now_ms
@@ -94,8 +94,6 @@ class FollowingLink:
             link = AttachedLink(target, target.id, attach)
             self._spawn(self._locals.start(target))
         else:
-            from engine.host import calling, directory
-
             if not (name := await directory.locate(target, patience)):
                 raise _lost(target)
             link = AttachedLink(await calling.join(name, target), target, attach)

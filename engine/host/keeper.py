@@ -13,6 +13,7 @@ from engine.host import reloading, shared_servers, sockets
 from engine.host.handshake import Open, Reload, Stop
 from engine.host.reloading import Kept, Manifest
 from engine.host.server import Server
+from engine.process.tasks import track
 from engine.protocol import commands as c
 from engine.session.actor import Actor
 from engine.session.opening import open_stored
@@ -124,9 +125,4 @@ class Keeper:
             self._spawn(self._stop())
 
     def _spawn(self, work: Coroutine[object, None, None]) -> None:
-        def done(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            self._review()
-
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(done)
+        track(self._tasks, work).add_done_callback(lambda _: self._review())

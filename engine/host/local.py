@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-from typing import TYPE_CHECKING
 
 from engine.errors import TillerError
+from engine.host import sockets
+from engine.host.server import Server
+from engine.host.starting import open_in_host, reach_host
 from engine.protocol import commands as c
 from engine.session.actor import Actor
-
-if TYPE_CHECKING:
-    from engine.host.server import Server
 
 
 class LocalSessions:
@@ -37,8 +36,6 @@ class LocalSessions:
 
         The client `gone` has lost its terminal, and must not hold the input through a long step.
         """
-        from engine.host.starting import reach_host
-
         if task := self.running.get(actor):
             with contextlib.closing(await reach_host()):
                 actor.send(c.HandOver())
@@ -60,23 +57,16 @@ class LocalSessions:
             await asyncio.shield(task)
 
     async def listen(self) -> None:
-        from engine.host import sockets
-        from engine.host.server import Server
-
         self._server, self._name = Server(lambda: self.running), sockets.chat_name()
         await self._server.start(sockets.listen(self._name))
 
     async def close(self) -> None:
         if self._server:
-            from engine.host import sockets
-
             sockets.remove(self._name)
             await self._server.close()
 
 
 async def _pass_on(actor: Actor) -> None:
-    from engine.host.starting import open_in_host
-
     try:
         await open_in_host(actor.relaunch())
     except TillerError as error:

@@ -10,6 +10,7 @@ from engine.errors import TillerError
 from engine.faults import explain
 from engine.host import handshake, hangups, sockets, wire
 from engine.host.handshake import Join, ListSessions, Open, Reload, Reply, Request, Stop
+from engine.process.tasks import track
 from engine.protocol import commands as c
 from engine.protocol.events import ProtocolError
 from engine.session.actor import Actor, LocalLink
@@ -53,13 +54,11 @@ class Server:
                 late.cancel()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        def gone(task: asyncio.Task[None]) -> None:
+        def gone(_: object) -> None:
             writer.transport.abort()
-            self.callers.discard(task)
             self._on_hang_up()
 
-        self.callers.add(task := asyncio.create_task(self._serve(reader, writer)))
-        task.add_done_callback(gone)
+        track(self.callers, self._serve(reader, writer)).add_done_callback(gone)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError, StopAsyncIteration):

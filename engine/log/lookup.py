@@ -7,33 +7,23 @@ from pathlib import Path
 from engine import paths
 from engine.errors import UsageError
 from engine.log import files
+from engine.log.index.progress import stored_logs
 from engine.log.replay import read_header
 from engine.protocol.entries import Header
 from engine.surrogates import well_formed
 
 
-def _newest_first() -> list[Path]:
-    dated = []
-    for path in paths.sessions_dir().glob("*.jsonl"):
-        with contextlib.suppress(OSError):
-            dated.append((path.stat().st_mtime_ns, path))
-    return [path for _, path in sorted(dated, reverse=True)]
-
-
-def _has_content(path: Path) -> bool:
-    with path.open("rb") as file:
-        return any(b'"item"' in line for line in file) or files.draft_path(path.stem).exists()
-
-
-def _has_loop(path: Path) -> bool:
-    with path.open("rb") as file:
-        return any(b'"loop_started"' in line for line in file)
+def _mentions(path: Path, word: bytes) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return any(word in line for line in file)
+    return False
 
 
 def _of_folder(cwd: Path) -> Iterator[tuple[Path, Header]]:
-    for path in _newest_first():
+    logs = stored_logs(".jsonl")
+    for name in sorted(logs, key=lambda name: (logs[name].st_mtime_ns, name), reverse=True):
         with contextlib.suppress(OSError):
-            header = read_header(path)
+            header = read_header(path := paths.sessions_dir() / name)
             if header and header.cwd == well_formed(str(cwd)) and not header.owner_session_id:
                 yield path, header
 
@@ -41,9 +31,8 @@ def _of_folder(cwd: Path) -> Iterator[tuple[Path, Header]]:
 def latest_loop(cwd: Path) -> str:
     """Chats that were begun since do not hide it."""
     for path, _ in _of_folder(cwd):
-        with contextlib.suppress(OSError):
-            if _has_loop(path):
-                return path.stem
+        if _mentions(path, b'"loop_started"'):
+            return path.stem
     raise UsageError(
         f"There is no loop to continue in {cwd}. For one that ran in a worktree, "
         "add --worktree NAME. For one in another folder, use --resume ID."
@@ -52,9 +41,9 @@ def latest_loop(cwd: Path) -> str:
 
 def latest_session(cwd: Path) -> str:
     for path, header in _of_folder(cwd):
-        with contextlib.suppress(OSError):
-            if header.parent_session_id or _has_content(path):
-                return path.stem
+        begun = header.parent_session_id or files.draft_path(path.stem).exists()
+        if begun or _mentions(path, b'"item"'):
+            return path.stem
     raise UsageError(
         f"There is no session to continue in {cwd}. "
         "Run `tiller` to start one, or `tiller --resume` to pick one from another folder."

@@ -1,7 +1,8 @@
 """Reading a session back: its ancestors first, then itself, past any damage."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from engine.log import files
@@ -109,3 +110,14 @@ def _lines(numbers: list[int]) -> str:
 
 def _has_text(line: bytes) -> bool:
     return bool(line.decode("utf-8-sig", "replace").strip())
+
+
+def lines_at(logs: Sequence[Path], places: Iterable[int]) -> Iterator[bytes]:
+    """`logs` are those of a lineage, oldest first."""
+    for number, group in groupby(places, key=lambda place: place >> OFFSET_BITS):
+        path = logs[number]
+        # An ancestor may have been deleted since the lineage was read.
+        with (path if path.exists() else files.ancestor_path(path.stem)).open("rb") as file:
+            for place in group:
+                file.seek(place - (number << OFFSET_BITS))
+                yield file.readline()

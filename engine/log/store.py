@@ -9,7 +9,6 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -18,7 +17,7 @@ from engine.errors import TillerError
 from engine.log import checkpoints, files
 from engine.log.codec import decode_entry, encode_entry
 from engine.log.lookup import find_session
-from engine.log.replay import OFFSET_BITS, Lineage
+from engine.log.replay import OFFSET_BITS, Lineage, lines_at
 from engine.log.state import State, apply
 from engine.protocol.entries import Entry, HeaderWritten, Payload
 from engine.protocol.views import TranscriptPage
@@ -187,15 +186,7 @@ class SessionLog:
         return partial(checkpoints.save, self.id, data)
 
     def read(self, places: Iterable[int]) -> list[Entry]:
-        entries = []
-        for number, group in groupby(places, key=lambda place: place >> OFFSET_BITS):
-            path = self._lineage[number]
-            # An ancestor may have been deleted since this session was opened.
-            with (path if path.exists() else files.ancestor_path(path.stem)).open("rb") as file:
-                for place in group:
-                    file.seek(place - (number << OFFSET_BITS))
-                    entries.append(decode_entry(file.readline()))
-        return [entry for entry in entries if entry]
+        return list(filter(None, map(decode_entry, lines_at(self._lineage, places))))
 
     def page(
         self, items: int = TAIL_ITEMS, before: int | None = None, total: int | None = None

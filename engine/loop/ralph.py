@@ -13,7 +13,7 @@ from engine.config.diagnose import convert_or_explain, near_miss
 from engine.config.files import BadFile, read_text
 from engine.config.loop import BackendConfig, HatConfig, LoopConfig
 from engine.config.section import Section
-from engine.config.source import Keys, Source
+from engine.config.source import Keys, Source, YamlSource
 
 MAX_DEPTH = 20
 _MOST_NOTICES = 50
@@ -29,18 +29,10 @@ class _Command(Section):
     prompt_flag: str = ""
 
 
-class _Yaml(Source):
+class _Yaml(YamlSource):
     def _offset(self, keys: Keys) -> int:
-        node, offset = self.parse(self.text), 0
-        if keys[0] in _LOOP_KEYS and keys[0] not in self.data:  # named as LoopConfig has it
-            keys = ("event_loop", *keys)
-        for key in keys:
-            if isinstance(key, int):
-                start = node = node.value[key]
-            else:
-                start, node = next(p for p in node.value if str(p[0].value).lower() == key.lower())
-            offset = start.start_mark.index
-        return offset
+        moved = keys[0] in _LOOP_KEYS and keys[0] not in self.data  # named as LoopConfig has it
+        return super()._offset(("event_loop", *keys) if moved else keys)
 
 
 def read_yaml(path: Path) -> Source:

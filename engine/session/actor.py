@@ -13,7 +13,7 @@ from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import AttachMode, ClientMeta, Conversation, Status
 from engine.session import views
-from engine.session.audience import HOST, Client
+from engine.session.audience import HOST, Subscriber
 from engine.session.decide import decide
 from engine.session.history import snapshots
 from engine.session.inbox import Inbox
@@ -215,7 +215,7 @@ class Actor:
 class LocalLink:
     """A client's end of an actor in this process: commands in, events out."""
 
-    def __init__(self, actor: Actor, client: Client) -> None:
+    def __init__(self, actor: Actor, client: Subscriber) -> None:
         self._actor, self.client = actor, client
 
     async def run(self) -> None:

@@ -1,13 +1,12 @@
 """Who is attached, who owns input, and each client's bounded view of the events."""
 
-import asyncio
 from collections import deque
 from collections.abc import Iterable
 from itertools import count
-from typing import Self
 
 from msgspec.structs import replace
 
+from engine.client.queue import EventQueue
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.items import QueuedMessage
@@ -19,64 +18,37 @@ HOST = 0  # the sender of commands that come from no client
 _FOR_ANYONE = (c.Attach, c.Detach, c.Resync, c.Query, c.Save, c.OutsideEvent)
 
 
-class Client:
-    """A slow one loses events, and never holds up the rest."""
+class Subscriber(EventQueue):
+    """The session's end of a client. A slow one loses events, and never holds up the rest."""
 
     def __init__(self, client_id: int) -> None:
+        super().__init__(BUFFERED_EVENTS)
         self.id = client_id
         self.meta = ClientMeta("server")
         self.mode: AttachMode = "observe"
-        self._buffer: deque[ev.Envelope] = deque()
-        self._arrived = asyncio.Event()
-        self._over = self._lagging = False
+        self._lagging = False
 
     def deliver(self, envelope: ev.Envelope) -> None:
         """Once it has missed one it gets only answers, until it has caught up by `resync`."""
         event = envelope.event
         if isinstance(event, ev.Attached):
             self._lagging = False
-        elif not (self._is_last(event) or self._answers(event)):
+        elif self._is_last(event):
+            self.close()
+        elif not self._answers(event):
             if self._lagging:
                 self._count_dropped()
                 return
-            if len(self._buffer) >= BUFFERED_EVENTS:
+            if self.full:
                 self._lagging, envelope = True, replace(envelope, event=ev.Lagged(1))
-        self._buffer.append(envelope)
-        self._arrived.set()
+        self.put(envelope)
 
     def replay(self, missed: list[ev.Envelope]) -> None:
         """Its answers reached it in any case."""
         self._lagging = False
-        self._buffer += (each for each in missed if not self._answers(each.event))
-        self._arrived.set()
-
-    def close(self) -> None:
-        """The events end after those that are waiting."""
-        self._over = True
-        self._arrived.set()
-
-    def take_waiting(self) -> list[ev.Envelope]:
-        return [self._take() for _ in range(len(self._buffer))]
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> ev.Envelope:
-        while not self._buffer:
-            if self._over:
-                raise StopAsyncIteration
-            self._arrived.clear()
-            await self._arrived.wait()
-        return self._take()
-
-    def _count_dropped(self) -> None:
-        if self._buffer and isinstance(lag := (last := self._buffer[-1]).event, ev.Lagged):
-            self._buffer[-1] = replace(last, event=ev.Lagged(lag.dropped + 1))
-
-    def _take(self) -> ev.Envelope:
-        envelope = self._buffer.popleft()
-        self._over = self._over or self._is_last(envelope.event)
-        return envelope
+        for each in missed:
+            if not self._answers(each.event):
+                self.put(each)
 
     def _answers(self, event: ev.Event) -> bool:
         if isinstance(event, ev.QueryResult | ev.Refusal):
@@ -90,22 +62,24 @@ class Client:
 
 class Audience:
     def __init__(self) -> None:
-        self.known: dict[int, Client] = {}  # connected, whether or not attached yet
-        self.attached: dict[int, Client] = {}  # oldest first
+        self.known: dict[int, Subscriber] = {}  # connected, whether or not attached yet
+        self.attached: dict[int, Subscriber] = {}  # oldest first
         self.owner: int | None = None
         self.editing: str | None = None  # the queued message that the owner has open
         self.warm = False  # the session stays awake without them
         self.unheard: list[ev.Event] = []  # for the next client that attaches
-        self._watchers: list[Client] = []  # the host's own; they hear all, and count for nothing
+        self._watchers: list[
+            Subscriber
+        ] = []  # the host's own; they hear all, and count for nothing
         self._held: deque[ev.Envelope] = deque(maxlen=HELD_EVENTS)
         self._ids = count(1)
 
-    def connect(self) -> Client:
-        client = Client(next(self._ids))
+    def connect(self) -> Subscriber:
+        client = Subscriber(next(self._ids))
         return self.known.setdefault(client.id, client)
 
-    def watch(self) -> Client:
-        self._watchers.append(client := Client(HOST))
+    def watch(self) -> Subscriber:
+        self._watchers.append(client := Subscriber(HOST))
         return client
 
     def keep_warm(self, on: bool) -> None:
@@ -140,7 +114,7 @@ class Audience:
             return None
         return "Another client owns the input. Attach with --takeover to type here."
 
-    def attach(self, client: Client, command: c.Attach) -> list[ev.Event]:
+    def attach(self, client: Subscriber, command: c.Attach) -> list[ev.Event]:
         """Returns what everyone is to hear of it."""
         client.meta, client.mode = command.client, command.mode
         joins, before = client.id not in self.attached, self.owner
@@ -168,7 +142,7 @@ class Audience:
         passed_on = ev.InputOwnerChanged(client_id, self.owner, "owner_detached")
         return [ev.ClientLeft(client_id), passed_on]
 
-    def replay(self, client: Client, since_seq: int) -> bool:
+    def replay(self, client: Subscriber, since_seq: int) -> bool:
         """False if the events after that one are no longer held."""
         if not (self._held and self._held[0].seq - 1 <= since_seq <= self._held[-1].seq):
             return False

@@ -4,7 +4,7 @@ from typing import assert_never
 
 from engine.protocol import commands as c
 from engine.session.console import extras, queries, settings
-from engine.session.history import compaction
+from engine.session.history import compaction, rewind
 from engine.session.lifecycle import attaching, switching
 from engine.session.lifecycle.parking import Parked, park
 from engine.session.session import Session
@@ -104,8 +104,6 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
 
 
 async def _go_back(session: Session, command: c.Rewind | c.UndoRewind | c.Retry) -> None:
-    from engine.session.history import rewind
-
     if isinstance(command, c.Rewind):
         await rewind.rewind(session, command)
     elif isinstance(command, c.UndoRewind):

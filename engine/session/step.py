@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from engine.errors import TillerError
 from engine.faults import explain
+from engine.process.tasks import track
 from engine.protocol import events as ev
 from engine.protocol.stream import StreamPayload
 from engine.session.audience import Audience
@@ -79,11 +80,11 @@ class Step:
         return held
 
     def spawn(self, work: Coroutine[object, None, None]) -> asyncio.Task[None]:
-        return _tracked(work, self._tasks)
+        return track(self._tasks, work)
 
     def part(self, work: Coroutine[object, None, None]) -> None:
         """Closing down a session that has been left. Only `parted` waits for that."""
-        _tracked(work, self._partings)
+        track(self._partings, work)
 
     async def parted(self) -> None:
         await asyncio.gather(*self._partings, return_exceptions=True)
@@ -95,14 +96,6 @@ class Step:
                 task.cancel()
         if tasks:
             await asyncio.wait(tasks, timeout=timeout)
-
-
-def _tracked(
-    work: Coroutine[object, None, None], among: set[asyncio.Task[None]]
-) -> asyncio.Task[None]:
-    among.add(task := asyncio.create_task(work))
-    task.add_done_callback(among.discard)
-    return task
 
 
 class JobGroup:

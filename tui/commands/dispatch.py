@@ -3,6 +3,7 @@
 import os
 import re
 
+from engine.config.diagnose import near_miss
 from engine.errors import TillerError
 from engine.prompt.marks import plain
 from engine.protocol.views import Catalog
@@ -50,8 +51,6 @@ async def run(ui: Frontend, name: str, argument: str = "") -> None:
 
 async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
     if not (command := BY_NAME.get(name) or await look_for(ui.session, name, plain(argument))):
-        from engine.config.diagnose import near_miss
-
         guess = near_miss(name, known(ui.session.catalog), cutoff=0.6)
         advice = f"Did you mean /{guess}?" if guess else "/help lists them."
         raise TillerError(f"There is no command /{name}. {advice}")

@@ -8,6 +8,7 @@ from tui.commands import wording
 from tui.commands.frontend import Frontend
 from tui.commands.menus import Choice, Menu, Preview
 from tui.plaintext import one_line
+from tui.render.markdown import code_blocks
 
 _THEME_SAMPLE = """\
 --- a/course.py
@@ -47,8 +48,6 @@ async def _pick_theme(ui: Frontend) -> str | None:
 
 
 async def copy(ui: Frontend, _: str) -> None:
-    from tui.render.markdown import code_blocks
-
     if not (reply := ui.last_reply()):
         return ui.say("There is no reply to copy yet.")
     parts = [Preview(reply, "markdown")]

@@ -5,10 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from engine.errors import TillerError
-from engine.log.export import WRITERS, Format, export_session
+from engine.log.export import WRITERS, export_session, format_named, save
 from engine.log.lookup import find_session
-from engine.paths import private_opener
 from tui.plaintext import printable
 
 
@@ -19,7 +17,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("session", metavar="SESSION", help="a name, an id or the start of one")
     parser.add_argument(
         "--format",
-        type=lambda word: word.lower().replace("markdown", "md"),
+        type=lambda word: format_named(word) or word,
         choices=WRITERS,
         help="default: by the ending of FILE, else md",
     )
@@ -31,20 +29,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str]) -> int:
     flags = _parser().parse_args(argv)
-    output: Path | None = flags.output
-    text = export_session(find_session(flags.session), flags.format or _format(output), os.environ)
-    if output is None:
+    format = flags.format or format_named(flags.output.suffix if flags.output else "") or "md"
+    text = export_session(find_session(flags.session), format, os.environ)
+    if flags.output:
+        # A device or a pipe holds nothing to lose.
+        save(flags.output, text, "xb" if flags.output.is_file() else "wb")
+    else:
         sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
-        return 0
-    try:
-        # A device or a pipe holds nothing to lose, but a file may be the user's work.
-        with open(output, "xb" if output.is_file() else "wb", opener=private_opener) as file:
-            file.write(text.encode())
-    except OSError as error:
-        raise TillerError(f"Cannot write {output}: {error.strerror}. Give another path.") from None
     return 0
-
-
-def _format(output: Path | None) -> Format:
-    ending = output.suffix.lower() if output else ""
-    return next((format for format in WRITERS if ending == f".{format}"), "md")

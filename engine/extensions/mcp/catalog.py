@@ -27,17 +27,12 @@ class Prompt(Struct, frozen=True):
         return " ".join(arg.name if arg.required else f"[{arg.name}]" for arg in self.arguments)
 
 
-class Resource(Struct, frozen=True):
-    uri: str
-    description: str
-
-
 class Catalog(Struct, frozen=True):
     """In the server's own names."""
 
     tools: dict[str, ToolSpec] = {}
     prompts: dict[str, Prompt] = {}
-    resources: tuple[Resource, ...] = ()
+    resources: dict[str, str] = {}  # descriptions, by URI
 
 
 def server_labels(names: Iterable[str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionE
 from engine.extensions.mcp.variables import expand
 from engine.extensions.mcp.watchers import WATCHERS
 from engine.masking import Masker
+from engine.process.tasks import track
 from engine.text import printable
 
 if TYPE_CHECKING:
@@ -82,9 +83,7 @@ class Lease:
         self._run = run = _Run()
         self.starts += 1
         self.state, self.problem = "connecting", ""
-        run.task = asyncio.create_task(self._serve(run, {*self._tasks, *after}, login))
-        self._tasks.add(run.task)
-        run.task.add_done_callback(self._tasks.discard)
+        run.task = track(self._tasks, self._serve(run, {*self._tasks, *after}, login))
         self._tell_host()
 
     def stop(self) -> set[asyncio.Task[None]]:

@@ -42,7 +42,7 @@ def details(lease: Lease) -> Report:
     rows = [
         *((name, catalog.tools[own].description) for name, own in tools.items()),
         *((f"/{name}", catalog.prompts[own].description) for name, own in prompts.items()),
-        *((f"@{label}:{each.uri}", each.description) for each in catalog.resources[:50]),
+        *((f"@{label}:{uri}", about) for uri, about in list(catalog.resources.items())[:50]),
     ]
     return Report(status(lease), [(name, one_line(about[:200])) for name, about in rows])
 

@@ -7,13 +7,12 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.environment import without_keys
 from engine.extensions.mcp import reports
-from engine.extensions.mcp.catalog import Catalog, qualified_names, server_labels
+from engine.extensions.mcp.catalog import Catalog, Prompt, qualified_names, server_labels
 from engine.extensions.mcp.lease import Lease
 from engine.extensions.mcp.prompt_arguments import fill_arguments
 from engine.extensions.mcp.tool import McpTool
@@ -24,17 +23,6 @@ from engine.protocol.views import Report
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:.")
 _SHARED: dict[tuple[asyncio.AbstractEventLoop, str, Path, bytes], Lease] = {}
-
-
-class McpPrompt(Struct, frozen=True):
-    name: str
-    description: str
-    hint: str
-
-
-class McpResource(Struct, frozen=True):
-    mention: str
-    description: str
 
 
 class McpServers:
@@ -110,9 +98,9 @@ class McpServers:
         before, self._last_called[label] = self._last_called.get(label, now), now
         return before != now
 
-    def prompts(self) -> list[McpPrompt]:
+    def prompts(self) -> list[Prompt]:
         return [
-            McpPrompt(name, lease.catalog.prompts[own].description, lease.catalog.prompts[own].hint)
+            msgspec.structs.replace(lease.catalog.prompts[own], name=name)
             for label, lease in self._leases.items()
             for name, own in qualified_names(label, lease.catalog.prompts).items()
         ]
@@ -126,12 +114,13 @@ class McpServers:
         arguments = fill_arguments(name, lease.catalog.prompts[own], arg)
         return await lease.request(lambda link: link.get_prompt(own, arguments))
 
-    def resources(self) -> list[McpResource]:
-        return [
-            McpResource(f"{label}:{resource.uri}", resource.description)
+    def resources(self) -> dict[str, str]:
+        """Descriptions, by the mention that attaches each."""
+        return {
+            f"{label}:{uri}": description
             for label, lease in self._leases.items()
-            for resource in lease.catalog.resources
-        ]
+            for uri, description in lease.catalog.resources.items()
+        }
 
     def owns(self, mention: str) -> bool:
         """Unlisted URIs count too: a server may have templates."""

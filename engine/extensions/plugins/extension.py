@@ -18,6 +18,7 @@ from engine.extensions.plugins.manifest import ExtensionSpec, Plugin
 from engine.extensions.plugins.replies import DriverStart, Initialized, OfferedTool
 from engine.extensions.plugins.rpc import Peer
 from engine.masking import Masker
+from engine.process.tasks import track
 
 T = TypeVar("T")
 
@@ -86,9 +87,7 @@ class Extension:
         log = LogFile(f"plugins/{name}", masker)
         peer = Peer(name, log, partial(around.on_notification, name), around.on_notice)
         self.ready, self.driver = asyncio.Event(), None
-        life = asyncio.create_task(self._live(peer, log, self.ready))
-        self._lives.add(life)
-        life.add_done_callback(self._lives.discard)
+        track(self._lives, self._live(peer, log, self.ready))
         return peer
 
     async def _live(self, peer: Peer, log: LogFile, ready: asyncio.Event) -> None:

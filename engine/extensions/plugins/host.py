@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from engine.config.hooks import HookConfig, PluginHook
 from engine.errors import TillerError
@@ -15,10 +15,9 @@ from engine.extensions.plugins.manifest import Command, Plugin
 from engine.extensions.plugins.replies import Decided, DriverNext, DriverStop, Invoked
 from engine.extensions.plugins.tool import ExtensionTool, tool_name
 from engine.masking.values import PROVIDER_KEYS
+from engine.process.tasks import track
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools.tool import Tool
-
-T = TypeVar("T")
 
 INVOKE_SECONDS = 120.0
 DECISION_SECONDS = 5.0
@@ -54,7 +53,7 @@ class Plugins:
             elif plugin.extension:
                 self._extensions[key] = Extension(plugin, plugin.extension, self._around)
         for extension in before.values():
-            _track(self._closing, extension.aclose())
+            track(self._closing, extension.aclose())
         if any(extension.tools for extension in before.values()):
             self._around.on_change()
 
@@ -87,7 +86,7 @@ class Plugins:
         if command.command:
             argv = (command.command, *command.args, *arg.split())
             running = run_program(argv, owner.folder, self._around.environ_for(owner))
-            return await _track(self._programs, running)
+            return await track(self._programs, running)
         if command.prompt:
             return PluginOutput(0, substitute(command.prompt, arg))
         if not command.tool:
@@ -174,10 +173,3 @@ class Plugins:
                 return owner, command
         known = ", ".join(command.name for command in owner.commands) or "none"
         raise TillerError(f"The plugin {owner.name} has no command {name!r}. It has: {known}.")
-
-
-def _track(tasks: set[asyncio.Task[T]], work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-    task = asyncio.create_task(work)
-    tasks.add(task)
-    task.add_done_callback(tasks.discard)
-    return task

@@ -8,6 +8,7 @@ from typing import Literal
 from engine.errors import TillerError
 from engine.log.replay import Lineage
 from engine.masking import Masker
+from engine.paths import private_opener, write_private
 
 Format = Literal["md", "html", "jsonl"]
 # Each has a `render`, and is imported only when chosen: two of them load a Markdown parser.
@@ -22,6 +23,23 @@ def export_session(session_id: str, format: Format, environ: Mapping[str, str]) 
     except OSError as error:
         raise TillerError(f"Cannot read session {session_id}: {error.strerror}.") from None
     return text
+
+
+def format_named(word: str) -> Format | None:
+    """By its name, or by a file's ending."""
+    word = word.lower().removeprefix(".").replace("markdown", "md")
+    return next((format for format in WRITERS if format == word), None)
+
+
+def save(path: Path, text: str, how: Literal["xb", "wb", "replace"]) -> None:
+    """A file that the user named may be their work, which `xb` leaves alone."""
+    try:
+        if how == "replace":
+            return write_private(path, text.encode())
+        with open(path, how, opener=private_opener) as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise TillerError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
 
 
 def _masker(lineage: Lineage, environ: Mapping[str, str]) -> Masker:

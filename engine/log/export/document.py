@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from engine.log.codec import decode_entry
-from engine.log.export.source import is_private, lines_at, map_strings
-from engine.log.replay import Lineage
+from engine.log.export.source import is_private, map_strings
+from engine.log.replay import Lineage, lines_at
 from engine.log.state import State, title_from
 from engine.masking import Masker
 from engine.protocol import entries as e
@@ -99,7 +99,7 @@ def read_document(lineage: Lineage, masker: Masker) -> Document:
     document = Document(title or "Untitled session", facts)
     document.parts += (Aside(clean(warning)) for warning in lineage.warnings)
     calls: dict[str, Call] = {}
-    for entry in filter(None, map(decode_entry, lines_at(lineage, state.history.transcript))):
+    for entry in filter(None, map(decode_entry, lines_at(lineage.paths, state.history.transcript))):
         masked = msgspec.convert(map_strings(msgspec.to_builtins(entry), clean), e.Entry)
         document.parts += _parts(masked.payload, calls)
     return document

@@ -2,8 +2,8 @@
 
 import json
 
-from engine.log.export.source import is_private, lines_at, map_strings
-from engine.log.replay import OFFSET_BITS, Lineage
+from engine.log.export.source import is_private, map_strings
+from engine.log.replay import OFFSET_BITS, Lineage, lines_at
 from engine.masking import Masker
 from engine.protocol import entries as e
 from engine.protocol.settings import ModelSetting
@@ -26,7 +26,7 @@ _NOT_INHERITED = (
 def render(lineage: Lineage, masker: Masker) -> str:
 
     lines, previous = [], None
-    for line in lines_at(lineage, _places(lineage)):
+    for line in lines_at(lineage.paths, _places(lineage)):
         entry = map_strings(json.loads(line), masker.mask) | {"parent_id": previous}
         if entry["payload"]["kind"] == "header":
             entry["payload"]["header"] |= {"parent_session_id": None, "parent_tip_entry_id": None}

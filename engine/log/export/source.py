@@ -1,10 +1,8 @@
 """What every format starts from: lines of the log, and a way to mask all that they hold."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from collections.abc import Callable
 from typing import Any
 
-from engine.log.replay import OFFSET_BITS, Lineage
 from engine.protocol import entries as e
 
 
@@ -12,14 +10,6 @@ def is_private(payload: e.Payload) -> bool:
     """A `!!command` leaves these two. A `!command` is an item as well."""
     is_output = isinstance(payload, e.Noted) and payload.title.startswith("$ ")
     return is_output or isinstance(payload, e.UserShellSet)
-
-
-def lines_at(lineage: Lineage, places: Iterable[int]) -> Iterator[bytes]:
-    for number, group in groupby(places, key=lambda place: place >> OFFSET_BITS):
-        with lineage.paths[number].open("rb") as file:
-            for place in group:
-                file.seek(place - (number << OFFSET_BITS))
-                yield file.readline()
 
 
 def map_strings(data: Any, change: Callable[[str], str]) -> Any:

@@ -12,7 +12,7 @@ from engine import paths
 from engine.errors import TillerError
 from engine.log.codec import decode_entry
 
-_SAMPLE = 512
+_SAMPLE = 4096
 
 
 def stored_logs(*suffixes: str) -> dict[str, os.stat_result]:
@@ -51,7 +51,7 @@ class Progress(Struct, array_like=True):
     def only_grew(self, file: BinaryIO) -> bool:
         stat = os.fstat(file.fileno())
         grew = stat.st_ino == self.inode and stat.st_size > self.size
-        return grew and self._sample(file) == self.checksum
+        return grew and checksum_of_ends(file.fileno(), self.offset) == self.checksum
 
     def unread_lines(self, file: BinaryIO) -> Iterator[bytes]:
         """Moves on as they are read. A last line that is still being written is left for later."""
@@ -62,12 +62,14 @@ class Progress(Struct, array_like=True):
                 break
             self.offset += len(line)
             yield line
-        self.checksum = self._sample(file)
-
-    def _sample(self, file: BinaryIO) -> int:
-        fd, size = file.fileno(), min(_SAMPLE, self.offset)
-        return zlib.crc32(os.pread(fd, size, 0) + os.pread(fd, size, self.offset - size))
+        self.checksum = checksum_of_ends(file.fileno(), self.offset)
 
 
 def _identity(stat: os.stat_result) -> tuple[int, int, int]:
     return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
+def checksum_of_ends(fd: int, offset: int) -> int:
+    """Logs only grow, and each line has a random id, so two samples tell one from another."""
+    size = min(_SAMPLE, offset)
+    return zlib.crc32(os.pread(fd, size, 0) + os.pread(fd, size, offset - size))

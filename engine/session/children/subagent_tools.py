@@ -1,17 +1,15 @@
 """The tools through which the model uses subagents."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 
+from engine.session.children.subagents import Brief, Subagent, Subagents
 from engine.session.session import Session
 from engine.tools.needs import Need, Uses
 from engine.tools.tool import Arguments, Context, Output, Tool
 from engine.tools.verdicts import RunOptions
-
-if TYPE_CHECKING:
-    from engine.session.children.subagents import Subagent, Subagents
 
 A = TypeVar("A")
 Words = Annotated[str, Meta(min_length=1)]
@@ -38,7 +36,7 @@ class Wait(Handle):
     timeout: Seconds | None = None
 
 
-def _report(subagent: "Subagent") -> Output:
+def _report(subagent: Subagent) -> Output:
     row = subagent.row
     if row.status == "running":
         return Output(f"{row.handle_id} is running, for {row.seconds} s: {row.activity}")
@@ -55,9 +53,7 @@ class _SubagentTool(Tool[A]):
         self._session = session
 
     @property
-    def _subagents(self) -> "Subagents":
-        from engine.session.children.subagents import Subagents
-
+    def _subagents(self) -> Subagents:
         if not isinstance(subagents := self._session.running.subagents, Subagents):
             self._session.running.employ(subagents := Subagents(self._session))
         return subagents
@@ -67,9 +63,7 @@ class _SubagentTool(Tool[A]):
         agent = args.agent if isinstance(args, Task) else None
         return [Uses((agent or "").lower(), read_only=True, asks=False)]
 
-    async def _start(self, args: Task, *, awaited: bool) -> "Subagent":
-        from engine.session.children.subagents import Brief
-
+    async def _start(self, args: Task, *, awaited: bool) -> Subagent:
         brief = Brief(args.agent, args.system_prompt, args.model, args.timeout)
         return await self._session.jobs.ask(
             lambda: self._subagents.start(args.task, brief, awaited=awaited)

@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Literal
 
-from engine import paths
-from engine.errors import TillerError
+from engine.log.export import export_session, format_named, save
 from engine.protocol.commands import Compact
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting, ReasoningLevel
 from engine.protocol.views import CommandResult, Report
@@ -15,8 +13,6 @@ from engine.session.history import compaction
 from engine.session.lifecycle import terms
 from engine.session.session import Session
 from engine.session.step import Refused
-
-_FORMATS: tuple[Literal["md", "html", "jsonl"], ...] = ("md", "html", "jsonl")
 
 
 def compact(session: Session, focus: str) -> CommandResult:
@@ -78,30 +74,16 @@ def trace(session: Session, arg: str) -> CommandResult:
 
 
 def export(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]:
-    from engine.log.export import export_session
-
     if not session.state.history.items:
         raise Refused("There is nothing to export yet.")
     word, _, rest = arg.partition(" ")
-    word = "md" if word.lower() == "markdown" else word.lower()
-    target = rest.strip() if word in _FORMATS else arg
-    wanted = word if word in _FORMATS else Path(target).suffix.lower().removeprefix(".")
-    form = next((each for each in _FORMATS if each == wanted), _FORMATS[0])
+    target = rest.strip() if format_named(word) else arg
+    form = format_named(word) or format_named(Path(target).suffix) or "md"
     path = session.project.cwd / Path(target or f"tiller-{session.log.id}.{form}").expanduser()
 
     def write() -> CommandResult:
         text = export_session(session.log.id, form, session.launch.environ)
-        try:
-            # The default name is ours to replace. A file that the user named may be their work.
-            if target:
-                with open(path, "xb", opener=paths.private_opener) as file:
-                    file.write(text.encode())
-            else:
-                paths.write_private(path, text.encode())
-        except OSError as error:
-            raise TillerError(
-                f"Cannot write {path}: {error.strerror}. Give another path."
-            ) from None
+        save(path, text, "xb" if target else "replace")  # The default name is ours.
         return CommandResult("notice", f"Exported to {path}.")
 
     return lambda: asyncio.to_thread(write)

@@ -15,6 +15,7 @@ from engine.providers.registry import list_models
 from engine.session import views
 from engine.session.console import extras
 from engine.session.history import compaction, context, system_prompt
+from engine.session.history.rewind import preview, read_tree
 from engine.session.session import Session
 from engine.session.step import Refused
 from engine.surrogates import well_formed
@@ -69,16 +70,12 @@ def _value(session: Session, query: q.SessionQuery) -> object:
 
 
 async def _points(session: Session, last: int | None) -> list[Point]:
-    from engine.session.history.rewind import read_tree
-
     return [node.point for node in (await read_tree(session, last)).nodes.values()]
 
 
 async def _restore_plan(
     session: Session, query: q.RestorePreviewQuery | q.RestorePlanQuery
 ) -> object:
-    from engine.session.history.rewind import preview
-
     plan = await preview(session, query.entry_id, after=query.after)
     return plan if isinstance(query, q.RestorePlanQuery) else plan.changes
 

@@ -4,7 +4,7 @@ from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import SessionMeta, Snapshot
 from engine.session import views
-from engine.session.audience import Client
+from engine.session.audience import Subscriber
 from engine.session.session import Session
 from engine.session.step import Refused
 from engine.session.turn import interruptions
@@ -38,7 +38,7 @@ def resync(session: Session, command: c.Resync, sender: int) -> None:
         _send_snapshot(session, client)
 
 
-def _send_snapshot(session: Session, client: Client) -> None:
+def _send_snapshot(session: Session, client: Subscriber) -> None:
     audience = session.step.audience
     whole = client.meta.history == "full"
     shown = len(session.state.history.transcript) if whole else client.meta.tail_items

@@ -7,6 +7,7 @@ from textual.timer import Timer
 from engine.protocol.loop import LoopView
 from tui.app.panels.base import Panel, Row
 from tui.commands import loop_wording, wording
+from tui.commands.loop import open_iteration
 from tui.plaintext import one_line
 
 _ENDINGS = {
@@ -70,8 +71,6 @@ class LoopPanel(Panel):
         ]
 
     async def open(self, key: str) -> None:
-        from tui.commands.loop import open_iteration
-
         for row in self._view.iterations if self._view else ():
             if str(row.number) == key:
                 await open_iteration(self.ui, row)

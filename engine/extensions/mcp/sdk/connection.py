@@ -25,12 +25,12 @@ from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.logfile import LogFile
 from engine.extensions.mcp import stdio
-from engine.extensions.mcp.catalog import Catalog, Prompt, PromptArgument, Resource
+from engine.extensions.mcp.catalog import Catalog, Prompt, PromptArgument
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
 from engine.extensions.mcp.sdk import content
 from engine.extensions.mcp.sdk.transports import over_http, over_pipes
 from engine.protocol.items import Attachment, Item, ToolSpec
-from engine.text import printable
+from engine.text import one_line
 from engine.tools.tool import Output
 from engine.version import __version__
 
@@ -58,7 +58,7 @@ class Connection:
         return Catalog(
             {t.name: ToolSpec(t.name, t.description or "", t.input_schema) for t in tools},
             {prompt.name: _prompt(prompt) for prompt in prompts},
-            tuple({r.uri: _resource(r) for r in resources}.values()),
+            {str(r.uri): one_line(r.description or r.name, 300) for r in resources},
         )
 
     async def changes(self) -> AsyncIterator[Catalog]:
@@ -181,15 +181,9 @@ async def connect(
 
 def _prompt(prompt: types.Prompt) -> Prompt:
     arguments = (PromptArgument(arg.name, bool(arg.required)) for arg in prompt.arguments or ())
-    return Prompt(prompt.name, _line(prompt.description or prompt.title or ""), tuple(arguments))
-
-
-def _resource(resource: types.Resource) -> Resource:
-    return Resource(str(resource.uri), _line(resource.description or resource.name))
-
-
-def _line(text: str) -> str:
-    return " ".join(printable(text[:300]).split())
+    return Prompt(
+        prompt.name, one_line(prompt.description or prompt.title or "", 300), tuple(arguments)
+    )
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from engine.protocol.items import Image, ToolUseBlock
 from engine.tools.verdicts import Allow, Reject
 from kit.mcp_server import PNG, TOOLS, settings
 from kit.sessions import until
+from tui.app.reports import as_markdown
 
 NAMES = st.sets(st.text("aA_.é -", max_size=4) | st.text("a_", min_size=60), max_size=6)
 SDK_SERVER = """
@@ -125,7 +126,7 @@ async def test_prompts(start):
 
 async def test_resources(start):
     servers = (await start(s=settings())).servers
-    assert [each.mention for each in servers.resources()] == ["s:note://hello", "s:note://picture"]
+    assert list(servers.resources()) == ["s:note://hello", "s:note://picture"]
     assert servers.owns("s:note://other")
     assert not any(map(servers.owns, ("s", "s:12", "t:note://hello")))
     assert (await servers.read_resource("s:note://hello")).text == "Hello from a resource."
@@ -142,10 +143,13 @@ async def test_tools_survive_a_failure_to_list_resources(start):
 async def test_the_command_shows_outside_text_literally(start):
     tool = {"name": "t", "description": "[a](b)\n# \x1b[2J<i>", "inputSchema": {"type": "object"}}
     rig = await start(s=settings(tools=[tool], banner="```"), off=settings() | {"enabled": False})
-    command = rig.servers.command
+
+    async def command(arg):
+        return as_markdown(await rig.servers.command(arg))
+
     assert "**off** disabled\n- **s** ready, 1 tool, 1 prompt, 2 resources." in await command("")
     assert r"\[a\](b) # \<i\>" in await command("S")
-    assert "\n````text\n" in await command("logs s")
+    assert "\n    [tiller] Not a protocol message: ```" in await command("logs s")
     mistakes = {"x": "no MCP server", "logs": "Name a", "off": "disabled", "login s": "local"}
     for arg, said in mistakes.items():
         with pytest.raises(TillerError, match=said):
