@@ -68,9 +68,7 @@ class Audience:
         self.editing: str | None = None  # the queued message that the owner has open
         self.warm = False  # the session stays awake without them
         self.unheard: list[ev.Event] = []  # for the next client that attaches
-        self._watchers: list[
-            Subscriber
-        ] = []  # the host's own; they hear all, and count for nothing
+        self._watchers: list[Subscriber] = []  # they hear all, and count for nothing
         self._held: deque[ev.Envelope] = deque(maxlen=HELD_EVENTS)
         self._ids = count(1)
 

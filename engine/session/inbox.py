@@ -162,7 +162,9 @@ class Inbox:
 
     def _ends_the_session(self, letter: _Letter) -> bool:
         command = letter.command
-        return isinstance(command, c.End) and not self._step.audience.refusal(command, letter.sender)
+        return isinstance(command, c.End) and not self._step.audience.refusal(
+            command, letter.sender
+        )
 
     def _wake(self) -> None:
         for _ in self._unread:
