@@ -9,7 +9,6 @@ from contextlib import closing
 import psutil
 
 from engine.log import files
-from engine.session.audience import HELD_EVENTS
 from kit import mcp_server
 from kit.hosting import ask, dial, eventually, gate, gone, greet, hosted, open_in_host
 from kit.processes import command_of
@@ -187,8 +186,8 @@ def test_a_stopped_client_holds_up_nobody_and_catches_up(tiller, serve, project)
 
     def flood():
         frozen.process.send_signal(signal.SIGSTOP)
-        for number in range(300):  # more than the socket takes, and than is held for a replay
-            for _ in range(HELD_EVENTS // 250):
+        for number in range(300):  # enough to fill the socket, and then the buffer behind it
+            for _ in range(4):
                 owner.send("keep_warm")
             owner.send("query", id=number, query={"query": "tools_schema"})
             owner.next("query_result", id=number)
@@ -198,7 +197,9 @@ def test_a_stopped_client_holds_up_nobody_and_catches_up(tiller, serve, project)
     owner.send("resync")
     seen_by_owner = owner.next("attached")["snapshot"]
     frozen.process.send_signal(signal.SIGCONT)
-    assert frozen.next("lagged")["dropped"] > 0 and not owner.all("lagged")
+    assert frozen.next("conversation")["digest"]["queue"]
+    assert len(frozen.all("system_notice")) == len(owner.all("system_notice")) == 1200
+    assert not owner.all("lagged")
     frozen.send("resync")
     assert frozen.next("attached")["snapshot"] == seen_by_owner and "So far" in said(seen_by_owner)
 
