@@ -4,7 +4,7 @@ export DIR ?= .
 NAME = race growth overheads
 BIN ?= $(HOME)/.local/bin
 
-.PHONY: run install test check wheels bench peers for-running for-testing for-checking
+.PHONY: run install test check wheels bench peers mcp-servers for-running for-testing for-checking
 
 # The shell may have left the ~ of DIR=~/folder as it is.
 run: for-running
@@ -33,6 +33,9 @@ bench: for-testing
 
 peers:
 	npm install --prefix .peers @openai/codex @mariozechner/pi-coding-agent
+
+mcp-servers:
+	npm install --silent --prefix .mcp-servers @modelcontextprotocol/server-filesystem@2026.8.31
 
 for-running:
 	@sh scripts/install.sh .venv

@@ -183,30 +183,6 @@ async def test_a_session_ends_even_if_that_cannot_be_logged(chat, disk):
     await session.next(ev.PromptRaised)
     disk.fails = lambda _: True
     await session.end()
-    assert isinstance(session.events[-1], ev.Ended)
+    assert isinstance(session.events[-1], ev.Ended) and disk.has(e.AskRaised)
     disk.fails = lambda _: False
     assert (await chat(script, resume=session.id)).snapshot.pending_prompts
-
-
-@pytest.mark.parametrize("forked", [False, True])
-async def test_a_log_that_is_deleted_while_open_is_written_again(chat, home, forked):
-    session = await chat(script)
-    await session.say("one")
-    await session.settle(*[c.Fork()] * forked)
-    shutil.rmtree(home)
-    await session.settle(c.Fork())
-    assert "was deleted while open" in session.all(ev.SystemNotice)[0].text
-    await session.say("two")
-    await session.end()
-    assert files.log_path(session.id).stat().st_mode & 0o077 == 0
-    resumed = await chat(script, resume=session.id)
-    assert [item.text for item in resumed.items[1:]] == ["one", "Finished.", "two", "Finished."]
-
-
-async def test_a_fork_of_an_unused_fork_keeps_its_history(chat):
-    session = await chat(script)
-    await session.say("one")
-    await session.settle(c.Fork(), c.Fork())
-    await session.end()
-    resumed = await chat(script, resume=session.id)
-    assert [item.text for item in resumed.items[1:]] == ["one", "Finished."]

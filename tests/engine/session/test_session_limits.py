@@ -88,3 +88,14 @@ async def test_new_files_beyond_200_are_left_out(chat, project, repository):
     many_files(project, 201)
     text = (await (await chat([])).run("diff"))["text"]
     assert text.count("new file mode") == 200 and text.endswith("The rest is not shown\n")
+
+
+async def test_a_first_message_that_overflows_the_window_returns_to_the_prompt(chat):
+    too_long = [HttpError(400, "This model's maximum context length is 8000 tokens.")]
+    session = await chat(lambda request: too_long if len(request.raw) > 100_000 else "Fine.")
+    await session.say(huge := "many words " * 80_000)
+    assert "That message was not sent" in session.all(stream.Failed)[0].message
+    assert session.all(ev.Dequeued)[0].text == huge
+    await session.say("short")
+    assert texts(session.requests[-1])[-1] == ("user", "short")
+    assert session.all(stream.Done) == [stream.Done("Fine.")]

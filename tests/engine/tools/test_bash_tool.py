@@ -66,12 +66,13 @@ async def test_commands_do_not_outlive_a_killed_tiller(project):
     program = """
 import asyncio, os, pathlib
 from engine.config.permissions import PermissionsConfig
+from engine.protocol.items import ToolUseBlock
 from engine.protocol.settings import Settings
 from engine.tools.toolbox import Toolbox
 from engine.tools.verdicts import RunOptions
 box = Toolbox(pathlib.Path.cwd(), os.environ, PermissionsConfig())
-options = RunOptions(Settings(), lambda text: print(text, flush=True))
-asyncio.run(box.run_user_command("sleep 60 & echo $$ $!; wait", options))
+options = RunOptions(Settings(), lambda text: print(text, flush=True), by_user=True)
+asyncio.run(box.run(ToolUseBlock("1", "bash", {"command": "sleep 60 & echo $$ $!; wait"}), options))
 """
     argv = [sys.executable, "-c", program]
     with subprocess.Popen(argv, cwd=project, stdout=subprocess.PIPE) as tiller:

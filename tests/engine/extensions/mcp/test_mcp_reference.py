@@ -1,17 +1,18 @@
-"""The reference servers. docs/mcp.md says how to install them."""
+"""The reference servers."""
 
 import base64
-import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from kit.mcp_server import PNG
 
-FOLDER = os.environ.get("TILLER_MCP_REFERENCE")
-pytestmark = pytest.mark.skipif(not FOLDER, reason="TILLER_MCP_REFERENCE is not set")
+FOLDER = Path(__file__).parents[4] / ".mcp-servers"
 
 
+@pytest.mark.skipif(not FOLDER.exists(), reason="needs `make mcp-servers`")
 async def test_the_filesystem_server(start, project):
     rig = await start(
         s={"command": f"{FOLDER}/node_modules/.bin/mcp-server-filesystem", "args": ["."]}
@@ -29,6 +30,6 @@ async def test_the_filesystem_server(start, project):
 async def test_the_git_server(start, project):
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     (project / "new.txt").touch()
-    rig = await start(s={"command": f"{FOLDER}/venv/bin/mcp-server-git"})
+    rig = await start(s={"command": sys.executable, "args": ["-m", "mcp_server_git"]})
     assert "new.txt" in (await rig.call("git_status", repo_path=str(project))).content
     assert not rig.notices
