@@ -22,7 +22,7 @@ LINGER = 2.0  # seconds with nothing to keep
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-class Keeper:
+class Host:
     """One generation of the host: its sessions, and its callers' requests about them."""
 
     def __init__(self, manifest: Manifest, listener: socket.socket) -> None:

@@ -8,7 +8,7 @@ import socket
 import sys
 
 from engine.host import handshake
-from engine.host.keeper import Keeper
+from engine.host.keeper import Host
 from engine.host.reloading import Manifest
 from engine.host.starting import host_command
 
@@ -24,7 +24,7 @@ def run_host(lock: int, listener: int, manifest: Manifest) -> None:
 
     async def keep() -> Manifest | None:
         with socket.socket(fileno=os.dup(listener)) as listening:
-            return await Keeper(manifest, listening).run()
+            return await Host(manifest, listening).run()
 
     if following := asyncio.run(keep()):
         _start_again(lock, listener, following)

@@ -21,7 +21,7 @@ from engine.protocol.views import CommandResult, TranscriptPage
 from engine.session.launch import Launch, Limits
 from engine.session.parts.budget import Budget
 from engine.session.parts.dialogs import Dialogs
-from engine.session.parts.draft import Draft
+from engine.session.parts.draft import SavedDraft
 from engine.session.parts.live import Streamed
 from engine.session.parts.models import Models
 from engine.session.parts.project import Project
@@ -70,7 +70,7 @@ class Session:
         self.running = Running(log.state.todos)
         self.streamed = Streamed(log, step)
         self.dialogs = Dialogs(step)
-        self.draft = Draft(log, jobs, has_prompt=launch.interactive and not parent)
+        self.draft = SavedDraft(log, jobs, has_prompt=launch.interactive and not parent)
         self.budget: Budget = Budget(limits, parent.budget if parent else None)
         self.models: Models = Models(
             jobs, launch, project, self.dialogs, self.running, parent.models if parent else None

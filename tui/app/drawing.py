@@ -70,7 +70,7 @@ class Drawing:
         from tui.app.dialogs.requests import dialog_for
 
         ui = self._ui
-        dialog = dialog_for(ui.surroundings(), request, ui.session)
+        dialog = dialog_for(ui.dialog_context(), request, ui.session)
         dialog.answers_session, dialog.locked = True, ui.session.role == "observer"
         ui.dialogs.add(dialog, answered)
         self._attention.notify(f"Needs you: {request.title}")
@@ -109,11 +109,11 @@ class Drawing:
 
     def _show_role(self, *, lost: bool = False) -> None:
         ui = self._ui
-        ui.composer.set_hindrance(ui.session.hindrance)
+        ui.composer.set_why_read_only(ui.session.why_read_only)
         ui.activity.set_owner(ui.session.role == "owner")
         ui.status.refresh()
         if lost and ui.session.role == "mirror":
-            ui.say(ui.session.hindrance, "warning")
+            ui.say(ui.session.why_read_only, "warning")
 
     def _show_state(self, conversation: Conversation) -> None:
         ui = self._ui

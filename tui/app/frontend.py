@@ -32,7 +32,7 @@ from tui.terminal.driver import driver_of
 from tui.transcript.widget import Transcript
 
 if TYPE_CHECKING:
-    from tui.app.dialogs.base import Surroundings
+    from tui.app.dialogs.base import DialogContext
     from tui.app.panels.base import Panel
 
 
@@ -69,10 +69,10 @@ class AppFrontend:
         self.scrollback = Scrollback(session, self.transcript)
         self._panels: dict[type[Panel], Panel] = {}
 
-    def surroundings(self) -> "Surroundings":
-        from tui.app.dialogs.base import Surroundings
+    def dialog_context(self) -> "DialogContext":
+        from tui.app.dialogs.base import DialogContext
 
-        return Surroundings(
+        return DialogContext(
             self.keymap, lambda: self._theme, lambda: bool(self.composer.text), self.tasks.spawn
         )
 
@@ -102,24 +102,24 @@ class AppFrontend:
     async def pick(self, menu: Menu) -> str | None:
         from tui.app.dialogs.picker import Picker
 
-        return await self.dialogs.ask(Picker(self.surroundings(), menu))
+        return await self.dialogs.ask(Picker(self.dialog_context(), menu))
 
     async def show_diff(self, diff: str) -> None:
         from tui.app.dialogs.viewers import DiffViewer
 
-        await self.dialogs.ask(DiffViewer(self.surroundings(), diff))
+        await self.dialogs.ask(DiffViewer(self.dialog_context(), diff))
 
     async def show_context(self, report: ContextReport) -> None:
         from tui.app.dialogs.viewers import ContextViewer
 
-        await self.dialogs.ask(ContextViewer(self.surroundings(), report))
+        await self.dialogs.ask(ContextViewer(self.dialog_context(), report))
 
     async def show_child(self, title: str, session_id: str) -> None:
         from tui.app.dialogs.child import ChildViewer
 
         page = await self.session.query(ChildTranscriptQuery(session_id), ChildTranscript)
         await self.dialogs.ask(
-            ChildViewer(self.surroundings(), self.session, title, session_id, page)
+            ChildViewer(self.dialog_context(), self.session, title, session_id, page)
         )
 
     async def copy(self, text: str) -> None:

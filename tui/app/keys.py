@@ -155,5 +155,5 @@ class KeyRouter:
         from tui.app.dialogs.find import FindBar
 
         ui = self._ui
-        bar = FindBar(ui.surroundings(), ui.transcript, ui.scrollback)
+        bar = FindBar(ui.dialog_context(), ui.transcript, ui.scrollback)
         ui.dialogs.add(bar, lambda _: ui.transcript.clear_find())

@@ -12,7 +12,7 @@ from engine.faults import explain
 from engine.protocol import events as ev
 from engine.protocol.views import PromptRequest, SessionRow, TranscriptPage
 from tui.chat.outbox import Outbox
-from tui.chat.screen import Screen, Withdraw
+from tui.chat.screen import ChatView, Withdraw
 from tui.chat.tasks import Tasks
 from tui.commands.frontend import Frontend
 from tui.commands.remarks import remark_on
@@ -33,7 +33,7 @@ class Opening(NamedTuple):
 
 
 class Controller:
-    def __init__(self, ui: Frontend, screen: Screen, tasks: Tasks, opening: Opening) -> None:
+    def __init__(self, ui: Frontend, screen: ChatView, tasks: Tasks, opening: Opening) -> None:
         self.outbox = Outbox(ui, screen, tasks.spawn)
         self.leaving = asyncio.Event()
         self.status = 0  # for the process to exit with
@@ -118,7 +118,7 @@ class Controller:
             case ev.Dequeued(text, written):
                 ui.give_back(written or text)
             case ev.Refusal(_, _, reason, text, written):
-                ui.say(session.hindrance or reason, "warning")
+                ui.say(session.why_read_only or reason, "warning")
                 if text:
                     ui.give_back(written or text)
             case ev.SystemNotice(text, level):

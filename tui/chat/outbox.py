@@ -2,14 +2,14 @@
 
 from engine.protocol.commands import Continue, FollowUp, RunShell, Steer, Submit
 from engine.protocol.events import ModelUnavailable
-from tui.chat.screen import Screen
+from tui.chat.screen import ChatView
 from tui.chat.tasks import Spawn
 from tui.commands.frontend import Frontend, message_in
 from tui.commands.reading import Slash, command_in
 
 
 class Outbox:
-    def __init__(self, ui: Frontend, screen: Screen, spawn: Spawn) -> None:
+    def __init__(self, ui: Frontend, screen: ChatView, spawn: Spawn) -> None:
         self._ui, self._session, self._screen, self._spawn = ui, ui.session, screen, spawn
         self._choosing = False
         self._held: list[str] = []  # sent before there was a model
@@ -21,8 +21,8 @@ class Outbox:
             # The command may leave this session, which must not keep it as a draft.
             self._screen.save_draft(leaving=False)
             self.run(*command)
-        elif hindrance := self._session.hindrance:
-            self._screen.hint(hindrance)
+        elif why_read_only := self._session.why_read_only:
+            self._screen.hint(why_read_only)
             self._ui.give_back(written)
         elif not command:
             self.send_message(written, follow_up=follow_up)

@@ -11,7 +11,7 @@ Answered = Callable[[str | None], None]
 Withdraw = Callable[[], None]
 
 
-class Screen(Protocol):
+class ChatView(Protocol):
     def show(self, event: Event) -> None:
         """Draw an event. The session's state has taken it in already."""
 

@@ -59,7 +59,7 @@ class SessionClient(Client):
         return bool((loop := self.conversation.loop) and loop.running)
 
     @property
-    def hindrance(self) -> str:
+    def why_read_only(self) -> str:
         """Why this client may not type. Empty if it may."""
         return _NOT_YOURS.get(self.role, "")
 
@@ -79,7 +79,7 @@ class SessionClient(Client):
             self.conversation = replace(self.conversation, view=replace(view, mode=mode))
 
     def _error_for(self, refusal: ev.Refusal) -> TillerError:
-        instead = self.hindrance if refusal.code == "not_owner" else ""
+        instead = self.why_read_only if refusal.code == "not_owner" else ""
         return TillerError(instead or refusal.reason, refusal.code)
 
     def _note(self, event: ev.Event) -> bool:

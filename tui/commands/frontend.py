@@ -55,17 +55,17 @@ class Frontend(Protocol):
     def quit(self) -> None: ...
 
 
-class Message(NamedTuple):
+class Outgoing(NamedTuple):
     text: str
     attachments: tuple[Attachment, ...]
 
 
-def message_in(written: str, ui: Frontend) -> Message:
+def message_in(written: str, ui: Frontend) -> Outgoing:
     """Also warns of mentions that attach nothing."""
     folder, resources = Path(ui.session.conversation.cwd), ui.session.catalog.resources
     if remark := mentions.remark_on_misses(written, folder, resources):
         ui.say(remark, "warning")
-    return Message(plain(written), mentions.attachments(written, folder, resources))
+    return Outgoing(plain(written), mentions.attachments(written, folder, resources))
 
 
 async def confirm(ui: Frontend, title: str, intro: str, *, yes: str) -> bool:

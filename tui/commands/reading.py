@@ -19,7 +19,7 @@ class Shell(NamedTuple):
     private: bool
 
 
-class Preview(NamedTuple):
+class SendPreview(NamedTuple):
     """What Enter would do besides sending text, for the prompt to show."""
 
     runs: Slash | Shell | None = None
@@ -40,22 +40,22 @@ def command_in(written: str, catalog: Catalog) -> Slash | Shell | None:
     return None
 
 
-def preview(written: str, folder: Path, catalog: Catalog, *, commands: bool = True) -> Preview:
+def preview(written: str, folder: Path, catalog: Catalog, *, commands: bool = True) -> SendPreview:
     """`commands` is false for a queued message, which stays a message however it is edited."""
     runs = command_in(written, catalog) if commands else None
     if isinstance(runs, Shell):
         if runs.private:
-            return Preview(runs, ("Shell", "the model will not see this"))
-        return Preview(runs, ("Shell", "the model sees the output", "!! keeps it private"))
+            return SendPreview(runs, ("Shell", "the model will not see this"))
+        return SendPreview(runs, ("Shell", "the model sees the output", "!! keeps it private"))
     phrases, offer, as_typed = [], "", plain(written)
     if runs:
         from tui.commands import dispatch
 
         if not (command := dispatch.known(catalog).get(runs.name)):
-            return Preview(runs)
+            return SendPreview(runs)
         phrases.append(f"Runs /{runs.name}")
         if not command.takes_prompt:
-            return Preview(runs, tuple(phrases))
+            return SendPreview(runs, tuple(phrases))
     files = mentions.attachments(written, folder, catalog.resources)
     phrases.append(mentions.summary(files))
     if commands and not runs and command_in(as_typed, catalog):
@@ -63,4 +63,4 @@ def preview(written: str, folder: Path, catalog: Catalog, *, commands: bool = Tr
     elif as_typed != written:
         more = mentions.attachments(as_typed, folder, catalog.resources)
         offer = mentions.summary([each for each in more if each not in files], "Ctrl+X attaches")
-    return Preview(runs, tuple(one_line(each) for each in phrases if each), one_line(offer))
+    return SendPreview(runs, tuple(one_line(each) for each in phrases if each), one_line(offer))

@@ -8,7 +8,7 @@ from engine.prompt.marks import plain
 from engine.protocol.commands import DropQueued, EditQueued
 from engine.protocol.items import Attachment
 from engine.protocol.views import Catalog
-from tui.commands.reading import Preview, preview
+from tui.commands.reading import SendPreview, preview
 from tui.completion import Completion
 from tui.composer.editor import Editor
 from tui.composer.popup import Popup
@@ -51,7 +51,7 @@ class Prompt:
         return self._found if self.search else self.suggestions.popup
 
     @property
-    def preview(self) -> Preview:
+    def preview(self) -> SendPreview:
         """Of the draft, or of the queued message that is being edited."""
         editor = self.queue.editor or self.draft
         folder = self.suggestions.files.root

@@ -25,7 +25,7 @@ class Picture(NamedTuple):
 class View:
     def __init__(self, prompt: Prompt, keymap: Keymap, inks: Inks) -> None:
         self.inks = inks
-        self.hindrance = ""
+        self.why_read_only = ""
         self._prompt, self._keymap = prompt, keymap
 
     def draw(self, width: int, screen_height: int, *, focused: bool) -> Picture:
@@ -77,8 +77,10 @@ class View:
     def _placeholder(self, width: int, *, caret: bool) -> Row:
         if self._prompt.search:
             text = hints(width, "Type to search")
-        elif self.hindrance:
-            text = self.hindrance if len(self.hindrance) <= width else "/takeover to type here"
+        elif self.why_read_only:
+            text = (
+                self.why_read_only if len(self.why_read_only) <= width else "/takeover to type here"
+            )
         elif self._prompt.busy:
             text = hints(
                 width,
@@ -122,7 +124,7 @@ class View:
         unfold = "Ctrl+X expands the paste" if folded else ""
         if prompt.search or (prompt.queue.selected is not None and not prompt.queue.editor):
             return hints(width, unfold)
-        if self.hindrance and text and not text.startswith("/"):
+        if self.why_read_only and text and not text.startswith("/"):
             return hints(width, "/takeover to send from here")
         preview = prompt.preview
         # An open popup says which command Enter runs, and a loop takes text only.

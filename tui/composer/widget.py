@@ -137,9 +137,9 @@ class Composer(Widget, can_focus=True):
             self._prompt.busy, self._prompt.looping = busy, looping
             self._redraw_soon()
 
-    def set_hindrance(self, text: str) -> None:
+    def set_why_read_only(self, text: str) -> None:
         """Why nothing can be sent from here, shown in the empty prompt."""
-        self._view.hindrance = text
+        self._view.why_read_only = text
         self._redraw_soon()
 
     def set_queue(self, messages: Sequence[QueuedMessage]) -> None:

@@ -15,7 +15,7 @@ from tui.drafts import Draft, merged
 from tui.line import loop
 from tui.line.asking import ask
 from tui.line.frontend import LineFrontend
-from tui.line.status import Status
+from tui.line.status import LineStatus
 
 
 class Announcer:
@@ -26,7 +26,7 @@ class Announcer:
         self._role: Role = "owner"
         self._ui = ui
         self._spawn = spawn
-        self._status = Status(ui.say)
+        self._status = LineStatus(ui.say)
 
     def show(self, event: ev.Event) -> None:
         ui = self._ui
@@ -125,4 +125,4 @@ class Announcer:
         session = self._ui.session
         before, self._role = self._role, session.role
         if self._role != before:
-            self._ui.say(session.hindrance or "This terminal has the input now.")
+            self._ui.say(session.why_read_only or "This terminal has the input now.")

@@ -17,9 +17,9 @@ from tui.commands.frontend import Level
 from tui.commands.menus import Menu
 from tui.keymap import Keymap
 from tui.line.console import OUTPUT, Console
-from tui.line.menus import Picker
+from tui.line.menus import LinePicker
 from tui.line.status import todo_list
-from tui.line.transcript import Transcript
+from tui.line.transcript import LineTranscript
 from tui.line.wording import KEYS
 from tui.plaintext import tool_title, visible
 from tui.terminal import clipboard
@@ -32,7 +32,7 @@ class LineFrontend:
         self.session = session
         self.keymap = Keymap(config.keys, KEYS)
         self.console = console
-        self.transcript = Transcript(console.write)
+        self.transcript = LineTranscript(console.write)
         self.floor = asyncio.Lock()  # held by the one menu or question that is being put
         self._quit = quit
         self._theme = str(load_choices().get("theme") or config.theme or DEFAULT_THEME)
@@ -45,7 +45,7 @@ class LineFrontend:
 
     async def pick(self, menu: Menu) -> str | None:
         async with self.floor:
-            return await Picker(self.console, menu).pick()
+            return await LinePicker(self.console, menu).pick()
 
     def show_report(self, report: Report) -> None:
         self.say(str(report))
@@ -61,7 +61,7 @@ class LineFrontend:
     async def show_child(self, title: str, session_id: str) -> None:
         page = await self.session.query(ChildTranscriptQuery(session_id), TranscriptPage)
         self.say(f"\nTranscript of {title}")
-        Transcript(lambda text: self.say(indent(text, "| ", bool))).catch_up(page, ())
+        LineTranscript(lambda text: self.say(indent(text, "| ", bool))).catch_up(page, ())
         self.say("End of that transcript.")
 
     async def copy(self, text: str) -> None:

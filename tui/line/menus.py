@@ -16,7 +16,7 @@ def numbered(labels: Sequence[str], first: int = 1) -> str:
     return "\n".join(f"  {number}. {label}" for number, label in enumerate(labels, first))
 
 
-class Picker:
+class LinePicker:
     def __init__(self, console: Console, menu: Menu) -> None:
         self._console = console
         self._menu = menu

@@ -15,7 +15,7 @@ _PROGRESS_EVERY = 10  # seconds
 _TODO_STATES = {"pending": "to do", "in_progress": "doing", "completed": "done"}
 
 
-class Status:
+class LineStatus:
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
         self._before = Conversation(session_id="", cwd="")

@@ -21,7 +21,7 @@ _RECENT_ENTRIES = 12
 _RESULT_LINES, _DIFF_LINES, _RESULT_WIDTH = 4, 20, 200
 
 
-class Transcript:
+class LineTranscript:
     def __init__(self, write: Callable[[str], None]) -> None:
         self.last_reply = ""
         self.last_details = ""  # the newest tool output or reasoning, in full

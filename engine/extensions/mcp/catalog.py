@@ -17,7 +17,7 @@ class PromptArgument(Struct, frozen=True):
     required: bool
 
 
-class Prompt(Struct, frozen=True):
+class McpPrompt(Struct, frozen=True):
     name: str
     description: str
     arguments: tuple[PromptArgument, ...]
@@ -27,11 +27,11 @@ class Prompt(Struct, frozen=True):
         return " ".join(arg.name if arg.required else f"[{arg.name}]" for arg in self.arguments)
 
 
-class Catalog(Struct, frozen=True):
+class McpCatalog(Struct, frozen=True):
     """In the server's own names."""
 
     tools: dict[str, ToolSpec] = {}
-    prompts: dict[str, Prompt] = {}
+    prompts: dict[str, McpPrompt] = {}
     resources: dict[str, str] = {}  # descriptions, by URI
 
 

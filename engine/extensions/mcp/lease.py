@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.logfile import LogFile
-from engine.extensions.mcp.catalog import Catalog
+from engine.extensions.mcp.catalog import McpCatalog
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
 from engine.extensions.mcp.variables import expand
 from engine.extensions.mcp.watchers import WATCHERS
@@ -19,7 +19,7 @@ from engine.process.tasks import track
 from engine.text import printable
 
 if TYPE_CHECKING:
-    from engine.extensions.mcp.sdk.connection import Connection
+    from engine.extensions.mcp.sdk.connection import McpConnection
 
 T = TypeVar("T")
 State = Literal["idle", "connecting", "ready", "failed", "needs login"]
@@ -44,7 +44,7 @@ class _Run:
     """One connection, from the attempt to its end."""
 
     def __init__(self) -> None:
-        self.connection: Connection | None = None
+        self.connection: McpConnection | None = None
         self.settled = asyncio.Event()  # connected, or ended
         self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.task: asyncio.Task[None]
@@ -62,7 +62,7 @@ class Lease:
         self.state: State = "idle"
         self.problem = ""
         self.starts = 0
-        self.catalog = Catalog()  # outlasts the connection, so the model's tools stay the same
+        self.catalog = McpCatalog()  # outlasts the connection, so the model's tools stay the same
         self.masker = Masker(environ)
         self.masker.add_variables(config.env | config.headers)
         self.log = LogFile(f"mcp/{label}-{zlib.crc32(bytes(cwd)):08x}", self.masker)
@@ -95,7 +95,7 @@ class Lease:
         while self._run and not self._run.settled.is_set():
             await self._run.settled.wait()
 
-    async def request(self, ask: Callable[["Connection"], Awaitable[T]]) -> T:
+    async def request(self, ask: Callable[["McpConnection"], Awaitable[T]]) -> T:
         self._requests += 1
         try:
             try:
@@ -108,7 +108,7 @@ class Lease:
             self._requests -= 1
             self.idle_later()
 
-    async def _attempt(self, ask: Callable[["Connection"], Awaitable[T]]) -> T:
+    async def _attempt(self, ask: Callable[["McpConnection"], Awaitable[T]]) -> T:
         self.start()
         await self.settled()
         if not (run := self._run) or not run.connection:
@@ -161,7 +161,7 @@ class Lease:
         except Exception as error:
             self._fail(run, error)
 
-    def _publish(self, catalog: Catalog) -> None:
+    def _publish(self, catalog: McpCatalog) -> None:
         if catalog != self.catalog:
             self.catalog = catalog
             for holder in self.holders:

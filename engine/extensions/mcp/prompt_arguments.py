@@ -3,13 +3,13 @@
 import re
 
 from engine.errors import TillerError
-from engine.extensions.mcp.catalog import Prompt
+from engine.extensions.mcp.catalog import McpPrompt
 
 # Not shell syntax: an apostrophe or a backslash in a sentence is just that.
 _WORD = re.compile(r'\s*(?:"([^"]*)"(?!\S)|(\S+))')
 
 
-def fill_arguments(command: str, prompt: Prompt, text: str) -> dict[str, str]:
+def fill_arguments(command: str, prompt: McpPrompt, text: str) -> dict[str, str]:
     """One word or "quoted phrase" each, in order. The last takes all that is left."""
     values, rest = {}, text.strip()
     for argument in prompt.arguments:

@@ -12,7 +12,7 @@ from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.environment import without_keys
 from engine.extensions.mcp import reports
-from engine.extensions.mcp.catalog import Catalog, Prompt, qualified_names, server_labels
+from engine.extensions.mcp.catalog import McpCatalog, McpPrompt, qualified_names, server_labels
 from engine.extensions.mcp.lease import Lease
 from engine.extensions.mcp.prompt_arguments import fill_arguments
 from engine.extensions.mcp.tool import McpTool
@@ -98,7 +98,7 @@ class McpServers:
         before, self._last_called[label] = self._last_called.get(label, now), now
         return before != now
 
-    def prompts(self) -> list[Prompt]:
+    def prompts(self) -> list[McpPrompt]:
         return [
             msgspec.structs.replace(lease.catalog.prompts[own], name=name)
             for label, lease in self._leases.items()
@@ -208,5 +208,7 @@ class McpServers:
                 task.add_done_callback(self._stopping.discard)
 
 
-def _catalogs(leases: Mapping[str, Lease]) -> dict[str, Catalog]:
-    return {label: lease.catalog for label, lease in leases.items() if lease.catalog != Catalog()}
+def _catalogs(leases: Mapping[str, Lease]) -> dict[str, McpCatalog]:
+    return {
+        label: lease.catalog for label, lease in leases.items() if lease.catalog != McpCatalog()
+    }

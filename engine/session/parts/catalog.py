@@ -7,7 +7,7 @@ from engine.session.parts.project import Project
 
 if TYPE_CHECKING:
     from engine.extensions.commands import PromptCommand
-    from engine.extensions.mcp.catalog import Prompt
+    from engine.extensions.mcp.catalog import McpPrompt
     from engine.extensions.skills import Skill
 
 _PLUGIN_KINDS: dict[str, Literal["plugin", "plugin_prompt", "interactive"]] = {
@@ -23,7 +23,7 @@ def catalog_of(project: Project) -> Catalog:
     if not setup:
         return Catalog()
     skills = [skill for skill in setup.skills.values() if skill.user_invocable]
-    prompts: tuple[PromptCommand | Skill | Prompt, ...] = (
+    prompts: tuple[PromptCommand | Skill | McpPrompt, ...] = (
         *setup.commands.values(),
         *skills,
         *(mcp.prompts() if mcp else ()),

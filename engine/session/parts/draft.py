@@ -12,7 +12,7 @@ from engine.protocol.items import QueuedMessage, UserItem
 from engine.session.step import JobGroup
 
 
-class Draft:
+class SavedDraft:
     """Without `has_prompt`, nobody types to this session, and what is given back is not kept."""
 
     def __init__(self, log: SessionLog, jobs: JobGroup, *, has_prompt: bool) -> None:

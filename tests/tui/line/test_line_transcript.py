@@ -5,7 +5,7 @@ from engine.protocol import stream
 from engine.protocol.entries import Entry, ItemAdded
 from engine.protocol.items import AssistantItem, TextBlock, UserItem
 from engine.protocol.views import TranscriptPage
-from tui.line.transcript import Transcript
+from tui.line.transcript import LineTranscript
 
 ASKED = Entry(id="1", payload=ItemAdded(UserItem("go")))
 
@@ -17,7 +17,7 @@ def test_a_resync_neither_repeats_nor_loses_a_line(rest, data):
     answered = Entry(id="2", payload=ItemAdded(AssistantItem((TextBlock(reply),))))
     seen = data.draw(st.integers(0, len(chunks)))
     lines = []
-    transcript = Transcript(lines.append)
+    transcript = LineTranscript(lines.append)
     transcript.open(TranscriptPage(entries=(ASKED,)), [*map(stream.Text, chunks[:seen])])
     if data.draw(st.booleans()):
         transcript.catch_up(TranscriptPage(entries=(ASKED,)), [stream.Text(reply)])

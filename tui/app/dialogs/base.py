@@ -25,7 +25,7 @@ _FRAME = 3  # columns of border and padding
 _PADDED = 14  # rows; with less room than this, blank rows are left out
 
 
-class Surroundings(NamedTuple):
+class DialogContext(NamedTuple):
     """All that a dialog knows of the app."""
 
     keymap: Keymap
@@ -47,7 +47,7 @@ class Dialog(Widget, can_focus_children=False):
     locked = False  # it is only shown, since this terminal may not answer
     scroll_hint = "PgDn shows more"
 
-    def __init__(self, around: Surroundings, body: Preview | None = None) -> None:
+    def __init__(self, around: DialogContext, body: Preview | None = None) -> None:
         super().__init__()
         self.around = around
         self.close: Callable[[str | None], None]  # with the answer; the queue sets it

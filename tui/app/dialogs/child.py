@@ -6,7 +6,7 @@ from textual.geometry import Size
 from engine.protocol.queries import ChildTranscriptQuery
 from engine.protocol.views import ChildTranscript, TranscriptPage
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Surroundings
+from tui.app.dialogs.base import DialogContext
 from tui.app.dialogs.viewers import Viewer
 from tui.commands.client import SessionClient
 from tui.transcript.widget import Transcript
@@ -29,7 +29,7 @@ class ChildViewer(Viewer):
 
     def __init__(
         self,
-        around: Surroundings,
+        around: DialogContext,
         session: SessionClient,
         title: str,
         session_id: str,

@@ -4,7 +4,7 @@ from textual import events
 from textual.content import Content
 
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Dialog, Surroundings
+from tui.app.dialogs.base import Dialog, DialogContext
 from tui.app.scrollback import Scrollback
 from tui.composer.buffer import Buffer
 from tui.transcript.widget import Transcript
@@ -12,7 +12,7 @@ from tui.transcript.widget import Transcript
 
 class FindBar(Dialog):
     def __init__(
-        self, around: Surroundings, transcript: Transcript, scrollback: Scrollback
+        self, around: DialogContext, transcript: Transcript, scrollback: Scrollback
     ) -> None:
         super().__init__(around)
         self.buffer = self._query = Buffer()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from textual import events
 from textual.content import Content
 
-from tui.app.dialogs.base import Dialog, Surroundings
+from tui.app.dialogs.base import Dialog, DialogContext
 from tui.app.dialogs.rows import Cursor, Rows, entry
 from tui.commands.menus import Preview
 from tui.composer.buffer import Buffer
@@ -21,7 +21,7 @@ class Option(NamedTuple):
 class OptionDialog(Dialog):
     unprompted = True
 
-    def __init__(self, around: Surroundings, body: Preview) -> None:
+    def __init__(self, around: DialogContext, body: Preview) -> None:
         super().__init__(around, body)
         self.add_class("-asks")
         self.cursor = Cursor()

@@ -7,7 +7,7 @@ from textual.content import Content
 
 from engine.protocol.views import PromptRequest
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Surroundings
+from tui.app.dialogs.base import DialogContext
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
 from tui.plaintext import one_line, printable, tool_title, visible
@@ -35,7 +35,7 @@ def _language(tool: str) -> str:
 
 class PermissionDialog(OptionDialog):
     def __init__(
-        self, around: Surroundings, request: PromptRequest, owns_input: Callable[[], bool]
+        self, around: DialogContext, request: PromptRequest, owns_input: Callable[[], bool]
     ) -> None:
         if request.command:
             body = Preview(request.command, "code", _language(request.tool or ""))

@@ -9,7 +9,7 @@ from textual.content import Content
 
 from engine.errors import TillerError
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Dialog, Surroundings
+from tui.app.dialogs.base import Dialog, DialogContext
 from tui.commands.menus import Choice, Menu, Preview, matching
 from tui.composer.buffer import Buffer
 from tui.plaintext import one_line, printable
@@ -21,7 +21,7 @@ _SETTLE = 0.05  # seconds; a held arrow key or fast typing starts no work for ea
 
 
 class Picker(Dialog):
-    def __init__(self, around: Surroundings, menu: Menu) -> None:
+    def __init__(self, around: DialogContext, menu: Menu) -> None:
         super().__init__(around, Preview(menu.details) if menu.preview or menu.details else None)
         self.unprompted = menu.unprompted
         self._menu = menu

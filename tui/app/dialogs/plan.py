@@ -5,7 +5,7 @@ from textual.content import Content
 
 from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Surroundings
+from tui.app.dialogs.base import DialogContext
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
 from tui.composer.outside import suspended
@@ -13,7 +13,7 @@ from tui.editor import edit_text
 
 
 class PlanDialog(OptionDialog):
-    def __init__(self, around: Surroundings, plan: str) -> None:
+    def __init__(self, around: DialogContext, plan: str) -> None:
         super().__init__(around, Preview(plan, "markdown"))
         self._proposed = self._plan = plan
 

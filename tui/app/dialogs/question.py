@@ -8,14 +8,14 @@ from textual.content import Content
 from engine.protocol.items import Question
 from engine.protocol.views import PromptRequest
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Surroundings
+from tui.app.dialogs.base import DialogContext
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
 from tui.plaintext import one_line
 
 
 class QuestionDialog(OptionDialog):
-    def __init__(self, around: Surroundings, request: PromptRequest) -> None:
+    def __init__(self, around: DialogContext, request: PromptRequest) -> None:
         self._question = request.question or Question(request.title, request.prompt)
         super().__init__(around, Preview(self._question.prompt))
         self._ticked: set[int] = set()

@@ -1,7 +1,7 @@
 """Which dialog answers which of the session's prompts."""
 
 from engine.protocol.views import PromptRequest
-from tui.app.dialogs.base import Dialog, Surroundings
+from tui.app.dialogs.base import Dialog, DialogContext
 from tui.app.dialogs.permission import PermissionDialog
 from tui.app.dialogs.plan import PlanDialog
 from tui.app.dialogs.question import QuestionDialog
@@ -9,7 +9,7 @@ from tui.app.dialogs.secret import SecretDialog
 from tui.commands.client import SessionClient
 
 
-def dialog_for(around: Surroundings, request: PromptRequest, session: SessionClient) -> Dialog:
+def dialog_for(around: DialogContext, request: PromptRequest, session: SessionClient) -> Dialog:
     if request.kind == "secret":
         return SecretDialog(around, request, mid_turn=session.busy)
     if request.kind == "confirm":

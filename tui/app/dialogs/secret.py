@@ -4,12 +4,12 @@ from textual import events
 
 from engine.protocol.views import PromptRequest
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Dialog, Surroundings
+from tui.app.dialogs.base import Dialog, DialogContext
 from tui.composer.buffer import Buffer
 
 
 class SecretDialog(Dialog):
-    def __init__(self, around: Surroundings, request: PromptRequest, *, mid_turn: bool) -> None:
+    def __init__(self, around: DialogContext, request: PromptRequest, *, mid_turn: bool) -> None:
         super().__init__(around)
         # With no draft to protect it takes keys at once, so a quick paste never lands in the open.
         self.unprompted = mid_turn and around.has_draft()

@@ -7,7 +7,7 @@ from textual.content import Content
 
 from engine.protocol.views import ContextReport
 from tui.app.dialogs import rows
-from tui.app.dialogs.base import Dialog, Surroundings
+from tui.app.dialogs.base import Dialog, DialogContext
 from tui.commands import wording
 from tui.commands.menus import Preview
 from tui.plaintext import tool_title
@@ -36,7 +36,7 @@ class Viewer(Dialog):
 
 
 class DiffViewer(Viewer):
-    def __init__(self, around: Surroundings, diff: str) -> None:
+    def __init__(self, around: DialogContext, diff: str) -> None:
         super().__init__(around, Preview(diff, "diff"))
 
     def above(self) -> rows.Rows:
@@ -44,7 +44,7 @@ class DiffViewer(Viewer):
 
 
 class ContextViewer(Viewer):
-    def __init__(self, around: Surroundings, report: ContextReport) -> None:
+    def __init__(self, around: DialogContext, report: ContextReport) -> None:
         super().__init__(around)
         self._report = report
 

@@ -25,7 +25,7 @@ from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.logfile import LogFile
 from engine.extensions.mcp import stdio
-from engine.extensions.mcp.catalog import Catalog, Prompt, PromptArgument
+from engine.extensions.mcp.catalog import McpCatalog, McpPrompt, PromptArgument
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
 from engine.extensions.mcp.sdk import content
 from engine.extensions.mcp.sdk.transports import over_http, over_pipes
@@ -43,25 +43,25 @@ _LIST_CHANGED = (
 )
 
 
-class Connection:
+class McpConnection:
     def __init__(self, client: Client, stale: asyncio.Event, log: LogFile, patience: float) -> None:
         self._client, self._stale, self._log = client, stale, log
         self._patience = patience
 
-    async def catalog(self) -> Catalog:
+    async def catalog(self) -> McpCatalog:
         client, offers = self._client, self._client.server_capabilities
         tools = await self._pages(client.list_tools, "tools") if offers.tools else []
         prompts, resources = await asyncio.gather(
             self._extras(offers.prompts, client.list_prompts, "prompts"),
             self._extras(offers.resources, client.list_resources, "resources"),
         )
-        return Catalog(
+        return McpCatalog(
             {t.name: ToolSpec(t.name, t.description or "", t.input_schema) for t in tools},
             {prompt.name: _prompt(prompt) for prompt in prompts},
             {str(r.uri): one_line(r.description or r.name, 300) for r in resources},
         )
 
-    async def changes(self) -> AsyncIterator[Catalog]:
+    async def changes(self) -> AsyncIterator[McpCatalog]:
         while await self._stale.wait():
             await asyncio.sleep(_RELIST_SECONDS)  # notifications come in bursts
             self._stale.clear()
@@ -148,7 +148,7 @@ async def connect(
     log: LogFile,
     on_lost: Callable[[str], None],
     announce_login: Callable[[str], None] | None,
-) -> AsyncIterator[Connection]:
+) -> AsyncIterator[McpConnection]:
     stale = asyncio.Event()
 
     async def hear(message: object) -> None:
@@ -174,14 +174,14 @@ async def connect(
                 validate_tool_results=False,  # the call has run, so the model should see its result
             )
             await stack.enter_async_context(client)
-            connection = Connection(client, stale, log, config.connect_timeout)
+            connection = McpConnection(client, stale, log, config.connect_timeout)
             stack.callback(asyncio.create_task(connection.subscribe()).cancel)
             yield connection
 
 
-def _prompt(prompt: types.Prompt) -> Prompt:
+def _prompt(prompt: types.Prompt) -> McpPrompt:
     arguments = (PromptArgument(arg.name, bool(arg.required)) for arg in prompt.arguments or ())
-    return Prompt(
+    return McpPrompt(
         prompt.name, one_line(prompt.description or prompt.title or "", 300), tuple(arguments)
     )
 
