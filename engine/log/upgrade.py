@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from engine.protocol.entries import Entry, ItemAdded
+from engine.protocol.entries import Entry, ItemAdded, Noted
 from engine.protocol.items import Reason, UserItem
 
 # It knew its own reminders by their words.
@@ -16,6 +16,8 @@ _REASONS: dict[str, Reason] = {
 
 def upgraded(entry: Entry) -> Entry:
     match entry.payload:
+        case Noted(title, private=False) as note if title.startswith("$ "):
+            return replace(entry, payload=replace(note, private=True))
         case ItemAdded(UserItem(synthetic="system_reminder", reason=None) as item) as added:
             for start, reason in _REASONS.items():
                 if item.text.startswith(start):

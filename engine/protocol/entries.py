@@ -192,6 +192,7 @@ class Noted(BasePayload, tag="note"):
     title: str
     text: str
     markdown: bool = False
+    private: bool = False  # left out of every export
 
 
 class LoopStarted(BasePayload, tag="loop_started"):

@@ -13,7 +13,7 @@ def recover(session: Session) -> None:
         return
     if command := session.state.user_shell:
         text = "Tiller stopped while this ran, so its outcome is unknown."
-        session.record(Noted(f"$ {command}", text))
+        session.record(Noted(f"$ {command}", text, private=True))
         session.record(UserShellSet())
     if (loop := session.state.loop) and not loop.outcome:
         session.features.loops().recover(session, loop)

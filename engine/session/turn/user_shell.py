@@ -56,7 +56,7 @@ def _finish(session: Session, running: UserCommand, output: str, *, failed: bool
     session.running.end_command()
     session.stream(ToolResultReady(ToolResult(running.id, output, failed)))
     if running.private:
-        session.record(Noted(f"$ {running.command}", output))
+        session.record(Noted(f"$ {running.command}", output, private=True))
     else:
         append_aside(session, UserItem(f"$ {running.command}\n{output}", "shell"))
     session.record(UserShellSet())
