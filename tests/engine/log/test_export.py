@@ -145,3 +145,10 @@ def test_replies_are_rendered_and_tool_output_is_folded():
 def test_a_missing_session_is_named():
     with pytest.raises(TillerError, match="Cannot read session gone"):
         export_session("gone", "md", {})
+
+
+@pytest.mark.parametrize("format", ["md", "html", "jsonl"])
+def test_a_private_command_that_0_1_0_stored_is_in_no_export(format):
+    session = write(user("hello"), e.Noted("$ cat diary", "dear diary"))
+    text = export_session(session, format, {})
+    assert "hello" in text and "diary" not in text

@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from engine.log.listing import delete_session
+from engine.deleting import delete_session
 from engine.loop import iteration
 from engine.protocol import commands as c
 from engine.protocol import events as ev
