@@ -11,7 +11,7 @@ from engine.loop import iteration
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.loop import LoopOptions
-from engine.session import loading
+from engine.session.lifecycle import loading
 from engine.tools.sandbox import mechanisms, sandbox
 from kit.sessions import texts, until
 from kit.steps import ToolCall
@@ -43,7 +43,7 @@ async def test_an_iteration_that_has_ended_is_let_go(chat, monkeypatch):
     session = await chat(script)
     monkeypatch.setattr(loading, "make_session", watched)
     await run(session, max_iterations=8)
-    await until(lambda: not session.actor.session.children)
+    await until(lambda: not session.actor.session.running.children)
     gc.collect()
     assert len(made) == 8 and not any(each() for each in made[:-1])
     assert len(session.state.loop.pending) == 1 and len(session.items) < 8

@@ -2,12 +2,11 @@
 
 import errno
 import os
-import shutil
 from itertools import count
 
 import pytest
 
-from engine.log import files, store
+from engine.log import store
 from engine.log.codec import decode_entry
 from engine.protocol import commands as c
 from engine.protocol import entries as e
