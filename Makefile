@@ -15,7 +15,7 @@ install: for-running
 	mkdir -p "$(BIN)" && ln -sf "$(CURDIR)/.venv/bin/tiller" "$(BIN)/tiller"
 
 test: for-testing
-	.venv-dev/bin/pytest -n auto --maxprocesses 8 $(ARGS)
+	.venv-dev/bin/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 check: for-checking
 	.venv-dev/bin/ruff check .

@@ -1,6 +1,8 @@
+import gc
 import os
 import socket
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -15,10 +17,25 @@ SVGImageExtension.dirname = classmethod(
     lambda cls, *, test_location: str(SNAPSHOTS / test_location.basename)
 )
 
+_numbers = count()
 _seeded = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, **_seeded)
 settings.register_profile("long", max_examples=3000, **_seeded)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_xdist_auto_num_workers():
+    return 2 * (os.cpu_count() or 1)  # most tests wait for other processes half of the time
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every test and every module again
+
+
+@pytest.fixture(autouse=True)
+def never_taken_for_suspended(monkeypatch):
+    """On a busy machine the event loop can stall for seconds."""
+    monkeypatch.setattr("engine.snapshots.history._HEARTBEAT", 60)
 
 
 def pytest_runtest_setup(item):
@@ -30,14 +47,15 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch, nobody_home):
     """An empty TILLER_HOME, with none of the developer's keys or set-up in reach."""
-    folder = tmp_path_factory.mktemp("home")
+    number = next(_numbers)  # pytest's own numbering lists the whole folder each time
+    folder = tmp_path_factory.mktemp(f"home{number}", numbered=False)
     for name in list(os.environ):
         if name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN")) or name == "NO_COLOR":
             monkeypatch.delenv(name)
     monkeypatch.setenv(
         "HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
     )
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp(f"user{number}", numbered=False)))
     monkeypatch.setenv("TILLER_HOME", str(folder))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     for name in ("OLLAMA_HOST", "LLAMA_CPP_HOST"):

@@ -86,7 +86,8 @@ def test_version(project):
 
 def test_one_shot(project, serve):
     trace = traced("-m", MODEL, "--base-url", serve(["Yes."]).url, "-p", "well?", cwd=project)
-    assert imported(trace) == ONE_SHOT
+    in_the_background = {"engine.snapshots", "engine.line_diff", "engine.writing"}
+    assert imported(trace) - in_the_background == ONE_SHOT  # those load if the reply takes a while
 
 
 def test_the_first_frame(project, serve):

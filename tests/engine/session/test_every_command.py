@@ -164,10 +164,7 @@ class Scene:
     prompt_id = "unknown"
 
     async def reach(self, chat, state):
-        other = await chat(script)
-        await other.say("elsewhere")
-        await other.end()
-        self.other, self.session = other.id, await chat(other.server)
+        self.session = await chat(script)
         session, self.heard, self.done = self.session, [], set()
         self.barriers = set()
         self.actor, self.host = session.actor, session.actor.watch()
@@ -221,7 +218,12 @@ async def test_command_in_state(chat, home, project, name, state):
     if name in ("plugin_command", "driver_start"):
         shutil.copytree(GREEN, home / "plugins" / "green")
         (project / "Makefile").write_text("test:\n\tfalse\n")
-    await (scene := Scene()).reach(chat, state)
+    scene = Scene()
+    if name == "resume":
+        await (other := await chat(script)).say("elsewhere")
+        await other.end()
+        scene.other = other.id
+    await scene.reach(chat, state)
     command, row = TABLE[name]
     command = command(scene) if callable(command) else command
     expected, _, result = (part.split() for part in row[STATES.index(state)].partition(">"))

@@ -219,7 +219,8 @@ async def test_a_rewind_says_what_it_leaves(chat, project):
 
 
 async def test_a_rewind_that_is_refused_leaves_the_last_one_to_be_undone(chat, project, home):
-    session = await chat([bash("seq 400000 > a"), "One.", write("b", "b"), "Two."], mode="bypass")
+    (project / "a").write_text("large\n" * 400_000)
+    session = await chat([bash("rm a"), "One.", write("b", "b"), "Two."], mode="bypass")
     await session.say("first")
     await session.say("second")
     await rewind(session, "second", files=True)
@@ -228,7 +229,7 @@ async def test_a_rewind_that_is_refused_leaves_the_last_one_to_be_undone(chat, p
     await session.settle(c.Rewind((await points(session))["first"]["entry_id"], files=True))
     assert "Nothing was restored" in session.all(ev.Refusal)[0].reason
     await session.settle(c.UndoRewind())
-    assert contents(project).keys() == {"a", "b"} and said(session) == ["first", "second"]
+    assert contents(project).keys() == {"b"} and said(session) == ["first", "second"]
 
 
 async def test_a_restore_that_a_kill_cut_short_is_finished_at_the_next_start(chat, project):

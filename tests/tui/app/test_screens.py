@@ -239,6 +239,7 @@ async def test_rewind_and_tree(serve, project, snapshot):
         await chat.matches(snapshot, "restore")
         await chat.press("enter")
         await chat.until(lambda: chat.draft == "Fix the parser")
+        await chat.until(lambda: "Restored 1 file" in chat.text)
         assert "row[:-1]" in (project / "parse.py").read_text()
         await chat.press("ctrl+u")
         await chat.ask("Use the csv module", "Switched.")
