@@ -11,9 +11,11 @@ from engine.text import printable as printable
 _ADDED_TOOL = re.compile(r"(?:mcp|plugin)__(.+?)__(.+)")
 _OUTSIDE_LINES = 8
 
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Delete|Update) File: ([^\r\n]+)", re.M)
 # The argument that says what a call is about, most telling first.
 _SUBJECT_KEYS = (
     "command",
+    "cmd",
     "pattern",
     "path",
     "file_path",
@@ -53,9 +55,13 @@ def call_subject(input: object) -> str:
     """The command, path or pattern that a tool call acts on, in full and not yet made safe."""
     if not isinstance(input, Mapping):
         return str(input or "")
+    if files := _PATCHED_FILE.findall(str(input.get("input") or input.get("patch"))):
+        return ", ".join(dict.fromkeys(files))
+    if input.keys() == {"name", "arguments"}:  # a tool that was found by a search
+        return f"{tool_title(str(input['name']))} {call_subject(input['arguments'])}".rstrip()
     for key in _SUBJECT_KEYS:
         if (value := input.get(key)) and isinstance(value, str):
-            folder = input.get("path") if key == "pattern" else None
+            folder = input.get("path" if key == "pattern" else "working_directory")
             return f"{value} in {folder}" if folder else value
     if any(key in input for key in ("todos", "questions", "plan")):
         return ""

@@ -37,6 +37,8 @@ class ModelConfig(Section):
     """By default true, except for a few models known to be text-only."""
     pdfs: bool | None = None
     """Like `images`, but false on Chat Completions servers other than OpenAI and OpenRouter."""
+    apply_patch: bool | None = None
+    """Offer [`apply_patch`](tools.md#patches); by default to GPT-5 and later."""
     reasoning_levels: tuple[Effort, ...] | None = None
     """By default chosen by the model's name, else `none` to `high` without `minimal`."""
     price: Price | None = None

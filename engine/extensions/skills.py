@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from engine.errors import TillerError
 from engine.extensions.commands import COMMAND_KEYS, UNSUPPORTED, argument_hint, fill
@@ -64,6 +65,7 @@ class SkillArguments(Arguments):
 class SkillTool(Tool[SkillArguments]):
     name = "load_skill"
     arguments = SkillArguments
+    aliases: ClassVar = {"name": "skill", "command": "skill"}
     concurrent = True
 
     def __init__(self, skills: Mapping[str, Skill]) -> None:

@@ -51,7 +51,7 @@ async def vet_commands(session: Session, spec: LoopSpec) -> None:
 class CommandModel:
     """Its one reply is all that the command printed."""
 
-    compact = False
+    compact = patches = False
     context_window = 1 << 30  # The agent looks after its own context.
 
     def __init__(self, session: Session, folder: LoopFolder, name: str, backend: Backend) -> None:

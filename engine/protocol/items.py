@@ -82,6 +82,11 @@ class ToolResult(Sparse):
     outcome: str | None = None  # "cancelled", "denied" or "unknown" if it did not run to its end
     # For `write`, which replaces only what the model has seen:
     seen: FileSeen | None = None
+    also_seen: tuple[FileSeen, ...] = ()  # the further files of a patch
+
+    @property
+    def files_seen(self) -> tuple[FileSeen, ...]:
+        return (self.seen, *self.also_seen) if self.seen else self.also_seen
 
 
 class BaseItem(Sparse, tag_field="type"):
@@ -190,10 +195,12 @@ class Usage(Data):
         )
 
 
-class ToolSpec(Data):
+class ToolSpec(Sparse):
     name: str
     description: str
     input_schema: dict[str, Any]
+    # In Lark. Where the wire allows, the one argument, `input`, is written as plain text.
+    grammar: str | None = None
 
 
 QueueKind = Literal["steer", "follow_up"]

@@ -7,7 +7,7 @@ from hashlib import blake2b
 from msgspec import structs
 
 from engine.protocol.base import Data
-from engine.protocol.items import AssistantItem, Item, ToolSpec
+from engine.protocol.items import AssistantItem, Item, ToolResultsItem, ToolSpec
 from engine.providers.model import Request
 from engine.providers.repair import Message, Repairer, Rules
 from engine.providers.wires.base import Wire
@@ -90,7 +90,12 @@ class BodyBuilder:
         del self._encoded[kept:]
         digest = self._encoded[-1].digest if kept else self._head_digest
         for message in messages[kept:]:
-            data = encode_json(self.wire.messages(message, self._replays(message, digest)))[1:-1]
+            before = self._encoded[-1].message if self._encoded else None
+            if isinstance(message, ToolResultsItem) and isinstance(before, AssistantItem):
+                parts = self.wire.results(message, before)
+            else:
+                parts = self.wire.messages(message, self._replays(message, digest))
+            data = encode_json(parts)[1:-1]
             digest = _roll(digest, data)
             self._encoded.append(_Encoded(message, data, digest))
 

@@ -40,6 +40,7 @@ class Part(Struct, eq=False):
     id: str = ""
     name: str = ""
     announced: bool = False
+    plain: bool = False  # a call whose `pieces` are its one argument, as text
 
 
 class Draft:
@@ -119,7 +120,10 @@ class Draft:
                 return OpaqueBlock(**origin)
             case "call":
                 cut_off = self.stop == "length" and part is self.parts[-1]
-                arguments, problem = _parse_arguments(text, cut_off)
+                if part.plain:
+                    arguments, problem = {"input": text}, _CUT_OFF if cut_off else None
+                else:
+                    arguments, problem = _parse_arguments(text, cut_off)
                 problem = problem or self.calls_problem
                 return ToolUseBlock(part.id, part.name, arguments, problem, **origin)
 

@@ -61,6 +61,7 @@ class HttpModel:
         self._keys = KeySource(endpoint, environ or {})
         traits = traits_of(endpoint, model_id, config)
         self._bodies = BodyBuilder(WIRES[endpoint.wire](endpoint, model_id, traits))
+        self.patches = traits.patches
         self._facts = Facts(endpoint, model_id, config)
         self._connection: Connection | None = None
         self._told_withheld: set[str] = set()  # by conversation

@@ -68,6 +68,10 @@ class Model(Protocol):
         """Whether it needs the short system prompt and the few tools."""
 
     @property
+    def patches(self) -> bool:
+        """Whether it was trained to change files with `apply_patch`."""
+
+    @property
     def context_window(self) -> int:
         """The best figure so far. It may change during `prepare`."""
 

@@ -26,6 +26,7 @@ _EFFORTS_BY_NAME: tuple[tuple[str, tuple[Effort, ...]], ...] = (
     (r"gpt-5|gemini-", ("minimal", *_COMMON)),
     (r"o\d|gpt-oss", _COMMON),
 )
+_PATCHES = r"gpt-([5-9]|\d\d+(?<!35))|codex-"
 _TEXT_ONLY = r"gpt-3|gpt-oss|o[13]-mini|deepseek-(chat|reasoner|r1)"
 
 
@@ -36,6 +37,7 @@ class Traits(Data):
     reasons: bool = False  # known to reason, so summaries can be asked for at the default level
     budgeted: bool = False  # takes a thinking budget in tokens instead of an effort
     searches: bool = False  # is offered its provider's web search
+    patches: bool = False  # is offered `apply_patch`
 
     def effort(self, level: str) -> Effort | None:
         """The nearest level that the model has. None leaves the choice to the server."""
@@ -54,6 +56,7 @@ def traits_of(endpoint: Endpoint, model_id: str, config: ModelConfig) -> Traits:
     efforts = config.reasoning_levels
     if efforts is None:
         efforts = next((own for match, own in _EFFORTS_BY_NAME if re.match(match, name)), None)
+    patches = bool(re.match(_PATCHES, name))
     sees = not re.match(_TEXT_ONLY, name)
     # Few compatible servers know the `file` part of Chat Completions.
     reads_files = endpoint.wire != "openai-chat" or endpoint.host in (
@@ -67,4 +70,5 @@ def traits_of(endpoint: Endpoint, model_id: str, config: ModelConfig) -> Traits:
         reasons=bool(efforts),
         budgeted=bool(re.match(_BUDGETED, name)),
         searches=offers_search(endpoint),
+        patches=patches if config.apply_patch is None else config.apply_patch,
     )

@@ -1,4 +1,4 @@
-"""What `edit` and `write` share: a file's text, exact to the byte, and its replacement."""
+"""What the tools that change files share: a file's text, exact to the byte, and its replacement."""
 
 import asyncio
 import io
@@ -10,6 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from engine.decoding import (
     BOM,
+    NAME_THE_ENCODING,
+    UNDECODABLE,
     UTF8,
     EncodingName,
     as_shown,
@@ -27,7 +29,7 @@ from engine.tools.tool import Arguments, Context, Output, PathName, Preview, Too
 from engine.tools.verdicts import RunOptions
 from engine.tools.workspace import SCRATCHPAD_VARIABLE, real
 
-_ONE_AT_A_TIME = threading.Lock()  # sessions share files, and a cancelled call's thread runs on
+ONE_AT_A_TIME = threading.Lock()  # sessions share files, and a cancelled call's thread runs on
 
 
 class FileArguments(Arguments, kw_only=True):
@@ -39,6 +41,22 @@ class _Change(NamedTuple):
     old: str | None
     new: str
     data: bytes
+
+
+class NotThere(ToolError):
+    """The file is missing, or `wanted` is not in its `text`."""
+
+    def __init__(self, said: str, wanted: str = "", text: str | None = None) -> None:
+        super().__init__(said)
+        self._wanted, self._text = wanted, text
+
+    def explained(self, name: str, context: Context) -> ToolError:
+        from engine.tools.misses import nearest_text, no_such_path
+
+        if self._text is None:
+            return no_such_path(name, context, str(self))
+        path = context.workspace.locate(name)
+        return ToolError(f"{self} {nearest_text(self._wanted, self._text, path, context)}")
 
 
 F = TypeVar("F", bound=FileArguments)
@@ -63,16 +81,13 @@ class FileChanger(Tool[F]):
 
     def preview(self, args: F, context: Context) -> Preview:
         (path,) = self.targets(args, context)
-        name, data = context.workspace.show(path), _load(path)
-        # A loop's scratchpad is the model's own, and comes to it in each prompt.
-        is_notes = str(path) == context.workspace.environ.get(SCRATCHPAD_VARIABLE)
-        if self.replaces_all and data and not is_notes:
-            known_as = name_of(path, context.workspace)
-            if objection := context.seen.objection(known_as, digest(data)):
-                raise ToolError(objection)
-        change = self._work_out(args, name, data)
+        name, data = context.workspace.show(path), load(path)
+        if self.replaces_all:
+            require_seen(path, data, context)
+        change = self._work_out(args, name, data, context)
         verb = "Create" if data is None else self.name.capitalize()
-        return Preview(f"{verb} {name}", diff=_diff(name, change), basis=_version(data))
+        diff = unified_diff(name, change.old, change.new)
+        return Preview(f"{verb} {name}", diff=diff, basis=version(data))
 
     async def run(self, args: F, context: Context, options: RunOptions) -> Output:
         return await asyncio.to_thread(self._apply, args, context, options.basis)
@@ -82,27 +97,53 @@ class FileChanger(Tool[F]):
 
         (path,) = self.targets(args, context)
         name = context.workspace.show(path)
-        with _ONE_AT_A_TIME:
-            data = _load(path)
-            stale = basis not in (None, version := _version(data))
+        with ONE_AT_A_TIME:
+            data = load(path)
+            stale = basis not in (None, found := version(data))
             if stale and not self.survives_changes(args):
                 raise ToolError(f"{name} changed after this call was reviewed. Read it again.")
-            change = self._work_out(args, name, data)
+            change = self._work_out(args, name, data, context)
             path.parent.mkdir(parents=True, exist_ok=True)
             write_file(path, io.BytesIO(change.data))
         note = " It had changed since this call was reviewed; those changes were kept." * stale
         done = "Created" if data is None else "Updated"
-        edit_of = None if self.replaces_all else version
+        edit_of = None if self.replaces_all else found
         seen = FileSeen(name_of(path, context.workspace), digest(change.data), edit_of=edit_of)
-        return Output(f"{done} {name}.{note}", diff=_diff(name, change), seen=seen)
+        diff = unified_diff(name, change.old, change.new)
+        return Output(f"{done} {name}.{note}", diff=diff, seen=seen)
 
-    def _work_out(self, args: F, name: str, data: bytes | None) -> _Change:
+    def _work_out(self, args: F, name: str, data: bytes | None, context: Context) -> _Change:
         codec = codec_for(data or b"", args.encoding)
         if data and codec != codec_for(data) == UTF8 and is_utf8(decode_exactly(data, UTF8, name)):
             raise ToolError(f"{name} is in UTF-8, not {codec}. Leave `encoding` out.")
         old = None if data is None else decode_exactly(data, codec, name)
-        new = self.change(args, old)
+        try:
+            new = self.change(args, old)
+        except NotThere as miss:
+            raise miss.explained(args.path, context) from None
         return _Change(old, new, encode(new, codec, name))
+
+
+def require_seen(path: Path, data: bytes | None, context: Context) -> None:
+    """Before all of a file is replaced."""
+    # A loop's scratchpad is the model's own, and comes to it in each prompt.
+    if not data or str(path) == context.workspace.environ.get(SCRATCHPAD_VARIABLE):
+        return
+    if objection := context.seen.objection(name_of(path, context.workspace), digest(data)):
+        raise ToolError(objection)
+
+
+def refuse_to_ruin(text: str, new: str) -> None:
+    """Before `new` goes into a text that has stray bytes."""
+    if UNDECODABLE in new:
+        raise ToolError(
+            "This file is not UTF-8, and the edit would ruin the characters shown as "
+            f"{UNDECODABLE}. {NAME_THE_ENCODING}"
+        )
+    if not new.isascii() and not is_utf8(text):
+        raise ToolError(
+            f"This file is not UTF-8, and the new text would mix that in. {NAME_THE_ENCODING}"
+        )
 
 
 def refuse_masks(text: str) -> None:
@@ -113,7 +154,7 @@ def refuse_masks(text: str) -> None:
         )
 
 
-def _load(path: Path) -> bytes | None:
+def load(path: Path) -> bytes | None:
     try:
         data = read_whole(path)
     except FileNotFoundError:
@@ -123,13 +164,14 @@ def _load(path: Path) -> bytes | None:
     return data
 
 
-def _version(data: bytes | None) -> str:
+def version(data: bytes | None) -> str:
     return "absent" if data is None else digest(data)
 
 
-def _diff(name: str, change: _Change) -> str:
+def unified_diff(name: str, old: str | None, new: str | None) -> str:
     from engine.line_diff import hunks
 
-    was = "/dev/null" if change.old is None else f"a/{name}"
-    text = f"--- {was}\n+++ b/{name}\n{hunks(change.old or '', change.new)}"
+    was = "/dev/null" if old is None else f"a/{name}"
+    now = "/dev/null" if new is None else f"b/{name}"
+    text = f"--- {was}\n+++ {now}\n{hunks(old or '', new or '')}"
     return as_shown(text.replace("\r\n", "\n").replace(BOM, ""))

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import re
 import struct
 import sys
 import termios
@@ -11,6 +12,7 @@ from collections.abc import Callable
 from engine.process.piped import DRAIN_SECONDS, set_within
 
 LINE_BYTES = 1023 if sys.platform == "darwin" else 4095
+_LINE_END = re.compile(rb"[\r\n\x03\x04\x15]")  # Enter, or Ctrl with C, D or U
 
 
 class Channel:
@@ -25,6 +27,7 @@ class Channel:
             fcntl.ioctl(self.far_end, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
             os.set_blocking(self.near_end, False)
         self._unsent = b""
+        self._open_line = b""  # typed, with no Enter yet
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self.near_end, self._read)
 
@@ -32,12 +35,16 @@ class Channel:
         """Type into the terminal, as fast as the program takes it."""
         if not self.closed.is_set():
             self._unsent += data
+            lines = _LINE_END.split(self._open_line + data)
+            self._open_line = lines[-1] if self._reads_lines() else b""
             self._loop.add_writer(self.near_end, self._write)
 
     def would_cut(self, data: bytes) -> bool:
         """Unless the program reads key by key, the terminal drops the end of a long line."""
-        if self.closed.is_set() or max(map(len, data.splitlines()), default=0) <= LINE_BYTES:
-            return False
+        longest = max(map(len, _LINE_END.split(self._open_line + data)))
+        return longest > LINE_BYTES and not self.closed.is_set() and self._reads_lines()
+
+    def _reads_lines(self) -> bool:
         return bool(termios.tcgetattr(self.near_end)[3] & termios.ICANON)
 
     async def drain(self) -> None:

@@ -51,4 +51,9 @@ def _fixed(token: str) -> str:
     if token[0] != "[" or not token[1:]:
         return re.escape(token)
     members = re.escape(token[1:-1]).replace(r"\-", "-")
-    return f"[^/{members[1:]}]" if members[0] == "!" else f"(?!/)[{members}]"
+    one_of = f"[^/{members[1:]}]" if members[0] == "!" else f"(?!/)[{members}]"
+    backwards = any(first > last for first, last in re.findall(r"(?=(.)-(.))", token))
+    if backwards and re.search(r"\w\w-\w\w", token):  # words, such as [user-id]
+        return re.escape(token)
+    # Web frameworks name folders like this, so it also stands for itself.
+    return f"(?:{re.escape(token)}|{one_of})"

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +18,9 @@ SPILL_BYTES = 10_000_000
 _SPILL_DAYS = 7
 _BATCH_SECONDS = 0.05
 _BATCH_BYTES = 8192
+_NOTE_BYTES = 300
+_FOLD_FROM_BYTES = 8000
+_FOLD_UP_TO_BYTES = 2_000_000
 
 
 def spill_dir() -> Path:
@@ -33,6 +37,12 @@ def bounded(text: str, limit: int) -> str:
     """At most `limit` bytes: the start and the end."""
     data = text.encode(errors="replace")  # a file's name may not be valid UTF-8
     return _ends(data, data, len(data), limit) if len(data) > limit else data.decode()
+
+
+def leading_rows(rows: list[str], limit: int) -> list[str]:
+    """Those that fit in `limit` bytes with room for a note, and at least one."""
+    sizes = accumulate(len(row.encode(errors="replace")) + 1 for row in rows)
+    return rows[: max(1, sum(size <= limit - _NOTE_BYTES for size in sizes))]
 
 
 def _ends(head: bytes, tail: bytes, total: int, limit: int, where: str = "") -> str:
@@ -84,6 +94,26 @@ class Capture:
             part = "all of it is" if self._total <= SPILL_BYTES else "the first 10 MB are"
             where = f"; {part} in {self._spill.name}"
         return _ends(self._head, self._tail, self._total, self._limit, where)
+
+    async def folded(self, may_fold: Callable[[], bool]) -> str:
+        """As `text`, without repeats if it is mostly those. `may_fold` may block."""
+        if _FOLD_FROM_BYTES < self._total <= _FOLD_UP_TO_BYTES:
+            return await asyncio.to_thread(self._fold, may_fold) or self.text()
+        return self.text()
+
+    def _fold(self, may_fold: Callable[[], bool]) -> str | None:
+        from engine.tools.repeats import fold_repeats
+
+        with suppress(OSError):  # nothing is folded that cannot be read in full
+            whole = Path(self._spill.name).read_bytes() if self._spill else self._head
+            short = fold_repeats(whole.decode(errors="replace")).rstrip("\n")
+            if len(whole) == self._total > 2 * len(short.encode()) and may_fold():
+                if not self._spill:
+                    with _open_spill(self._session_id) as self._spill:
+                        self._spill.write(whole)
+                note = f"\n[Repeats are folded. All of the output is in {self._spill.name}]"
+                return bounded(short, max(self._limit - len(note), 1)) + note
+        return None
 
     def _keep(self, data: bytes) -> None:
         if self._total + len(data) > self._limit and self._total < SPILL_BYTES:

@@ -87,6 +87,21 @@ def read_lines(
         raise ToolError(f"{path.name} has only {number} lines.")
 
 
+def count_lines(path: Path, encoding: str = "") -> int | None:
+    """None if the file is too large to go through."""
+    with open_regular(path) as raw:
+        if os.fstat(raw.fileno()).st_size > _SCAN_BYTES:
+            return None
+        codec = codec_for(raw.read(4) or b"", encoding)
+        raw.seek(0)
+        count, last = 0, "\n"
+        # Any byte is a character of Latin-1, which is the quickest to decode.
+        with io.TextIOWrapper(raw, "latin-1" if codec == UTF8 else codec, "replace", "") as file:
+            while block := file.read(1 << 20):
+                count, last = count + block.count("\n"), block[-1]
+    return count + (last != "\n")
+
+
 def _skip(file: BinaryIO, first: int) -> tuple[int, int, bool]:
     """Goes to just before a line. Gives the lines begun, the bytes, and whether a line is next."""
     ended, scanned, at_start = 0, 0, True

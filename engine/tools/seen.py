@@ -50,6 +50,8 @@ class Seen:
             return None
         shown = {record.digest for record in records if not record.edit_of}
         if shown & _before_own_edits(records, version):
+            if name.lower().endswith(".ipynb"):
+                return f"You have not seen all the JSON of {name}. Read it with raw, or use edit."
             return (
                 f"You have seen only part of {name}, and not all of line {unseen}. "
                 f"Read on with offset={unseen} (and limit=1, if the line was cut), or use edit."
@@ -69,9 +71,9 @@ class Seen:
             if isinstance(item, UserItem):
                 yield from (each.seen for each in item.attachments if each.seen)
             elif isinstance(item, ToolResultsItem):
-                yield from (each.seen for each in item.results if each.seen)
+                yield from (seen for each in item.results for seen in each.files_seen)
         # The model knows what its own changes do, but has yet to be sent what this reply read.
-        yield from (each.seen for each in self._this_reply if each.seen and each.diff)
+        yield from (seen for each in self._this_reply if each.diff for seen in each.files_seen)
 
 
 def _first_unseen(records: list[FileSeen], version: str) -> int | None:

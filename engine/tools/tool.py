@@ -1,10 +1,10 @@
 """What a tool is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, dataclass_transform
 
 import msgspec
 from msgspec import Struct, field
@@ -12,6 +12,8 @@ from msgspec import Struct, field
 from engine.errors import TillerError
 from engine.masking import Masker
 from engine.protocol.items import Attachment, FileSeen, Image, Question, Todo, ToolSpec
+from engine.protocol.settings import Settings
+from engine.tools.arguments import Stray, signature
 from engine.tools.jobs.table import Jobs
 from engine.tools.needs import Need, Uses
 from engine.tools.processes import Processes
@@ -23,6 +25,8 @@ from engine.tools.workspace import Workspace
 A = TypeVar("A")
 PathName = Annotated[str, msgspec.Meta(min_length=1, max_length=4096)]
 FolderName = Annotated[str, msgspec.Meta(max_length=4096)]  # empty means the project's
+DEFAULT_SETTINGS = Settings()
+_REMARKS = ("description", "explanation", "justification", "reason")
 
 
 class ToolError(TillerError):
@@ -39,6 +43,7 @@ class Context(Struct, frozen=True):
     masker: Masker
     processes: Processes
     hidden: Callable[[Path], bool]  # whether a `read` deny rule covers a path free of links
+    asks_first: Callable[[Path], bool]  # the same for an ask rule
     sandbox: Sandbox
     jobs: Jobs
     seen: Seen = field(default_factory=Seen)  # known during a review
@@ -61,6 +66,7 @@ class Output(Struct, frozen=True):
     diff: str | None = None
     todos: tuple[Todo, ...] | None = None
     seen: FileSeen | None = None
+    also_seen: tuple[FileSeen, ...] = ()
 
 
 class Tool(ABC, Generic[A]):
@@ -72,29 +78,59 @@ class Tool(ABC, Generic[A]):
     brief: str | None = None  # a one-line description; only tools with one reach tiny models
     concurrent = False
     runs_commands = False  # a rule for all of `bash` binds it too
+    aliases: ClassVar[Mapping[str, str]] = {}  # other agents' names, besides the common ones
+    unlisted: tuple[str, ...] = ()  # arguments that are understood, but not offered
 
-    def spec(self, compact: bool) -> ToolSpec:
+    @property
+    def schema(self) -> dict[str, Any]:
         shape: type = self.arguments  # mypy takes `type[A]` for unhashable
-        schema = _plain_schema(shape)
-        if not compact:
-            return ToolSpec(self.name, self.description, schema)
-        few = {name: {"type": schema["properties"][name]["type"]} for name in schema["required"]}
-        return ToolSpec(self.name, self.brief or self.description, schema | {"properties": few})
+        return _plain_schema(shape)
+
+    def describe(self, settings: Settings) -> str:
+        """For a description that names the limits in force."""
+        return self.description
+
+    def spec(self, compact: bool, settings: Settings = DEFAULT_SETTINGS) -> ToolSpec:
+        schema, known = self.schema, self.schema["properties"]
+        if compact:
+            few = {name: {"type": known[name]["type"]} for name in schema["required"]}
+            return ToolSpec(self.name, self.brief or self.description, schema | {"properties": few})
+        listed = {name: part for name, part in known.items() if name not in self.unlisted}
+        return ToolSpec(self.name, self.describe(settings), schema | {"properties": listed})
+
+    def translate(self, raw: dict[str, Any]) -> dict[str, Any]:
+        """For what other agents say in another unit or shape. It must not raise."""
+        return raw
+
+    def stands_for(self, raw: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
+        """The tool and arguments, if this call is just a way to call another."""
+        return None
+
+    def tolerates(self, stray: Stray) -> bool:
+        """Whether a call with this unknown argument still does what was meant."""
+        return stray.name in _REMARKS
 
     def parse(self, raw: dict[str, Any]) -> A:
-        # Models send null for "not given", and numbers as strings.
+        # Models send null for "not given".
         given = {name: value for name, value in raw.items() if value is not None}
         try:
             return msgspec.convert(given, self.arguments, strict=False)
         except msgspec.ValidationError as error:
-            names = ", ".join(self.spec(compact=False).input_schema.get("properties", ()))
-            raise ToolError(f"Bad arguments for {self.name}: {error}. It takes: {names}.") from None
+            raise self.bad_arguments(str(error).replace("`$.", "`")) from None
+
+    def bad_arguments(self, why: str) -> ToolError:
+        takes = signature(self.spec(compact=False).input_schema)
+        return ToolError(f"Bad arguments for {self.name}: {why}. It takes: {takes}.")
 
     def needs(self, args: A, context: Context) -> Sequence[Need]:
         return [Uses()]
 
     def targets(self, args: A, context: Context) -> list[Path]:
         """The files that the call is sure to change."""
+        return []
+
+    def equivalents(self, args: A, context: Context) -> list[tuple[str, dict[str, Any]]]:
+        """Calls of other tools that would do the same, so that their hooks bind this one."""
         return []
 
     def preview(self, args: A, context: Context) -> Preview | Question:

@@ -22,6 +22,7 @@ from engine.tools.output import NO_OUTPUT, bounded
 from engine.tools.permissions.policy import Concern, Policy, read_denial
 from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.processes import Processes
+from engine.tools.registry import ANYONE, Registry, Taker
 from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.seen import Seen
 from engine.tools.tool import Context, Output, Preview, Tool, ToolError
@@ -30,8 +31,9 @@ from engine.tools.workspace import Workspace, real
 
 _DIFF_BYTES = 500_000
 _REASON_BYTES = 1000
+_ERROR_BYTES = 4000
 _SUMMARY_CHARS = 120
-_FILE_TOOLS = ("read", "edit", "write", "glob", "grep")
+_FILE_TOOLS = ("read", "edit", "write", "apply_patch", "glob", "grep")
 _DEFAULT_SANDBOX = SandboxConfig()
 
 
@@ -54,9 +56,9 @@ class Toolbox:
         processes = Processes(workspace)
         self.jobs = Jobs(masker, session_id)
         self._context = Context(
-            workspace, masker, processes, self._hidden, self._sandbox, self.jobs
+            workspace, masker, processes, self._hidden, self._asks_first, self._sandbox, self.jobs
         )
-        self._tools = {tool.name: tool for tool in BUILT_IN}
+        self._tools = Registry(BUILT_IN)
         self._reading: ToolUseBlock | None = None  # the last call reviewed, if it only reads
 
     def set_permissions(self, permissions: PermissionsConfig) -> None:
@@ -89,17 +91,33 @@ class Toolbox:
         return self._rules.describe()
 
     def add(self, tool: Tool[Any]) -> None:
-        self._tools[tool.name] = tool
+        self._tools.add(tool)
 
     def remove(self, name: str) -> None:
-        self._tools.pop(name, None)
+        self._tools.remove(name)
 
-    def specs(self, compact: bool = False) -> Sequence[ToolSpec]:
-        return [tool.spec(compact) for tool in self._tools.values() if tool.brief or not compact]
+    @property
+    def names(self) -> list[str]:
+        return self._tools.names
+
+    def specs(self, compact: bool = False, taker: Taker = ANYONE) -> Sequence[ToolSpec]:
+        return self._tools.specs(compact, taker)
+
+    def understood(self, call: ToolUseBlock) -> ToolUseBlock:
+        """The call as it will run, which is how hooks and rules must see it."""
+        return self._tools.understood(call)
+
+    def equivalents(self, call: ToolUseBlock) -> list[ToolUseBlock]:
+        """The calls of `edit` and `write` that a patch amounts to."""
+        try:
+            tool, args = self._parse(call)
+            return [ToolUseBlock(call.id, *each) for each in tool.equivalents(args, self._context)]
+        except Exception:  # Its review fails too, and says why.
+            return []
 
     def concurrent(self, call: ToolUseBlock) -> bool:
         """Whether the call may run beside its neighbours."""
-        return call.name in self._tools and self._tools[call.name].concurrent
+        return bool((tool := self._tools.get(call.name)) and tool.concurrent)
 
     def mutates(self, call: ToolUseBlock) -> bool:
         """Whether the call may change files. Of a shell line, only its review can rule that out."""
@@ -120,7 +138,7 @@ class Toolbox:
         """The files or folders that a call of a file tool names."""
         try:
             tool, args = self._parse(call)
-            needs = tool.needs(args, self._context) if call.name in _FILE_TOOLS else ()
+            needs = tool.needs(args, self._context) if tool.name in _FILE_TOOLS else ()
             return [real(need.path) for need in needs if isinstance(need, Reads | Writes)]
         except Exception:  # Its review has failed too, and said why.
             return []
@@ -141,11 +159,13 @@ class Toolbox:
 
     async def run(self, call: ToolUseBlock, options: RunOptions) -> Finished:
         try:
-            tool, args = self._parse(call)
+            tool, args = self._parse(call := self.understood(call))
             await asyncio.to_thread(self._prepare, call, options)
             output = await tool.run(args, self._context, options)
             if output.content != NO_OUTPUT:  # It may show a secret file that is new.
                 await asyncio.to_thread(secrets.look_near, call, (), self._context, output.content)
+            if remark := self._tools.remark(call):
+                output = structs.replace(output, content=f"{output.content}\n{remark}")
         except Exception as error:  # whatever goes wrong, the call must get its result
             output = Output(self._explain(error), is_error=True)
         result = ToolResult(
@@ -156,6 +176,7 @@ class Toolbox:
             output.attachments,
             output.diff and self._presentable(output.diff, _DIFF_BYTES),
             seen=output.seen,
+            also_seen=output.also_seen,
         )
         return Finished(result, output.todos)
 
@@ -195,13 +216,8 @@ class Toolbox:
     def _parse(self, call: ToolUseBlock) -> tuple[Tool[Any], Any]:
         if call.problem:
             raise ToolError(f"The call was not run: {call.problem}")
-        if tool := self._tools.get(call.name):
-            return tool, tool.parse(secrets.unmasked_input(call, self._context))
-        from engine.config.diagnose import near_miss
-
-        near = near_miss(call.name, self._tools, cutoff=0.5)
-        hint = f"Did you mean {near}?" if near else f"The tools are: {', '.join(self._tools)}."
-        raise ToolError(f"There is no tool named {call.name!r}. {hint}")
+        tool = self._tools.tool_for(call := self.understood(call))
+        return tool, tool.parse(secrets.unmasked_input(call, self._context))
 
     def _prepare(self, call: ToolUseBlock, options: RunOptions) -> None:
         tool, args = self._parse(call)
@@ -254,6 +270,9 @@ class Toolbox:
     def _hidden(self, path: Path) -> bool:
         return any(rule.covers_path("read", path) for rule in self._rules.deny)
 
+    def _asks_first(self, path: Path) -> bool:
+        return any(rule.covers_path("read", path) for rule in self._rules.ask)
+
     def _presentable(self, text: str, limit: int) -> str:
         return bounded(self._context.masker.mask(text), limit)
 
@@ -268,4 +287,4 @@ class Toolbox:
             from engine.faults import explain
 
             text = explain(error)
-        return self._presentable(text, _REASON_BYTES)
+        return self._presentable(text, _ERROR_BYTES)

@@ -38,7 +38,9 @@ class RunOptions(Data):
     approved: bool = False  # a human said yes to this very call
     basis: str | None = None
     refuses_media: Callable[[str], str | None] = lambda _: None
+    may_use: Callable[[str], bool] = lambda _: True  # whether the caller has a tool
     by_user: bool = False  # a `!command`
+    own_shell: bool = False  # with the user's aliases and functions
     private: bool = False  # a `!!command`: the model learns nothing of it, even as a job
 
 

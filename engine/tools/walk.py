@@ -11,14 +11,24 @@ from engine.ignores import NO_RULES, Rules, ignored, rules_in
 from engine.repository import tracked_but_ignored
 
 
-def project_files(root: Path) -> Iterator[str]:
+def project_files(root: Path, *, ignored_too: bool = False) -> Iterator[str]:
     """Paths relative to `root`, in no set order. Links are left out. Blocking."""
     if not root.is_dir():
         return
-    yield from (tracked := set(tracked_but_ignored(root)))
+    yield from (tracked := set(() if ignored_too else tracked_but_ignored(root)))
     rg = shutil.which("rg")
-    found = _ask_ripgrep(rg, root) if rg else _walk(root.absolute())
+    found = _ask_ripgrep(rg, root, ignored_too) if rg else _walk(root.absolute(), ignored_too)
     yield from (name for name in found if name not in tracked)
+
+
+def all_ignored(folder: Path) -> bool:
+    """Whether a rule such as `dist/*` covers what it holds: whoever names it means those files."""
+    if not folder.is_dir() or os.path.exists(folder / ".git"):
+        return False
+    rules = NO_RULES
+    for up in reversed((folder, *folder.parents)):
+        rules = _ignores_in(os.path.join(up, ""), rules)
+    return ignored(str(folder / "any name"), rules)
 
 
 def is_ignored(file: Path, root: Path) -> bool:
@@ -39,9 +49,9 @@ def rg_flags(root: Path) -> list[str]:
     return flags if in_repository else [*flags, "--no-require-git"]
 
 
-def _ask_ripgrep(rg: str, root: Path) -> Iterator[str]:
+def _ask_ripgrep(rg: str, root: Path, ignored_too: bool) -> Iterator[str]:
     with subprocess.Popen(
-        [rg, "--files", *rg_flags(root.absolute())],
+        [rg, "--files", *rg_flags(root.absolute()), *["--no-ignore"] * ignored_too],
         cwd=root,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -57,7 +67,7 @@ def _ask_ripgrep(rg: str, root: Path) -> Iterator[str]:
             process.kill()
 
 
-def _walk(root: Path) -> Iterator[str]:
+def _walk(root: Path, ignored_too: bool) -> Iterator[str]:
     inherited = NO_RULES
     for folder in [root, *root.parents][:0:-1]:
         inherited = _ignores_in(os.path.join(folder, ""), inherited)
@@ -65,7 +75,7 @@ def _walk(root: Path) -> Iterator[str]:
     pending = [(top, inherited)]
     while pending:
         prefix, ignores = pending.pop()
-        ignores = _ignores_in(prefix, ignores)
+        ignores = NO_RULES if ignored_too else _ignores_in(prefix, ignores)
         with suppress(OSError), os.scandir(prefix) as entries:
             for entry in entries:
                 if entry.name == ".git":

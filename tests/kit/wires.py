@@ -138,6 +138,10 @@ class Responses(Wire):
 
     def open(self, step: Content) -> str:
         key = f"{self.id}{len(self.blocks)}"
+        if isinstance(step, ToolCall) and step.custom:
+            call = {"call_id": step.id, "name": step.name, "input": ""}
+            self.blocks.append({"type": "custom_tool_call", "id": f"ctc_{key}", **call})
+            return self._item("added")
         if isinstance(step, ToolCall):
             call = {"call_id": step.id, "name": step.name, "arguments": "", "status": "in_progress"}
             self.blocks.append({"type": "function_call", "id": f"fc_{key}", **call})
@@ -156,14 +160,18 @@ class Responses(Wire):
 
     def delta(self, step: Content, piece: str) -> str:
         if isinstance(step, ToolCall):
-            return self._inside("function_call_arguments.delta", delta=piece)
+            kind = "custom_tool_call_input" if step.custom else "function_call_arguments"
+            return self._inside(f"{kind}.delta", delta=piece)
         if isinstance(step, Reasoning):
             return self._inside("reasoning_summary_text.delta", summary_index=0, delta=piece)
         return self._inside("output_text.delta", content_index=0, delta=piece, logprobs=[])
 
     def close(self, step: Content, whole: str) -> str:
         item = self.blocks[-1]
-        if isinstance(step, ToolCall):
+        if isinstance(step, ToolCall) and step.custom:
+            item.update(input=whole, status="completed")
+            out = self._inside("custom_tool_call_input.done", input=whole)
+        elif isinstance(step, ToolCall):
             item.update(arguments=whole, status="completed")
             out = self._inside("function_call_arguments.done", name=step.name, arguments=whole)
         elif isinstance(step, Reasoning):

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from engine.extensions.mcp.lease import Lease
 from engine.protocol.items import ToolSpec
-from engine.tools.tool import Context, Output, Tool
+from engine.protocol.settings import Settings
+from engine.tools.arguments import Stray
+from engine.tools.tool import DEFAULT_SETTINGS, Context, Output, Tool
 from engine.tools.verdicts import RunOptions
 
 _DESCRIPTION_CHARS = 4000
@@ -26,8 +28,15 @@ class McpTool(Tool[dict[str, Any]]):
         self._remote, self._restarted = remote, restarted
         self._lease = lease  # found at each call: the server's settings may have changed since
 
-    def spec(self, compact: bool) -> ToolSpec:
-        return ToolSpec(self.name, self.description, _portable(self._remote.input_schema))
+    @property
+    def schema(self) -> dict[str, Any]:
+        return self._remote.input_schema
+
+    def spec(self, compact: bool, settings: Settings = DEFAULT_SETTINGS) -> ToolSpec:
+        return ToolSpec(self.name, self.description, _portable(self.schema))
+
+    def tolerates(self, stray: Stray) -> bool:
+        return False
 
     def parse(self, raw: dict[str, Any]) -> dict[str, Any]:
         return raw

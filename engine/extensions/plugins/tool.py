@@ -7,7 +7,9 @@ from typing import Any
 from engine.extensions.plugins.extension import Extension
 from engine.extensions.plugins.replies import OfferedTool, ToolReply
 from engine.protocol.items import ToolSpec
-from engine.tools.tool import Context, Output, Preview, Tool, as_shown
+from engine.protocol.settings import Settings
+from engine.tools.arguments import Stray
+from engine.tools.tool import DEFAULT_SETTINGS, Context, Output, Preview, Tool, as_shown
 from engine.tools.verdicts import RunOptions
 
 CALL_SECONDS = 600.0
@@ -33,9 +35,17 @@ class ExtensionTool(Tool[Input]):
         self.description = offered.description or self._label
         self._extension, self._offered = extension, offered
 
-    def spec(self, compact: bool) -> ToolSpec:
-        schema = {"type": "object", "properties": {}} | self._offered.input_schema
+    @property
+    def schema(self) -> Input:
+        return self._offered.input_schema
+
+    def spec(self, compact: bool, settings: Settings = DEFAULT_SETTINGS) -> ToolSpec:
+        schema = {"type": "object", "properties": {}} | self.schema
         return ToolSpec(self.name, self.description, schema)
+
+    def tolerates(self, stray: Stray) -> bool:
+        """A plugin's own commands may pass what its schema keeps from the model."""
+        return self.schema.get("additionalProperties") is not False
 
     def parse(self, raw: Input) -> Input:
         return raw

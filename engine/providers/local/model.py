@@ -90,6 +90,7 @@ class _Server:
 
 class LocalModel:
     compact = True
+    patches = False
 
     def __init__(
         self,

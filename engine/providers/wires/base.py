@@ -103,6 +103,10 @@ class Wire(ABC):
     @abstractmethod
     def messages(self, message: Message, with_reasoning: bool) -> list[Json]: ...
 
+    def results(self, results: ToolResultsItem, reply: AssistantItem) -> list[Json]:
+        """For a wire on which a result's form depends on its call."""
+        return self.messages(results, False)
+
     def own(self, block: Block) -> Json:
         """The block's opaque fields, if this provider made them."""
         return (block.opaque or {}) if block.provider == self.endpoint.provider else {}

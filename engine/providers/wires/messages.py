@@ -143,7 +143,8 @@ class Messages(Wire):
 
     def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
         own = [_WEB_SEARCH] if self.traits.searches else []
-        fields: Json = {"tools": [*tools, *own]} if tools else {}
+        plain = [replace(tool, grammar=None) for tool in tools]
+        fields: Json = {"tools": [*plain, *own]} if tools else {}
         if system:
             # Marked too, so that it stays cached across compactions and sessions.
             fields["system"] = [{"type": "text", "text": system, **_CACHED}]

@@ -23,6 +23,7 @@ from engine.providers.wires.base import Json, Parser, Wire, data_url, only_text,
 from engine.surrogates import encode_json
 
 _REPLAYED = ("type", "id", "summary", "encrypted_content")
+_CUSTOM = "custom_tool_call"  # its input is plain text, not JSON
 
 
 class ResponsesParser(Parser):
@@ -37,7 +38,7 @@ class ResponsesParser(Parser):
                 draft.write(self._find(event) or draft.current("text"), event["delta"])
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
                 draft.write(self._find(event) or draft.current("thinking"), event["delta"])
-            case "function_call_arguments.delta":
+            case "function_call_arguments.delta" | "custom_tool_call_input.delta":
                 draft.write(self._find(event) or draft.parts[-1], event["delta"])
             case "reasoning_summary_part.added":
                 if (part := self._find(event)) and part.pieces:
@@ -68,6 +69,9 @@ class ResponsesParser(Parser):
         match item["type"]:
             case "function_call":
                 part = self.draft.open_call(item.get("call_id") or "", item["name"])
+            case kind if kind == _CUSTOM:
+                part = self.draft.open_call(item.get("call_id") or "", item["name"])
+                part.plain, part.opaque["type"] = True, _CUSTOM
             case "reasoning":
                 part = self.draft.open("thinking")
             case "message":
@@ -91,7 +95,7 @@ class ResponsesParser(Parser):
         if not part.pieces:  # it came whole, with no deltas
             pieces = item.get("summary") or item.get("content") or ()
             text = "\n\n".join(piece.get("text", "") for piece in pieces)
-            self.draft.write(part, item.get("arguments") or text)
+            self.draft.write(part, item.get("arguments") or item.get("input") or text)
         if item.get("encrypted_content"):
             part.opaque.update({key: item[key] for key in _REPLAYED if key in item})
         elif part.kind != "thinking":
@@ -141,6 +145,16 @@ class Responses(Wire):
                 items = (self._item(block, with_reasoning and sealed) for block in message.blocks)
                 return [item for item in items if item]
 
+    def results(self, results: ToolResultsItem, reply: AssistantItem) -> list[Json]:
+        custom = {call.id for call in reply.calls if self._is_custom(call)}
+        return [
+            output | {"type": f"{_CUSTOM}_output"} if output["call_id"] in custom else output
+            for output in self.messages(results, False)
+        ]
+
+    def _is_custom(self, call: ToolUseBlock) -> bool:
+        return self.traits.patches and self.own(call).get("type") == _CUSTOM
+
     def _output(self, result: ToolResult) -> Json:
         parts = list(self.content(result))
         output = only_text(parts) or list(map(_part, parts))
@@ -158,7 +172,12 @@ class Responses(Wire):
                     text = {"type": "output_text", "text": block.text, "annotations": notes}
                     item |= {"content": [text], "status": "completed", **tie}
                 return item | {"phase": own["phase"]} if "phase" in own else item
+            case ToolUseBlock() if self._is_custom(block):
+                call = {"name": block.name, "input": block.input.get("input", "")}
+                return {"type": _CUSTOM, "call_id": block.id, **call, **tie}
             case ToolUseBlock():
+                if own.get("type") == _CUSTOM:  # made by another model; its id names its kind
+                    tie = {}
                 call = {"name": block.name, "arguments": encode_json(block.input).decode()}
                 return {"type": "function_call", "call_id": block.id, **call, **tie}
         replayable = "encrypted_content" in own or search_kind(block)
@@ -175,6 +194,10 @@ def _search_notice(item: Json) -> str:
 
 
 def _tool(tool: ToolSpec) -> Json:
+    if tool.grammar:
+        form = {"type": "grammar", "syntax": "lark", "definition": tool.grammar}
+        description = f"{tool.description} Send it as it is, not as JSON."
+        return {"type": "custom", "name": tool.name, "description": description, "format": form}
     # Strict mode, the default here, would make every optional argument required.
     function = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
     return {"type": "function", **function, "strict": False}

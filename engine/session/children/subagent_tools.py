@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 
+from engine.protocol.settings import Settings
 from engine.session.children.subagents import Brief, Subagent, Subagents
 from engine.session.session import Session
 from engine.tools.needs import Need, Uses
@@ -53,6 +54,10 @@ class _SubagentTool(Tool[A]):
         self._session = session
 
     @property
+    def unlisted(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if (setup := self._session.project.setup) and setup.agents else ("agent",)
+
+    @property
     def _subagents(self) -> Subagents:
         if not isinstance(subagents := self._session.running.subagents, Subagents):
             self._session.running.employ(subagents := Subagents(self._session))
@@ -73,12 +78,12 @@ class _SubagentTool(Tool[A]):
 class RunSubagent(_SubagentTool[Task]):
     name, arguments = "subagent", Task
 
-    @property
-    def description(self) -> str:  # type: ignore[override]
+    def describe(self, settings: Settings) -> str:
         agents = setup.agents.values() if (setup := self._session.project.setup) else ()
         return (
             "Give a self-contained task to a subagent with a fresh context, and wait for its "
-            "report. It sees none of this conversation. Several calls run in parallel."
+            "report. It sees none of this conversation. Several calls run in parallel. "
+            f"It is stopped after timeout seconds, by default {settings.subagent_timeout}."
         ) + "".join(f"\nagent {each.name}: {each.description[:300]}" for each in agents)
 
     async def run(self, args: Task, context: Context, options: RunOptions) -> Output:
@@ -114,7 +119,7 @@ class SteerSubagent(_SubagentTool[Message]):
 
 class CollectSubagent(_SubagentTool[Wait]):
     name, arguments = "subagent_collect", Wait
-    description = "Wait for a subagent's report."
+    description = "Wait for a subagent's report, until it ends or for timeout seconds."
 
     async def run(self, args: Wait, context: Context, options: RunOptions) -> Output:
         return _report(await self._subagents.collect(args.handle_id, args.timeout))

@@ -25,7 +25,9 @@ from engine.session.history import system_prompt
 from engine.session.history.unchecked import why_ask
 from engine.session.parts.secrets import masked_text
 from engine.session.session import Session
+from engine.tools.builtin.tool_search import GO_BETWEENS
 from engine.tools.permissions.rules import SEARCH_TOOL, whole_tool_rules
+from engine.tools.registry import Taker
 
 INSTRUCTION_TAGS = ("project_instructions", "subdir_instructions", "memory", "environment")
 _TODO_MARKS = {"pending": "[ ]", "in_progress": "[~]", "completed": "[x]"}
@@ -136,6 +138,9 @@ def request_items(session: Session) -> list[Item]:
 
 def may_use(session: Session, tool: str) -> bool:
     """Subagents do not nest, and a named agent has only the tools that its file lists."""
+    if tool in GO_BETWEENS:  # They find and call only what the agent has.
+        return True
+    tool = "edit" if tool == "apply_patch" else tool
     nests = session.parent and tool.startswith("subagent")
     if nests or (allowed := session.state.terms.tools) is None:
         return not nests
@@ -158,8 +163,10 @@ def may_search(session: Session) -> bool:
 
 
 def tool_specs(session: Session, model: Model | None = None) -> Sequence[ToolSpec]:
-    specs = session.project.tools.specs(model.compact if model else _compact(session))
-    return [spec for spec in specs if may_use(session, spec.name)]
+    model = model or session.models.current
+    settings = session.running.turn.settings if session.running.turn else session.state.settings
+    taker = Taker(settings, partial(may_use, session), patches=bool(model and model.patches))
+    return session.project.tools.specs(bool(model and model.compact), taker)
 
 
 def build_request(session: Session, model: Model, settings: Settings) -> Request:

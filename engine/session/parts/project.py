@@ -157,7 +157,7 @@ class Project:
         for tool in tools:
             self.tools.add(tool)
         self._offered = {tool.name for tool in tools}
-        for warning in missed_guards(self.permissions, [spec.name for spec in self.tools.specs()]):
+        for warning in missed_guards(self.permissions, self.tools.names):
             warn(warning)
 
     async def wait_ready(self, timeout: float) -> None:

@@ -21,6 +21,7 @@ from engine.session.parts.catalog import catalog_of
 from engine.session.parts.dialogs import Dialogs, is_yes
 from engine.session.parts.project import Project
 from engine.session.step import JobGroup
+from engine.tools.builtin.tool_search import tool_behind
 
 if TYPE_CHECKING:
     from engine.extensions.setup import Setup
@@ -193,7 +194,8 @@ class SetupLoader:
         project.adopt(setup, self._log.id, self)
         if fresh and project.mcp:
             replies = (item for item in state.history.items if isinstance(item, AssistantItem))
-            project.mcp.were_used({call.name for reply in replies for call in reply.calls})
+            calls = (call for reply in replies for call in reply.calls)
+            project.mcp.were_used({tool_behind(call) for call in calls})
         self._error = None
         # `--trust` lasts like the other flags, for the set-up as it was then.
         new_trust = self._launch.trust and setup.digest and setup.digest != state.terms.trusted

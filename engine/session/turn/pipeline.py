@@ -12,6 +12,8 @@ from engine.session.session import Session
 from engine.tools.seen import Seen
 from engine.tools.verdicts import Finished, Reject, RunOptions, Verdict
 
+_CANNOT_REWRITE = "A hook rewrites this change, which it cannot do in a patch. Use edit or write."
+
 
 async def review(
     session: Session, call: ToolUseBlock, *, hooked: bool = True
@@ -19,14 +21,27 @@ async def review(
     """For a job. Gives the call as hooks have left it, and whether it may run."""
     project, state, must_ask = session.project, session.state, None
     await session.setup.settled()
-    if not context.may_use(session, call.name):
-        return call, Reject(f"You do not have the tool {call.name}.", denied=False)
+    call = project.tools.understood(call)
+    equivalents = project.tools.equivalents(call)
+    for each in (call, *equivalents):
+        if not context.may_use(session, each.name):
+            return call, Reject(f"You do not have the tool {each.name}.", denied=False)
+    for each in equivalents if hooked else ():
+        if hooks := project.hooked("pre_tool", each.name):
+            said = await hooks.pre_tool(each)
+            if said.deny:
+                return call, Reject(f"Denied by a hook: {said.deny}")
+            if said.input not in (None, each.input):
+                return call, Reject(_CANNOT_REWRITE, denied=False)
+            must_ask = said.ask or must_ask
     if hooked and (hooks := project.hooked("pre_tool", call.name)):
         said = await hooks.pre_tool(call)
         if said.deny:
             return call, Reject(f"Denied by a hook: {said.deny}")
-        call, must_ask = call if said.input is None else replace(call, input=said.input), said.ask
-    must_ask = unchecked.why_ask(session, call.name) if must_ask is None else must_ask
+        call = call if said.input is None else replace(call, input=said.input)
+        must_ask = said.ask or must_ask
+    for each in (call, *equivalents):
+        must_ask = unchecked.why_ask(session, each.name) if must_ask is None else must_ask
     seen = Seen(state.history.items, state.finished.values())
     return call, await project.tools.review(call, session.mode, must_ask=must_ask, seen=seen)
 
@@ -44,13 +59,17 @@ def prepare(
     unchecked.note_call(session, call)
 
     async def run() -> Finished:
-        finished = await tools.run(call, options)
-        hooks = session.project.hooked("post_tool", call.name)
-        if hooks and (content := await hooks.post_tool(call, finished.result)) is not None:
-            result = finished.result
-            withheld = not result.diff and result.content not in content  # what was read
-            result = replace(result, content=content, seen=None if withheld else result.seen)
-            return Finished(result, finished.todos)
-        return finished
+        may_use = partial(context.may_use, session)
+        finished = await tools.run(call, replace(options, may_use=may_use))
+        result = finished.result
+        for each in (call, *filter(leaves_a_file, tools.equivalents(call))):
+            hooks = session.project.hooked("post_tool", each.name)
+            if hooks and (content := await hooks.post_tool(each, result)) is not None:
+                withheld = not result.diff and result.content not in content  # what was read
+                result = replace(result, content=content, seen=None if withheld else result.seen)
+        return Finished(result, finished.todos)
+
+    def leaves_a_file(change: ToolUseBlock) -> bool:
+        return any(path.exists() for path in tools.touched(change))
 
     return recorded(session, call, run) if tools.mutates(call) else run

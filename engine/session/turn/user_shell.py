@@ -32,7 +32,9 @@ def run_shell(session: Session, command: RunShell) -> None:
         session.stream(delta)
 
     settings, report = session.state.settings, partial(jobs.report, show)
-    options = RunOptions(settings, report, approved=True, by_user=True, private=command.private)
+    options = RunOptions(
+        settings, report, approved=True, by_user=True, own_shell=True, private=command.private
+    )
     call = ToolUseBlock(running.id, "bash", {"command": line, "timeout": settings.bash_max_timeout})
     session.stream(ToolUse(running.id, "bash", {"command": line}))
     jobs.start(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from engine.tools.builtin.apply_patch import ApplyPatch
 from engine.tools.builtin.ask_user import AskUser
 from engine.tools.builtin.bash import Bash
 from engine.tools.builtin.edit import Edit
@@ -19,6 +20,7 @@ BUILT_IN: tuple[Tool[Any], ...] = (
     Bash(),
     Write(),
     Edit(),
+    ApplyPatch(),
     Glob(),
     Grep(),
     TodoWrite(),

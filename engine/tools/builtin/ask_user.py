@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -27,6 +27,12 @@ class AskUser(Tool[AskArguments]):
         "4 options; multi allows several. The user can always write another answer."
     )
     arguments = AskArguments
+
+    def translate(self, raw: dict[str, Any]) -> dict[str, Any]:
+        match raw:
+            case {"questions": [dict(only)], **rest} if not rest:
+                return only
+        return raw
 
     def needs(self, args: AskArguments, context: Context) -> Sequence[Need]:
         return []

@@ -1,23 +1,31 @@
 import asyncio
-from collections.abc import Iterator, Sequence
-from typing import Annotated
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
 
 from msgspec import Meta
 
+from engine.protocol.settings import Settings
 from engine.tools.jobs.job import Job
 from engine.tools.jobs.scrollback import Scrollback
-from engine.tools.needs import Confirm, Need, only_reads
+from engine.tools.needs import Confirm, Need, Reads, only_reads
 from engine.tools.output import NO_OUTPUT, Capture
+from engine.tools.own_shell import OwnShell
+from engine.tools.patch.language import patch_in
 from engine.tools.processes import Exit
-from engine.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
+from engine.tools.tool import Arguments, Context, FolderName, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
+from engine.tools.workspace import real
 
 COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
+ENTER_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec env "$@"')
 _NOTES_BYTES = 700
 
 
 class BashArguments(Arguments):
     command: Annotated[str, Meta(min_length=1)]
+    working_directory: FolderName = "."
     timeout: Annotated[float, Meta(ge=0)] = 0
     background: bool = False
     unsandboxed: bool = False
@@ -30,17 +38,58 @@ def check_command(command: str) -> None:
         raise ToolError("The command is over the limit of 120 KB. Write a script and run it.")
 
 
+def folder_of(name: str, context: Context) -> Path:
+    return real(context.workspace.locate(name))
+
+
+def steps_into(name: str, context: Context) -> list[str]:
+    """What the user is shown above a command that runs in that folder. Blocking."""
+    if not (folder := folder_of(name, context)).exists():
+        from engine.tools.misses import no_such_path
+
+        raise no_such_path(name, context)
+    if not folder.is_dir():
+        raise ToolError(f"{name} is not a folder.")
+    return [f"cd {shlex.quote(context.workspace.show(folder))}"] * (folder != context.workspace.cwd)
+
+
 class Bash(Tool[BashArguments]):
     name = "bash"
     description = (
-        "Run a bash command. Each call starts afresh in the project folder, with no stdin or "
-        "terminal. timeout is in seconds. Prefer read, edit, glob and grep for files. "
+        "Run a bash command. Each call starts afresh in the project folder, or in "
+        "working_directory, with no stdin or terminal. Prefer read, edit, glob and grep for files. "
         "background starts a job, whose end you are told of. "
         "unsandboxed asks the user: only for what the sandbox refused."
     )
     brief = "Run a shell command."
     arguments = BashArguments
     runs_commands = True
+
+    def describe(self, settings: Settings) -> str:
+        most = settings.bash_max_timeout
+        return (
+            f"{self.description} timeout is in seconds: {min(settings.bash_timeout, most)} by "
+            f"default, {most} at most."
+        )
+
+    def translate(self, raw: dict[str, Any]) -> dict[str, Any]:
+        given = dict(raw)
+        if type(given.get("timeout_ms")) in (int, float) and "timeout" not in given:
+            given["timeout"] = given.pop("timeout_ms") / 1000
+        match given.get("command"):
+            case ["bash" | "sh", "-c" | "-lc", str(line)]:
+                given["command"] = line
+            case [*words] if all(isinstance(word, str) for word in words):
+                given["command"] = shlex.join(words)
+        return given
+
+    def stands_for(self, raw: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
+        if not (isinstance(line := raw.get("command"), str) and (found := patch_in(line))):
+            return None
+        rest = {name: raw[name] for name in raw if raw[name] and name not in ("command", "timeout")}
+        if found[1]:
+            rest["working_directory"] = str(Path(str(rest.get("working_directory", "")), found[1]))
+        return "apply_patch", rest | {"input": found[0]}
 
     def parse(self, raw: dict[str, object]) -> BashArguments:
         args = super().parse(raw)
@@ -51,11 +100,14 @@ class Bash(Tool[BashArguments]):
         from engine.tools.shell.analysis import analyse
 
         outside = [Confirm("It would run outside the sandbox.")] if args.unsandboxed else []
-        return [*outside, *analyse(args.command, context.workspace)]
+        folder = folder_of(args.working_directory, context)
+        entering = [Reads(folder)] * (folder != context.workspace.cwd)
+        return [*outside, *entering, *analyse(args.command, context.workspace, folder)]
 
     def preview(self, args: BashArguments, context: Context) -> Preview:
         verb = "Run outside the sandbox:" if args.unsandboxed else "Run"
-        return Preview(f"{verb} {args.command}", command=args.command)
+        steps = [*steps_into(args.working_directory, context), args.command]
+        return Preview(f"{verb} {' && '.join(steps)}", command="\n".join(steps))
 
     async def run(self, args: BashArguments, context: Context, options: RunOptions) -> Output:
         def may_write() -> bool:
@@ -66,17 +118,34 @@ class Bash(Tool[BashArguments]):
         with context.jobs.foreground() as leave:
             confinement = None if options.approved else await context.sandbox.confine(may_write)
             scrollback = Scrollback(context.masker)
-            argv = ["bash", "-c", args.command]
+            argv, own = _program(args, context, options)
             child = context.processes.start(argv, scrollback.feed, confinement)
             job = Job(args.command, child, scrollback, confinement is not None)
             job.private = options.private
             if args.background:
                 return Output(_as_job(job, context, "Started"))
-            return await _attend(job, args.timeout, leave, context, options)
+            return await _attend(job, args.timeout, leave, context, options, own, may_write)
+
+
+def _program(
+    args: BashArguments, context: Context, options: RunOptions
+) -> tuple[list[str], OwnShell | None]:
+    folder = folder_of(args.working_directory, context)
+    if options.own_shell:
+        own = OwnShell(args.command, folder, context.workspace.environ)
+        return own.argv, own
+    entering = [*ENTER_FOLDER, str(folder)] * (folder != context.workspace.cwd)
+    return [*entering, "bash", "-c", args.command], None
 
 
 async def _attend(
-    job: Job, timeout: float, leave: asyncio.Future[None], context: Context, options: RunOptions
+    job: Job,
+    timeout: float,
+    leave: asyncio.Future[None],
+    context: Context,
+    options: RunOptions,
+    own: OwnShell | None,
+    may_write: Callable[[], bool],
 ) -> Output:
     settings, channel = options.settings, job.child.channel
     seconds = min(timeout or settings.bash_timeout, settings.bash_max_timeout)
@@ -87,19 +156,24 @@ async def _attend(
         capture.feed(data)
         job.scrollback.feed(data)
 
-    channel.sink = feed
+    channel.sink = own.only_output(feed) if own else feed
     try:
         ended = await context.processes.finish(job.child, seconds, leave)
     finally:
         channel.sink = lambda _: None
         capture.close()
-    text = capture.text().rstrip("\n")
+    if own and ended and (failure := own.failure()):
+        return Output(failure, is_error=True)
+    # What a command only reads, such as a table, is wanted as it is.
+    text = (await capture.folded(lambda: not options.by_user and may_write())).rstrip("\n")
     if ended is None:
         channel.sink = job.scrollback.feed
         job.scrollback.news(final=False)  # this result holds it
         notes = [_as_job(job, context, "The user sent it to the background. It goes on")]
     else:
         notes = list(_notes(ended, seconds, capture.binary))
+        if "apply_patch: command not found" in text:
+            notes.append("apply_patch works only as a whole command, with one here-document.")
         if job.confined and (refusal := context.sandbox.refusal(text, ended.status != 0)):
             notes.append(refusal)
     content = "\n".join(filter(None, [text, *(f"[{note}]" for note in notes)]))

@@ -1,14 +1,20 @@
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
 
-from engine.decoding import NAME_THE_ENCODING, STRAY_BYTE, UNDECODABLE, as_shown, is_utf8
+from engine.decoding import NAME_THE_ENCODING, STRAY_BYTE, UNDECODABLE, as_shown
 from engine.masking import find_mask
-from engine.tools.changing import FileArguments, FileChanger, refuse_masks
+from engine.tools.changing import FileArguments, FileChanger, NotThere, refuse_masks, refuse_to_ruin
 from engine.tools.line_ends import with_ending, with_endings_of
 from engine.tools.needs import Need, Reads
+from engine.tools.notebooks import Notebook, is_notebook
 from engine.tools.reading import FILE_BYTES
 from engine.tools.tool import Context, ToolError
 
 _CRLF = "\ud800"  # stands for a line end of two characters; no decoded file holds it
+_PLACES_NAMED = 10
+_TELLING_CHARS = 15  # Shorter text is in many files by chance.
 
 
 class EditArguments(FileArguments, kw_only=True):
@@ -21,10 +27,17 @@ class Edit(FileChanger[EditArguments]):
     name = "edit"
     description = (
         "Replace old_string with new_string in a file. old_string must match exactly, "
-        "without line numbers, and only once unless replace_all is set."
+        "without line numbers, and only once unless replace_all is set. In a notebook it "
+        "matches a cell's source."
     )
     brief = "Replace old_string with new_string in a file."
     arguments = EditArguments
+
+    def translate(self, raw: dict[str, Any]) -> dict[str, Any]:
+        match raw:
+            case {"edits": [dict(only)], **rest} if not rest.keys() & only.keys():
+                return rest | only
+        return raw
 
     def needs(self, args: EditArguments, context: Context) -> Sequence[Need]:
         # Whether an edit matches tells what the file holds.
@@ -37,30 +50,31 @@ class Edit(FileChanger[EditArguments]):
         refuse_masks(args.new_string)
         wanted, new = with_ending(args.old_string, "\n"), with_ending(args.new_string, "\n")
         if old is None:
-            raise ToolError(f"{args.path} does not exist. Use write to create it.")
+            raise NotThere("write creates a file.")
         if not wanted:
             raise ToolError("old_string is empty. Give the text to replace, or use write.")
         if wanted == new:
             raise ToolError("old_string and new_string are the same.")
-        # Both have the same length, and plain text is found in linear time.
-        exact = old if wanted.endswith("\r") and "\n" not in wanted else old.replace("\r\n", _CRLF)
-        shown = exact.replace(_CRLF, "\n")
-        if UNDECODABLE in wanted:
-            shown = as_shown(shown)
-        if wanted.endswith("\r") and wanted not in shown and _CRLF in exact:
-            # The last of its lines stops halfway through a line end.
-            wanted, new = (text.removesuffix("\r") + "\n" for text in (wanted, new))
-        count = shown.count(wanted)
-        if not count:
-            raise ToolError(f"old_string is not in {args.path}. {_hint(wanted, old)}")
-        if count > 1 and not args.replace_all:
-            raise ToolError(
-                f"old_string occurs {count} times in {args.path}. "
-                "Add neighbouring lines to single one out, or set replace_all."
-            )
-        if len(old) + count * (len(new) - len(wanted)) > FILE_BYTES:
-            raise ToolError(f"{args.path} would be over the limit of 20 MB. Change it with bash.")
-        return "".join(_pieces(exact, shown, wanted, new)).replace(_CRLF, "\r\n")
+        return (_in_notebook if is_notebook(args.path) else _in_text)(args, old, wanted, new)
+
+
+def _in_text(args: EditArguments, old: str, wanted: str, new: str) -> str:
+    # Both have the same length, and plain text is found in linear time.
+    exact = old if wanted.endswith("\r") and "\n" not in wanted else old.replace("\r\n", _CRLF)
+    shown = exact.replace(_CRLF, "\n")
+    if UNDECODABLE in wanted:
+        shown = as_shown(shown)
+    if wanted.endswith("\r") and wanted not in shown and _CRLF in exact:
+        # The last of its lines stops halfway through a line end.
+        wanted, new = (text.removesuffix("\r") + "\n" for text in (wanted, new))
+    count = shown.count(wanted)
+    if not count:
+        raise _miss(args, wanted, with_ending(old, "\n"))
+    if count > 1 and not args.replace_all:
+        raise _ambiguous(args, count, "lines", _lines_of(wanted, shown))
+    if len(old) + count * (len(new) - len(wanted)) > FILE_BYTES:
+        raise ToolError(f"{args.path} would be over the limit of 20 MB. Change it with bash.")
+    return "".join(_pieces(exact, shown, wanted, new)).replace(_CRLF, "\r\n")
 
 
 def _pieces(exact: str, shown: str, wanted: str, new: str) -> Iterator[str]:
@@ -71,7 +85,7 @@ def _pieces(exact: str, shown: str, wanted: str, new: str) -> Iterator[str]:
     end = shared_start(wanted[start:][::-1], new[start:][::-1])
     middle = new[start : len(new) - end]
     if not middle.isascii() and STRAY_BYTE.search(exact):
-        _refuse_to_ruin(exact.replace(_CRLF, "\n"), middle)
+        refuse_to_ruin(exact.replace(_CRLF, "\n"), middle)
     if exact == shown and "\r\n" not in exact:
         yield exact.replace(wanted, new)
         return
@@ -92,23 +106,51 @@ def _pieces(exact: str, shown: str, wanted: str, new: str) -> Iterator[str]:
     yield exact[kept:]
 
 
-def _refuse_to_ruin(text: str, new: str) -> None:
-    if UNDECODABLE in new:
-        raise ToolError(
-            "This file is not UTF-8, and the edit would ruin the characters shown as "
-            f"{UNDECODABLE}. {NAME_THE_ENCODING}"
-        )
-    if not is_utf8(text):
-        raise ToolError(
-            f"This file is not UTF-8, and the new text would mix that in. {NAME_THE_ENCODING}"
-        )
-
-
-def _hint(wanted: str, text: str) -> str:
-    if mask := find_mask(wanted):
-        return f"{mask} only stands for a secret. Match the text around it."
-    if wanted.strip() and " ".join(wanted.split()) in " ".join(text.split()):
-        return "It is there with other whitespace. Read the file and copy its indentation."
+def _miss(args: EditArguments, wanted: str, text: str) -> ToolError:
+    said = f"old_string is not in {args.path}."
+    if (mask := find_mask(wanted)) and mask not in text:
+        return ToolError(f"{said} {mask} only stands for a secret. Match the text around it.")
     if not wanted.isascii() and STRAY_BYTE.search(text):
-        return f"The file is not UTF-8. {NAME_THE_ENCODING}"
-    return "Read the file again and copy the text exactly."
+        return ToolError(f"{said} The file is not UTF-8. {NAME_THE_ENCODING}")
+    if len(new := with_ending(args.new_string, "\n").strip()) > _TELLING_CHARS and new in text:
+        said += " new_string is, so the edit may have been made already."
+    elif wanted.strip() and " ".join(wanted.split()) in " ".join(text.split()):
+        said += " It is there with other whitespace."
+    return NotThere(said, wanted, text)
+
+
+def _ambiguous(args: EditArguments, count: int, where: str, numbers: Iterable[int]) -> ToolError:
+    places = ", ".join(map(str, dict.fromkeys(islice(numbers, _PLACES_NAMED))))
+    return ToolError(
+        f"old_string occurs {count} times in {args.path}, in {where} {places}"
+        f"{' and on' * (count > _PLACES_NAMED)}. "
+        "Add neighbouring lines to single one out, or set replace_all."
+    )
+
+
+def _lines_of(wanted: str, text: str) -> Iterator[int]:
+    for found in re.finditer(re.escape(wanted), text):
+        yield text.count("\n", 0, found.start()) + 1
+
+
+def _in_notebook(args: EditArguments, old: str, wanted: str, new: str) -> str:
+    """`read` shows the cells' sources, which the file holds as JSON strings."""
+    try:
+        notebook = Notebook(old)
+    except ValueError:
+        return _in_text(args, old, wanted, new)
+    cells = {n: cell for n, cell in enumerate(notebook.cells, 1) if wanted in cell.source}
+    count = sum(cell.source.count(wanted) for cell in cells.values())
+    if count > 1 and not args.replace_all:
+        raise _ambiguous(args, count, "cells", cells)
+    for cell in cells.values():
+        cell.rewrite(cell.source.replace(wanted, new))
+    if cells:
+        return notebook.text()
+    if wanted not in with_ending(old, "\n"):
+        raise _miss(args, wanted, "\n".join(cell.source for cell in notebook.cells))
+    try:
+        Notebook(changed := _in_text(args, old, wanted, new))
+    except ValueError as error:
+        raise ToolError(f"{args.path} would no longer be a notebook: {error}.") from None
+    return changed

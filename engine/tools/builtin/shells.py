@@ -4,18 +4,17 @@ import asyncio
 import re
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
-from engine.tools.builtin.bash import check_command
+from engine.tools.builtin.bash import ENTER_FOLDER, check_command, folder_of, steps_into
 from engine.tools.jobs.job import Job, Shell
 from engine.tools.jobs.scrollback import Scrollback
+from engine.tools.jobs.table import IDLE_SECONDS
 from engine.tools.needs import Confirm, Need, Reads, Runs, Unclear
 from engine.tools.tool import Arguments, Context, FolderName, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
-from engine.tools.workspace import real
 
 _READ_SECONDS = 10
 _FIRST_OUTPUT_SECONDS = 2
@@ -23,7 +22,6 @@ _PROMPT = "tiller$ "
 # No startup files, line editing or history expansion: a line means what it says.
 _BASH = ("bash", "--noprofile", "--norc", "--noediting", "+H", "-i")
 _BASH_VARIABLES = (f"PS1={_PROMPT}", "PROMPT_COMMAND=", "HISTFILE=")
-_ENTER_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec env "$@"')
 _HARMLESS_INPUT = ("", "\x03")
 _WHOLE_LINES = r"[^\x00-\x08\x0b-\x1f\x7f]*(?<!\\)\n"
 _CHANGES_SHELL = r"(?s)cd|source|\.|export|set|exec|declare|typeset|unset|read|.*=.*"
@@ -50,7 +48,10 @@ class EndArguments(Arguments):
 
 class ShellStart(Tool[StartArguments]):
     name = "shell_start"
-    description = "Start a command (default: bash) on a terminal, for REPLs and prompts."
+    description = (
+        "Start a command (default: bash) on a terminal, for REPLs and prompts. "
+        f"It is stopped after {IDLE_SECONDS:g} s without input or output."
+    )
     arguments = StartArguments
     runs_commands = True
 
@@ -65,7 +66,7 @@ class ShellStart(Tool[StartArguments]):
         from engine.tools.shell.analysis import analyse
         from engine.tools.shell.commands import assignment_needs
 
-        folder, assigns = _folder(args, context), _assignments(args)
+        folder, assigns = folder_of(args.working_directory, context), _assignments(args)
         needs: list[Need] = [Reads(folder)]
         needs += [need for text in assigns for need in assignment_needs(text, standalone=True)]
         if not args.command:
@@ -73,9 +74,7 @@ class ShellStart(Tool[StartArguments]):
         return [*needs, *analyse(args.command, context.workspace, folder)]
 
     def preview(self, args: StartArguments, context: Context) -> Preview:
-        if not (folder := _folder(args, context)).is_dir():
-            raise ToolError(f"{args.working_directory} is not a folder.")
-        steps = [f"cd {shlex.quote(str(folder))}"] * (folder != context.workspace.cwd)
+        steps = steps_into(args.working_directory, context)
         steps += [f"export {shlex.quote(text)}" for text in _assignments(args)]
         command = args.command or "bash"
         return Preview(f"Start {command} on a terminal", command="\n".join([*steps, command]))
@@ -84,7 +83,8 @@ class ShellStart(Tool[StartArguments]):
         context.jobs.check_room(Shell)
         program = ("bash", "-c", args.command) if args.command else (*_BASH_VARIABLES, *_BASH)
         # The variables are set inside the sandbox: LD_PRELOAD must not reach what sets it up.
-        argv = [*_ENTER_FOLDER, str(_folder(args, context)), *_assignments(args), *program]
+        folder = folder_of(args.working_directory, context)
+        argv = [*ENTER_FOLDER, str(folder), *_assignments(args), *program]
         confinement = None if options.approved else await context.sandbox.confine(lambda: True)
         scrollback = Scrollback(context.masker)
         child = context.processes.start(argv, scrollback.feed, confinement, (args.rows, args.cols))
@@ -103,9 +103,11 @@ class ShellSend(Tool[SendArguments]):
     name = "shell_send"
     description = (
         "Type input into a shell (\\n is Enter, \\u0003 is Ctrl+C) and get its new output. "
-        "Without input, wait for output from a shell or background job."
+        "Without input, wait for output from a shell or background job. "
+        f"It waits up to timeout_ms, by default {_READ_SECONDS * 1000}."
     )
     arguments = SendArguments
+    aliases: ClassVar = {"chars": "input", "command": "input", "yield_time_ms": "timeout_ms"}
     runs_commands = True
 
     def needs(self, args: SendArguments, context: Context) -> Sequence[Need]:
@@ -156,10 +158,6 @@ class ShellEnd(Tool[EndArguments]):
         job = context.jobs.get(args.session_id)
         await asyncio.shield(context.jobs.stop(args.session_id))
         return _report(args.session_id, job, True, context)
-
-
-def _folder(args: StartArguments, context: Context) -> Path:
-    return real(context.workspace.locate(args.working_directory))
 
 
 def _assignments(args: StartArguments) -> list[str]:

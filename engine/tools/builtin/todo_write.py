@@ -1,6 +1,8 @@
 from collections.abc import Sequence
+from typing import ClassVar
 
 from engine.protocol.items import Todo
+from engine.tools.arguments import Stray
 from engine.tools.needs import Need
 from engine.tools.tool import Arguments, Context, Output, Tool
 from engine.tools.verdicts import RunOptions
@@ -23,6 +25,10 @@ class TodoWrite(Tool[TodoArguments]):
         'most one item in_progress, and update it as you go. active_form is like "Running tests".'
     )
     arguments = TodoArguments
+    aliases: ClassVar = {"plan": "todos", "step": "content", "description": "content"}
+
+    def tolerates(self, stray: Stray) -> bool:
+        return stray.name in ("id", "priority") or super().tolerates(stray)
 
     def needs(self, args: TodoArguments, context: Context) -> Sequence[Need]:
         return []

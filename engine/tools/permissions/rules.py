@@ -20,6 +20,7 @@ PATTERN_TOOLS = ("bash", *_PATH_TOOLS, "web_fetch", "load_skill", "subagent", "s
 SEARCH_TOOL = "web_search"  # which the provider runs
 _SESSION_TOOLS = (
     SEARCH_TOOL,
+    "tool_search",
     "load_skill",
     "subagent",
     *(f"subagent_{verb}" for verb in ("start", "status", "steer", "collect", "resume")),
@@ -50,6 +51,7 @@ class Rule(Struct, frozen=True):
         tool = tool.lower()
         whole = self.tool.startswith(EXTENSION_PREFIXES) and tool.startswith(f"{self.tool}__")
         same_job = self.tool == "subagent" and tool in ("subagent_start", "subagent_resume")
+        same_job = same_job or (self.tool, tool) == ("write", "apply_patch")
         return whole or same_job or fnmatchcase(tool, self.tool)
 
     def restricts(self, access: str) -> bool:

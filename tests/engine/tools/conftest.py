@@ -17,16 +17,16 @@ class Driver:
         self.box = box
         self.live = []
 
-    async def review(self, name, mode="ask", **arguments):
+    async def review(self, name, /, mode="ask", **arguments):
         return await self.box.review(ToolUseBlock("t1", name, arguments), mode)
 
-    async def outcome(self, name, mode="ask", **arguments):
+    async def outcome(self, name, /, mode="ask", **arguments):
         verdict = await self.review(name, mode, **arguments)
         if isinstance(verdict, Reject):
             return "deny" if verdict.denied else "invalid"
         return type(verdict).__name__.lower()
 
-    async def run(self, name, basis=None, approved=False, **arguments):
+    async def run(self, name, /, basis=None, approved=False, **arguments):
         options = RunOptions(Settings(), self.live.append, approved, basis)
         return (await self.box.run(ToolUseBlock("t1", name, arguments), options)).result
 

@@ -13,7 +13,7 @@ async def test_a_file_with_a_byte_order_mark_is_text_to_every_tool(tools, projec
     (file := project / "f").write_bytes("\ufeffGröße\r\nb\r\n".encode(codec))
     driver = tools()
     assert (await driver.run("read", path="f")).content == "1\tGröße\n2\tb"
-    assert (await driver.run("read", path="f", offset=2)).content == "2\tb"
+    assert (await driver.run("read", path="f", offset=2)).content == "2\tb\n[Lines 2-2 of 2.]"
     assert (await driver.box.attach(Attachment(path="f"), print)).text == "Größe\r\nb\r\n"
     await driver.run("edit", path="f", old_string="ße\nb", new_string="ße\n😀\nb")
     assert file.read_bytes() == "\ufeffGröße\r\n😀\r\nb\r\n".encode(codec)
@@ -33,7 +33,7 @@ async def test_utf8_is_never_taken_for_anything_else(tools, project, text):
 async def test_a_named_encoding_is_read_and_kept(tools, project, encoding, word):
     (file := project / "f").write_bytes(f"a\nsize={word}\n".encode(encoding))
     driver, where = tools(), {"path": "f", "encoding": encoding}
-    assert (await driver.run("read", offset=2, **where)).content == f"2\tsize={word}"
+    assert (await driver.run("read", offset=2, **where)).content.startswith(f"2\tsize={word}\n")
     await driver.run("edit", old_string=word, new_string=word * 2, **where)
     assert file.read_bytes() == f"a\nsize={word * 2}\n".encode(encoding)
     await driver.run("write", content=word, **where)

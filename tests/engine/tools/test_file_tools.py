@@ -151,7 +151,8 @@ def test_the_walk_honours_ignore_files(project, tree):
 
 async def test_glob_and_grep_skip_ignored_and_denied_files(tools, tree):
     driver = tools(deny=["read(.env)", "read(src/keep.*)"])
-    assert (await driver.run("glob", pattern="*.{py,env,log}")).content == "a.py\nsrc/b.py"
+    listed = (await driver.run("glob", pattern="*.{py,env,log}")).content
+    assert sorted(listed.split()) == ["a.py", "src/b.py"]
     assert (await driver.run("glob", pattern="src/**/*.py")).content == "src/b.py"
     found = await driver.run("grep", pattern="(?i)NEEDLE$")
     assert found.content == "a.py:2:needle\nsrc/b.py:2:needle"

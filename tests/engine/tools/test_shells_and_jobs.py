@@ -230,3 +230,6 @@ async def test_a_line_that_the_terminal_would_cut_is_refused(tools, project):
     assert "Nothing was typed" in result.content
     await driver.run("shell_send", session_id=1, input=(lines := ("y" * 1000 + "\n") * 5))
     await until(lambda: (project / "typed").read_text() == lines)
+    half = {"session_id": 1, "input": "z" * 3000, "timeout_ms": 1}
+    assert not (await driver.run("shell_send", **half)).is_error
+    assert "Nothing was typed" in (await driver.run("shell_send", **half)).content

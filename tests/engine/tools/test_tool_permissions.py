@@ -105,7 +105,7 @@ async def test_an_added_tool_needs_a_rule(tools, rule, outcome):
     ("call", "reason"),
     [
         (ToolUseBlock("1", "Read_file", {}), "Did you mean read?"),
-        (ToolUseBlock("1", "read", {"file": "f"}), "missing required field `path`"),
+        (ToolUseBlock("1", "read", {}), "missing required field `path`"),
         (ToolUseBlock("1", "bash", {"command": "ls"}, problem="cut off"), "cut off"),
         (ToolUseBlock("1", "bash", {"command": "x" * 200_000}), "over the limit"),
         (ToolUseBlock("1", "ask_user", {**QUESTION, "options": []}), "length >= 2"),

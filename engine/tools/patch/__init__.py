@@ -1,0 +1,1 @@
+"""The patch language that GPT models are trained on."""
