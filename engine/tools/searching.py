@@ -88,8 +88,6 @@ def _tracked_texts(root: Path) -> list[Path]:
 
 
 def _refusal(said: str) -> str:
-    if "multiline" in said:
-        return "A pattern matches within one line. Search for one line, and ask for context."
     reason = re.sub(r"(?s).*?(regex parse error.*?)(?:\n~|$).*", r"\1", said)
     return f"{reason.strip()}\nEscape its special characters, or set literal."
 

@@ -194,7 +194,9 @@ async def _count(
         notes.append(f"An ask rule covers {_named(guarded, context)}. Give that as the path.")
     if counts := {file: count for file, count in found.items() if picks(file)}:
         return counts, notes
-    if found:
+    if re.search(r"\n|(?<![\\^])\\n" if not args.literal else "\n", args.pattern):
+        notes.append("A pattern matches within one line. Search for one, and ask for context.")
+    elif found:
         notes.append(f"There are some outside the glob, in {_named(list(found), context)}.")
     elif not (ignored_too or notes or search.late or root.is_file()):
         unreadable = search.unreadable

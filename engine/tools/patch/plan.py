@@ -57,7 +57,9 @@ class Plan:
             why = f"{error.strerror}: {self._shown(error.filename or '.')}."
             stuck = [str(failure) for step in reversed(undo) if (failure := _failure_of(step))]
             if stuck:
-                raise ToolError(f"{why} Part of the patch could not be undone: {stuck[0]}") from None
+                raise ToolError(
+                    f"{why} Part of the patch could not be undone: {stuck[0]}"
+                ) from None
             raise ToolError(f"No file was changed. {why}") from None
         for path in set_aside:
             path.unlink()
