@@ -38,8 +38,9 @@ FILLERS = [
 GUARD = """
 import json, sys
 given = json.load(sys.stdin)
-print(given["hook_event_name"], given["tool_name"], given["tool_input"]["file_path"], file=open("../log", "a"))
-sys.exit(2 * given["tool_input"]["file_path"].endswith(".lock"))
+path = given["tool_input"]["file_path"]
+print(given["hook_event_name"], given["tool_name"], path, file=open("../log", "a"))
+sys.exit(2 * path.endswith(".lock"))
 """
 
 
@@ -148,9 +149,8 @@ async def test_hooks_on_edits_hear_of_each_file_however_the_call_is_spelt(chat, 
     (project / ".claude").mkdir()
     (project / "old").touch()
     hook = {"type": "command", "command": f"{sys.executable} -S ../guard.py"}
-    hooks = dict.fromkeys(
-        ("PreToolUse", "PostToolUse"), [{"matcher": "Edit|Write", "hooks": [hook]}]
-    )
+    on_edits = [{"matcher": "Edit|Write", "hooks": [hook]}]
+    hooks = {"PreToolUse": on_edits, "PostToolUse": on_edits}
     (project / ".claude/settings.json").write_text(json.dumps({"hooks": hooks}))
     calls = [
         patch("*** Add File: a\n+1\n*** Delete File: old"),
