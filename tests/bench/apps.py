@@ -25,6 +25,9 @@ class Setup:
     url: str
     ask: bool  # ask before running shell commands, instead of allowing everything
     bulk: bool  # this session only builds a history and is not measured
+    model: str = MODEL
+    context: int = CONTEXT
+    model_settings: str = ""  # more lines for the model's table in Tiller's config
 
 
 def _write(path: Path, content: str | dict[str, Any]) -> None:
@@ -65,13 +68,13 @@ class Tiller(App):
     permission_prompt = r"(?i)\b(allow|approve|deny)\b"
 
     def configure(self, setup: Setup) -> dict[str, str]:
-        config = f'[models."openai-chat/{MODEL}"]\ncontext_window = {CONTEXT}\n'
-        _write(setup.home / "tiller/config.toml", config)
+        config = f'[models."openai-chat/{setup.model}"]\ncontext_window = {setup.context}\n'
+        _write(setup.home / "tiller/config.toml", config + setup.model_settings)
         return {"TILLER_HOME": str(setup.home / "tiller"), "OPENAI_API_KEY": "x"}
 
     def args(self, setup: Setup) -> list[str]:
         mode = [] if setup.ask else ["--mode", "bypass"]
-        return ["--model", f"openai-chat/{MODEL}", "--base-url", setup.url, *mode]
+        return ["--model", f"openai-chat/{setup.model}", "--base-url", setup.url, *mode]
 
 
 class Codex(App):
@@ -123,13 +126,13 @@ class Pi(App):
     name = executable = "pi"
 
     def configure(self, setup: Setup) -> dict[str, str]:
-        models = [{"id": MODEL, "contextWindow": CONTEXT}]
+        models = [{"id": setup.model, "contextWindow": setup.context}]
         fake = {"baseUrl": setup.url, "api": "openai-completions", "apiKey": "x", "models": models}
         _write(setup.home / ".pi/agent/models.json", {"providers": {"fake": fake}})
         return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
 
     def args(self, setup: Setup) -> list[str]:
-        return ["--provider", "fake", "--model", MODEL]
+        return ["--provider", "fake", "--model", setup.model]
 
 
 APPS: dict[str, App] = {app.name: app for app in (Tiller(), Codex(), Pi())}

@@ -13,7 +13,7 @@ from bench.stage import Stage, staged
 from kit.terminal import Failure
 
 
-def _names(known: Collection[str]) -> Callable[[str], list[str]]:
+def names_among(known: Collection[str]) -> Callable[[str], list[str]]:
     def parse(text: str) -> list[str]:
         if unknown := set(text.split(",")) - set(known):
             raise argparse.ArgumentTypeError(f"unknown: {', '.join(sorted(unknown))}")
@@ -25,7 +25,9 @@ def _names(known: Collection[str]) -> Callable[[str], list[str]]:
 def options(description: str | None, scenarios: Collection[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     for flag, known in (("--apps", APPS), ("--only", scenarios)):
-        parser.add_argument(flag, type=_names(known), default=list(known), help=",".join(known))
+        parser.add_argument(
+            flag, type=names_among(known), default=list(known), help=",".join(known)
+        )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write all results here")
     parser.add_argument("--screens", type=Path, metavar="DIR", help="keep last screens here")
     return parser

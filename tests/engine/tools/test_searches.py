@@ -58,7 +58,9 @@ async def test_many_matches_in_one_file_name_it_once_and_leave_room_for_others(t
     assert rows[-1].startswith("[300 shown, of 1001 lines in 2 files.")
 
 
-async def test_ignored_files_are_searched_when_meant_and_else_named(tools, files, either, monkeypatch):
+async def test_ignored_files_are_searched_when_meant_and_else_named(
+    tools, files, either, monkeypatch
+):
     monkeypatch.setattr(grep, "_SECOND_LOOK_SECONDS", 60)
     files({".gitignore": "dist/*\n!dist/.keep\n*.log\n", "dist/.keep": "", "dist/a.js": "pin"})
     files({"src/b.log": "pin"})
