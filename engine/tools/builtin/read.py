@@ -58,7 +58,8 @@ class Read(Tool[ReadArguments]):
 
     def describe(self, settings: Settings) -> str:
         most = f"{_LINES} lines or {settings.max_tool_output} bytes"
-        return f"{self.description} It stops at {most}, and says how to read on."
+        cut = f"A line is cut at {LINE_CHARS} characters, unless limit is 1."
+        return f"{self.description} It stops at {most}, and says how to read on. {cut}"
 
     def translate(self, raw: dict[str, Any]) -> dict[str, Any]:
         """Other agents give the first and the last line."""
