@@ -15,6 +15,7 @@ from engine.tools.workspace import real
 
 _SEARCHED_FILES = 50_000
 _COMPARED_CHARS = 400  # of a line
+_SEARCHED_CHARS = 100_000  # of a line, for a part of it
 _COMPARED_LINES = 200
 _QUOTED_LINES = 12
 _QUOTED_CHARS = 200
@@ -55,17 +56,17 @@ def _near_paths(missing: Path, context: Context) -> Iterator[Path]:
 
 def nearest_text(wanted: str, text: str, path: Path, context: Context) -> str:
     """For text that is not in the file at `path`. Blocking."""
-    wanted_lines = wanted.strip("\n").split("\n")[:_COMPARED_LINES]
+    wanted_lines = wanted.strip("\n").split("\n")
     if all(map(_LINE_NUMBER.match, wanted_lines)):
         bare = "\n".join(_LINE_NUMBER.sub("", line, count=1) for line in wanted_lines)
         if bare.strip() and bare in text.replace("\r\n", "\n"):
             return "Leave out the line numbers, which are no part of the file."
-    if not _may_quote(real(path), context):
+    if not (wanted.strip() and _may_quote(real(path), context)):
         return "Read the file and copy the text from it."
     # Masked first, or naming a difference could spell out a secret.
     context.masker.look([path])
     lines = re.split(r"\r?\n", context.masker.mask(as_shown(text).removeprefix(BOM)))
-    if (start := _nearest_start(wanted_lines, lines)) is None:
+    if (start := _nearest_start(wanted_lines[:_COMPARED_LINES], lines)) is None:
         return "Nothing there is like it. Read the file again."
     found = lines[start : start + len(wanted_lines)]
     at, column, difference = _first_difference(wanted_lines, found)
@@ -88,7 +89,9 @@ def _nearest_start(wanted: Sequence[str], lines: Sequence[str]) -> int | None:
 
     ours = [line.strip()[:_COMPARED_CHARS] for line in wanted]
     if len(ours) == 1:  # It may be any part of a line.
-        long = {at: line[:100_000] for at, line in enumerate(lines) if len(line) > len(ours[0])}
+        long = {
+            at: line[:_SEARCHED_CHARS] for at, line in enumerate(lines) if len(line) > len(ours[0])
+        }
         part = process.extractOne(ours[0], long, scorer=fuzz.partial_ratio, score_cutoff=70)
         whole = process.extractOne(ours[0], lines, scorer=fuzz.ratio, processor=str.strip)
         best = max(filter(None, (whole, part)), key=lambda found: found[1], default=None)
@@ -144,9 +147,9 @@ def _character_difference(ours: str, theirs: str, partial: bool) -> tuple[int, s
     from rapidfuzz import fuzz
     from rapidfuzz.distance import Levenshtein
 
-    ours, start = ours[:2000], 0
+    ours, start = ours[:_SEARCHED_CHARS], 0
     if partial and len(theirs) > len(ours):
-        place = fuzz.partial_ratio_alignment(ours, theirs[:100_000])
+        place = fuzz.partial_ratio_alignment(ours[:_COMPARED_CHARS], theirs[:_SEARCHED_CHARS])
         start = max(0, place.dest_start - 20) if place else 0
     theirs = theirs[start : start + len(ours) + 40]
     changes = [each for each in Levenshtein.opcodes(ours, theirs) if each.tag != "equal"]

@@ -5,7 +5,6 @@ It is a process of its own because nothing can interrupt a runaway regular expre
 
 import argparse
 import io
-import json
 import os
 import re
 import sys
@@ -34,10 +33,8 @@ def _count(path: Path, wanted: re.Pattern[str]) -> None:
 
 def _show(path: Path, wanted: re.Pattern[str], options: argparse.Namespace) -> None:
     def emit(number: int, line: str, found: re.Match[str] | None = None) -> None:
-        places = [{"start": len(line[: found.start()].encode())}] if found else []
-        data = {"path": {"text": str(path)}, "lines": {"text": line}, "line_number": number}
-        kind = "match" if found else "context"
-        print(json.dumps({"type": kind, "data": data | {"submatches": places}}))
+        place = f":{len(line[: found.start()].encode()) + 1}:" if found else "-"
+        sys.stdout.buffer.write(os.fsencode(path) + f"\0{number}{place}{line}\n".encode())
 
     before: deque[tuple[int, str]] = deque(maxlen=options.before_context)
     left, after = options.max_count, 0
@@ -58,8 +55,8 @@ def _show(path: Path, wanted: re.Pattern[str], options: argparse.Namespace) -> N
 
 def main() -> int:
     parser = argparse.ArgumentParser()
-    for flag in ("--count", "--json", "--ignore-case", "--fixed-strings", "--no-ignore"):
-        parser.add_argument(flag, action="store_true")
+    for name in ("count", "column", "text", "ignore-case", "fixed-strings", "no-ignore"):
+        parser.add_argument(f"--{name}", action="store_true")
     for flag in ("--before-context", "--after-context", "--max-count"):
         parser.add_argument(flag, type=int, default=0)
     split = sys.argv.index("--")

@@ -1,15 +1,13 @@
 """Searches files with ripgrep, or with its stand-in: first for counts, then for the lines shown."""
 
 import asyncio
-import base64
-import json
 import os
 import re
 import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engine import paths
 from engine.decoding import codec_for
@@ -20,6 +18,7 @@ from engine.tools.walk import rg_flags
 _BATCH = 500  # files on one command line
 _GATHERED_BYTES = 50_000_000
 _COUNT = re.compile(rb"(/[^\0]*)\0(\d+)\r?\n")
+_LINE = re.compile(rb"(/[^\0]*)\0(\d+)(?::(\d+):|[-:])([^\n]*)\n")
 _RG_FORMAT = ("--with-filename", "--line-number", "--crlf", "--no-messages", "--engine=auto")
 
 
@@ -52,7 +51,8 @@ class Search:
     ) -> dict[Path, list[Line]]:
         """Up to `most` matches of each file, with so many lines before and after."""
         context = [f"--before-context={around[0]}", f"--after-context={around[1]}"]
-        found = await self._run(["--json", f"--max-count={most}", *context], files, seconds)
+        flags = ["--column", "--text", f"--max-count={most}", *context]
+        found = await self._run(flags, files, seconds)
         return await asyncio.to_thread(_read_lines, found)
 
     async def _run(self, flags: Sequence[str], places: Sequence[Path], seconds: float) -> bytes:
@@ -69,7 +69,7 @@ class Search:
                 self.late = True
                 break
             if ended.status not in (0, 1):
-                if found and not found.startswith((b"/", b"{")):
+                if found and not found.startswith(b"/"):
                     raise ToolError(_refusal(found.decode(errors="replace").strip()))
                 self.unreadable = True
         return bytes(found)
@@ -93,19 +93,9 @@ def _refusal(said: str) -> str:
 
 
 def _read_lines(output: bytes) -> dict[Path, list[Line]]:
-    found: dict[Path, list[Line]] = {}
-    for row in output.split(b"\n")[:-1]:
-        message = json.loads(row) if row.startswith(b"{") else {}
-        if message.get("type") in ("match", "context"):
-            data, at = message["data"], None
-            text = _bytes(data["lines"]).rstrip(b"\r\n")
-            if message["type"] == "match":
-                start = data["submatches"][0]["start"] if data["submatches"] else 0
-                at = len(text[:start].decode(errors="replace"))
-            line = Line(data["line_number"], text.decode(errors="replace"), at)
-            found.setdefault(Path(os.fsdecode(_bytes(data["path"]))), []).append(line)
-    return found
-
-
-def _bytes(data: dict[str, Any]) -> bytes:
-    return os.fsencode(data["text"]) if "text" in data else base64.b64decode(data["bytes"])
+    found: dict[bytes, list[Line]] = {}
+    for name, number, column, text in _LINE.findall(output):
+        at = len(text[: int(column) - 1].decode(errors="replace")) if column else None
+        line = Line(int(number), text.rstrip(b"\r").decode(errors="replace"), at)
+        found.setdefault(name, []).append(line)
+    return {Path(os.fsdecode(name)): lines for name, lines in found.items()}

@@ -131,7 +131,8 @@ class Grep(Tool[GrepArguments]):
             notes.append(f"The search was stopped after {seconds} s. Narrow it.")
         if search.unreadable:
             notes.append("Some files could not be read.")
-        return Output("\n".join([*(texts or ["No matches."]), *(f"[{note}]" for note in notes)]))
+        texts = texts if files else ["No matches."]
+        return Output("\n".join([*texts, *(f"[{note}]" for note in notes)]))
 
 
 def _some(count: int, thing: str) -> str:

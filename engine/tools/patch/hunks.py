@@ -1,9 +1,11 @@
 """Finds a patch's hunks in a text, and applies them."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import accumulate
 
 from engine.decoding import BOM, as_shown
 from engine.tools.patch.language import Hunk
@@ -85,18 +87,19 @@ def _seeker(lines: Sequence[str]) -> Callable[[Sequence[str], int, bool], int | 
     """Gives the first place from a line on where some lines are, or only the very last."""
 
     @cache
-    def compared(way: Callable[[str], str]) -> list[str]:
-        return [way(line) for line in lines]
+    def compared(way: Callable[[str], str]) -> tuple[str, list[int]]:
+        """As one text, so that a repetitive file costs no more than its length; and the starts."""
+        plain = [way(line) for line in lines]
+        return "\n".join(("", *plain, "")), [0, *accumulate(len(line) + 1 for line in plain)]
 
     def seek(wanted: Sequence[str], start: int, at_end: bool) -> int | None:
         if not wanted:
             return start
         start = max(start, len(lines) - len(wanted)) if at_end else start
         for way in _WAYS:
-            # As one text, so that a repetitive file costs no more than its length.
-            rest = "\n".join(("", *compared(way)[start:], ""))
-            if (at := rest.find("\n".join(("", *map(way, wanted), "")))) >= 0:
-                return start + rest.count("\n", 0, at)
+            text, starts = compared(way)
+            if (at := text.find("\n".join(("", *map(way, wanted), "")), starts[start])) >= 0:
+                return bisect_left(starts, at)
         return None
 
     return seek

@@ -50,6 +50,11 @@ async def test_a_match_far_into_a_line_is_shown_and_no_secret_is_cut(tools, file
     assert second.endswith("» needle") and "cdef" not in second and len(first + second) < 700
 
 
+async def test_a_line_that_is_all_matches_is_shown(tools, files):
+    files({"a.js": "a," * 2_000_000})
+    assert (await tools().run("grep", pattern="a")).content == f"a.js:1:{'a,' * 150}..."
+
+
 async def test_many_matches_in_one_file_name_it_once_and_leave_room_for_others(tools, files):
     files({"deep/down/a.py": "pin\n" * 1000, "z.py": "pin\n"})
     rows = (await tools().run("grep", pattern="pin")).content.split("\n")
