@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 
-import grimp
+import pytest
 
 from kit.hosting import eventually
 from kit.sessions import MODEL, TILLER
@@ -100,6 +100,7 @@ def test_the_first_frame(project, serve):
 
 def test_no_import_circle_has_more_than_three_files():
     """grimp sees the imports that are inside functions, and those that are only for types."""
+    grimp = pytest.importorskip("grimp", reason="comes with `make check`")
     graph = grimp.build_graph("engine", "tui", "themes", cache_dir=None)
     assert graph.direct_import_exists(importer="tui.cli", imported="engine.host.chat")  # for types
     assert graph.direct_import_exists(importer="tui.cli", imported="tui.line.main")  # in a function
