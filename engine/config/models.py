@@ -41,6 +41,8 @@ class ModelConfig(Section):
     """Offer [`apply_patch`](tools.md#patches); by default to GPT-5 and later."""
     reasoning_levels: tuple[Effort, ...] | None = None
     """By default chosen by the model's name, else `none` to `high` without `minimal`."""
+    short_prompt: bool = False
+    """Send the short system prompt and few tools that [local models](local-models.md) get."""
     price: Price | None = None
     """US dollars per million tokens; by default from genai-prices."""
 

@@ -46,8 +46,6 @@ _METADATA_TIMEOUT = 5
 
 
 class HttpModel:
-    compact = False
-
     def __init__(
         self,
         endpoint: Endpoint,
@@ -56,6 +54,7 @@ class HttpModel:
         environ: Mapping[str, str] | None = None,
     ) -> None:
         self.name = f"{endpoint.provider}/{model_id}"
+        self.compact = config.short_prompt
         self._endpoint = endpoint
         self._config = config
         self._keys = KeySource(endpoint, environ or {})
