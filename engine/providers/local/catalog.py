@@ -101,6 +101,42 @@ LISTINGS = (
         _QWEN,
     ),
     Listing(
+        "smollm3-3b",
+        "short tasks with tools",
+        Source(
+            "HuggingFaceTB/SmolLM3-3B",
+            "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
+            (
+                HubFile(
+                    "config.json",
+                    1915,
+                    "c72b1031274ff4626e434d0019e88e95a767460135db9ee492eb80652b786af1",
+                ),
+                HubFile(
+                    "tokenizer.json",
+                    17_208_819,
+                    "7b6a500b662a34eb3f0374db856ba4ad7de4c81040571d78dc0d357238930005",
+                ),
+                HubFile(
+                    "model-00001-of-00002.safetensors",
+                    4_966_315_264,
+                    "e5eed4113a925264c33e3cdf76cd9f547c06a207ef2270914a7274a2bf685ffd",
+                ),
+                HubFile(
+                    "model-00002-of-00002.safetensors",
+                    1_183_919_744,
+                    "6c3ad90646457295723e4da5ee8afac47006e20407b122df5174693dd8d68a43",
+                ),
+            ),
+            converted_size=1_910_000_000,
+        ),
+        Tuning(
+            max_tokens=2048,
+            sampling={"temp": 0.2, "top_p": 0.95},
+            template="smollm3.jinja",
+        ),
+    ),
+    Listing(
         "smollm2-1.7b",
         "simple tool use",
         Source(

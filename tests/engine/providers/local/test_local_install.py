@@ -204,7 +204,7 @@ async def test_a_refused_model_says_why_and_offers_others(monkeypatch):
     with pytest.raises(ModelNotReady, match=r"local/qwen3\.5-2b.*403 Forbidden") as caught:
         await model.prepare(lambda progress: None)
     names = [choice.name for choice in caught.value.alternatives]
-    assert names == ["local/smollm2-1.7b", "local/smollm2-135m"]
+    assert names == ["local/smollm3-3b", "local/smollm2-1.7b", "local/smollm2-135m"]
 
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with pytest.raises(ModelNotReady, match="HF_HUB_OFFLINE is set"):
