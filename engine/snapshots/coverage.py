@@ -22,6 +22,10 @@ _TRACKED, _UNTRACKED, _IGNORED = "tracked", "untracked", "ignored "
 _OTHER_STORES = (b".git", b".hg", b".jj", b".svn")
 
 
+def is_ignored(known: Known) -> bool:
+    return bool(known.pool and known.pool.startswith(_IGNORED))
+
+
 class _Place(NamedTuple):
     repository: Repository | None
     rules: Rules

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 from engine.paths import locked
 from engine.snapshots.coverage import Budget
 from engine.snapshots.holders import Holder, entry_lock, holders
-from engine.snapshots.looking import Look
+from engine.snapshots.looking import Listener, Look
 from engine.snapshots.repository import git_state
 from engine.snapshots.store import Claim, Span, Store, store_of
 from engine.snapshots.versions import lineage, packed, parent, spelling, status_of
@@ -35,6 +35,7 @@ class Folder:
         self._root_inode = self._inode()
         self._behind = False  # a look failed, and took its events with it
         self._open: dict[str, tuple[Span, object]] = {}  # each with git's state at its start
+        self.onlookers: dict[str, Listener] = {}  # by session
 
     def close(self) -> None:
         self.watcher.close()
@@ -88,7 +89,8 @@ class Folder:
         it could see all that it could before."""
         abandoned = self._abandoned(whole)
         named = {*named, *(path for span in abandoned for path in span.named)}
-        look = Look(self.store, self.root, self.watcher, self._budget, named)
+        onlookers = self.onlookers.values()
+        look = Look(self.store, self.root, self.watcher, self._budget, named, onlookers=onlookers)
         if whole:
             self._catch_up(look)
         look.at(named, deep=not whole and (deep or bool(abandoned)))

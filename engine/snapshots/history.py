@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -18,6 +18,7 @@ from engine.snapshots import describing, planning, pruning, restoring, upgrading
 from engine.snapshots.coverage import LARGEST_UNTRACKED
 from engine.snapshots.folder import Folder, with_missing_folders
 from engine.snapshots.keeper import Keeper
+from engine.snapshots.onlooking import Edit, Onlooker
 from engine.snapshots.planning import Plan
 from engine.snapshots.store import Claim, Span, store_of
 from engine.snapshots.undo import Undo
@@ -47,6 +48,7 @@ class FileHistory:
         self._root, self._lineage = os.path.realpath(bytes(cwd)), lineage
         self._keeper: Keeper | None = None
         self._closed = False
+        self._onlooker = Onlooker(lineage)
 
     def learn(self) -> None:
         """In the background. Otherwise the first command waits for it."""
@@ -95,6 +97,32 @@ class FileHistory:
                 ended = awake.until()
                 keeper.run(lambda folder: folder.end(id, session, ended, ran=ran))
                 keeper.run(lambda _: _prune_aside())
+
+    @property
+    def slow_to_survey(self) -> bool:
+        return self._onlooker.slow
+
+    async def survey(self, seen: Mapping[str, str] | None) -> tuple[int | None, list[Edit]]:
+        """A mark that stays the same while the folder does, or None until that is learnt. With
+        `seen`, the digests of files by name, also what others have changed since the last time."""
+        keeper, onlooker = self._joined(), self._onlooker
+
+        def survey(folder: Folder) -> tuple[int | None, list[Edit]]:
+            mark = onlooker.catch_up(folder) if keeper.is_learnt() else None
+            return mark, [] if seen is None else onlooker.take_edits(folder, self._by_path(seen))
+
+        with contextlib.suppress(TillerError):  # The next change meets that fault, and reports it.
+            if seen or keeper.is_learnt():
+                return await self._run(survey, "Cannot compare the files")
+        return None, []
+
+    def keep_seen(self, seen: Mapping[str, str]) -> None:
+        """In the background, so that `survey` can show how they have changed."""
+        if not self._closed:
+            self._joined().run(lambda folder: self._onlooker.keep_seen(folder, self._by_path(seen)))
+
+    def _by_path(self, seen: Mapping[str, str]) -> dict[bytes, str]:
+        return {os.path.join(self._root, os.fsencode(name)): seen[name] for name in seen}
 
     async def plan(self, changes: Sequence[Recorded]) -> RestorePlan:
         """What undoing these changes would do."""

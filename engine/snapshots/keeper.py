@@ -79,6 +79,8 @@ class Keeper:
     def _hold(self) -> None:
         if self._folder:
             self._folder.holder.hold_for(list(self._sessions))
+            for gone in self._folder.onlookers.keys() - self._sessions.keys():
+                del self._folder.onlookers[gone]
 
     def _start_learner(self, folder: Folder) -> _Started:
         if is_small(self.root):

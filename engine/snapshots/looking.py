@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import IO, NamedTuple
 
@@ -30,6 +30,8 @@ _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 # A path, what is there, what is known to be, and whether a difference would be news.
 _Entry = tuple[bytes, os.stat_result | None, Known | None, bool]
+# It hears of a path, what was there, what is, and the spans that were open.
+Listener = Callable[[bytes, Known | None, Known | None, list[Span]], None]
 
 
 class _Difference(NamedTuple):
@@ -52,9 +54,10 @@ class Look:
         named: Collection[bytes] = (),
         *,
         learning: bool = False,
+        onlookers: Collection[Listener] = (),
     ) -> None:
         self._store, self._root, self._watcher, self._budget = store, root, watcher, budget
-        self._named, self._learning = named, learning
+        self._named, self._learning, self._onlookers = named, learning, onlookers
         self._coverage = Coverage(root, budget, learning=learning)
         self._reconsidering = learning  # what was left out before
         self._may_drop = learning and not store.open_spans()  # folders that are ignored now
@@ -245,6 +248,9 @@ class Look:
                 self._record(found, spans)
             replaced = [each.old for each in found] + [each.new for each in overtaken]
             store.discard(known.oid for known in replaced if known and known.oid)
+        for hear in self._onlookers:
+            for each in (each for each in (*found, *overtaken) if each.news):
+                hear(each.path, each.old, each.new, spans)
         for each in overtaken:
             self._visit_path(each.path, deep=False)
         if overtaken:

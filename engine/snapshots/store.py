@@ -226,10 +226,13 @@ class Store:
         """In the order in which they were found, since spans overlap."""
         query = "SELECT * FROM changes WHERE span = ?"
         rows = sorted(row for id in spans for row in self.db.execute(query, (id,)))
-        return [
-            Change(span, path, _version(old, old_oid), _version(new, new_oid), Claim(claim), at)
-            for _, span, path, old, old_oid, new, new_oid, claim, at in rows
-        ]
+        return list(map(_change, rows))
+
+    def changes_to(self, path: bytes, sessions: Sequence[str]) -> list[Change]:
+        """By the calls of these sessions, the latest first."""
+        theirs = f"SELECT id FROM spans WHERE session IN ({', '.join('?' * len(sessions))})"
+        query = f"SELECT * FROM changes WHERE path = ? AND span IN ({theirs}) ORDER BY 1 DESC"
+        return list(map(_change, self.db.execute(query, (path, *sessions))))
 
     def set_claim(self, span: str, claim: Claim, but: Iterable[bytes] = ()) -> None:
         rows = self.db.execute("SELECT number, path FROM changes WHERE span = ?", (span,))
@@ -259,6 +262,11 @@ class Store:
     def _one(self, query: str, *values: object) -> Any:
         row = self.db.execute(query, values).fetchone()
         return row[0] if row else None
+
+
+def _change(row: Any) -> Change:
+    _, span, path, old, old_oid, new, new_oid, claim, at = row
+    return Change(span, path, _version(old, old_oid), _version(new, new_oid), Claim(claim), at)
 
 
 def _columns(version: Version | None) -> tuple[bytes | None, bytes | None]:
