@@ -12,7 +12,7 @@ class Action(NamedTuple):
 
 
 ACTIONS = {
-    "send": Action("enter", "Send; during a turn, steer it"),
+    "send": Action("enter", "Send; during a turn, steer it; again, steer now"),
     "follow_up": Action("tab", "During a turn, queue a message for after it"),
     "newline": Action("ctrl+j,shift+enter,alt+enter", "Start a new line"),
     "cancel": Action("escape", "Stop the turn; twice on an empty prompt, rewind"),

@@ -42,6 +42,10 @@ def tool_title(name: str) -> str:
     return words[:1].upper() + words[1:]
 
 
+def reminder_title(text: str) -> str:
+    return f"Tiller to the model: {one_line(text.lstrip().partition(chr(10))[0])}"
+
+
 def outside_note(source: str, text: str) -> str:
     """The start of an outside event, such as a job's end."""
     lines = text.strip().splitlines()

@@ -11,11 +11,11 @@ from engine.config.models import ModelConfig, ProviderConfig
 from engine.config.permissions import PermissionsConfig
 from engine.config.sandbox import SandboxConfig
 from engine.config.secrets import SecretsConfig
-from engine.config.section import Section
+from engine.config.session import SessionConfig
 from engine.protocol.items import Mode
 
 
-class Config(Section):
+class Config(SessionConfig):
     model: str | None = None
     """As `PROVIDER/ID`. See [Models](models.md)."""
     mode: Mode = "ask"
@@ -48,6 +48,7 @@ class Config(Section):
     """`action = "key,key"`, for the actions in [Keys](keys.md)."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in self.models:
             if "/" not in name:
                 raise ValueError(f'[models.{name}] must be named as in [models."PROVIDER/{name}"]')

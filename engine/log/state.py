@@ -9,6 +9,7 @@ from engine.log.loop_state import LoopState, fold
 from engine.log.projection import Projection
 from engine.protocol import entries as e
 from engine.protocol import settings as s
+from engine.protocol.base import tag_of
 from engine.protocol.items import (
     AssistantItem,
     Mode,
@@ -38,6 +39,7 @@ class State(Struct, weakref=True):
     mode_before_plan: Mode = "ask"
     mode_worked_in: Mode | None = None  # that of the last reply outside plan mode
     settings: s.Settings = field(default_factory=s.Settings)
+    chosen: set[str] = field(default_factory=set)  # the tags of the settings that were set
     terms: e.Terms = field(default_factory=e.Terms)
     system: e.SystemReplaced | None = None
     todos: tuple[Todo, ...] = ()
@@ -96,6 +98,7 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
                 history.remind(payload.items)
         case e.SettingSet():
             state.settings = with_setting(state.settings, payload.setting)
+            state.chosen.add(tag_of(payload.setting))
         case e.Terms():
             state.terms = payload
         case e.SystemReplaced():

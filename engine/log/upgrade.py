@@ -11,6 +11,8 @@ _REASONS: dict[str, Reason] = {
     "The user restored these files to an earlier state:": "restored",
     "Plan mode is on.": "plan_on",
     "Plan mode is off.": "plan_off",
+    "The user approved the plan.": "plan_approved",
+    "The user edited the plan and approved it.": "plan_approved",
 }
 
 
@@ -21,5 +23,7 @@ def upgraded(entry: Entry) -> Entry:
         case ItemAdded(UserItem(synthetic="system_reminder", reason=None) as item) as added:
             for start, reason in _REASONS.items():
                 if item.text.startswith(start):
-                    return replace(entry, payload=replace(added, item=replace(item, reason=reason)))
+                    told = {"plan": str(reason)} if reason in ("plan_on", "plan_off") else None
+                    item = replace(item, reason=reason, told=told)
+                    return replace(entry, payload=replace(added, item=item))
     return entry

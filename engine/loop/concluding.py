@@ -77,7 +77,7 @@ class Conclusion:
             self._record(None)
             return
         self.checking, session = command, self._session
-        settings = replace(session.state.settings, max_tool_output=CHECK_OUTPUT_BYTES)
+        settings = replace(session.settings, max_tool_output=CHECK_OUTPUT_BYTES)
         call = ToolUseBlock(
             "check", "bash", {"command": command, "timeout": settings.bash_max_timeout}
         )

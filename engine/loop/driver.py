@@ -66,6 +66,8 @@ class LoopDriver:
                 guidance.add(session, iteration, "follow_up", text)
             case c.EditQueued() | c.DropQueued():
                 guidance.change(session, self._loop, iteration, command)
+            case c.SteerNow() if iteration:
+                guidance.hurry(session, self._loop, iteration)
             case c.HandOver() | c.SetTodos() if iteration:
                 iteration.send(command)
                 return False

@@ -27,6 +27,12 @@ def add(
     _put(session, iteration, QueuedMessage(new_id(), kind, text))
 
 
+def hurry(session: Session, loop: LoopState, iteration: Iteration) -> None:
+    for message in [each for each in loop.guidance.values() if each.kind == "steer"]:
+        session.record(LoopGuided(replace(message, urgent=True)))
+    iteration.send(c.SteerNow())
+
+
 def change(
     session: Session,
     loop: LoopState,
@@ -43,7 +49,8 @@ def change(
     session.step.audience.note_edit(command)
     if not command.held:
         text = message.text if command.text is None else command.text.strip()
-        _put(session, iteration, replace(message, text=text, kind=command.kind or message.kind))
+        kind = command.kind or message.kind
+        _put(session, iteration, replace(message, text=text, kind=kind, urgent=False))
 
 
 def _put(session: Session, iteration: Iteration | None, message: QueuedMessage) -> None:

@@ -57,6 +57,10 @@ class Steer(Private, tag="steer"):
     attachments: tuple[Attachment, ...] = ()
 
 
+class SteerNow(Plain, tag="steer_now"):
+    """Deliver the waiting steers ahead of the calls that have not begun, which are not run."""
+
+
 class FollowUp(Private, tag="follow_up"):
     """Start a turn once the running one is over."""
 
@@ -331,6 +335,7 @@ class HostEvent(Plain, tag="host_event"):
 WireCommand = (
     Submit
     | Steer
+    | SteerNow
     | FollowUp
     | Prompt
     | Interject

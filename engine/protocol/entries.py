@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from msgspec import field
+
 from engine.protocol.base import Data, Sparse
 from engine.protocol.items import Item, Question, QueuedMessage, Todo, ToolResult, Usage
 from engine.protocol.loop import IterationRow, LoopOutcome, LoopSpec, Signal
@@ -52,6 +54,11 @@ class Compacted(BasePayload, tag="compaction"):
     prefix_end: int
     kept_from: int
     degraded: bool
+
+    @property
+    def title(self) -> str:
+        fate = "dropped, with no summary" if self.degraded else "summarised"
+        return f"Earlier messages were {fate}"
 
 
 class BranchMoved(BasePayload, tag="branch_move"):
@@ -141,6 +148,7 @@ class SystemReplaced(BasePayload, tag="system_replaced"):
 
     text: str
     recipe: str
+    told: dict[str, str] = field(default_factory=dict)  # as in a user item
 
 
 class MessageQueued(BasePayload, tag="queued"):

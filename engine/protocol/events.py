@@ -174,6 +174,15 @@ class CompactionCancelled(BaseEvent, tag="compaction_cancelled"):
     """The history is as it was."""
 
 
+class CallDenied(BaseEvent, tag="call_denied"):
+    """A rule, the mode, a hook or the user kept a call from running. `by` names a subagent."""
+
+    tool: str
+    input: dict[str, Any]
+    reason: str
+    by: str | None = None
+
+
 class CommandDone(BaseEvent, tag="done"):
     """What the command with this `id` did is on disk. Only its sender hears this."""
 
@@ -395,6 +404,7 @@ Event = (
     | CompactionApplied
     | CompactionFailed
     | CompactionCancelled
+    | CallDenied
     | CommandDone
     | Refusal
     | SystemNotice

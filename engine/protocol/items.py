@@ -100,7 +100,7 @@ class SystemItem(BaseItem, tag="system"):
 _OUTSIDE = "[From outside the conversation: "
 
 
-Reason = Literal["interrupted", "restored", "plan_on", "plan_off"]
+Reason = Literal["interrupted", "restored", "plan_on", "plan_off", "plan_approved", "plan", "skill"]
 
 
 class UserItem(BaseItem, tag="user"):
@@ -111,10 +111,17 @@ class UserItem(BaseItem, tag="user"):
     images: tuple[Image, ...] = ()
     attachments: tuple[Attachment, ...] = ()
     reason: Reason | None = None  # of a reminder that Tiller itself acts on
+    told: dict[str, str] | None = None  # the topics that it brings up to date, each with a digest
 
     @property
     def typed(self) -> bool:
         return self.synthetic in (None, "steer")
+
+    @property
+    def is_reminder(self) -> bool:
+        """Whether Tiller says this of its own accord. The user sees it as that."""
+        own_view = self.outside or self.synthetic == "shell" or self.reason == "interrupted"
+        return not (self.typed or own_view or self.reason == "plan_approved")
 
     @classmethod
     def from_outside(cls, source: str, text: str, synthetic: str) -> "UserItem":
@@ -215,3 +222,4 @@ class QueuedMessage(Data):
     attachments: tuple[Attachment, ...] = ()
     synthetic: str | None = None
     survives_cancel: bool = False  # queued by a program, which has no prompt to return it to
+    urgent: bool = False  # a steer for which the calls that have not begun are skipped

@@ -21,6 +21,7 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
+from engine.providers.reminders import marked, with_reminders_marked
 from engine.providers.search import CALL, RESULT, is_paused, repair_searches, search_kind
 from engine.surrogates import encode_json
 
@@ -28,7 +29,7 @@ Message = UserItem | AssistantItem | ToolResultsItem
 
 LEGAL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 _LEGAL_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
-CONTINUE = UserItem("Continue.")
+CONTINUE = marked(UserItem("Continue.", "system_reminder"))
 _BRIDGE = AssistantItem((TextBlock("Noted."),))
 _NO_RESULT = "This call was interrupted, and its outcome is unknown."
 
@@ -70,6 +71,7 @@ class Repairer:
     def _messages(self, items: Sequence[Item], taken: set[str]) -> list[Message]:
         rules = self.rules
         messages = _pair_calls(_drop_empty(repair_searches(items, rules.searcher)), taken)
+        messages = with_reminders_marked(messages)
         if not rules.has_tools:
             messages = map(_calls_as_text, messages)
         if not rules.media_in_results:

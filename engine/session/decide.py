@@ -31,6 +31,8 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
             await messages.send(session, command)
         case c.Interject():
             messages.interject(session, command)
+        case c.SteerNow():
+            queue.hurry_steers(session)
         case c.SetDraft():
             messages.set_draft(session, command)
         case c.DropQueued():

@@ -1,15 +1,18 @@
 """The top of the engine: it opens a session, and gives it all that is built on sessions."""
 
 import asyncio
+from typing import Any
 
 from engine.log.store import SessionLog, open_named
 from engine.protocol.commands import DriverStart
 from engine.session.actor import Actor
 from engine.session.children.subagent_tools import subagent_tools
+from engine.session.history.searching import SearchHistory
 from engine.session.launch import Launch
 from engine.session.lifecycle import loading, terms
 from engine.session.session import Features, Loops, Session
 from engine.session.step import Step
+from engine.tools.tool import Tool
 
 
 def _loops() -> Loops:
@@ -24,7 +27,11 @@ def _start_driver(session: Session, command: DriverStart) -> None:
     start_driver(session, command)
 
 
-FEATURES = Features(_loops, subagent_tools, _start_driver)
+def _own_tools(session: Session) -> list[Tool[Any]]:
+    return [*subagent_tools(session), SearchHistory()]
+
+
+FEATURES = Features(_loops, _own_tools, _start_driver)
 
 
 def open_session(

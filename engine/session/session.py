@@ -16,18 +16,22 @@ from engine.protocol import entries as e
 from engine.protocol.events import PromptRaised, PromptResolved, QueryResult
 from engine.protocol.items import Mode
 from engine.protocol.loop import FileDiff, IterationReport
+from engine.protocol.settings import Settings
 from engine.protocol.stream import MessageHistory
 from engine.protocol.views import CommandResult, TranscriptPage
 from engine.session.launch import Launch, Limits
+from engine.session.parts.briefing import Briefing
 from engine.session.parts.budget import Budget
 from engine.session.parts.dialogs import Dialogs
 from engine.session.parts.draft import SavedDraft
+from engine.session.parts.git_status import GitStatus
 from engine.session.parts.live import Streamed
 from engine.session.parts.models import Models
 from engine.session.parts.project import Project
 from engine.session.parts.prompts import request_for
 from engine.session.parts.running import Running
 from engine.session.parts.secrets import masked_entry
+from engine.session.parts.settings import in_force
 from engine.session.parts.setup import SetupLoader
 from engine.session.step import Handling, JobGroup, Step
 from engine.tools.tool import Tool
@@ -78,10 +82,19 @@ class Session:
         self.setup: SetupLoader = (
             parent.setup if parent else SetupLoader(jobs, launch, log, project, self.dialogs)
         )
+        self.briefing: Briefing = Briefing(
+            parent.briefing.git if parent else GitStatus(step, project.cwd, launch.environ)
+        )
 
     @property
     def state(self) -> State:
         return self.log.state
+
+    @property
+    def settings(self) -> Settings:
+        """Those in force. `state.settings` has only what was set in this session."""
+        parents = self.parent.settings if self.parent else None
+        return in_force(self.state, self.project.config, parents)
 
     @property
     def mode(self) -> Mode:

@@ -33,7 +33,7 @@ def view(session: Session) -> View:
     launched = session.launch.mode or session.project.config.mode
     if launched not in modes:
         modes = (*modes, launched)
-    return View(**asdict(session.state.settings), mode=session.state.mode, modes=modes)
+    return View(**asdict(session.settings), mode=session.state.mode, modes=modes)
 
 
 def activity(session: Session) -> Activity:

@@ -44,7 +44,7 @@ class Seen:
 
     def objection(self, name: str, version: str) -> str | None:
         """Why the model may not replace this version of a file, if it may not."""
-        records = [record for record in self._records() if record.path == name]
+        records = [record for record in self.records() if record.path == name]
         unseen = _first_unseen(records, version)
         if unseen is None:
             return None
@@ -66,7 +66,7 @@ class Seen:
             "the user's work. Read it, and write in a later reply; or use edit."
         )
 
-    def _records(self) -> Iterator[FileSeen]:
+    def records(self) -> Iterator[FileSeen]:
         for item in self._history:
             if isinstance(item, UserItem):
                 yield from (each.seen for each in item.attachments if each.seen)

@@ -134,6 +134,9 @@ class Toolbox:
         except Exception:  # The call itself fails too, and says why.
             return [], True
 
+    def names_files(self, call: ToolUseBlock) -> bool:
+        return call.name in _FILE_TOOLS
+
     def touched(self, call: ToolUseBlock) -> list[Path]:
         """The files or folders that a call of a file tool names."""
         try:

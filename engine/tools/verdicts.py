@@ -1,9 +1,9 @@
 """What may become of a tool call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from engine.protocol.base import Data
-from engine.protocol.items import Question, Todo, ToolResult
+from engine.protocol.items import Item, Question, Todo, ToolResult
 from engine.protocol.settings import Settings
 
 
@@ -42,6 +42,7 @@ class RunOptions(Data):
     by_user: bool = False  # a `!command`
     own_shell: bool = False  # with the user's aliases and functions
     private: bool = False  # a `!!command`: the model learns nothing of it, even as a job
+    past_items: Callable[[], Iterable[tuple[int, Item]]] = tuple  # for `search_history`
 
 
 class Finished(Data):

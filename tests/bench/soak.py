@@ -20,7 +20,7 @@ from engine.host import sockets
 from kit.fake_model import FakeModel
 from kit.hosting import Processes, ask, dial, eventually, greet
 from kit.relay import Relay
-from kit.sessions import WIRES
+from kit.sessions import WIRES, summarising
 from kit.steps import Cut, HttpError, Reasoning, Stall, Text, ToolCall
 from kit.workloads import markdown
 
@@ -50,7 +50,7 @@ class Server:
         rng, raw = self.rng, request.raw.decode()
         self.counts["requests"] += 1
         self.heard.update(MARKER.findall(raw))
-        if not request.body.get("tools"):
+        if summarising(request):
             self.counts["summaries"] += 1
             return "They talked."
         typed = Counter(MARKER.findall("".join(re.findall(r'"(?:SAY\d{5}(?:\\n| )*)+"', raw))))

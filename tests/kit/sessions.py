@@ -4,15 +4,17 @@ import asyncio
 import os
 import shutil
 import sys
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 from engine.log import files
 from engine.log.replay import Lineage
 from engine.protocol import commands as c
 from engine.protocol import events as ev
+from engine.protocol.items import UserItem
 from engine.protocol.queries import StatusQuery
 from engine.protocol.views import ClientMeta
+from engine.providers.reminders import marked
 from engine.session.launch import Launch
 from engine.session.opening import open_session
 
@@ -37,6 +39,20 @@ def texts(request):
 
 def last_text(request):
     return texts(request)[-1][1]
+
+
+def reminder(text):
+    """As it is sent."""
+    return marked(UserItem(text, "system_reminder")).text
+
+
+def summarising(request):
+    return request.mentions("Write the summary of")
+
+
+def assert_each_extends_the_last(requests):
+    for earlier, later in pairwise(requests):
+        assert later.raw.startswith(earlier.raw.removesuffix(b"]}")) and not later.problems
 
 
 class Driver:

@@ -58,6 +58,15 @@ def test_json_and_continuing(tiller, serve):
     assert [text for _, text in texts(server.requests[2])] == ["1", "One.", "2", "Two.", "3"]
 
 
+def test_json_lists_the_denials_of_subagents_too(tiller, serve):
+    write = ToolCall("write", {"path": "made", "content": "x"})
+    script = [[write, ToolCall("subagent", {"task": "Try"})], [write], "No.", "Could not."]
+    report = json.loads(tiller("-p", "go", "--output-format", "json", server=serve(script))[1])
+    own, childs = report["denials"]
+    assert (own["tool"], own["input"], own["by"]) == ("write", write.arguments, None)
+    assert "--allow" in own["reason"] and childs == own | {"by": "subagent"}
+
+
 def test_permission_flags(tiller, serve, project, tmp_path):
     (extra := tmp_path / "extra").mkdir()
     touches = [ToolCall("bash", {"command": f"touch {name}"}) for name in ("yes", "denied", "asks")]

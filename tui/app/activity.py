@@ -33,7 +33,7 @@ class ActivityLine(Widget):
         self._keymap = keymap
         self._stop_key = keymap.label("cancel")
         self._background_key = keymap.label("background")
-        self._shell_runs = False
+        self._shell: str | None = None  # the call that runs a command
         self._conversation = Conversation(session_id="", cwd="")
         self._phase = ""
         self._progress = Progress("")
@@ -54,7 +54,7 @@ class ActivityLine(Widget):
         if conversation.activity != "streaming":
             self._phase, self._retry = "", None
         if conversation.activity == "idle":
-            self._shell_runs = False
+            self._shell = None
         self._conversation = conversation
         if self._ticker and conversation.activity in ("streaming", "tools"):
             self._pacer.shortly()  # so that a turn's quick steps do not flicker
@@ -74,8 +74,10 @@ class ActivityLine(Widget):
         self.refresh()
 
     def feed(self, payload: stream.StreamPayload) -> None:
-        if isinstance(payload, stream.ToolUse | stream.ToolResultReady):
-            self._shell_runs = isinstance(payload, stream.ToolUse) and payload.name == "bash"
+        if isinstance(payload, stream.ToolUse):
+            self._shell = payload.id if payload.name == "bash" else None
+        elif isinstance(payload, stream.ToolResultReady):
+            self._shell = None if payload.result.tool_use_id == self._shell else self._shell
         elif isinstance(payload, stream.Retrying):
             self._phase, self._retry, self._retry_at = "", payload, monotonic() + payload.delay
             self.refresh()
@@ -117,7 +119,7 @@ class ActivityLine(Widget):
         now = monotonic()
         spinner = Content.styled(f"{_FRAMES[int(now / _TICK) % len(_FRAMES)]} ", "$accent")
         line = spinner + self._doing(now)
-        movable = self._shell_runs and self._background_key
+        movable = self._shell and self._background_key
         for extra in (
             wording.duration(now - self._began_at),
             f"{self._stop_key} to stop" if self._stop_key else "",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from engine.prompt import mentions
 from engine.prompt.history import History
 from engine.prompt.marks import plain
-from engine.protocol.commands import DropQueued, EditQueued
+from engine.protocol.commands import DropQueued, EditQueued, SteerNow
 from engine.protocol.items import Attachment
 from engine.protocol.views import Catalog
 from tui.commands.reading import SendPreview, preview
@@ -27,7 +27,7 @@ class Prompt:
         complete_command: Callable[[str], Sequence[Completion]],
         *,
         submit: Callable[[str, bool], None],
-        request: Callable[[EditQueued | DropQueued], object],
+        request: Callable[[EditQueued | DropQueued | SteerNow], object],
         on_change: Callable[[], None],
     ) -> None:
         self.busy = self.looping = False
@@ -39,7 +39,7 @@ class Prompt:
         self.history = History()
         self.recall = Recall(self.history, self.draft.buffer)
         self._found = Popup()
-        self._submit = submit
+        self._submit, self._request = submit, request
 
     @property
     def editor(self) -> Editor:
@@ -222,6 +222,8 @@ class Prompt:
             self.clear()
             self.draft.buffer.reset()
             self._submit(text, follow_up)
+        elif self.busy and not follow_up:  # The steer may not have come back as queued yet.
+            self._request(SteerNow())
 
 
 def _continue_line(editor: Editor) -> bool:

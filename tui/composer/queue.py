@@ -70,7 +70,7 @@ class QueuePanel:
             self._open(index, _written(message))
         elif key == "tab":
             kind: QueueKind = "follow_up" if message.kind == "steer" else "steer"
-            self.messages[index] = replace(message, kind=kind)
+            self.messages[index] = replace(message, kind=kind, urgent=False)
             self._request(EditQueued(message.id, kind=kind))
         elif key in ("delete", "backspace"):
             self._drop(index)
@@ -116,7 +116,8 @@ class QueuePanel:
         edited_at = 0
         for index in shown:
             message = self.messages[index]
-            head = f" {'▸' if index == self.selected else '↳'} {_KINDS[message.kind]}".ljust(INDENT)
+            kind = "Steer now" if message.urgent else _KINDS[message.kind]
+            head = f" {'▸' if index == self.selected else '↳'} {kind}".ljust(INDENT)
             label = Segment(head, inks.accent if message.kind == "steer" else inks.link)
             if index != self.selected:
                 rows.append([label, Segment(_summary(message, width), inks.text)])

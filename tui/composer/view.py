@@ -114,7 +114,11 @@ class View:
             )
         if count := len(prompt.popup.choices):
             return hints(width, f"{prompt.popup.index + 1}/{count}", "Tab complete", "↑↓ choose")
-        return hints(width, "↑ to edit the queue") if prompt.queue.messages else ""
+        waiting = any(each.kind == "steer" and not each.urgent for each in prompt.queue.messages)
+        hurry = waiting and prompt.busy and not (prompt.draft.buffer.text or self.why_read_only)
+        does = "again steers now" + ", skipping calls not begun" * (width >= 72)
+        now = self._key("send", does) if hurry else ""
+        return hints(width, now, "↑ to edit the queue") if prompt.queue.messages else ""
 
     def _footing(self, width: int) -> str:
         """What sending the text would do."""

@@ -6,7 +6,7 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from engine.client.client import Client
 from engine.errors import UsageError
@@ -14,7 +14,8 @@ from engine.prompt import mentions
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.items import Usage
+from engine.protocol.entries import ItemAdded
+from engine.protocol.items import Usage, UserItem
 from engine.protocol.views import ClientMeta
 from engine.session.handle import DEFAULT_GRACE, drain_hooks
 from engine.session.launch import Launch
@@ -22,7 +23,7 @@ from engine.session.opening import open_session
 from engine.session.turn.messages import MAX_MESSAGE_CHARS
 from tui.headless.stdio import diagnose, warn, write_json, write_stdout
 from tui.launching import launch_from
-from tui.plaintext import describe_call, one_line, printable
+from tui.plaintext import describe_call, one_line, printable, reminder_title
 
 _SLOW_INPUT = 2  # seconds
 
@@ -33,6 +34,7 @@ class Outcome:
     status: int = 0
     usage: Usage = Usage()  # noqa: RUF009 - it is immutable
     cost: float | None = None
+    denials: list[dict[str, object]] = field(default_factory=list)
 
 
 def run_one_shot(flags: Namespace) -> int:
@@ -124,6 +126,17 @@ def _follow(event: ev.Event, outcome: Outcome) -> None:
             warn(describe_call(name, arguments))
         case stream.ToolResultReady(result) if result.is_error:
             warn(one_line(result.content, 200))
+        case ev.CallDenied(tool, arguments, reason, by):
+            outcome.denials.append({"tool": tool, "input": arguments, "reason": reason, "by": by})
+            if by:  # Its own results are not shown.
+                warn(one_line(f"{by}: {describe_call(tool, arguments)}: {reason}", 300))
+        case stream.MessageHistory(entries):
+            for entry in entries:
+                match entry.payload:
+                    case ItemAdded(UserItem(is_reminder=True) as item):
+                        warn(reminder_title(item.text))
+        case ev.CompactionFailed(message):
+            warn(message)
         case ev.CompactionStarted():
             warn("Compacting the history.")
         case ev.SystemNotice(text) | stream.Notice(text) if text == outcome.result:
@@ -146,6 +159,7 @@ def _report(session_id: str, outcome: Outcome, form: str) -> None:
                 "is_error": bool(outcome.status),
                 "usage": outcome.usage,
                 "cost": outcome.cost,
+                "denials": outcome.denials,
             }
         )
     elif not outcome.status:

@@ -26,7 +26,7 @@ class Announcer:
         self._role: Role = "owner"
         self._ui = ui
         self._spawn = spawn
-        self._status = LineStatus(ui.say)
+        self._status = LineStatus(ui.say, lambda: ui.keymap.label("send"))
 
     def show(self, event: ev.Event) -> None:
         ui = self._ui

@@ -13,7 +13,7 @@ from prompt_toolkit.filters import Condition, FilterOrBool
 from engine.prompt.history import History
 from engine.prompt.marks import plain
 from engine.prompt.returning import after_editor
-from engine.protocol.commands import Cancel, SendToBackground, SetDraft
+from engine.protocol.commands import Cancel, SendToBackground, SetDraft, SteerNow
 from tui.chat.outbox import Outbox
 from tui.chat.tasks import Spawn
 from tui.commands.menus import Choice, Menu
@@ -115,6 +115,8 @@ class Keyboard:
         elif text := console.draft.strip():
             self._clear()
             self._outbox.submit(text, follow_up=follow_up)
+        elif self._ui.session.busy and not follow_up:
+            self._ui.session.send(SteerNow())
 
     def _backslash(self) -> None:
         """Backslash, then Enter, is a new line in any terminal."""

@@ -16,8 +16,8 @@ _TODO_STATES = {"pending": "to do", "in_progress": "doing", "completed": "done"}
 
 
 class LineStatus:
-    def __init__(self, write: Callable[[str], None]) -> None:
-        self._write = write
+    def __init__(self, write: Callable[[str], None], send_key: Callable[[], str]) -> None:
+        self._write, self._send_key = write, send_key
         self._before = Conversation(session_id="", cwd="")
         self._subagents: dict[str, str] = {}
         self._stage, self._told_at = "", 0.0
@@ -39,6 +39,10 @@ class LineStatus:
         for each in now.queue:
             if (each.id, each.kind, each.text) not in known:
                 self._write(f"Queued {QUEUE_KINDS[each.kind]}: {one_line(each.text)}")
+        if _steers(now, urgent=False) - _steers(before, urgent=False):
+            self._write(f"{self._send_key()} again steers now, skipping calls not begun.")
+        if _steers(now, urgent=True) - _steers(before, urgent=True):
+            self._write("Steering now: calls not begun are skipped.")
 
     def show_subagents(self, rows: Sequence[SubagentRow]) -> None:
         before, self._subagents = self._subagents, {row.handle_id: row.status for row in rows}
@@ -54,6 +58,10 @@ class LineStatus:
             self._write(f"{progress.text}{share}")
             self._told_at = now
         self._stage = stage
+
+
+def _steers(conversation: Conversation, *, urgent: bool) -> set[str]:
+    return {each.id for each in conversation.queue if (each.kind, each.urgent) == ("steer", urgent)}
 
 
 def todo_list(todos: Sequence[Todo]) -> str:

@@ -15,7 +15,7 @@ from engine.protocol.items import (
 from engine.protocol.loop import briefing_title
 from engine.protocol.views import TranscriptPage
 from tui.commands.wording import plural
-from tui.plaintext import describe_call, outside_note
+from tui.plaintext import describe_call, outside_note, reminder_title
 
 _RECENT_ENTRIES = 12
 _RESULT_LINES, _DIFF_LINES, _RESULT_WIDTH = 4, 20, 200
@@ -92,6 +92,9 @@ class LineTranscript:
                 self._write(f"\nYou: {item.text}")
                 for attachment in item.attachments:
                     self._write(f"Attached: {attachment.name or attachment.path}")
+            case ItemAdded(UserItem(is_reminder=True) as item):
+                self._write(reminder_title(item.text))
+                self.last_details = item.text
             case ItemAdded(AssistantItem() as item):
                 self._finish_reply(item)
             case ItemAdded(ToolResultsItem(results)):
@@ -101,7 +104,9 @@ class LineTranscript:
                 self._print_reply(len(self._reply))
                 self._forget_reply()
                 self._write(f"{'Error' if error else 'Stopped'}: {reason}")
-            case Compacted() | Superseded():
+            case Compacted(title=title):
+                self._write(f"{title}.")
+            case Superseded():
                 self._write("Earlier messages were summarised.")
             case Noted(title, text, markdown):
                 self.shell_running &= markdown

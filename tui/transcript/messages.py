@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from engine.protocol.items import UserItem
-from tui.plaintext import one_line, printable
+from tui.plaintext import one_line, printable, reminder_title
 from tui.render.block import PART_LINES, Block, Look, estimate_rows, parts_for
 from tui.render.lines import ACCENT, BORDER, MUTED, PLAIN, AnyLine, Ink, Line, Spans, indented
 from tui.render.markdown import Document
@@ -199,6 +199,36 @@ class Note(Prose):
 
     def count(self, needle: str) -> int:
         return self._title.lower().count(needle) + super().count(needle)
+
+
+class Reminder(Block):
+    """What Tiller told the model. It unfolds into the very words, which are not Markdown."""
+
+    foldable = spaced = True
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    @cached_property
+    def _plain(self) -> list[str]:
+        return printable(self._text).strip("\n").split("\n")
+
+    def parts(self, look: Look) -> int:
+        return parts_for(len(self._plain)) if look.unfolded else 1
+
+    def lines(self, part: int, look: Look) -> Sequence[AnyLine]:
+        title = reminder_title("" if look.unfolded else self._text)
+        glyph = (("▾ " if look.unfolded else "▸ ", MUTED),)
+        heading = Line(((title, Ink("muted", italic=True)),), glyph, fit="clip", chrome=True)
+        texts = self._plain[part * PART_LINES : (part + 1) * PART_LINES] if look.unfolded else []
+        body = [Line(((text, MUTED),), RAIL, RAIL) for text in texts]
+        return body if part else [heading, *body]
+
+    def estimate(self, look: Look) -> int:
+        return 1 + (estimate_rows(self._text) if look.unfolded else 0)
+
+    def count(self, needle: str) -> int:
+        return self._text.lower().count(needle)
 
 
 class Welcome(Block):

@@ -18,7 +18,7 @@ from engine.protocol.loop import briefing_title
 from tui.plaintext import one_line, outside_note
 from tui.render.block import Block
 from tui.transcript.calls import Call
-from tui.transcript.messages import Folded, Note, Prompt, Prose, Reasoning, Reply
+from tui.transcript.messages import Folded, Note, Prompt, Prose, Reasoning, Reminder, Reply
 
 
 class Timeline:
@@ -97,8 +97,8 @@ class Timeline:
                 case Cancelled(reason, error):
                     self._drop_reply()
                     self._insert(Note(_sentence(reason), "error" if error else "warning"))
-                case Compacted(digest):
-                    self._insert(Folded("Earlier messages were summarised", _words(digest)))
+                case Compacted(digest, title=title):
+                    self._insert(Folded(title, _words(digest)))
                 case Superseded(digest):
                     self._insert(Folded("Continued from a summary", _words(digest)))
                 case Noted(title, text, markdown):
@@ -129,6 +129,8 @@ class Timeline:
                 self._insert(Folded(one_line(title), item.text.partition("\n")[2].lstrip()))
             case UserItem() if item.typed:
                 self._insert(Prompt(item))
+            case UserItem(is_reminder=True):
+                self._insert(Reminder(item.text))
             case AssistantItem():
                 self._commit_reply(item)
             case ToolResultsItem(results):
@@ -212,6 +214,8 @@ class Timeline:
     def _insert(self, block: Block) -> None:
         """Committed blocks go above the reply in flight, as they will in the log."""
         at = self._reply[0].index if self._reply else len(self.blocks)
+        if isinstance(block, Reminder) and at and isinstance(self.blocks[at - 1], Reminder):
+            block.spaced = False
         self._splice(at, at, [block])
 
     def _splice(self, start: int, end: int, blocks: Sequence[Block]) -> None:

@@ -126,6 +126,8 @@ def _parts(payload: e.Payload, calls: dict[str, Call]) -> Iterator[Part]:
             yield Aside(f"From {source}", text, markdown=False)
         case e.ItemAdded(i.UserItem() as item) if item.typed:
             yield Prompt(item)
+        case e.ItemAdded(i.UserItem(text=text, is_reminder=True)):
+            yield Aside("Tiller to the model", text, markdown=False)
         case e.ItemAdded(i.AssistantItem(blocks)):
             yield from _reply_parts(blocks, calls)
         case e.ItemAdded(i.ToolResultsItem(results)):
@@ -136,8 +138,8 @@ def _parts(payload: e.Payload, calls: dict[str, Call]) -> Iterator[Part]:
                     yield Call("tool", {}, result)
         case e.Cancelled(reason):
             yield Aside(reason[:1].upper() + reason[1:])
-        case e.Compacted(digest):
-            yield Aside("Earlier messages were summarised", _words(digest))
+        case e.Compacted(digest, title=title):
+            yield Aside(title, _words(digest))
         case e.Superseded(digest):
             yield Aside("Continued from a summary", _words(digest))
         case e.Noted(title, text, markdown) if not is_private(payload):

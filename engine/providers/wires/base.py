@@ -24,6 +24,7 @@ from engine.providers.draft import Draft
 from engine.providers.endpoint import Endpoint
 from engine.providers.failures import Failure
 from engine.providers.model import Request
+from engine.providers.reminders import as_text
 from engine.providers.repair import Message, is_blank
 from engine.providers.traits import Traits
 
@@ -124,7 +125,7 @@ class Wire(ABC):
         for file in (*map(_as_attachment, source.images), *source.attachments):
             name = file.name or file.path or "attachment"
             if not file.data:
-                yield f"<file name={json.dumps(name, ensure_ascii=False)}>\n{file.text}\n</file>"
+                yield as_text(file)
             elif file.data in self.refused_media:
                 yield f"[{name} is left out: the server refused it as damaged or too large.]"
             elif self.traits.takes(file.media_type):

@@ -68,7 +68,7 @@ class ChildSession:
         log = open_log(resume)
         session = loading.make_session(Step(), launch, log, parent.features, parent=parent)
         loading.begin(session, None)
-        if settings.reasoning_level != session.state.settings.reasoning_level:
+        if "reasoning_level" in parent.state.chosen:
             log.append(SettingSet(ReasoningLevel(settings.reasoning_level)), lazily=True)
         self._actor, self.id = Actor(session), log.id
         self._link = self._actor.link(ClientMeta("server"))
@@ -144,6 +144,8 @@ class ChildSession:
                 parent.dialogs.withdraw(prompt_id)
             case ev.Stream(UsageReport()):
                 parent.emit(event)
+            case ev.CallDenied():
+                parent.emit(msgspec.structs.replace(event, by=self._label))
         self._on_event(event)
 
     def _raise(self, request: PromptRequest) -> None:

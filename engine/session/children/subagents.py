@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,6 +16,7 @@ from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.views import SubagentRow
 from engine.session.children.child import ChildSession
+from engine.session.children.findings import so_far
 from engine.session.session import Session
 from engine.session.step import JobGroup
 from engine.session.turn import outside
@@ -47,10 +47,17 @@ class Subagent:
     row: SubagentRow
     child: ChildSession | None = None  # None once it has ended
     timers: JobGroup | None = None
+    limit: int = 0  # seconds of work
+    worked: float = 0  # of those, before `began`
+    prompts: set[str] = field(default_factory=set)  # while one is open, its clock stands still
     result: str = ""
     awaited: bool = False  # if not, its end is reported as an outside event
-    began: float = field(default_factory=time.monotonic)
+    began: float = 0
     over: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def seconds(self) -> float:
+        return self.worked + (0 if self.prompts else asyncio.get_running_loop().time() - self.began)
 
 
 class Subagents:
@@ -97,7 +104,7 @@ class Subagents:
     def start(
         self, task: str, brief: Brief, *, awaited: bool, resume: str | None = None
     ) -> Subagent:
-        session, settings = self._session, self._session.state.settings
+        session, settings = self._session, self._session.settings
         if len(self.running) >= MAX_RUNNING:
             raise ToolError(f"{MAX_RUNNING} subagents are running. Collect one first.")
         agent = self._agent_file(brief.agent)
@@ -118,11 +125,11 @@ class Subagents:
             unchecked=agent.unchecked if agent else (),
         )
         row = SubagentRow(handle_id=child.id, name=name, task=title_from(task), status="running")
-        subagent = Subagent(brief, row, child, timers := JobGroup(session.step), awaited=awaited)
+        limit = brief.timeout or settings.subagent_timeout
+        subagent = Subagent(brief, row, child, limit=limit, awaited=awaited)
         self._all[child.id] = subagent
         child.send(c.Prompt(task))
-        limit = brief.timeout or settings.subagent_timeout
-        timers.start(partial(asyncio.sleep, limit), lambda _: self._time_out(subagent, limit))
+        self._start_clock(subagent)
         session.stream(stream.SubagentStart(child.id, row.task))
         self._publish()
         return subagent
@@ -161,8 +168,16 @@ class Subagents:
                 self._doing(subagent, title_from(f"{name} {subject}"))
             case stream.Text() | stream.Thinking():
                 self._doing(subagent, "writing")
-            case ev.PromptRaised():
+            case ev.PromptRaised(request):
+                subagent.worked = subagent.seconds
+                subagent.prompts.add(request.id)
+                if subagent.timers:
+                    subagent.timers.close()
                 self._doing(subagent, "waiting for you")
+            case ev.PromptResolved(prompt_id) if prompt_id in subagent.prompts:
+                subagent.prompts.remove(prompt_id)
+                if not subagent.prompts:
+                    self._start_clock(subagent)
             case ev.ConversationChanged(digest):
                 tokens = digest.usage.prompt_tokens + digest.usage.output_tokens
                 subagent.row = replace(row, tokens=tokens, cost=digest.cost)
@@ -180,11 +195,19 @@ class Subagents:
             subagent.row = replace(subagent.row, activity=activity)
             self._session.stream(stream.SubagentUpdate(subagent.row.handle_id, activity))
 
-    def _time_out(self, subagent: Subagent, limit: int) -> None:
-        self._finish(subagent, "timeout", f"It was stopped after {limit} s. It can be resumed.")
+    def _start_clock(self, subagent: Subagent) -> None:
+        why = f"It was stopped after {subagent.limit} s. subagent_resume lets it go on."
+        subagent.began, subagent.timers = (
+            asyncio.get_running_loop().time(),
+            JobGroup(self._session.step),
+        )
+        wait = partial(asyncio.sleep, subagent.limit - subagent.worked)
+        subagent.timers.start(wait, lambda _: self._finish(subagent, "timeout", why))
 
     def _finish(self, subagent: Subagent, status: str, result: str) -> None:
         handle_id = subagent.row.handle_id
+        if status != "done" and (child := subagent.child):
+            result += so_far(child.state.history.items, child.in_flight())
         subagent.row, subagent.result = replace(subagent.row, status=status, activity=""), result
         if subagent.timers and subagent.child:
             subagent.timers.close()
@@ -201,7 +224,7 @@ class Subagents:
         ]:
             del self._all[handle_id]
         for each in self.running:
-            each.row = replace(each.row, seconds=int(time.monotonic() - each.began))
+            each.row = replace(each.row, seconds=int(each.seconds))
         self._session.emit(ev.SubagentRows(self.rows()))
         if self.running and not self._ticking:
             self._ticking = True

@@ -29,7 +29,7 @@ def model(session: Session, name: str) -> CommandResult:
 def thinking(session: Session, level: str) -> CommandResult:
     if level:
         return CommandResult("notice", settings.apply_setting(session, ReasoningLevel(level)))
-    now, known = session.state.settings.reasoning_level, ", ".join(REASONING_LEVELS)
+    now, known = session.settings.reasoning_level, ", ".join(REASONING_LEVELS)
     return CommandResult("notice", f"The reasoning level is {now}. The levels are: {known}.")
 
 

@@ -45,7 +45,7 @@ def plugin_work(session: Session, command: PluginCommand) -> Callable[[], Awaita
         call, verdict = await pipeline.review(session, call)
         if isinstance(verdict, Reject | Question):
             return ToolResult(call.id, getattr(verdict, "reason", "It needs an answer."), True)
-        options = RunOptions(session.state.settings, lambda _: None, approved=True)
+        options = RunOptions(session.settings, lambda _: None, approved=True)
         run = await session.jobs.ask(lambda: pipeline.prepare(session, call, options))
         return (await run()).result
 

@@ -14,7 +14,7 @@ from engine.protocol.views import ChildTranscript, Point
 from engine.providers.registry import list_models
 from engine.session import views
 from engine.session.console import extras
-from engine.session.history import compaction, context, system_prompt
+from engine.session.history import compaction, context, looking, system_prompt
 from engine.session.history.rewind import preview, read_tree
 from engine.session.session import Session
 from engine.session.step import Refused
@@ -36,7 +36,7 @@ def _value(session: Session, query: q.SessionQuery) -> object:
         case q.MessagesQuery():
             return session.state.history.items
         case q.PromptInspectionQuery():
-            return prompt_parts(session)
+            return _once_read(session, prompt_parts)
         case q.ToolsSchemaQuery():
             return list(context.tool_specs(session))
         case q.ViewQuery():
@@ -45,7 +45,7 @@ def _value(session: Session, query: q.SessionQuery) -> object:
             used, window = context.tokens_used(session), context.window(session)
             return {"tokens": used, "window": window, "compaction_due": compaction.is_due(session)}
         case q.ContextReportQuery():
-            return context.report(session)
+            return _once_read(session, context.report)
         case q.DisplayTailQuery():
             return session.page(query.items, query.before)
         case q.ModelsQuery():
@@ -67,6 +67,17 @@ def _value(session: Session, query: q.SessionQuery) -> object:
             return lambda: session.features.loops().changes(session, query.number)
         case _:
             assert_never(query)
+
+
+def _once_read(session: Session, answer: Callable[[Session], object]) -> object:
+    """Before the first request, the instructions count as they are on disk."""
+
+    async def work() -> object:
+        found = await looking.at_instructions(session)()
+        await session.jobs.ask(lambda: looking.take(session, found))
+        return await session.jobs.ask(lambda: answer(session))
+
+    return work if system_prompt.is_unfinished(session) else answer(session)
 
 
 async def _points(session: Session, last: int | None) -> list[Point]:

@@ -32,7 +32,7 @@ def status(session: Session, _: str) -> CommandResult:
             "Folder": session.project.cwd,
             "Model": state.settings.model or "none chosen",
             "Server": state.settings.base_url,
-            "Reasoning": state.settings.reasoning_level,
+            "Reasoning": session.settings.reasoning_level,
             "Mode": state.mode,
             "Context": f"{used:,} of {window:,} tokens",
             "Cost": _dollars(session),
@@ -66,7 +66,7 @@ def context(session: Session, _: str) -> CommandResult:
 
 
 def config(session: Session, _: str) -> CommandResult:
-    settings, path = session.state.settings, config_path()
+    settings, path = session.settings, config_path()
     return _facts(
         {
             "Config": path if path.exists() else f"{path} (not created yet)",

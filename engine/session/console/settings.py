@@ -10,7 +10,7 @@ from engine.protocol.entries import ModeSet, Renamed, SettingSet, TodosSet
 from engine.protocol.events import AppliedSetting, SettingChanged
 from engine.protocol.items import MODES, parse_mode
 from engine.session import views
-from engine.session.history import context
+from engine.session.history import context, looking, telling
 from engine.session.parts.models import with_server
 from engine.session.session import Session
 from engine.session.step import Elsewhere, Refused
@@ -20,7 +20,8 @@ MAX_NAME = 64
 
 async def set_setting(session: Session, command: c.Set) -> None:
     await Elsewhere(session.setup.reread)
-    setting = command.setting
+    if isinstance(setting := command.setting, s.ReloadPrompt):
+        looking.take(session, await Elsewhere(looking.at_instructions(session)))
 
     def reply(ok: bool, message: str) -> None:
         applied = AppliedSetting(command.id, tag_of(setting), ok, message, views.view(session))
@@ -69,7 +70,7 @@ def apply_setting(session: Session, setting: s.Setting) -> str:
         case s.ReloadPrompt():
             session.running.require_free("reload the instructions")
             if session.state.history.items:
-                context.fix_system_prompt(session, reload=True)
+                telling.fix_system_prompt(session, reload=True)
             return "The instructions were read again."
         case s.ReasoningLevel():
             level = setting.level.strip().lower()

@@ -27,7 +27,7 @@ def ask(session: Session, question: str, attachments: Sequence[Attachment] = ())
         raise reached
     model = session.models.require()
     # The same tools and history as the turn's own request, so that it reads from the same cache.
-    usual = context.build_request(session, model, session.state.settings)
+    usual = context.build_request(session, model, session.settings)
     settled = usual.items[:-1] if session.state.history.open_calls else usual.items
 
     async def complete() -> Reply:

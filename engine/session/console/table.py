@@ -7,6 +7,7 @@ from engine.errors import TillerError
 from engine.protocol.commands import EngineCommand
 from engine.protocol.views import CommandResult
 from engine.session.console import actions, diff, jobs, login, reports, side_question
+from engine.session.history import looking
 from engine.session.session import Session
 from engine.session.step import Elsewhere
 
@@ -35,6 +36,8 @@ COMMANDS: dict[str, Handler] = {
 
 async def run_engine_command(session: Session, command: EngineCommand, client: int) -> None:
     await Elsewhere(session.setup.reread)
+    if session.briefing.instructions is None:  # Some commands report on them, or send them.
+        looking.take(session, await Elsewhere(looking.at_instructions(session)))
     handler = COMMANDS.get(command.name.strip().lower().removeprefix("/"))
     if handler is side_question.ask:
         handler = partial(side_question.ask, attachments=command.attachments)

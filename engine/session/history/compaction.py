@@ -11,10 +11,10 @@ from engine.protocol import events as ev
 from engine.protocol.base import Data
 from engine.protocol.commands import Compact
 from engine.protocol.entries import Compacted, UsageCounted
-from engine.protocol.items import Item, SystemItem, ToolResultsItem, UserItem
-from engine.providers.model import ContextOverflow, Model
-from engine.session.history import context, unfinished
-from engine.session.history.summaries import abridge, summarise
+from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
+from engine.providers.model import ContextOverflow, Model, Request
+from engine.session.history import context, restating, unfinished
+from engine.session.history.summaries import abridge, summarise, summarise_in_place
 from engine.session.parts.models import with_server
 from engine.session.parts.running import Turn
 from engine.session.parts.secrets import masked_text
@@ -22,11 +22,10 @@ from engine.session.session import Session
 from engine.session.step import JobGroup
 
 DUE_AT = 0.8  # of the window
+FULL_AT = 0.95  # beyond this, no reply has room
 TAIL = 0.3
 WORTHWHILE = 0.1  # less than this to drop, and an automatic summary would only repeat each step
 MAX_PER_REPLY = 3
-ATTEMPTS = 2
-TIME_LIMIT = 120
 _DROPPED = "Earlier history was dropped to fit the context window, and could not be summarised."
 
 Source = Literal["manual", "auto", "overflow"]
@@ -40,13 +39,8 @@ class Span(Data):
     items: list[Item]
 
 
-def _leads(item: Item) -> bool:
-    instructs = isinstance(item, UserItem) and item.synthetic in context.INSTRUCTION_TAGS
-    return instructs or isinstance(item, SystemItem)
-
-
 def choose_span(items: list[Item], tail_tokens: float) -> Span | None:
-    start = next((n for n, item in enumerate(items) if not _leads(item)), len(items))
+    start = next((n for n, item in enumerate(items) if not context.leads(item)), len(items))
     end = len(items)
     # What the user has just said is never summarised, whatever its size.
     while end > start and isinstance(last := items[end - 1], UserItem):
@@ -73,7 +67,7 @@ def compact(session: Session, command: Compact) -> None:
     unfinished.keep_unfinished(session, crashed=True)
     history = session.state.history
     window = context.window(session)
-    conversation = sum(item_tokens(item) for item in history.items if not _leads(item))
+    conversation = sum(item_tokens(item) for item in history.items if not context.leads(item))
     if span := choose_span(history.items, TAIL * min(window, conversation)):
         _start(session, "manual", span, command.instructions, window)
     else:
@@ -82,6 +76,8 @@ def compact(session: Session, command: Compact) -> None:
 
 def start_if_due(session: Session, turn: Turn) -> bool:
     if turn.replies in turn.summaries or not is_due(session):
+        return False
+    if turn.summary_failed and not _is_full(session):  # Or each step would wait for it again.
         return False
     window, history = context.window(session), session.state.history
     # The server's count shows how far off the estimates are.
@@ -117,38 +113,73 @@ def _start(session: Session, source: Source, span: Span, focus: str | None, wind
         session.running.end_summary()
         message = f"The summary failed, and the history is as it was. {explain(error)}"
         session.emit(ev.CompactionFailed(message, not isinstance(error, TillerError)))
+        if turn := session.running.turn:
+            turn.summary_failed = True
 
-    model = summary_model(session)
+    model, before = summary_model(session), session.state.history.items[:]
     session.running.begin_summary(jobs := JobGroup(session.step, failed))
     spent = partial(jobs.report, partial(count_usage, session))
-    room = min(model.context_window, window)
-    focus = focus and masked_text(focus, session.project.tools.masker)
-    items = context.fit_to_send(session, span.items)
-    write = partial(summarise, model, items, window=room, focus=focus, spent=spent)
+    room, retries = min(model.context_window, window), session.settings.api_retries
+    # Only then is a history dropped for want of a summary.
+    must_shrink = source == "overflow" or (source == "auto" and _is_full(session))
 
-    async def with_floor() -> str | None:
-        deadline = asyncio.get_running_loop().time() + TIME_LIMIT
-        for _ in range(ATTEMPTS):
-            try:
-                async with asyncio.timeout_at(deadline):
-                    return await write()
-            except TimeoutError:
-                break
-            except TillerError:
-                continue
-        return None
+    async def write(focus: str | None) -> str:
+        focus = focus and await asyncio.to_thread(masked_text, focus, session.project.tools.masker)
+        if usual := await jobs.ask(partial(_usual_request, session, model, source, span)):
+            summary = await summarise_in_place(model, usual, window=room, focus=focus, spent=spent)
+            if summary:
+                return summary
+        items = context.fit_to_send(session, span.items)
+        return await summarise(model, items, window=room, focus=focus, spent=spent, retries=retries)
 
-    async def work() -> str | None:
+    async def work() -> tuple[str | TillerError, list[UserItem]]:
+        await session.setup.settled()
         if hooks := session.project.hooked("pre_compact"):
             await hooks.pre_compact("manual" if source == "manual" else "auto")
-        return await (write() if source == "manual" else with_floor())
+        try:
+            summary: str | TillerError = await write(focus)
+        except TillerError as error:
+            if not must_shrink:
+                raise
+            summary = error
+        return summary, await restating.files(
+            session, before, span.end, _fitted(source, before, window)
+        )
 
     session.emit(ev.CompactionStarted(source, f"{model.name} reads the history to summarise it."))
-    jobs.start(work, partial(_apply, session, span, window))
+    jobs.start(work, lambda done: _apply(session, source, span, window, *done))
+
+
+def _is_full(session: Session) -> bool:
+    return context.tokens_used(session) >= FULL_AT * context.window(session)
+
+
+def _fitted(source: Source, items: list[Item], window: int) -> int:
+    """The window for what is restated. After an overflow, the real one may be far smaller."""
+    return min(window, sum(map(item_tokens, items))) if source == "overflow" else window
+
+
+def _usual_request(session: Session, model: Model, source: Source, span: Span) -> Request | None:
+    """The most of the history that the model has cached and has room to summarise, if that holds
+    the span. A new prompt is left out, or the model would answer it."""
+    turn, history = session.running.turn, session.state.history
+    if model is not ((turn and turn.model) or session.models.current):
+        return None
+    if not session.project.has_offered_tools:  # It has been resumed, and has had no turn yet.
+        session.project.offer_tools(session.jobs.warn_once)
+    items, used = history.items, context.tokens_used(session)
+    count = context.unanswered_from(items)
+    most = FULL_AT * max(model.context_window, context.window(session))
+    if source == "overflow" or used >= most:
+        replies = (at for at, item in enumerate(items) if isinstance(item, AssistantItem))
+        count = max(replies, default=0)  # as in the last request that was answered
+    if count < span.end or used - sum(map(item_tokens, items[count:])) >= most:
+        return None
+    return context.build_request(session, model, turn.settings if turn else session.settings, count)
 
 
 def summary_model(session: Session) -> Model:
-    settings, turn = session.state.settings, session.running.turn
+    settings, turn = session.settings, session.running.turn
     if not settings.compaction_model:
         return (turn and turn.model) or session.models.require()
     return session.models.get(with_server(settings.compaction_model, None, settings))
@@ -168,13 +199,34 @@ def _digest(session: Session, span: Span, summary: str | None, window: int) -> U
     parts.append(f"The user's first request:\n{abridge(first, limit)}" if first else "")
     if latest != first and not any(isinstance(i, UserItem) and i.text == latest for i in kept):
         parts.append(f"The user's latest request:\n{abridge(latest, limit)}")
-    return UserItem("\n\n".join(filter(None, parts)), "compaction_summary")
+    if context.may_use(session, context.HISTORY_TOOL):
+        parts.append(f"{context.HISTORY_TOOL} finds the exact words of anything earlier.")
+    return UserItem("\n\n".join(filter(None, parts)), restating.TAG)
 
 
-def _apply(session: Session, span: Span, window: int, summary: str | None) -> None:
+def _apply(
+    session: Session,
+    source: Source,
+    span: Span,
+    window: int,
+    summary: str | TillerError,
+    files: list[UserItem],
+) -> None:
     session.running.end_summary()
-    digest = _digest(session, span, summary, window)
-    session.record(Compacted((digest,), span.start, span.end, degraded=summary is None))
+    items, lost = session.state.history.items, isinstance(summary, TillerError)
+    room = _fitted(source, items, window)
+    digest = (
+        _digest(session, span, summary if isinstance(summary, str) else None, window),
+        *restating.plan(items, span.end, room),
+        *restating.skills(items, span.end, room),
+        *files,
+        *restating.running(session),
+    )
+    masked = session.project.tools.masker.mask_all(digest)
+    session.record(Compacted(masked, span.start, span.end, degraded=lost))
+    if lost:
+        loss = "No summary could be written, so earlier messages were dropped."
+        session.notice(f"{loss} {summary}", "warning")
     state, session_id = session.state, session.log.id
     count = len(state.history.items)
     session.emit(ev.CompactionApplied(session_id, session_id, len(state.queue), count))

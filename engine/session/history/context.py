@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 
-import msgspec
-
 from engine.log.tokens import item_tokens, text_tokens, tool_tokens
-from engine.protocol.entries import ItemAdded, SystemReplaced
+from engine.protocol.entries import ItemAdded
 from engine.protocol.items import (
     AssistantItem,
     Item,
@@ -21,21 +19,16 @@ from engine.protocol.items import (
 from engine.protocol.settings import Settings
 from engine.protocol.views import ContextReport
 from engine.providers.model import DEFAULT_CONTEXT_WINDOW, Model, Request
-from engine.session.history import system_prompt
+from engine.session.history import looking, system_prompt
 from engine.session.history.unchecked import why_ask
-from engine.session.parts.secrets import masked_text
 from engine.session.session import Session
 from engine.tools.builtin.tool_search import GO_BETWEENS
 from engine.tools.permissions.rules import SEARCH_TOOL, whole_tool_rules
 from engine.tools.registry import Taker
 
 INSTRUCTION_TAGS = ("project_instructions", "subdir_instructions", "memory", "environment")
+HISTORY_TOOL = "search_history"
 _TODO_MARKS = {"pending": "[ ]", "in_progress": "[~]", "completed": "[x]"}
-_PLAN_ON = (
-    "Plan mode is on. Explore with read-only tools and change nothing. Settle open choices with "
-    "ask_user. Your final reply is the plan, which the user will approve, edit or reject."
-)
-_PLAN_OFF = "Plan mode is off. You may change files and run commands again."
 
 
 def reminder(
@@ -58,54 +51,6 @@ def todo_lines(todos: Sequence[Todo]) -> str:
     return "\n".join(f"{_TODO_MARKS[todo.status]} {todo.content}" for todo in todos)
 
 
-def _compact(session: Session) -> bool:
-    return bool(session.models.current and session.models.current.compact)
-
-
-def _fresh_system(session: Session) -> str:
-    from engine.extensions.instructions import load_instructions
-    from engine.session.history.imports import bounds_of
-
-    cwd, environ = session.project.cwd, session.launch.environ
-    instructions, warnings = load_instructions(cwd, environ, bounds_of(session))
-    for warning in warnings:
-        session.jobs.warn_once(warning)
-    text = system_prompt.compose(
-        session.project.cwd,
-        instructions,
-        compact=_compact(session),
-        custom=session.state.settings.system_prompt or "",
-        appended=session.state.terms.append_system_prompt,
-    )
-    return masked_text(text, session.project.tools.masker)
-
-
-def fix_system_prompt(session: Session, *, reload: bool = False) -> None:
-    """Log the system prompt when a conversation begins, or when what it is made from changes."""
-    state = session.state
-    appended = state.terms.append_system_prompt or None
-    inputs = (_compact(session), state.settings.system_prompt, appended)
-    recipe = msgspec.json.encode(inputs).decode() if any(inputs) else ""
-    outdated = recipe != (state.system.recipe if state.system else "")
-    if state.history.items and not outdated and not reload:
-        return
-    text = _fresh_system(session)
-    if outdated or state.history.items or state.system:
-        session.record(SystemReplaced(text, recipe))
-    if not state.history.items:
-        session.record(ItemAdded(SystemItem(text)))
-
-
-def tell_mode(session: Session) -> None:
-    """Append a reminder if plan mode has been switched since the model last heard."""
-    reasons = (i.reason for i in reversed(session.state.history.items) if isinstance(i, UserItem))
-    told = next((each for each in reasons if each in ("plan_on", "plan_off")), "plan_off")
-    if session.mode == "plan" and told == "plan_off":
-        session.record(reminder(_PLAN_ON, reason="plan_on"))
-    elif session.mode != "plan" and told == "plan_on":
-        session.record(reminder(_PLAN_OFF, reason="plan_off"))
-
-
 # Providers keep each item's bytes by its identity, so derived items must be the same objects.
 @lru_cache(maxsize=256)
 def _todo_reminder(todos: tuple[Todo, ...]) -> UserItem:
@@ -123,13 +68,14 @@ def fit_to_send(session: Session, items: Sequence[Item]) -> list[Item]:
     return [item if isinstance(item, AssistantItem) else masker.mask_all(item) for item in items]
 
 
-def request_items(session: Session) -> list[Item]:
+def request_items(session: Session, count: int | None = None) -> list[Item]:
+    """Of the first `count` items of the history, or of all."""
     state = session.state
-    items = fit_to_send(session, state.history.items)
-    if not items:
-        return [_system_item(_fresh_system(session))]
+    items = fit_to_send(session, state.history.items[:count])
+    if system_prompt.is_unfinished(session):
+        return [_system_item(system_prompt.compose(session)), *items[1:]]
     for at, todos in sorted(state.history.reminders.items(), reverse=True):
-        if todos:
+        if todos and (count is None or at <= count):
             items.insert(max(at, isinstance(items[0], SystemItem)), _todo_reminder(todos))
     if state.system:
         items[: isinstance(items[0], SystemItem)] = [_system_item(state.system.text)]
@@ -163,15 +109,32 @@ def may_search(session: Session) -> bool:
 
 
 def tool_specs(session: Session, model: Model | None = None) -> Sequence[ToolSpec]:
+    def offered(tool: str) -> bool:
+        # That one costs nothing until there is a summary, which has spoilt the cache anyway.
+        return may_use(session, tool) and (tool != HISTORY_TOOL or _is_summarised(session))
+
     model = model or session.models.current
-    settings = session.running.turn.settings if session.running.turn else session.state.settings
-    taker = Taker(settings, partial(may_use, session), patches=bool(model and model.patches))
+    settings = session.running.turn.settings if session.running.turn else session.settings
+    taker = Taker(settings, offered, patches=bool(model and model.patches))
     return session.project.tools.specs(bool(model and model.compact), taker)
 
 
-def build_request(session: Session, model: Model, settings: Settings) -> Request:
+def leads(item: Item) -> bool:
+    """No summary replaces such items at the start of the history."""
+    instructs = isinstance(item, UserItem) and item.synthetic in INSTRUCTION_TAGS
+    return instructs or isinstance(item, SystemItem)
+
+
+def _is_summarised(session: Session) -> bool:
+    first = next((item for item in session.state.history.items if not leads(item)), None)
+    return isinstance(first, UserItem) and first.synthetic == "compaction_summary"
+
+
+def build_request(
+    session: Session, model: Model, settings: Settings, count: int | None = None
+) -> Request:
     return Request(
-        request_items(session),
+        request_items(session, count),
         tool_specs(session, model),
         cache_key=session.log.id,
         reasoning=settings.reasoning_level,
@@ -183,16 +146,20 @@ def build_request(session: Session, model: Model, settings: Settings) -> Request
 
 def warm(session: Session) -> None:
     """Let the model read the history while the user types."""
-    model = session.models.current
-    if model and not (session.running.busy or session.models.loading or model.pending_download()):
-        request = build_request(session, model, session.state.settings)
-        session.jobs.start(partial(model.warm, request))
+
+    def read() -> None:
+        model, busy = session.models.current, session.running.busy or session.models.loading
+        if model and not (busy or model.pending_download()):
+            session.jobs.start(partial(model.warm, build_request(session, model, session.settings)))
+
+    if not session.running.busy:
+        looking.ahead(session, read)
 
 
 def window(session: Session) -> int:
     model = session.running.turn.model if session.running.turn else session.models.current
     known = model.context_window if model else DEFAULT_CONTEXT_WINDOW
-    return session.state.settings.context_window or known
+    return session.settings.context_window or known
 
 
 def tokens_used(session: Session) -> int:

@@ -1,5 +1,6 @@
-"""The bounds that a session sets on the files that instructions bring in."""
+"""The bounds that a session sets on the files that Tiller brings in by itself."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from engine.tools.workspace import Workspace
 
 
 def bounds_of(session: Session) -> Bounds:
+    return Bounds(session.project.consent, objection_of(session))
+
+
+def objection_of(session: Session) -> Callable[[Path], str | None]:
+    """Why a file must not reach the model unasked, if it must not. That function blocks."""
     project, environ = session.project, session.launch.environ
     consent = project.consent
 
@@ -36,4 +42,4 @@ def bounds_of(session: Session) -> Bounds:
             return "the permission rules cannot be read"
         return f"the rule {rule.text} covers it" if rule else None
 
-    return Bounds(consent, objection)
+    return objection

@@ -1,5 +1,7 @@
 """Making the history whole after a turn that was cut short, so that the next request is valid."""
 
+from itertools import takewhile
+
 from engine.protocol import entries as e
 from engine.protocol.items import (
     AssistantItem,
@@ -25,8 +27,14 @@ def _is_aside(item: Item) -> bool:
     """Something the model should know, which asks nothing of it."""
     if not isinstance(item, UserItem) or item.typed:
         return False
-    told = item == JOBS_LEFT_BEHIND or item.reason == "restored"
+    told = item == JOBS_LEFT_BEHIND or item.reason == "restored" or bool(item.told)
     return told or item.synthetic in ("shell", "compaction_summary")
+
+
+def ends_interrupted(session: Session) -> bool:
+    """Whether a marker would be the last that the model hears of the user's wishes."""
+    items = reversed(session.state.history.items)
+    return any(map(is_marker, takewhile(lambda i: isinstance(i, UserItem) and not i.typed, items)))
 
 
 def awaits_reply(session: Session) -> bool:
@@ -37,12 +45,14 @@ def awaits_reply(session: Session) -> bool:
     return False
 
 
+def close_prompt(session: Session, prompt_id: str) -> None:
+    asks = isinstance(session.state.prompts[prompt_id].payload, e.AskRaised)
+    session.record(e.AskResolved(prompt_id, False) if asks else e.QuestionResolved(prompt_id, ""))
+
+
 def close_prompts(session: Session) -> None:
-    for prompt_id, entry in list(session.state.prompts.items()):
-        asks = isinstance(entry.payload, e.AskRaised)
-        session.record(
-            e.AskResolved(prompt_id, False) if asks else e.QuestionResolved(prompt_id, "")
-        )
+    for prompt_id in list(session.state.prompts):
+        close_prompt(session, prompt_id)
 
 
 def unfinished_result(session: Session, call: ToolUseBlock, *, crashed: bool) -> ToolResult:

@@ -191,7 +191,7 @@ def _for_another(session: Session) -> Launch:
 async def new_session(session: Session) -> Session:
     level, log = session.state.settings.reasoning_level, open_log(None)
     following = await _switch(session, _like(session), log, ev.Cleared(log.id))
-    if level != "default":
+    if "reasoning_level" in session.state.chosen:
         log.append(SettingSet(ReasoningLevel(level)), lazily=True)
     return following
 

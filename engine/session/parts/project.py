@@ -83,6 +83,10 @@ class Project:
 
         return FileHistory(self.cwd, self._lineage)
 
+    @property
+    def follows_files(self) -> bool:
+        return "files" in vars(self)
+
     def look_for_edits(self) -> tuple[Config | UsageError | None, bool]:
         """An edited config or, once, its fault; and whether the set-up is stale. Blocking."""
         config: Config | UsageError | None = None
@@ -143,6 +147,10 @@ class Project:
     def add_own_tools(self, tools: Sequence[Tool[Any]]) -> None:
         self._own_tools = tools
 
+    @property
+    def has_offered_tools(self) -> bool:
+        return bool(self._offered)
+
     def offer_tools(self, warn: Callable[[str], None]) -> None:
         """Bring the tool list up to date. Between turns only, since that costs the prompt cache."""
         tools = list(self._own_tools)
@@ -169,7 +177,7 @@ class Project:
             self.hooks.configured = () if end_hook_time is None else self.hooks.configured
             await self.hooks.end_session(end_hook_time or 0)
         await asyncio.gather(*(e.aclose() for e in (self.tools, self.mcp, self.plugins) if e))
-        if "files" in vars(self):
+        if self.follows_files:
             await self.files.aclose()
 
     def _adopt_hooks(self, setup: "Setup", session_id: str, warn: Callable[[str], None]) -> None:

@@ -15,6 +15,7 @@ from engine.protocol.stream import Done, Failed, StreamPayload
 from engine.protocol.views import Conversation, SubagentRow, TranscriptPage
 from engine.providers.model import Model
 from engine.session.parts.live import Live
+from engine.session.parts.rounds import Rounds
 from engine.session.step import JobGroup, Refused
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ class Turn(Struct):
     jobs: JobGroup
     model: Model | None
     settings: Settings
+    continues: bool = False  # the user has asked for an unfinished one to go on
     waiting: bool = False  # for the set-up, the model, a hook or a dialog
     equipped: bool = False  # its tool list is settled
     requests: int = 0
@@ -35,9 +37,11 @@ class Turn(Struct):
     paused: bool = False  # the provider asked to be sent the history again
     extensions: int = 0
     summaries: list[int] = field(default_factory=list)  # `replies`, as each one began
-    vetted: set[str] = field(default_factory=set)  # the items that hooks have seen
+    summary_failed: bool = False
+    vetted: set[str] = field(default_factory=set)  # the items that hooks, or a look, have seen
     calls: set[str] = field(default_factory=set)  # under review or running
     approved: dict[str, AskRaised] = field(default_factory=dict)  # by call, until it starts
+    rounds: Rounds = field(default_factory=Rounds)
 
     def until(self, then: Callable[[T], object]) -> Callable[[T], None]:
         """The turn waits until the function that this returns is called."""

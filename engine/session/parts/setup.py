@@ -49,7 +49,6 @@ class SetupLoader:
         self._declined: str | None = None
         self._start_source: str | None = None
         self._greeting: str | None = None
-        self._new_imports = False
         self.catalog = Catalog()
 
     def begin(self, start_source: str | None) -> None:
@@ -71,6 +70,10 @@ class SetupLoader:
         if self._error:
             raise self._error
 
+    async def at_rest(self) -> None:
+        """For a job: until nothing is loading. It does not look for edits."""
+        await self._quiet.wait()
+
     async def at_hand(self) -> None:
         """For a job that needs the rules, but cannot wait for the user's trust."""
         if not self._project.setup:
@@ -82,11 +85,6 @@ class SetupLoader:
         """What `session_start` hooks said, for the next request."""
         greeting, self._greeting = self._greeting, None
         return greeting
-
-    def take_new_imports(self) -> bool:
-        """Whether trust has let instructions import more, since a prompt came ahead of it."""
-        new, self._new_imports = self._new_imports, False
-        return new
 
     def changed(self) -> None:
         self._jobs.report(lambda _: self._publish(), None)
@@ -168,16 +166,12 @@ class SetupLoader:
             self._adopt(setup)
             return
 
-        def granted(_: None) -> None:
-            self._new_imports = bool(request.imports and self._log.state.history.items)
-            self._load()
-
         def answered(value: str | None) -> None:
             if is_yes(value):
                 from engine.extensions.setup import grant_trust
 
                 grant = partial(asyncio.to_thread, grant_trust, cwd, request.digest)
-                self._prepare("setup", grant, granted)
+                self._prepare("setup", grant, lambda _: self._load())
             else:
                 self._declined = request.digest
                 self._adopt(_declined(setup))

@@ -4,17 +4,28 @@ from functools import partial
 
 from engine.errors import TillerError
 from engine.protocol.events import Idle
-from engine.protocol.items import AssistantItem
+from engine.protocol.items import AssistantItem, ToolResultsItem
+from engine.protocol.settings import Settings
 from engine.protocol.stream import Done
-from engine.session.history import compaction, context
+from engine.session.history import compaction, context, looking, telling, unfinished
+from engine.session.parts.briefing import Findings
 from engine.session.parts.running import Turn
+from engine.session.parts.settings import with_edits
 from engine.session.session import Session
-from engine.session.turn import approvals, hooking, interruptions, limits, queue, starting
+from engine.session.turn import (
+    approvals,
+    hooking,
+    interruptions,
+    limits,
+    open_todos,
+    queue,
+    starting,
+)
 from engine.session.turn.calls import advance_calls
 from engine.session.turn.replies import request_reply
 
-MAX_TODO_EXTENSIONS = 2
 MAX_EXTENSIONS = 3  # by todos and stop hooks together
+_GO_ON = "The interruption is over: the user has asked you to go on from where you stopped."
 
 
 def advance(session: Session, *, cancel_due: bool) -> None:
@@ -42,7 +53,9 @@ def _advance_turn(session: Session, turn: Turn) -> bool:
     reply = history.last
     steered = any(each.synthetic != "shell" for each in queue.due_steers(session))
     if not turn.equipped:
-        turn.wait_for(session.setup.settled, lambda _: _equip(session, turn))
+        turn.wait_for(
+            looking.before_turn(session), partial(_equip, session, turn, session.settings)
+        )
     elif history.open_calls:
         advance_calls(session, turn)
         return not history.open_calls
@@ -55,19 +68,39 @@ def _advance_turn(session: Session, turn: Turn) -> bool:
     return True
 
 
-def _equip(session: Session, turn: Turn) -> None:
+def _equip(session: Session, turn: Turn, before: Settings, found: Findings) -> None:
+    """`before` is the settings as they were until the config was read again."""
     turn.equipped = True
+    turn.settings = with_edits(turn.settings, before, session.settings, session.state.chosen)
     if not session.parent:
         session.project.offer_tools(session.jobs.warn_once)
-        if session.setup.take_new_imports():
-            context.fix_system_prompt(session, reload=True)
+    looking.take(session, found)
+    telling.fix_system_prompt(session)
+    if turn.continues and unfinished.ends_interrupted(session):
+        telling.tell_news(session)
+        session.record(context.reminder(_GO_ON))
+
+
+def _looks_after_calls(session: Session, turn: Turn) -> bool:
+    """True if the turn must wait for that. After a shell command it never does."""
+    history = session.state.history
+    match history.items[-2:]:
+        case [AssistantItem(calls=calls), ToolResultsItem(results)]:
+            saw = {each.tool_use_id for each in results if each.seen}  # such as a patch in `bash`
+            named = [c for c in calls if c.id in saw or session.project.tools.names_files(c)]
+            if named and history.origins[-1].id not in turn.vetted:
+                turn.vetted.add(history.origins[-1].id)
+                turn.wait_for(looking.after_calls(session, named), partial(looking.take, session))
+    return turn.waiting
 
 
 def _go_on(session: Session, turn: Turn) -> None:
     if not turn.paused:
-        hooking.add_reminders(session)
-        limits.nudge_if_stuck(session)
-        context.tell_mode(session)
+        if _looks_after_calls(session, turn):
+            return
+        limits.nudge_if_stuck(session, turn)
+        telling.tell_news(session)
+        hooking.add_greeting(session)
         queue.deliver_steers(session)
     session.streamed.restart()
     if not hooking.check_prompts(session, turn) and not compaction.start_if_due(session, turn):
@@ -75,15 +108,14 @@ def _go_on(session: Session, turn: Turn) -> None:
 
 
 def _conclude(session: Session, turn: Turn, reply: AssistantItem) -> None:
-    todos = session.state.todos
-    left = [todo for todo in todos if todo.status != "completed"]
-    # Only a list that changed since the last turn: an old one must not hijack a new request.
-    fresh = todos is not session.running.todos_seen and session.mode != "plan"
-    if left and fresh and session.launch.chases_todos and turn.extensions < MAX_TODO_EXTENSIONS:
-        advice = "These todos are open. Finish them, update the list, or say why you stop:"
-        _extend(session, turn, f"{advice}\n{context.todo_lines(left)}")
-    elif not hooking.check_stop(session, turn, partial(_extend, session, turn)):
+    if not turn.extensions and (advice := open_todos.advice(session, reply)):
+        _extend(session, turn, advice)
+    elif not hooking.check_stop(session, turn, partial(_extend_for_hook, session, turn)):
         _finish(session, reply.text)
+
+
+def _extend_for_hook(session: Session, turn: Turn, reason: str) -> None:
+    _extend(session, turn, f"A stop hook objects to ending here: {reason}")
 
 
 def _extend(session: Session, turn: Turn, reason: str) -> None:
@@ -118,5 +150,7 @@ def _wind_down(session: Session) -> None:
         return
     session.models.close_unused()
     session.checkpoint_if_due()
+    if session.launch.interactive and not session.parent:
+        looking.ahead(session)
     session.emit(Idle())
     session.notify("idle", "Tiller is waiting for a message.")

@@ -85,6 +85,8 @@ def _answer_plan(session: Session, raised: e.QuestionRaised, value: str) -> None
         text = "The user approved the plan. Carry it out now."
         if edited.strip() not in ("", (raised.plan or "").strip()):
             text = f"The user edited the plan and approved it. Carry out this version:\n\n{edited}"
-        starting.begin_turn(session, "user", [UserItem(text, "system_reminder")])
+        starting.begin_turn(
+            session, "user", [UserItem(text, "system_reminder", reason="plan_approved")]
+        )
     elif value.strip().lower() != REJECT_PLAN.lower():
         starting.begin_turn(session, "user", [UserItem(value)], value)

@@ -7,22 +7,27 @@ from msgspec.structs import replace
 from engine.faults import explain
 from engine.log.files import new_id
 from engine.protocol import entries as e
+from engine.protocol.events import CallDenied
 from engine.protocol.items import Question, ToolResult, ToolResultsItem, ToolUseBlock
 from engine.protocol.stream import ToolResultDelta, ToolResultReady, ToolUse
+from engine.session.history import searching, unfinished
 from engine.session.parts.prompts import call_behind
 from engine.session.parts.running import Turn
 from engine.session.session import Session
-from engine.session.turn import pipeline
+from engine.session.turn import pipeline, queue
 from engine.tools.verdicts import Allow, Ask, Finished, Reject, RunOptions, Verdict
 
 MAX_AT_ONCE = 10
 NOBODY_TO_ASK = "Denied: this needs the user's permission, and nobody is there to give it."
 NOBODY_TO_ANSWER = "Nobody is there to answer. State the assumption you make, and proceed on it."
+SKIPPED = "Not run: the user sent a message first. Read it, and call again only if that still fits."
 
 
 def advance_calls(session: Session, turn: Turn) -> None:
     """Start whichever calls may start: in order, and reads together."""
     state, tools = session.state, session.project.tools
+    if any(each.urgent for each in queue.due_steers(session)) and _skip_unbegun(session, turn):
+        return
     asked = {call_behind(entry) for entry in state.prompts.values()}
     left = [call for call in state.history.open_calls if call.id not in state.finished]
     if not left:
@@ -32,6 +37,20 @@ def advance_calls(session: Session, turn: Turn) -> None:
             return
         if call.id not in turn.calls and call.id not in asked:
             _review(session, turn, call)
+
+
+def _skip_unbegun(session: Session, turn: Turn) -> bool:
+    """True if that has left no call open."""
+    state = session.state
+    begun = {*state.started, *state.finished}
+    unbegun = [call for call in state.history.open_calls if call.id not in begun]
+    for prompt_id, entry in list(state.prompts.items()):
+        if call_behind(entry) in [call.id for call in unbegun]:
+            unfinished.close_prompt(session, prompt_id)
+    for call in unbegun:
+        turn.approved.pop(call.id, None)
+        finish(session, turn, ToolResult(call.id, SKIPPED, True, outcome="cancelled"))
+    return not state.history.open_calls
 
 
 def approve(turn: Turn, call: ToolUseBlock, ask: e.AskRaised) -> None:
@@ -44,24 +63,38 @@ def _review(session: Session, turn: Turn, call: ToolUseBlock) -> None:
     asked = replace(call, input=ask.input) if ask and ask.input is not None else call
 
     def reviewed(review: tuple[ToolUseBlock, Verdict]) -> None:
+        if call.id not in turn.calls:  # A steer has come first.
+            return
         if ask and not isinstance(review[1], Reject):
             _run(session, turn, asked, ask.basis, approved=True)
         else:
             _reviewed(session, turn, call, review)
 
+    def broke(error: Exception) -> None:
+        if call.id in turn.calls:
+            _broke(session, turn, call, error)
+
     turn.calls.add(call.id)
     review = partial(pipeline.review, session, asked, hooked=not ask)
-    turn.jobs.start(review, reviewed, partial(_broke, session, turn, call))
+    turn.jobs.start(review, reviewed, broke)
 
 
 def finish(session: Session, turn: Turn, result: ToolResult) -> None:
     turn.calls.discard(result.tool_use_id)
     session.stream(ToolResultReady(result))
+    if result.outcome == "denied":
+        _tell_denial(session, result)
     done = {*session.state.finished, result.tool_use_id}
     if all(call.id in done for call in session.state.history.open_calls):
         _commit_results(session, {result.tool_use_id: result})
     else:
         session.record(e.ToolFinished(result))
+
+
+def _tell_denial(session: Session, result: ToolResult) -> None:
+    call = next(each for each in session.state.history.open_calls if each.id == result.tool_use_id)
+    reason = session.project.tools.masker.mask(result.content)
+    session.emit(CallDenied(call.name, call.input, reason))
 
 
 def _commit_results(session: Session, last: dict[str, ToolResult]) -> None:
@@ -128,7 +161,9 @@ def _run(
         finish(session, turn, finished.result)
 
     refuses = turn.model.refuses if turn.model else lambda _: None
-    run = pipeline.prepare(session, call, RunOptions(turn.settings, show, approved, basis, refuses))
+    past = partial(searching.past_items, session)
+    options = RunOptions(turn.settings, show, approved, basis, refuses, past_items=past)
+    run = pipeline.prepare(session, call, options)
     session.record(e.ToolStarted(call.id))
     session.stream(ToolUse(call.id, call.name, call.input))
     turn.jobs.start(run, ran, partial(_broke, session, turn, call))

@@ -1,14 +1,13 @@
-"""The points in a turn at which hooks and instruction files have their say."""
+"""The points in a turn at which hooks have their say."""
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from engine.protocol.items import AssistantItem, ToolResultsItem, UserItem
-from engine.session.history import context, system_prompt
+from engine.protocol.items import UserItem
+from engine.session.history import context
 from engine.session.parts.dialogs import is_yes
 from engine.session.parts.running import Turn
 from engine.session.session import Session
@@ -72,28 +71,7 @@ def check_stop(session: Session, turn: Turn, extend: Callable[[str], None]) -> b
     return True
 
 
-def add_reminders(session: Session) -> None:
-    """What `session_start` hooks said, and the instructions of subfolders just touched."""
-    items, project = session.state.history.items, session.project
-    touched: list[Path] = []
-    if isinstance(items[-1], ToolResultsItem) and isinstance(reply := items[-2], AssistantItem):
-        touched = [path for call in reply.calls for path in project.tools.touched(call)]
+def add_greeting(session: Session) -> None:
+    """What `session_start` hooks said."""
     if not session.parent and (greeting := session.setup.take_greeting()):
         session.record(context.reminder(greeting))
-    for path in touched:
-        _add_subfolder_instructions(session, path)
-
-
-def _add_subfolder_instructions(session: Session, path: Path) -> None:
-    from engine.extensions.instructions import subfolder_instructions
-    from engine.session.history.imports import bounds_of
-
-    cwd, environ = session.project.cwd, session.launch.environ
-    found, warnings = subfolder_instructions(cwd, path, (), environ, bounds_of(session))
-    for warning in warnings:
-        session.jobs.warn_once(warning)
-    for text in map(session.project.tools.masker.mask, map(system_prompt.section, found)):
-        if (
-            added := context.reminder(text, "subdir_instructions")
-        ).item not in session.state.history.items:
-            session.record(added)

@@ -64,6 +64,13 @@ def deliver_steers(session: Session) -> None:
         deliver(session, message, as_steer=True)
 
 
+def hurry_steers(session: Session) -> None:
+    """With none waiting it does nothing: they may have been delivered a moment ago."""
+    for message in list(session.state.queue):
+        if message.kind == "steer" and not (message.synthetic or message.urgent):
+            session.record(MessageQueued(replace(message, urgent=True)))
+
+
 def return_undelivered(session: Session) -> None:
     """What the user typed goes back to the prompt. What Tiller itself held back is appended."""
     waiting = [each for each in session.state.queue if not each.survives_cancel]
@@ -94,8 +101,10 @@ def edit_queued(session: Session, command: EditQueued) -> None:
     if not text.strip() and not attachments:
         session.record(MessageDropped(message.id))
         return
+    kind = command.kind or message.kind
     position = None if command.position is None else max(command.position, 0)
-    edited = replace(message, text=text, kind=command.kind or message.kind, attachments=attachments)
+    urgent = message.urgent and kind == "steer"
+    edited = replace(message, text=text, kind=kind, attachments=attachments, urgent=urgent)
     if edited != message or position is not None:
         session.record(MessageQueued(edited, position))
 

@@ -9,27 +9,31 @@ from engine.protocol.entries import ItemAdded
 from engine.protocol.events import Trigger, TurnStarted
 from engine.protocol.items import Item, QueuedMessage, UserItem
 from engine.providers.model import Model
-from engine.session.history import context, unfinished
+from engine.session.history import telling, unfinished
 from engine.session.parts.running import Turn
 from engine.session.session import Session
 from engine.session.step import JobGroup, Refused
 from engine.session.turn import interruptions, queue
 
 
-def open_turn(session: Session, model: Model | None = None, level: str | None = None) -> None:
+def open_turn(
+    session: Session,
+    model: Model | None = None,
+    level: str | None = None,
+    *,
+    continues: bool = False,
+) -> None:
     """With the session's own model and reasoning level, unless others are given."""
     jobs = JobGroup(session.step, partial(interruptions.fail_turn, session))
-    settings = session.state.settings
-    settings = replace(settings, reasoning_level=level) if level else settings
-    session.running.begin_turn(Turn(jobs, model or session.models.current, settings))
+    settings = replace(session.settings, reasoning_level=level) if level else session.settings
+    session.running.begin_turn(Turn(jobs, model or session.models.current, settings, continues))
     session.streamed.restart()
 
 
 def make_ready(session: Session) -> None:
     """Whatever must be in the history ahead of a new message."""
     unfinished.keep_unfinished(session, crashed=True)
-    context.fix_system_prompt(session)
-    context.tell_mode(session)
+    telling.open_history(session)
 
 
 def _renew_requests(session: Session, cause: Item | QueuedMessage | None) -> None:
@@ -47,6 +51,7 @@ def begin_turn(
     *,
     model: Model | None = None,
     level: str | None = None,
+    continues: bool = False,
 ) -> None:
     session.models.require()
     make_ready(session)
@@ -56,7 +61,7 @@ def begin_turn(
     for item in items:
         session.record(ItemAdded(item))
     session.step.events.insert(first_event, TurnStarted(baseline, trigger, user_text))
-    open_turn(session, model, level)
+    open_turn(session, model, level, continues=continues)
 
 
 def begin_queued(session: Session) -> None:
@@ -73,7 +78,7 @@ def continue_turn(session: Session) -> None:
     if session.running.busy:
         raise Refused("Tiller is at work already.", "nothing_to_continue")
     if session.state.history.open_calls or unfinished.awaits_reply(session):
-        begin_turn(session, "user")
+        begin_turn(session, "user", continues=True)
     elif queue.due(session):
         begin_queued(session)
     else:

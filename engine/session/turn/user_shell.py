@@ -31,7 +31,7 @@ def run_shell(session: Session, command: RunShell) -> None:
         running.output.add([delta := ToolResultDelta(running.id, text)])
         session.stream(delta)
 
-    settings, report = session.state.settings, partial(jobs.report, show)
+    settings, report = session.settings, partial(jobs.report, show)
     options = RunOptions(
         settings, report, approved=True, by_user=True, own_shell=True, private=command.private
     )

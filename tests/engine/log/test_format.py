@@ -29,6 +29,7 @@ def labels(state):
     return " ".join(
         item.results[0].content if hasattr(item, "results") else getattr(item, "text", "?")
         for item in state.history.items
+        if not getattr(item, "told", None)
     )
 
 

@@ -280,3 +280,15 @@ async def test_it_goes_on_from_wherever_it_was_handed_over(chat, moment):
     await until(lambda: host.state.loop.outcome)
     assert (host.state.loop.outcome.reason, host.state.loop.iteration) == ("completed", 3)
     assert len(host.requests) == 4 and "a.b" in prompt_of(host.requests[3])
+
+
+async def test_a_steer_can_go_ahead_of_an_iterations_calls(chat, project):
+    slow = bash("until [ -e go ]; do sleep 0.01; done")
+    session = await chat([[*slow, *write("made", "x")], DONE, DONE], mode="bypass")
+    session.send(start(max_iterations=1))
+    await session.next(stream.ToolUse)
+    session.send(c.Steer("not that"), c.SteerNow())
+    await session.next(stream.ToolResultReady)
+    (project / "go").touch()
+    await over(session)
+    assert last_text(session.requests[1]) == "not that" and not (project / "made").exists()

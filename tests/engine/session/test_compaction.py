@@ -1,3 +1,5 @@
+import asyncio
+import re
 import threading
 
 import pytest
@@ -9,16 +11,12 @@ from engine.protocol import queries as q
 from engine.protocol import settings as s
 from engine.protocol import stream
 from engine.protocol.items import Todo
-from engine.session.history import compaction
-from kit.sessions import WIRES, texts, until
+from engine.protocol.views import APPROVE_PLAN
+from kit.sessions import WIRES, assert_each_extends_the_last, last_text, summarising, texts, until
 from kit.steps import HttpError, Reasoning, Stall, Text, ToolCall
 
 LONG = "lorem ipsum " * 400
 TOO_LONG = [HttpError(400, "This model's maximum context length is 8000 tokens.")]
-
-
-def summarising(request):
-    return not request.body.get("tools")
 
 
 def model(summary="The summary.", replies=(), limit=None):
@@ -101,15 +99,124 @@ async def test_a_failed_manual_summary_changes_nothing(chat):
     assert [text for _, text in texts(session.requests[-1])].count("queued") == 1
 
 
-@pytest.mark.parametrize(("summary", "tries"), [([HttpError(400, "no")], 2), ([Stall(60)], 1)])
-async def test_a_failed_automatic_summary_uses_the_floor(chat, monkeypatch, summary, tries):
-    monkeypatch.setattr(compaction, "TIME_LIMIT", 1 if tries == 1 else 120)
-    session = await chat(model(summary=summary))
+async def test_a_failed_automatic_summary_loses_nothing_while_the_history_fits(chat):
+    session = await chat(model(summary=[HttpError(400, "no")]))
     await talk(session, 5)
-    await session.do(c.Set(1, s.ContextWindow(8000)), c.Submit("more"))
-    assert [each.degraded for each in session.entries(e.Compacted)] == [True]
-    assert sum(map(summarising, session.requests)) == tries
+    used = (await session.query(q.ContextAssessmentQuery()))["tokens"]
+    session.server.script = model(
+        [HttpError(400, "no")], [[ToolCall("read", {"path": "."})], "Ok."]
+    )
+    await session.do(c.Set(1, s.ContextWindow(int(used / 0.82))), c.Submit("more"))
+    assert len(session.all(ev.CompactionFailed)) == 1 and not session.entries(e.Compacted)
+    assert session.requests[-1].mentions("message 1") and session.items[-1].text == "Ok."
+
+
+async def test_a_history_that_cannot_fit_or_be_summarised_is_called_lost(chat):
+    session = await chat(model(summary=[HttpError(400, "no way")]))
+    await talk(session, 5)
+    await session.do(c.Set(1, s.ContextWindow(7000)), c.Submit("more"))
+    [entry] = session.entries(e.Compacted)
+    assert entry.degraded and "dropped" in entry.title
+    assert re.search("dropped.*no way", session.all(ev.SystemNotice)[-1].text)
     assert session.requests[-1].mentions("was dropped") and len(session.all(stream.Done)) == 6
+
+
+async def test_a_summary_that_streams_for_minutes_is_waited_for(chat, monkeypatch):
+    session = await chat(model(summary=[Text("The slow summary.", size=2, rate=20)]))
+    await talk(session, 5)
+    session.send(c.Set(1, s.ContextWindow(7000)), c.Submit("more"))
+    loop = asyncio.get_running_loop()
+    asked, clock = await until(lambda: [*filter(summarising, session.requests)]), loop.time
+    with monkeypatch.context() as patch:  # Each piece takes 25 s of the session's time.
+        patch.setattr(loop, "time", lambda: clock() + 25 * len(asked[0].chunks))
+        await asyncio.to_thread(asked[0].done.wait)
+    await session.next(ev.Idle)
+    assert len(asked[0].chunks) > 7 and session.requests[-1].mentions("The slow summary.")
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("how", ["manual", "auto", "resumed"])
+async def test_its_request_extends_the_last(chat, wire, how):
+    session = first = await chat(model(), model=wire)
+    await talk(session, 4)
+    if how == "resumed":
+        await first.end()
+        session = await chat(first.server, resume=first.id, model=wire)
+    window = int((await session.query(q.ContextAssessmentQuery()))["tokens"] / 0.85)
+    automatic = (c.Set(1, s.ContextWindow(window)), c.Submit("a new prompt"))
+    await session.do(*(automatic if how == "auto" else [c.Compact()]))
+    assert_each_extends_the_last(session.requests[:5])
+    assert summarising(session.requests[4]) and not session.requests[4].mentions("a new prompt")
+    assert session.all(ev.CompactionApplied)
+
+
+async def test_a_model_that_calls_a_tool_instead_is_given_the_transcript(chat):
+    def summary():
+        offered = session.requests[-1].body.get("tools")
+        return [Text("First,"), ToolCall("read", {"path": "."})] if offered else "The summary."
+
+    session = await chat(model(summary))
+    await talk(session, 4)
+    await session.do(c.Compact())
+    assert "The summary." in session.items[1].text and not session.entries(e.ToolStarted)
+
+
+async def test_what_is_in_force_or_running_outlives_two_forgetful_summaries(chat, home, project):
+    (skill := project / ".tiller/skills/tidy").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\ndescription: Tidies\n---\nSKILL WORDS")
+    for name in ("a.py", "b.py", "later-denied"):
+        (project / name).write_text(f"text of {name}\n")
+    calls = [
+        ToolCall("load_skill", {"skill": "tidy"}),
+        ToolCall("bash", {"command": "sleep 61", "background": True}),
+        ToolCall("subagent_start", {"task": "Count the sheep"}),
+        ToolCall("read", {"path": "later-denied"}),
+        ToolCall("read", {"path": "a.py"}),
+        ToolCall("edit", {"path": "b.py", "old_string": "text", "new_string": "new text"}),
+    ]
+    own = model("Stuff happened.", ["PLAN WORDS", calls])
+    session = await chat(
+        lambda r: [Stall(60)] if r.mentions("You are a subagent") else own(r),
+        mode="bypass",
+        trust=True,
+    )
+    session.send(c.SetMode("plan"), c.Submit("the goal"))
+    await session.do(c.Answer((await session.next(ev.PromptRaised)).request.id, APPROVE_PLAN))
+    await until(lambda: not session.actor.session.running.busy)
+    (home / "config.toml").write_text('[permissions]\ndeny = ["read(later-denied)"]')
+    for _ in range(2):
+        await talk(session, 4)
+        await session.do(c.Compact())
+    await session.say("go on")
+    [row], sent = await session.query(q.SubagentRowsQuery()), session.requests[-1]
+    in_hand = ("b.py (changed)", "a.py (read)", "new text of b.py")
+    for text in ("PLAN WORDS", "SKILL WORDS", "sleep 61", row["handle_id"], *in_hand):
+        assert sent.raw.count(text.encode()) == 1, text
+    in_hand = next(text for _, text in texts(sent) if "new text of b.py" in text)
+    assert in_hand.endswith("</file>\n</tiller-reminder>")
+    assert not sent.mentions("later-denied") and not sent.mentions("tool_call_id")
+
+
+async def test_the_model_can_search_what_was_summarised(chat):
+    search = [ToolCall("search_history", {"query": "PORT gateway"})]
+    session = await chat(model(replies=[[ToolCall("bash", {"command": "echo gateway port 4711"})]]))
+    await session.do(c.RunShell("echo gateway port 9999", private=True))
+    await talk(session, 4)
+    assert not session.requests[-1].mentions("search_history")
+    await session.do(c.Compact())
+    session.server.script = model(replies=[search, search])
+    await session.say("which was it?")
+    before, found, again = session.requests[-3:]
+    assert not before.mentions("4711") and not found.mentions("9999")
+    assert last_text(found) == last_text(again)
+    number = re.search(
+        r"message (\d+), from the result of bash]\ngateway port 4711", last_text(found)
+    )[1]
+    session.server.script = model(
+        replies=[[ToolCall("search_history", {"query": "", "message": number})]]
+    )
+    await session.say("all of it")
+    assert last_text(session.requests[-1]).startswith("From the result of bash:\ngateway")
 
 
 async def test_text_typed_around_a_summary_arrives_once_and_in_order(chat):

@@ -17,7 +17,7 @@ from engine.protocol.base import tag_of
 from engine.protocol.items import UserItem
 from engine.protocol.loop import LoopOptions
 from engine.protocol.views import ClientMeta
-from kit.sessions import last_text, until
+from kit.sessions import last_text, summarising, until
 from kit.steps import Stall, Text, ToolCall
 
 STATES = ("idle", "streaming", "waiting", "compacting", "parked")
@@ -117,6 +117,7 @@ TABLE = {
     ),
     "edit_queued": (c.EditQueued("gone", "a"), REFUSED),
     "drop_queued": (c.DropQueued("gone"), REFUSED),
+    "steer_now": (c.SteerNow(), QUIET),
     "set_draft": (c.SetDraft("a"), QUIET),
     "set_mode": (c.SetMode("edit"), QUIET),
     "set_todos": (c.SetTodos(()), QUIET),
@@ -153,7 +154,7 @@ WATCHED = {
 
 def script(request):
     text = last_text(request)
-    if not request.body.get("tools") or "STALL" in text or "test" in text.lower():
+    if summarising(request) or "STALL" in text or "test" in text.lower():
         return [Text("Partly"), Stall(60)]
     return [ToolCall("bash", {"command": "touch x"})] if text == "ASK" else "A reply. " * 200
 

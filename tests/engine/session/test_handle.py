@@ -15,7 +15,7 @@ from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.items import Todo, UserItem
 from engine.session.handle import SessionHandle
-from kit.sessions import MODEL, last_text, texts
+from kit.sessions import MODEL, last_text, reminder, texts
 from kit.steps import Stall, Text
 
 
@@ -68,7 +68,7 @@ async def test_prompts_queue_in_order_and_outlive_an_interrupt(handle):
     await session.steer("returned")
     session.interrupt()
     await wait_for(session, ev.Idle)
-    assert [last_text(request) for request in requests] == ["one", "two", "three"]
+    assert [last_text(request) for request in requests] == ["one", "two", reminder("three")]
     assert session.head().items[-2] == UserItem("three", "retry_feedback")
     assert not requests[-1].mentions("returned")
 

@@ -2,7 +2,7 @@ import pytest
 
 from engine.protocol import commands as c
 from engine.protocol.items import Todo
-from kit.sessions import WIRES
+from kit.sessions import WIRES, assert_each_extends_the_last
 from kit.steps import Reasoning, Text, ToolCall
 
 
@@ -28,7 +28,6 @@ async def test_over_50_turns_each_request_extends_the_last_byte_for_byte(chat, p
         await session.do(c.Submit(f"turn {turn}"), *extras[: turn % 4])
     sent = [request.raw for request in session.requests]
     assert len(sent) > 50 and not any(request.problems for request in session.requests)
-    for earlier, later in zip(sent, sent[1:], strict=False):  # noqa: RUF007
-        assert later.startswith(earlier.removesuffix(b"]}"))
+    assert_each_extends_the_last(session.requests)
     marker = {"anthropic": b'"cache_control"', "openai": b'"prompt_cache_key"'}
     assert all(marker.get(model.partition("/")[0], b"") in raw for raw in sent)

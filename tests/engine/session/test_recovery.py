@@ -84,7 +84,7 @@ async def test_damage_is_named_and_swallows_nothing(chat):
     path.write_bytes(damaged := b"\n".join([*lines[:4], b"\0" * 50, *lines[4:-1], torn]))
     second = await chat(first.server, resume=first.id)
     await second.say("3")
-    assert "damaged lines 5, 9" in notices(second)
+    assert "damaged lines 5, 10" in notices(second)
     await second.end()
     third = await chat(first.server, resume=first.id)
     assert [item.text for item in third.items[1:]] == ["1", "One.", "2", "3", "Three."]

@@ -8,6 +8,7 @@ from engine.log import files
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import queries as q
+from engine.protocol import settings as s
 from engine.protocol.items import Attachment, ToolResultsItem
 from engine.tools.permissions.policy import SCRATCHPAD_VARIABLE
 from kit.steps import ToolCall
@@ -147,7 +148,9 @@ async def test_a_rewind_takes_back_what_was_seen(model):
     assert UNSEEN in await model.calls([write()])
 
 
-async def test_a_summary_is_not_the_file(model):
+async def test_a_summary_is_not_the_file(model, file):
+    file.write_text("too long to be attached again\n" * 900)
+    await model.session.settle(c.Set(1, s.MaxToolOutput(100_000)))
     for _ in range(3):
         await model.calls([read()] if not model.session.items else [read(".")])
     await model.session.do(c.Compact())

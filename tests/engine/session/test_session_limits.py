@@ -7,7 +7,7 @@ import pytest
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
-from kit.sessions import MODEL, TILLER, texts, until
+from kit.sessions import MODEL, TILLER, summarising, texts, until
 from kit.sizes import many_files, past, sparse
 from kit.steps import HttpError, Stall, ToolCall
 
@@ -41,7 +41,7 @@ async def test_a_reply_gets_three_compactions(chat):
     for number in range(30):
         await session.say(f"message {number}")
     too_long = [HttpError(400, "prompt is too long")]
-    session.server.script = lambda request: too_long if request.body.get("tools") else "Summary."
+    session.server.script = lambda request: "Summary." if summarising(request) else too_long
     await session.say("more")
     assert len(session.all(ev.CompactionStarted)) == 3
     assert "Compacting cannot make it fit" in session.all(stream.Failed)[0].message

@@ -13,7 +13,7 @@ from engine.protocol import queries as q
 from engine.protocol import stream
 from engine.protocol.items import Attachment
 from kit import mcp_server
-from kit.sessions import WIRES, last_text, texts, until
+from kit.sessions import WIRES, last_text, reminder, texts, until
 from kit.steps import ToolCall
 
 GREEN = Path(__file__).parents[3] / "examples" / "plugins" / "green"
@@ -128,8 +128,8 @@ async def test_hooks_add_to_the_start_the_prompt_and_results(chat, project, home
     await session.say("go")
     assert [text for _, text in texts(session.requests[1])] == [
         "go",
-        "GREETING",
-        "CONTEXT",
+        reminder("GREETING"),
+        reminder("CONTEXT"),
         "",
         "REPLACED",
     ]
@@ -151,7 +151,8 @@ async def test_a_stop_hook_that_always_blocks_is_capped(chat, home):
     hooks(home, stop=prints(decision="block", reason="Run the tests."))
     session = await chat(lambda _: "Done.")
     await session.say("go")
-    assert [last_text(r) for r in session.requests] == ["go", *["Run the tests."] * 3]
+    objection = reminder("A stop hook objects to ending here: Run the tests.")
+    assert [last_text(r) for r in session.requests] == ["go", *[objection] * 3]
     assert "still objects" in notices(session)
 
 
@@ -190,14 +191,14 @@ async def test_jobs_that_end_start_turns_up_to_the_cap(chat, home):
     def script(request):
         if texts(request)[-1][0] == "tool":
             return "Started."
-        wait = f"while [ ! -e go{len(texts(request))} ]; do sleep 0.02; done"
+        wait = f"while [ ! -e ../go{len(texts(request))} ]; do sleep 0.02; done"
         return [ToolCall("bash", {"command": wait, "background": True})]
 
     session = await chat(script, mode="bypass")
     session.send(c.Submit("go"))
     for turn in range(3):
         await session.next(ev.Idle)
-        (session.launch.cwd / f"go{turn * 4 + 1}").touch()
+        (session.launch.cwd / f"../go{turn * 4 + 1}").touch()
     await session.next(ev.AutoTurnCapReached)
     assert [each.trigger for each in session.all(ev.TurnStarted)] == [
         "user",

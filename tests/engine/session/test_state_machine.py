@@ -22,7 +22,7 @@ from engine.protocol.items import UserItem
 from engine.providers.model import Request
 from engine.providers.registry import open_model
 from engine.session.history import context
-from kit.sessions import WIRES, Driver, until
+from kit.sessions import WIRES, Driver, summarising, until
 from kit.steps import HttpError, Reasoning, Stall, Text, ToolCall
 
 QUESTION = {"header": "H", "prompt": "?", "options": [{"label": "A"}, {"label": "B"}]}
@@ -52,7 +52,7 @@ class Machine(RuleBasedStateMachine):
         self.session = self.run(Driver(server, cwd=project).start())
 
     def reply(self, request):
-        if not request.body.get("tools"):
+        if summarising(request):
             return "A summary."
         kind = self.script.pop(0) if self.script else "text"
         self.stalled = request if kind == "stall" else None

@@ -1,16 +1,19 @@
 import re
+from time import monotonic
+from types import SimpleNamespace
 
 import pytest
 
 from engine.log.listing import list_sessions
 from engine.log.lookup import latest_session
+from engine.process import clock
 from engine.protocol import commands as c
 from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import queries as q
 from engine.protocol import settings as s
 from engine.protocol import stream
-from kit.sessions import last_text, until
+from kit.sessions import last_text, texts, until
 from kit.steps import Stall, Text, ToolCall, Usage
 
 
@@ -87,11 +90,36 @@ async def test_start_status_steer_collect_and_resume(chat, project):
     await session.say("go")
     (project / "again").touch()
     await session.next(ev.Idle)
-    told = [last_text(request) for request in session.requests if not is_child(request)]
+    told = [str(texts(request)[-2:]) for request in session.requests if not is_child(request)]
     assert "is running" in told[2] and "First report." in told[5] and "Second report." in told[7]
     last = [request for request in session.requests if is_child(request)][-1]
     assert last.mentions("STEERED") and last.mentions("MORE")
     assert session.all(ev.TurnStarted)[-1].trigger == "event_auto"
+
+
+async def test_waiting_for_the_user_is_not_its_time_and_its_findings_return(
+    chat, project, monkeypatch
+):
+    (project / "notes").write_text("the needle")
+    child = [
+        [Text("FIRST FINDING"), *call("read", path="notes")],
+        call("write", path="made", content="x"),
+        [Text("HALF A THOUGHT"), Stall(60)],
+    ]
+    session = await chat(two_scripts([call("subagent", task="Go", timeout=100), "Oh."], child))
+    skipped = 0
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: monotonic() + skipped))
+    session.send(c.Submit("go"))
+    ask = (await session.next(ev.PromptRaised)).request
+    skipped += 1000
+    await session.settle()
+    session.send(c.Answer(ask.id, "y"))
+    await session.next(stream.SubagentUpdate, lambda update: update.activity == "writing")
+    skipped += 100
+    await session.next(ev.Idle)
+    report = last_text(session.requests[-1])
+    assert report.startswith("[timeout") and (project / "made").exists()
+    assert all(text in report for text in ("FIRST FINDING", "the needle", "HALF A THOUGHT"))
 
 
 async def test_cancel_stops_them_all(chat):

@@ -8,7 +8,7 @@ from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import queries as q
 from kit.hosting import eventually
-from kit.sessions import MODEL, TILLER, texts, until
+from kit.sessions import MODEL, TILLER, summarising, texts, until
 from kit.steps import ToolCall
 from kit.terminal import Terminal
 
@@ -101,7 +101,7 @@ async def test_the_tree_leads_back_to_an_abandoned_branch_with_its_files(chat, p
 
 
 async def test_a_point_before_a_compaction_comes_back_whole(chat):
-    session = await chat(lambda r: "reply " * 300 if r.body.get("tools") else "The summary.")
+    session = await chat(lambda r: "The summary." if summarising(r) else "reply " * 300)
     for text in ("one", "two", "three", "four"):
         await session.say(text)
     await session.do(c.Compact())
@@ -153,7 +153,7 @@ def shown(session):
 
 
 async def compacted(chat):
-    session = await chat(lambda r: "reply " * 300 if r.body.get("tools") else "The summary.")
+    session = await chat(lambda r: "The summary." if summarising(r) else "reply " * 300)
     for text in ("one", "two", "three", "four"):
         await session.say(text)
     await session.do(c.Compact())

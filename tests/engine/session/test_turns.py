@@ -194,14 +194,6 @@ async def test_without_a_model_the_text_comes_back(chat):
     assert refusal.text == "my words" and "/model" in refusal.reason
 
 
-async def test_open_todos_extend_a_turn_twice_at_most(chat):
-    session = await chat([[todos("completed", "pending")], "a", "b", "c", "Unrelated."])
-    await session.say("go")
-    assert len(session.requests) == 4 and "[ ] step 1" in last_text(session.requests[3])
-    await session.say("something else")
-    assert len(session.requests) == 5
-
-
 @pytest.mark.parametrize("model", WIRES)
 async def test_each_request_extends_the_one_before(chat, model):
     script = [[Reasoning("So."), todos("completed")], "a", "b", "c", [todos()], "d"]

@@ -370,3 +370,28 @@ async def test_a_report_shows_markup_as_text(serve, project):
         odd = "*a* `b` <c> | [d](e)"
         chat.app.ui.show_report(Report(f"1 {odd}", [("k", f"2 {odd}")], ("K", "V"), f"3 {odd}"))
         await chat.see(*(f"{number} {odd}" for number in "123"))
+
+
+async def test_enter_again_is_offered_and_steers_now(serve, project):
+    slow = ToolCall("bash", {"command": "until [ -e go ]; do sleep 0.01; done"})
+    server = serve([[slow, TOUCH], "Left alone."])
+    async with chatting(project, server, mode="bypass") as chat:
+        await chat.send("Go")
+        await chat.see("touch made", "Ctrl+B")
+        await chat.send("Not that file")
+        await chat.see("Enter again")
+        await chat.press("enter")
+        await chat.see("Steer now", "Not run", "Ctrl+B")
+        (project / "go").touch()
+        await chat.see("Left alone.")
+    assert last_message(server) == "Not that file" and not (project / "made").exists()
+
+
+async def test_a_reminder_is_shown_and_unfolds_into_its_words(serve, project):
+    async with chatting(project, serve(["One.", "Two."])) as chat:
+        await chat.ask("First", "One.")
+        (project / "AGENTS.md").write_text("Use **tabs** in <b>files</b>.")
+        await chat.ask("Second", "Two.")
+        await chat.see("Tiller to the model: The instructions in")
+        await chat.press("ctrl+o")
+        await chat.see("Use **tabs** in <b>files</b>.")

@@ -9,6 +9,7 @@ from textual.screen import Screen
 
 from bench.logs import write_session
 from kit.screens import chatting, pin_surroundings
+from kit.sessions import summarising
 from kit.steps import Stall, Text, ToolCall
 from tui.app.activity import ActivityLine
 from tui.render.viewport import Viewport
@@ -79,7 +80,7 @@ async def test_old_results_leave_memory(serve, project, monkeypatch):
     monkeypatch.setattr("tui.app.scrollback._KEPT", 16)
 
     def script(request):
-        asked = request.body.get("tools") and request.body["messages"][-1]["role"] == "user"
+        asked = not summarising(request) and request.body["messages"][-1]["role"] == "user"
         return [ToolCall("bash", {"command": "seq 100000 114285"})] if asked else "Counted."
 
     def alive():

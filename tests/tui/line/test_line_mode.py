@@ -137,6 +137,9 @@ def test_option_arrows_and_backslash_enter_edit_a_steer(start, serve):
     term.wait_for(prompt_is("  two"))
     term.key("enter")
     term.wait_for("Queued steer: one")
+    term.wait_for("Enter again steers now")
+    term.key("enter")
+    term.wait_for("Steering now")
 
 
 def test_completion_history_and_mode(start, serve, project):

@@ -69,7 +69,7 @@ async def test_only_what_is_on_screen_is_parsed():
 async def test_what_only_the_model_needs_is_hidden():
     app = Host(
         SystemItem("secret"),
-        UserItem("[Request interrupted by user]", synthetic="interrupt"),
+        UserItem("[Request interrupted by user]", "system_reminder", reason="interrupted"),
         Cancelled("no key [/tmp]", error=True),
     )
     async with app.run_test():

@@ -1,0 +1,198 @@
+"""The jobs that find out what the model is to be told. `telling` puts it into the history."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.protocol.items import ToolUseBlock
+from engine.session.history import facts, system_prompt
+from engine.session.parts.briefing import Findings
+from engine.session.parts.git_status import PATIENCE, Checkout, find_checkout
+from engine.session.session import Session
+
+if TYPE_CHECKING:
+    from engine.snapshots.onlooking import Edit
+
+_FILES_FOLLOWED = 200  # of those that the model has seen, the latest
+_INSTRUCTION_FILES = ("agents.md", "claude.md", "claude.local.md")
+
+Look = Callable[[], Awaitable[Findings]]
+_Survey = tuple[Checkout | None, Sequence["Edit"]]
+
+
+def take(session: Session, found: Findings) -> None:
+    session.briefing.take(found)
+    for warning in found.warnings:
+        session.jobs.warn_once(warning)
+
+
+def before_turn(session: Session) -> Look:
+    """The job also waits for the set-up, whose trust and rules decide what may be read."""
+    nested, seen = _nested_told(session), _seen(session)
+    first, project = system_prompt.is_unfinished(session), session.project
+
+    async def survey() -> _Survey:
+        checkout, edits = await _survey(session, seen)
+        return checkout, () if first else edits
+
+    async def look() -> Findings:
+        files, taken = asyncio.ensure_future(survey()), False
+        try:
+            await asyncio.gather(session.setup.settled(), _probe(session))
+            found = await asyncio.to_thread(_read_instructions, session, nested)
+            slow = project.follows_files and project.files.slow_to_survey
+            if not (await asyncio.wait([files], timeout=0 if slow else PATIENCE))[0]:
+                return found
+            checkout, edits = files.result()
+            if checkout:
+                await session.briefing.git.briefly(checkout)
+            late = checkout and not session.briefing.git.latest
+            rest, taken = await _put_in_words(session, checkout, edits), True
+            if checkout and late:
+                session.jobs.report(partial(_await_status, session), checkout)
+            return found._replace(facts=rest.facts, edits=rest.edits)
+        finally:
+            if not taken:  # It is slow, or the turn has been stopped.
+                session.jobs.report(partial(_follow_up, session), files)
+
+    return look
+
+
+def after_calls(session: Session, calls: Sequence[ToolUseBlock]) -> Look:
+    """They named files, perhaps in a subfolder with instructions of its own."""
+    seen = _seen(session)
+
+    def read() -> Findings:
+        touched = [path for call in calls for path in session.project.tools.touched(call)]
+        return _read_instructions(session, (), touched)
+
+    async def look() -> Findings:
+        if seen:
+            session.project.files.keep_seen(seen)
+        return await asyncio.to_thread(read)
+
+    return look
+
+
+def at_instructions(session: Session) -> Look:
+    """Outside a turn, where no logged prompt has brought the masker up to date."""
+
+    def read() -> Findings:
+        session.project.tools.masker.look()
+        return _read_instructions(session, ())
+
+    return partial(asyncio.to_thread, read)
+
+
+def ahead(session: Session, then: Callable[[], object] = lambda: None) -> None:
+    """While the user reads or types, so that Enter finds git's answer waiting."""
+
+    async def look() -> Findings:
+        await asyncio.gather(session.setup.at_rest(), _probe(session))
+        if session.running.turn:
+            return Findings()
+        checkout, _ = await _survey(session, None)
+        found = await at_instructions(session)()
+        if checkout:
+            await session.briefing.git.briefly(checkout)
+        return found._replace(facts=(await _put_in_words(session, checkout, ())).facts)
+
+    def done(found: Findings) -> None:
+        if not session.running.turn:  # which looks for itself
+            take(session, found)
+        then()
+
+    session.briefing.told(session.state)  # The first time, that goes through the whole history.
+    session.jobs.start(look, done, lambda _: None)  # The turn meets any fault, and reports it.
+
+
+def _seen(session: Session) -> dict[str, str]:
+    """A child's changes are recorded as its parent's, and it has no user of its own."""
+    seen = {} if session.parent else session.briefing.seen(session.state)
+    return dict(list(seen.items())[-_FILES_FOLLOWED:])
+
+
+def _nested_told(session: Session) -> list[str]:
+    told, topic = session.briefing.told(session.state), system_prompt.NESTED
+    return [each.removeprefix(topic) for each in told if each.startswith(topic) and told[each]]
+
+
+async def _probe(session: Session) -> None:
+    if session.project.tools.confined is None and facts.wanted(session) == "all":
+        await session.project.tools.probe_sandbox()
+
+
+async def _survey(session: Session, seen: dict[str, str] | None) -> _Survey:
+    """Starts git if need be. The user's edits are taken only if `seen` is given."""
+    project, mark = session.project, None
+    edits: Sequence[Edit] = ()
+    finding = asyncio.ensure_future(asyncio.to_thread(find_checkout, project.cwd))
+    if seen or project.follows_files:
+        mark, edits = await project.files.survey(None if session.parent else seen)
+    if (checkout := await finding) and facts.wanted(session) == "all":
+        session.briefing.git.refresh(checkout, mark, project.consent)
+    return checkout, edits
+
+
+def _follow_up(session: Session, survey: asyncio.Future[_Survey]) -> None:
+    """What a request could not wait for goes with a later one."""
+
+    async def look() -> Findings:
+        checkout, edits = await survey
+        await session.setup.at_rest()
+        found = await _put_in_words(session, checkout, edits)
+        if checkout:
+            session.jobs.report(partial(_await_status, session), checkout)
+        return found
+
+    session.jobs.start(look, partial(take, session))
+
+
+def _await_status(session: Session, checkout: Checkout) -> None:
+    async def look() -> Findings:
+        await session.briefing.git.eventually()
+        return await _put_in_words(session, checkout, ())
+
+    session.jobs.start(look, partial(take, session))
+
+
+async def _put_in_words(
+    session: Session, checkout: Checkout | None, edits: Sequence["Edit"]
+) -> Findings:
+    status, rules = session.briefing.git.latest, session.project.permissions
+
+    def write() -> Findings:
+        from engine.session.history.edits import edits_note
+        from engine.session.history.imports import objection_of
+
+        objection = objection_of(session)
+        return Findings(
+            facts.of_git(session.project.cwd, checkout, status, objection),
+            edits=edits_note(session, edits, objection) if edits else None,
+        )
+
+    if edits or (status and status.entries and (rules.deny or rules.ask)):
+        return await asyncio.to_thread(write)
+    return Findings(facts.of_git(session.project.cwd, checkout, status, lambda _: None))
+
+
+def _read_instructions(
+    session: Session, nested_told: Sequence[str], touched: Iterable[Path] = ()
+) -> Findings:
+    """Blocking."""
+    from engine.extensions.instructions import load_instructions, subfolder_instructions
+    from engine.session.history.imports import bounds_of
+
+    cwd, environ, bounds = session.project.cwd, session.launch.environ, bounds_of(session)
+    general, warnings = load_instructions(cwd, environ, bounds)
+    nested, already = dict.fromkeys(nested_told, ""), [each.path for each in general]
+    again = (each for each in nested_told if os.path.basename(each).lower() in _INSTRUCTION_FILES)
+    for path in (*map(Path, again), *touched):
+        found, more = subfolder_instructions(cwd, path, already, environ, bounds)
+        nested |= {str(each.path): each.text for each in found}
+        warnings += more
+    instructions = {str(each.path): each.text for each in general}
+    return Findings(instructions=instructions, nested=nested, warnings=tuple(warnings))

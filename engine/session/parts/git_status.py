@@ -1,0 +1,137 @@
+"""The branch and `git status`, for the model. Git takes no lock, and runs nothing untrusted."""
+
+import asyncio
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from engine.config.consent import Consent
+from engine.git import own_folder
+from engine.session.step import Step
+
+PATIENCE = 1  # seconds for which a request waits for a small repository's status
+_SMALL_INDEX = 500_000  # bytes: some 5,000 files, whose status takes a few hundredths of a second
+_HEAD_START = 0.5  # seconds, for a request to leave before a large repository's status begins
+_TIME_LIMIT = 60
+_MOST_BYTES = 1_000_000
+_HEAD = re.compile(r"ref: refs/heads/(\S+)|([0-9a-f]{12})(?:[0-9a-f]{28}|[0-9a-f]{52})")
+# Finding renames reads, and may fetch, old contents. A submodule's files are not looked at.
+_STATUS = (
+    *("status", "--porcelain", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
+    *("--untracked-files=normal", "--ignore-submodules=dirty", "--", "."),
+)
+
+
+class Checkout(NamedTuple):
+    """What is known without running git."""
+
+    top: Path
+    branch: str | None  # None if only git can tell
+    small: bool
+    stamp: object  # differs once the index or HEAD has been written
+
+
+class Status(NamedTuple):
+    entries: tuple[tuple[str, Path], ...] = ()  # each with git's two letters
+    branch: str | None = None
+    whole: bool = True
+    problem: str | None = None
+
+
+def find_checkout(cwd: Path) -> Checkout | None:
+    """Blocking."""
+    top = next((up for up in (cwd, *cwd.parents) if os.path.lexists(up / ".git")), None)
+    if top is None:
+        return None
+    own, head, stamp, size = own_folder(top), None, [], 0
+    with suppress(OSError):
+        if (own / "HEAD").is_file():
+            with (own / "HEAD").open("rb") as file:
+                head = _HEAD.fullmatch(file.read(500).decode(errors="replace").strip())
+    for name in ("index", "logs/HEAD"):
+        with suppress(OSError):
+            status = (own / name).stat()
+            stamp.append((status.st_ino, status.st_size, status.st_mtime_ns))
+            size = status.st_size if name == "index" else size
+    branch = head and (head[1] or f"none (detached at {head[2]})")
+    # With a reftable, the file names no real branch.
+    return Checkout(
+        top, None if branch == ".invalid" else branch, size <= _SMALL_INDEX, (branch, stamp)
+    )
+
+
+class GitStatus:
+    """Git runs again only when something may have changed."""
+
+    def __init__(self, step: Step, cwd: Path, environ: Mapping[str, str]) -> None:
+        self._step, self._cwd, self._environ = step, cwd, environ
+        self._stamp: object = None
+        self._task: asyncio.Task[None] | None = None
+        self._slow = False
+        self.latest: Status | None = None  # None while git runs
+
+    def refresh(self, checkout: Checkout, files_mark: int | None, consent: Consent) -> None:
+        """`files_mark` stays the same while the files do, and is None if nothing watches them."""
+        stamp = checkout.stamp, files_mark
+        if files_mark is None or stamp != self._stamp:
+            if self._task:
+                self._task.cancel()
+            self._stamp, self.latest = stamp, None
+            self._task = self._step.spawn(self._run(checkout, consent))
+
+    async def briefly(self, checkout: Checkout) -> None:
+        """Waits for git only where nobody would notice."""
+        if checkout.small and not self._slow:
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    await self.eventually()
+            except TimeoutError:
+                self._slow = True
+
+    async def eventually(self) -> None:
+        while self._task and not self._task.done():
+            await asyncio.wait([self._task])
+
+    async def _run(self, checkout: Checkout, consent: Consent) -> None:
+        if not checkout.small:
+            await asyncio.sleep(_HEAD_START)
+        try:
+            async with asyncio.timeout(_TIME_LIMIT):
+                self.latest = await self._ask_git(checkout.top, consent)
+        except TimeoutError:
+            self.latest = Status(problem="git took too long")
+        except Exception:
+            self.latest = Status(problem="git cannot be run here")
+
+    async def _ask_git(self, top: Path, consent: Consent) -> Status:
+        from engine.process.git import INERT, OFFLINE, READ_ONLY, Git
+
+        if (options := await asyncio.to_thread(self._disarming, consent)) is None:
+            return Status(problem="the repository's settings are not trusted")
+        git = Git(self._cwd, {**self._environ, **READ_ONLY, **OFFLINE}, (*INERT, *options))
+        process = git.start(*_STATUS)
+        try:
+            return await asyncio.to_thread(_read, process, top)
+        finally:
+            process.kill()
+
+    def _disarming(self, consent: Consent) -> list[str] | None:
+        from engine import repository
+
+        wishes = repository.wishes(self._cwd, self._environ)
+        return repository.overrides([wish for wish in wishes if not consent.covers(str(wish))])
+
+
+def _read(process: subprocess.Popen[bytes], top: Path) -> Status:
+    assert process.stdout
+    with process:
+        data = process.stdout.read(_MOST_BYTES)
+    if (whole := len(data) < _MOST_BYTES) and process.returncode:
+        return Status(problem="git cannot read the repository")
+    heading, *lines = os.fsdecode(data).split("\0")[:-1]
+    branch = heading.removeprefix("## ").removeprefix("No commits yet on ").partition("...")[0]
+    return Status(tuple((line[:2], top / line[3:]) for line in lines), branch, whole)
