@@ -31,7 +31,7 @@ def surroundings(monkeypatch, home, project):
     with (home / "config.toml").open("a") as config:
         config.write("price = {input = 3, output = 15}\n")
     monkeypatch.setattr("tui.commands.wording.duration", lambda s: "4h 00m" if s > 999 else "12s")
-    monkeypatch.setattr("engine.loop.stopping._duration", lambda _: "48 s")
+    monkeypatch.setattr("engine.loop.stopping.duration", lambda _: "48 s")
     monkeypatch.setattr(
         "engine.loop.stopping.LoopFolder", lambda cwd, _: LoopFolder(cwd, "0a1b2c3d")
     )
