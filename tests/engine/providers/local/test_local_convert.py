@@ -1,6 +1,7 @@
 """A tiny checkpoint in SmolLM3's layout, with random weights: converted, then really served."""
 
 import json
+import os
 
 import gguf
 import httpx2
@@ -109,7 +110,8 @@ async def test_the_server_shows_smollm3_its_tools_calls_and_results(converted):
     ]
     child = WorkerProcess()
     try:
-        ready = await child.do("serve", ServeJob(str(converted), "k", tuning), lambda _: None)
+        job = ServeJob(str(converted), "k", tuning)
+        ready = await child.do("serve", job, lambda _: None, os.environ)
         reply = httpx2.post(
             f"{ready.address}/apply-template",
             json={"messages": messages, "tools": [{"type": "function", "function": read}]},
