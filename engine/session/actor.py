@@ -119,6 +119,7 @@ class Actor:
         if isinstance(self.current, Session):
             self.current = await decide(self.current, command, sender) or self.current
         if self.current is not before:
+            self._inbox.refuse_owed()
             self._finish_restore()
 
     def _finish_restore(self) -> None:
@@ -167,7 +168,7 @@ class Actor:
                 self.current = await switching.reopen(broken, self.current.log, writable=writable)
                 await self.current.log.sync()
                 break
-            except TillerError as again:
+            except Exception as again:
                 if not (writable and isinstance(again, LogUnwritable)):
                     ending = c.End("error")
                     break

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from engine.client.link import answered_id
 from engine.errors import TillerError
 from engine.faults import explain
 from engine.protocol import commands as c
@@ -37,6 +38,7 @@ class Inbox:
         self._unread: deque[_Letter] = deque()
         self._waiting: dict[_Letter, tuple[Handling[None], Elsewhere[Any], JobGroup]] = {}
         self._handled: list[_Letter] = []  # in this step
+        self._owed: list[_Letter] = []  # handled, and a job or a dialog is to reply
 
     @property
     def free(self) -> bool:
@@ -65,10 +67,16 @@ class Inbox:
 
     def committed(self) -> None:
         self._handled.clear()
+        self._owed = self._still_owed()
+
+    def refuse_owed(self) -> None:
+        """The session that was to reply has been left."""
+        for letter in self._still_owed():
+            self._refuse(letter, Refused("The session was left before it answered.", "cancelled"))
 
     def refuse_unsaved(self, error: TillerError) -> None:
         """Those of a step that has failed, and those that were still under way."""
-        for letter in dict.fromkeys((*self._handled, *self._waiting)):
+        for letter in dict.fromkeys((*self._handled, *self._waiting, *self._owed)):
             if letter.command and not isinstance(letter.command, c.Detach | c.End):
                 self._refuse(letter, error)
         self.close()
@@ -81,7 +89,7 @@ class Inbox:
         error = (
             moving if reason == "handed_over" else TillerError("The session has ended.", "ended")
         )
-        for letter in self._unread:
+        for letter in (*self._still_owed(), *self._waiting, *self._unread):
             command = letter.command
             if command and (command.id is not None or messages.carried(command).text):
                 self._refuse(letter, error)
@@ -91,6 +99,14 @@ class Inbox:
             handling, _, jobs = self._waiting.popitem()[1]
             jobs.close()
             handling.close()
+
+    def _still_owed(self) -> list[_Letter]:
+        return [
+            letter
+            for letter in self._owed
+            if letter.command
+            and all(answered_id(e, letter.sender) != letter.command.id for e in self._step.events)
+        ]
 
     def _open_next(self) -> None:
         if not (letter := self._next()):
@@ -136,7 +152,9 @@ class Inbox:
             wait = resume(value)
         except StopIteration:
             command = letter.command
-            if command and command.id is not None and not isinstance(command, _HAVE_REPLIES):
+            if isinstance(command, _HAVE_REPLIES):
+                self._owed.append(letter)
+            elif command and command.id is not None:
                 self._step.tell(letter.sender, ev.CommandDone(command.id))
         except Exception as error:
             self._refuse(letter, error)

@@ -1,6 +1,7 @@
 """Leaving one session for another, handing it to another process, and ending."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -52,11 +53,10 @@ async def release(session: Session, end_hook_time: float | None) -> None:
     abandon(session, end_hook_time)
 
 
-async def put_away(session: Session) -> None:
-    """Once released, if no session follows here. A cancel cuts slow end hooks short."""
+async def put_away(session: Session, on_cancel: Callable[[], None] | None = None) -> None:
+    """Once released, if no session follows here. With `on_cancel`, clients can attach meanwhile."""
     session.step.part(session.models.aclose())
-    hooks = session.project.hooks
-    await Elsewhere(session.step.parted, on_cancel=hooks.stop_all if hooks else None)
+    await Elsewhere(session.step.parted, on_cancel)
 
 
 async def _close(session: Session, cause: str | None, end_hook_time: float) -> None:
@@ -68,7 +68,8 @@ async def _close(session: Session, cause: str | None, end_hook_time: float) -> N
 
 async def end(session: Session, command: c.End) -> None:
     await _close(session, _CAUSES.get(command.reason), command.grace)
-    await put_away(session)
+    hooks = session.project.hooks
+    await put_away(session, on_cancel=hooks.stop_all if hooks else None)
     session.log.close()
     session.emit(ev.Ended(command.reason))
 

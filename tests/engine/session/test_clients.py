@@ -1,5 +1,6 @@
 """Several clients on one session, parking, and handing over."""
 
+import asyncio
 import gc
 import weakref
 
@@ -13,8 +14,10 @@ from engine.protocol import queries as q
 from engine.protocol import settings as s
 from engine.protocol import stream
 from engine.protocol.views import ClientMeta
+from engine.session.console import queries
 from engine.session.launch import Limits
 from engine.session.lifecycle import parking
+from engine.session.parts.project import Project
 from kit.sessions import last_text, until
 from kit.steps import Stall, Text, ToolCall, Usage
 
@@ -116,6 +119,42 @@ async def test_a_pin_prevents_parking_and_an_outside_event_wakes(chat):
     assert (await first(host, ev.QueryResult)).value["lifecycle"] == "parked"
     await first(host, ev.Idle)
     assert "the build broke" in last_text(session.requests[1])
+
+
+async def test_a_client_that_comes_while_it_parks_can_answer(chat, home, project, monkeypatch):
+    (home / "config.toml").write_text("[[hooks]]\nevent = 'session_end'\ncommand = 'true'")
+    session = await chat([[ToolCall("bash", {"command": "touch x"})], "Done."])
+    session.send(c.Submit("go"))
+    ask = (await session.next(ev.PromptRaised)).request
+    close, closing, may_close = Project.aclose, asyncio.Event(), asyncio.Event()
+
+    async def close_slowly(*args):
+        closing.set()
+        await may_close.wait()
+        await close(*args)
+
+    monkeypatch.setattr(Project, "aclose", close_slowly)
+    session.send(c.Detach())
+    session.actor.send(c.Park())
+    await closing.wait()
+    late = session.actor.link(ClientMeta("test"))
+    may_close.set()
+    assert (await first(late, ev.Attached)).snapshot.streaming
+    late.send(c.Answer(ask.id, "y"))
+    await first(late, ev.Idle)
+    assert (project / "x").exists()
+
+
+@pytest.mark.parametrize(
+    ("leaving", "code"), [(c.NewSession(), "cancelled"), (c.HandOver(), "moving")]
+)
+async def test_a_query_that_its_session_leaves_behind_is_refused(chat, monkeypatch, leaving, code):
+    monkeypatch.setattr(queries, "list_models", lambda *_: asyncio.Future())
+    session = await chat([])
+    await session.query(q.TreeQuery())
+    session.send(c.Query(7, q.ModelsQuery()), leaving)
+    await session.next(ev.Refusal)
+    assert [(each.id, each.code) for each in session.all(ev.Refusal)] == [(7, code)]
 
 
 @pytest.mark.parametrize(("used", "reason"), [(False, "idle"), (True, "evicted")])

@@ -185,3 +185,19 @@ async def test_a_session_ends_even_if_that_cannot_be_logged(chat, disk):
     assert isinstance(session.events[-1], ev.Ended) and disk.has(e.AskRaised)
     disk.fails = lambda _: False
     assert (await chat(script, resume=session.id)).snapshot.pending_prompts
+
+
+async def test_a_log_that_cannot_even_be_reopened_ends_the_session_in_words(
+    chat, disk, monkeypatch
+):
+    def read_only(_):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    session = await chat([])
+    disk.fails = lambda kind: kind == "fsync"
+    monkeypatch.setattr(store.SessionLog, "reopened", read_only)
+    session.send(c.Submit("keep this"))
+    assert (await session.next(ev.Ended)).reason == "error"
+    assert [(each.code, each.text) for each in session.all(ev.Refusal)] == [
+        ("unwritable", "keep this")
+    ]
