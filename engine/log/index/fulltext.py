@@ -12,7 +12,6 @@ import msgspec
 from engine import paths
 from engine.errors import TillerError
 from engine.log.index import text
-from engine.log.index.excerpts import Excerpter
 from engine.log.index.progress import Progress, open_log, stored_logs
 
 T = TypeVar("T")
@@ -118,9 +117,7 @@ def _index(db: sqlite3.Connection, number: int, name: str, progress: Progress, c
         if progress.offset and not progress.only_grew(file):
             _drop(db, number)
             progress, count = Progress(), 0
-        rows = enumerate(
-            text.passages(progress.unread_lines(file)), (number << _PASSAGE_BITS) + count
-        )
+        rows = enumerate(text.passages(progress.unread(file)), (number << _PASSAGE_BITS) + count)
         count += db.executemany("INSERT INTO passages (rowid, body) VALUES (?, ?)", rows).rowcount
     saved = msgspec.msgpack.encode(progress)
     db.execute("REPLACE INTO logs VALUES (?, ?, ?, ?)", (number, name, saved, count))
@@ -140,9 +137,13 @@ def _matches(db: sqlite3.Connection, terms: list[str]) -> dict[str, str]:
         chosen |= _first_passages(db, " AND ".join(terms))
     names = dict(db.execute("SELECT number, name FROM logs"))
     rows = ",".join(map(str, chosen.values()))
-    bodies = db.execute(f"SELECT rowid, body FROM passages WHERE rowid IN ({rows})")
-    excerpter = Excerpter(terms)
-    return {names[row >> _PASSAGE_BITS]: excerpter.cut(body) for row, body in bodies}
+    marked = db.execute(
+        # With the plus, the match runs once and not for each row.
+        "SELECT rowid, highlight(passages, 0, ?, '') FROM passages "
+        f"WHERE passages MATCH ? AND +rowid IN ({rows})",
+        (text.MATCH, " OR ".join(terms)),
+    )
+    return {names[row >> _PASSAGE_BITS]: text.excerpt(body, len(terms)) for row, body in marked}
 
 
 def _first_passages(db: sqlite3.Connection, match: str) -> dict[int, int]:

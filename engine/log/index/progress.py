@@ -11,6 +11,7 @@ from msgspec import Struct
 from engine import paths
 from engine.errors import TillerError
 from engine.log.codec import decode_entry
+from engine.protocol.entries import Entry
 
 _SAMPLE = 4096
 
@@ -53,15 +54,16 @@ class Progress(Struct, array_like=True):
         grew = stat.st_ino == self.inode and stat.st_size > self.size
         return grew and checksum_of_ends(file.fileno(), self.offset) == self.checksum
 
-    def unread_lines(self, file: BinaryIO) -> Iterator[bytes]:
+    def unread(self, file: BinaryIO) -> Iterator[Entry]:
         """Moves on as they are read. A last line that is still being written is left for later."""
         self.inode, self.size, self.mtime_ns = _identity(os.fstat(file.fileno()))
         file.seek(self.offset)
         for line in file:
-            if not line.endswith(b"\n") and decode_entry(line) is None:
+            if not (entry := decode_entry(line)) and not line.endswith(b"\n"):
                 break
             self.offset += len(line)
-            yield line
+            if entry:
+                yield entry
         self.checksum = checksum_of_ends(file.fileno(), self.offset)
 
 

@@ -6,7 +6,6 @@ never waits for indexing.
 
 import contextlib
 import os
-from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice, takewhile
 from pathlib import Path
@@ -19,13 +18,11 @@ from engine.log.codec import decode_entry
 from engine.log.index.progress import Progress, open_log
 from engine.log.state import title_from
 from engine.protocol import entries as e
-from engine.protocol.items import AssistantItem, UserItem
+from engine.protocol.items import AssistantItem, Item, UserItem
 from engine.protocol.settings import ModelSetting
 
 _EXCERPT_LENGTH = 200
 _OPENING_LINES = 100
-_REPLIES_TRIED = 8  # the latest may hold only tool calls
-_DESCRIBING_KINDS = frozenset(("header", "rename", "setting"))
 
 
 class Summary(Struct, array_like=True):
@@ -41,24 +38,6 @@ class Summary(Struct, array_like=True):
     owner: str | None = None
 
 
-# The outline of a line. Decoding this skips over text and images without copying them.
-class _Item(Struct, gc=False):
-    type: str = ""
-    synthetic: str | None = None
-
-
-class _Payload(Struct, gc=False):
-    kind: str
-    item: _Item | None = None
-
-
-class _Line(Struct, gc=False):
-    payload: _Payload
-
-
-_decode_outline = msgspec.json.Decoder(_Line).decode
-
-
 def summarise(logs: Mapping[str, os.stat_result]) -> dict[str, Summary]:
     """By file name. Reads only what was appended since the last call."""
     folder, cached, summaries, changed = paths.sessions_dir(), _load(), {}, False
@@ -68,7 +47,7 @@ def summarise(logs: Mapping[str, os.stat_result]) -> dict[str, Summary]:
             try:
                 with open_log(folder, name) as file:
                     summary = summary if summary.progress.only_grew(file) else Summary()
-                    _read(summary.progress.unread_lines(file), summary)
+                    _read(summary.progress.unread(file), summary)
             except OSError:
                 continue
             changed = True
@@ -94,7 +73,8 @@ def glance(logs: Mapping[str, os.stat_result]) -> dict[str, Summary]:
 
 def _from_start(lines: Iterable[bytes]) -> Summary:
     summary = Summary()
-    _read(takewhile(lambda _: not summary.title, islice(lines, _OPENING_LINES)), summary)
+    entries = filter(None, map(decode_entry, islice(lines, _OPENING_LINES)))
+    _read(takewhile(lambda _: not summary.title, entries), summary)
     summary.messages = 0  # not counted
     return summary
 
@@ -110,51 +90,26 @@ def _load() -> dict[str, Summary]:
         return {}
 
 
-def _read(lines: Iterable[bytes], summary: Summary) -> None:
-    replies: deque[bytes] = deque(maxlen=_REPLIES_TRIED)
-    for line in lines:
-        if (outline := _outline(line)) is None:
-            continue
-        if outline.kind == "item" and (item := outline.item):
-            summary.has_items = True
-            if item.type == "assistant":
-                summary.messages += 1
-                replies.append(line)
-            elif item.type == "user" and item.synthetic in (None, "steer"):
-                summary.messages += 1
-                if not summary.title:
-                    _describe(summary, line)
-        elif outline.kind in _DESCRIBING_KINDS:
-            _describe(summary, line)
-    summary.last_reply = next(filter(None, map(_opening, reversed(replies))), summary.last_reply)
+def _read(entries: Iterable[e.Entry], summary: Summary) -> None:
+    for entry in entries:
+        match entry.payload:
+            case e.ItemAdded(item=item):
+                _count(item, summary)
+            case e.HeaderWritten(header):
+                summary.parent, summary.cwd = header.parent_session_id, header.cwd
+                summary.model, summary.owner = header.model, header.owner_session_id
+            case e.Renamed(name):
+                summary.name = name
+            case e.SettingSet(ModelSetting(model=model)):
+                summary.model = model
 
 
-def _outline(line: bytes) -> _Payload | None:
-    try:
-        return _decode_outline(line).payload
-    except (ValueError, RecursionError):
-        # The codec forgives more, such as a BOM or half a surrogate pair.
-        entry = decode_entry(line)
-        return _decode_outline(msgspec.json.encode(entry)).payload if entry else None
-
-
-def _describe(summary: Summary, line: bytes) -> None:
-    entry = decode_entry(line)
-    match entry and entry.payload:
-        case e.HeaderWritten(header):
-            summary.parent, summary.cwd = header.parent_session_id, header.cwd
-            summary.model, summary.owner = header.model, header.owner_session_id
-        case e.Renamed(name):
-            summary.name = name
-        case e.SettingSet(ModelSetting(model=model)):
-            summary.model = model
-        case e.ItemAdded(UserItem(text=text)):
-            summary.title = title_from(text)
-
-
-def _opening(line: bytes) -> str:
-    entry = decode_entry(line)
-    match entry and entry.payload:
-        case e.ItemAdded(AssistantItem() as reply):
-            return " ".join(reply.text.lstrip()[:_EXCERPT_LENGTH].split())
-    return ""
+def _count(item: Item, summary: Summary) -> None:
+    summary.has_items = True
+    if isinstance(item, AssistantItem):
+        summary.messages += 1
+        if opening := item.text.lstrip()[:_EXCERPT_LENGTH]:  # It may hold only tool calls.
+            summary.last_reply = " ".join(opening.split())
+    elif isinstance(item, UserItem) and item.typed:
+        summary.messages += 1
+        summary.title = summary.title or title_from(item.text)

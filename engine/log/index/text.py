@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from engine.log.codec import decode_entry
 from engine.protocol import entries as e
 from engine.protocol.items import AssistantItem, ToolResultsItem, UserItem
 from engine.text import ESCAPE_SEQUENCE
@@ -14,6 +14,12 @@ from engine.text import ESCAPE_SEQUENCE
 _PASSAGE_LENGTH = 4000
 _MOST_TERMS = 32
 _TERM_LENGTH = 200
+_BEFORE, _NEAR, _AFTER = 30, 60, 90  # characters, from the match that an excerpt shows
+_CONSIDERED = 400  # on each side, before gaps and runs of space are taken out
+_TRIED = 100  # matches, in the search for that one
+MATCH = "\x02"  # FTS5 puts this ahead of each
+_MATCHED = re.compile(rf"{MATCH}\w*")
+
 # Thai, Lao, Myanmar, Khmer, Hangul, kana and Han have no spaces to split at, or join particles to
 # words. Each character is indexed as a word, and a query finds them as a phrase.
 _UNSPACED = re.compile(
@@ -26,9 +32,9 @@ _WORD_CHARACTER = re.compile(r"[^\W_]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-def passages(lines: Iterable[bytes]) -> Iterator[str]:
+def passages(entries: Iterable[e.Entry]) -> Iterator[str]:
     held = ""
-    for entry in filter(None, map(decode_entry, lines)):
+    for entry in entries:
         for text in _texts(entry.payload):
             held, start = f"{held}\n{text}", 0
             while cut := _SPACE.search(held, start + _PASSAGE_LENGTH):
@@ -46,8 +52,30 @@ def terms(query: str) -> list[str]:
     return ['"' + _tokenisable(word).replace('"', '""') + '"*' for word in wanted]
 
 
-def readable(excerpt: str) -> str:
-    return " ".join(excerpt.replace(_GAP, "").split())
+def excerpt(marked: str, terms: int) -> str:
+    """A line's worth of a passage, from just before the match that has the most others near it."""
+    place, most = 0, 0
+    for match in islice(_MATCHED.finditer(marked), _TRIED):
+        near = len(set(_MATCHED.findall(marked, match.start(), match.start() + _NEAR)))
+        if near > most:
+            place, most = match.start(), near
+        if most >= terms:
+            break
+    start = max(place - _CONSIDERED, 0)
+    before, after = _readable(marked[start:place]), _readable(marked[place : place + _CONSIDERED])
+    return (_shortened(before[::-1], _BEFORE)[::-1] + _shortened(after, _AFTER)).strip()
+
+
+def _readable(marked: str) -> str:
+    return re.sub(r"\s+", " ", marked.replace(_GAP, "").replace(MATCH, ""))
+
+
+def _shortened(text: str, limit: int) -> str:
+    """To whole words, unless that would take most of it, as in a script without spaces."""
+    if len(text) <= limit:
+        return text
+    space = text.rfind(" ", limit // 2, limit)
+    return text[: space if space > 0 else limit] + "…"
 
 
 def _tokenisable(text: str) -> str:

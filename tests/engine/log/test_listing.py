@@ -272,3 +272,9 @@ def test_an_open_session_cannot_be_deleted():
         delete_session("s")
     log.close()
     delete_session("s")
+
+
+def test_an_excerpt_of_text_without_spaces_is_cut_by_length():
+    write("s", user("0," * 2000))
+    (row,) = search_sessions("0")
+    assert row.excerpt == "0," * 45 + "…"
