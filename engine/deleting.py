@@ -83,11 +83,10 @@ def _forget(remains: Sequence[Remains]) -> None:
             unsent.append(files.draft_path(log.id).read_text(errors="replace"))
         saved = paths.cache_dir().glob(f"output/{paths.output_prefix(log.id)}*")
         _remove(path for path in saved if not log.names(path.name))
-        _remove([paths.trace_path(log.id)])
     traces.cached.update(name for text in unsent for name in _CACHED.findall(plain(text)))
     _remove(paths.cache_dir() / name for name in traces.cached)
     for log in remains:
-        deletion.remove_sidecars(log.id)
+        _remove(files.sidecars(log.id))
     for folder in traces.loops:
         if folder.is_dir() and os.path.realpath(folder) == str(folder):  # Commands can write there.
             shutil.rmtree(folder)

@@ -92,12 +92,6 @@ def find_remains() -> list[Remains]:
             listed.remove(id)
 
 
-def remove_sidecars(id: str) -> None:
-    for path in (files.draft_path(id), files.journal_path(id), files.checkpoint_path(id)):
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            path.unlink()
-
-
 def _tips(headers: dict[str, Header | None], listed: set[str]) -> dict[str, set[str | None]]:
     """The entries at which each log was forked, by a listed session or an ancestor of one."""
     tips: dict[str, set[str | None]] = {}

@@ -37,3 +37,7 @@ def journal_path(session_id: str) -> Path:
 
 def checkpoint_path(session_id: str) -> Path:
     return paths.cache_dir() / "checkpoints" / _file(session_id, ".msgpack").name
+
+
+def sidecars(session_id: str) -> list[Path]:
+    return [of(session_id) for of in (draft_path, journal_path, checkpoint_path, paths.trace_path)]

@@ -62,8 +62,7 @@ class SessionLog:
         self._fd: int | None = None
         self._size = self._durable = self._checkpointed = 0
         self._held = b""  # goes ahead of the next write
-        self._unsynced = self._name_unsynced = self._created = self._appended = False
-        self._frozen = False
+        self._created = self._appended = self._frozen = False
 
     @classmethod
     def open(cls, session_id: str) -> Self:
@@ -126,8 +125,7 @@ class SessionLog:
             self._write(b"")
 
     async def sync(self) -> None:
-        if self._unsynced and self.on_disk and not self.failure:
-            self._unsynced, size = False, self._size
+        if (size := self._size) != self._durable and self.on_disk and not self.failure:
             try:
                 await asyncio.to_thread(self._flush)
                 self._durable = size
@@ -150,7 +148,7 @@ class SessionLog:
             os.ftruncate(fd, self._durable)
         log._fd = fd
         log._measure()
-        log._unsynced, log._durable = log._size != self._durable, self._durable
+        log._durable = self._durable
         return log._replayed()
 
     @contextlib.contextmanager
@@ -277,7 +275,7 @@ class SessionLog:
                 paths.make_private(self.path.parent)
                 flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL
                 self._fd = os.open(self.path, flags, 0o600)
-                self._created = self._name_unsynced = True
+                self._created = True
                 fcntl.flock(self._fd, fcntl.LOCK_EX)
                 self._hold_ancestors()
             rest = memoryview(data)
@@ -289,15 +287,14 @@ class SessionLog:
                     os.ftruncate(self._fd, self._size)
             raise self._unwritable(error) from None
         self._size += len(data)
-        self._held, self._unsynced = b"", True
+        self._held = b""
 
     def _flush(self) -> None:
         assert self._fd is not None
         os.fsync(self._fd)
         if not os.fstat(self._fd).st_nlink:
             raise OSError(errno.ENOENT, "it has been deleted")
-        if self._name_unsynced:
-            self._name_unsynced = False
+        if not self._durable:  # The file is new, so its name must be made durable too.
             _sync_folder(self.path.parent)
 
     def _unwritable(self, error: OSError) -> LogUnwritable:
