@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 
 import msgspec
 
@@ -69,62 +68,18 @@ class Live:
         )
 
 
-class Journal:
-    """Its first line names the item that the rest follows, so a stale one is recognised.
-
-    Failures are ignored here: the log's next write meets the same fault and reports it.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._fd: int | None = None
-        self._output = 0
-
-    def restart(self, after: str) -> None:
-        self._output = 0
-        with contextlib.suppress(OSError):
-            if self._fd is None:
-                self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            os.ftruncate(self._fd, 0)
-            os.write(self._fd, msgspec.json.encode(after) + b"\n")
-
-    def add(self, pieces: Sequence[Piece]) -> None:
-        self._output += sum(len(p.text) for p in pieces if isinstance(p, ToolResultDelta))
-        if self._fd is not None and self._output <= MAX_JOURNALED_OUTPUT:
-            with contextlib.suppress(OSError):
-                os.write(self._fd, encode_json(pieces) + b"\n")
-
-    def recover(self, after: str) -> Live | None:
-        """What a killed process had streamed, or None if it was not in a turn."""
-        try:
-            anchor, *lines = self._path.read_bytes().split(b"\n")
-        except OSError:
-            return None
-        live = Live()
-        if anchor == msgspec.json.encode(after):
-            decoder = msgspec.json.Decoder(list[Piece])
-            with contextlib.suppress(ValueError):  # the last line may be torn
-                for line in lines:
-                    live.add(decoder.decode(line))
-        return live
-
-    def close(self) -> None:
-        if self._fd is not None:
-            os.close(self._fd)
-            self._fd = None
-
-    def remove(self) -> None:
-        self.close()
-        with contextlib.suppress(OSError):
-            self._path.unlink()
-
-
 class Streamed:
-    """What a session's turn has streamed since its last item."""
+    """What a session's turn has streamed since its last item.
+
+    The journal's first line names that item, so a stale one is recognised. Failures to write it
+    are ignored: the log's next write meets the same fault and reports it.
+    """
 
     def __init__(self, log: SessionLog, step: Step) -> None:
         self._log, self._step = log, step
-        self._journal = Journal(files.journal_path(log.id))
+        self._path = files.journal_path(log.id)
+        self._fd: int | None = None
+        self._output = 0  # characters, since the journal was last begun
         self.live = Live()
 
     @property
@@ -134,29 +89,54 @@ class Streamed:
 
     def add(self, pieces: Sequence[Piece]) -> None:
         self.live.add(pieces)
-        self._journal.add(pieces)
+        self._output += sum(len(p.text) for p in pieces if isinstance(p, ToolResultDelta))
+        if self._fd is not None and self._output <= MAX_JOURNALED_OUTPUT:
+            with contextlib.suppress(OSError):
+                os.write(self._fd, encode_json(pieces) + b"\n")
         for piece in pieces:
             self._step.stream(piece)
 
     def recover(self) -> bool:
         """Take up what a killed process had streamed. False if it was not in a turn."""
-        found = self._journal.recover(self.after)
-        self.live = found or self.live
-        return found is not None
+        try:
+            anchor, *lines = self._path.read_bytes().split(b"\n")
+        except OSError:
+            return False
+        if anchor == msgspec.json.encode(self.after):
+            decoder = msgspec.json.Decoder(list[Piece])
+            with contextlib.suppress(ValueError):  # the last line may be torn
+                for line in lines:
+                    self.live.add(decoder.decode(line))
+        return True
 
     def restart(self) -> None:
         """It is in the log now. The journal keeps it until that is durable."""
         self.live = Live()
-        self._step.once_durable(partial(self._journal.restart, self.after))
+        self._step.once_durable(partial(self._begin_journal, self.after))
 
     def clear(self) -> None:
         """Nothing is streaming, and nothing will."""
         self.live = Live()
-        self._step.once_durable(self._journal.remove)
+        self._step.once_durable(self._remove_journal)
 
     def discard_if_empty(self) -> None:
         if not self.live.blocks():
             self.clear()
 
     def close(self) -> None:
-        self._journal.close()
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None
+
+    def _begin_journal(self, after: str) -> None:
+        self._output = 0
+        with contextlib.suppress(OSError):
+            if self._fd is None:
+                self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            os.ftruncate(self._fd, 0)
+            os.write(self._fd, msgspec.json.encode(after) + b"\n")
+
+    def _remove_journal(self) -> None:
+        self.close()
+        with contextlib.suppress(OSError):
+            self._path.unlink()
