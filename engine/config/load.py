@@ -3,16 +3,14 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from engine import paths
 from engine.config.files import BadFile, read_text
 from engine.config.schema import Config
-
-if TYPE_CHECKING:
-    from engine.config.source import Source
+from engine.config.source import Source
 
 T = TypeVar("T")
 
@@ -29,21 +27,17 @@ def load_config() -> Config:
 
 
 def load_toml(path: Path, shape: type[T]) -> T:
-    """A missing file counts as an empty one."""
-    text = _text(path)
-    data = parse_toml(path, text)
+    source = read_toml(path)
     try:
-        return msgspec.convert(data, shape)
+        return msgspec.convert(source.data, shape)
     except (ValueError, RecursionError):
         from engine.config.diagnose import convert_or_explain
-        from engine.config.source import Source
 
-        return convert_or_explain(data, shape, Source(path, text, tomllib.loads, data))
+        return convert_or_explain(source.data, shape, source)
 
 
-def read_toml(path: Path) -> "Source":
-    from engine.config.source import Source
-
+def read_toml(path: Path) -> Source:
+    """A missing file counts as an empty one."""
     text = _text(path)
     return Source(path, text, tomllib.loads, parse_toml(path, text))
 

@@ -55,20 +55,6 @@ class Source(NamedTuple):
         return int(_MARK.findall(str(name))[-1])
 
 
-class YamlSource(Source):
-    """`parse` gives PyYAML's nodes, which know where they are."""
-
-    def _offset(self, keys: Keys) -> int:
-        node, offset = self.parse(self.text), 0
-        for key in keys:
-            if isinstance(key, int):
-                start = node = node.value[key]
-            else:
-                start, node = next(p for p in node.value if str(p[0].value).lower() == key.lower())
-            offset = start.start_mark.index
-        return offset
-
-
 def _spelt(key: str | int, table: Any) -> str | int:
     """The key as this table has it."""
     if isinstance(key, int):

@@ -4,12 +4,11 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from engine.config.files import BadFile, read_text
-from engine.config.source import Source, YamlSource
+from engine.config.source import Source
 from engine.protocol.base import Data
 
 MAX_FILE_BYTES = 256_000
@@ -89,20 +88,15 @@ def read_document(path: Path) -> Document:
 
 
 def _parsed(front: str, path: Path) -> Source:
-    import yaml
+    from engine.config.yaml_source import parse_yaml
 
     if len(front) > MAX_FRONT_CHARS:
         raise BadFile(f"{path}: the front matter is over {MAX_FRONT_CHARS:,} characters.")
     try:
-        try:
-            source = _load(front, path)
-        except yaml.YAMLError:
-            # Claude Code accepts `argument-hint: [a] [b]` and colons in a bare description.
-            source = _load(_PROSE.sub(_quoted, front), path)
-    except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        raise BadFile(f"{path}{where}: bad YAML: {problem or 'a control character'}.") from None
+        source = parse_yaml(path, front, MAX_DEPTH, plain=True)
+    except BadFile:
+        # Claude Code accepts `argument-hint: [a] [b]` and colons in a bare description.
+        source = parse_yaml(path, _PROSE.sub(_quoted, front), MAX_DEPTH, plain=True)
     if not isinstance(source.data, dict | None):
         raise BadFile(f"{path}: the front matter must be `key: value` lines.")
     return source if source.data else Source(path, "", str, {})
@@ -110,18 +104,3 @@ def _parsed(front: str, path: Path) -> Source:
 
 def _quoted(line: re.Match[str]) -> str:
     return f"{line[1]}: {json.dumps(line[2], ensure_ascii=False)}"
-
-
-def _load(front: str, path: Path) -> Source:
-    import yaml
-
-    # The base loader builds only strings, lists and dicts, so `name: no` stays a word.
-    loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-    depth = 0
-    for event in yaml.parse(front, loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-            raise BadFile(f"{path}: front matter may not use YAML aliases or deep nesting.")
-    nodes = cache(lambda text: yaml.compose(text, loader))
-    return YamlSource(path, front, nodes, yaml.load(front, loader))

@@ -1,19 +1,17 @@
 """Reading Ralph's `ralph.yml` as a LoopConfig."""
 
 from collections.abc import Collection
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from msgspec.structs import replace
 
 from engine.config.diagnose import convert_or_explain, near_miss
 from engine.config.files import BadFile, read_text
 from engine.config.loop import BackendConfig, HatConfig, LoopConfig
 from engine.config.section import Section
-from engine.config.source import Keys, Source, YamlSource
+from engine.config.source import Keys, Source
+from engine.config.yaml_source import YamlSource, parse_yaml
 
 MAX_DEPTH = 20
 _MOST_NOTICES = 50
@@ -36,37 +34,7 @@ class _Yaml(YamlSource):
 
 
 def read_yaml(path: Path) -> Source:
-    text = read_text(path)
-    try:
-        if yaml.__with_libyaml__:
-            # It is many times faster, but refuses a little more and says less about why.
-            with suppress(yaml.YAMLError):
-                return _load(path, text, yaml.CSafeLoader)
-        return _load(path, text, yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        # At the file's end, the fault is whatever was left open.
-        marks = [mark.index for mark in (error.problem_mark, error.context_mark) if mark]
-        at = next((index for index in marks if text[index:].strip()), len(text.rstrip()))
-        problem = error.problem
-    except yaml.reader.ReaderError as error:
-        at, problem = error.position, error.reason
-    except ValueError as error:
-        raise BadFile(f"{path} is not valid YAML: {error}. Put that value in quotes.") from None
-    except (LookupError, AttributeError):  # as PyYAML fails on `!!bool x`
-        raise BadFile(f"{path} is not valid YAML: a value does not fit its `!!` tag.") from None
-    line = text.count("\n", 0, at) + 1
-    raise BadFile(f"{path}, line {line}: not valid YAML: {problem}. Fix that line.")
-
-
-def _load(path: Path, text: str, loader: "type[yaml.SafeLoader | yaml.CSafeLoader]") -> Source:
-    depth = 0
-    for event in yaml.parse(text, loader):  # first, since deep nesting would crash the C loader
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise BadFile(f"{path} is nested over {MAX_DEPTH} deep. Is it the right file?")
-    nodes = cache(lambda text: yaml.compose(text, loader))
-    return _Yaml(path, text, nodes, yaml.load(text, loader))
+    return _Yaml(*parse_yaml(path, read_text(path), MAX_DEPTH))
 
 
 def translate(source: Source, backends: Collection[str]) -> tuple[LoopConfig, list[str]]:
