@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct, field
 
 from engine.config.hooks import HookEvent
-from engine.extensions.hook_processes import MAX_OUTPUT_BYTES, Finished
 
+MAX_OUTPUT_BYTES = 2_000_000
 MAX_TEXT_CHARS = 10_000
 _ANSWERED: tuple[HookEvent, ...] = ("pre_tool", "post_tool", "user_prompt", "stop")
 _BLOCKING = ("deny", "block")
@@ -52,14 +52,14 @@ class _Printed(Struct, rename="camel"):
     hook_specific_output: _Specific | None = None
 
 
-def read_reply(finished: Finished, event: HookEvent, claude: bool) -> Reply:
-    complaint = finished.stderr.decode(errors="replace").strip()
-    if finished.status == 2 and event in _ANSWERED:
+def read_reply(status: int, stdout: bytes, stderr: bytes, event: HookEvent, claude: bool) -> Reply:
+    complaint = stderr.decode(errors="replace").strip()
+    if status == 2 and event in _ANSWERED:
         return Reply(block=_reason(complaint))
-    if finished.status:
+    if status:
         last_line = complaint.rpartition("\n")[2][:200].rstrip(".")
-        raise BrokenHook(f"exited with status {finished.status}{last_line and ': '}{last_line}")
-    text = finished.stdout.decode("utf-8-sig", errors="replace").strip()
+        raise BrokenHook(f"exited with status {status}{last_line and ': '}{last_line}")
+    text = stdout.decode("utf-8-sig", errors="replace").strip()
     if not text or event not in (*_ANSWERED, "session_start"):
         return Reply()
     if not text.startswith("{"):
@@ -67,7 +67,7 @@ def read_reply(finished: Finished, event: HookEvent, claude: bool) -> Reply:
             return Reply(context=_cut(text))
         if claude:
             return Reply()
-    if len(finished.stdout) > MAX_OUTPUT_BYTES:
+    if len(stdout) > MAX_OUTPUT_BYTES:
         raise BrokenHook(f"printed over {MAX_OUTPUT_BYTES:,} bytes")
     try:
         return _from_json(msgspec.json.decode(text, type=_Printed))

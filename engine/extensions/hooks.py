@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -16,11 +17,18 @@ from engine.errors import TillerError
 from engine.extensions.claude import calls
 from engine.extensions.claude.names import EVENT_NAMES, claude_names
 from engine.extensions.environment import with_keys, without_keys
-from engine.extensions.hook_processes import Finished, HookProcesses
-from engine.extensions.hook_replies import MAX_TEXT_CHARS, BrokenHook, Reply, read_reply
+from engine.extensions.hook_replies import (
+    MAX_OUTPUT_BYTES,
+    MAX_TEXT_CHARS,
+    BrokenHook,
+    Reply,
+    read_reply,
+)
 from engine.faults import record
 from engine.masking import Masker
 from engine.masking.values import PROVIDER_KEYS
+from engine.process.lifeline import Lifeline
+from engine.process.piped import Capture, PipedChild
 from engine.process.tasks import track
 from engine.protocol.base import Data
 from engine.protocol.items import ToolResult, ToolUseBlock
@@ -57,7 +65,8 @@ class Hooks:
         self.call_plugin: Callable[[HookConfig, Fields], Awaitable[Fields]] | None = None
         self._session_id, self._warn = session_id, warn
         self._workspace = Workspace(cwd, environ, ())
-        self._processes = HookProcesses()
+        self._lifeline = Lifeline()  # What hooks leave in the background runs until it is closed.
+        self._lingering: list[PipedChild] = []
         self._failures: Counter[str] = Counter()
         self._excused: set[str] = set()  # `user_prompt` hooks that may fail without asking
         self._detached: set[asyncio.Task[Reply]] = set()
@@ -160,7 +169,9 @@ class Hooks:
         finally:
             self.stop_all()
             await asyncio.gather(*self._detached, return_exceptions=True)
-            self._processes.close()
+            while self._lingering:
+                self._lingering.pop().close()
+            self._lifeline.close()
 
     def stop_all(self) -> None:
         for task in self._detached:
@@ -237,17 +248,21 @@ class Hooks:
         }
         if isinstance(hook, PluginHook) and self.call_plugin:
             printed = encode_json(await self.call_plugin(hook, payload))
-            return read_reply(Finished(0, printed, b""), hook.event, claude=False)
+            return read_reply(0, printed, b"", hook.event, claude=False)
         # Not escaped to ASCII, and without spaces: guards search this text with grep.
         line = encode_json(payload) + b"\n"
         places = dict.fromkeys(("PWD", "TILLER_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), folder)
         ours, keys = self._workspace.environ, self.provider_keys
         inherited = without_keys(ours, keys, [hook.command, *hook.env.values()])
         environ = inherited | places | with_keys(hook.env, ours, keys)
-        finished = await self._processes.run(
-            hook.command, line, Path(folder), environ, hook.timeout
-        )
-        return read_reply(finished, hook.event, _is_claude(hook))
+        stdout, stderr = Capture(MAX_OUTPUT_BYTES + 1), Capture(MAX_OUTPUT_BYTES)
+        child = PipedChild(stdout, stderr, grace=0, keeper=self._lifeline)
+        argv = (shutil.which("bash") or "/bin/sh", "-c", hook.command)
+        status = await child.run(argv, Path(folder), environ, input=line, timeout=hook.timeout)
+        claude = _is_claude(hook)
+        if child.lingers:
+            self._lingering.append(child)
+        return read_reply(status, bytes(stdout.data), bytes(stderr.data), hook.event, claude)
 
 
 def _unchecked(why: str) -> Reply:

@@ -27,8 +27,8 @@ START_SECONDS = 10.0
 _SHUTDOWN_SECONDS = 1.0
 
 
-class ExtensionTimeout(TillerError):
-    pass
+class ExtensionTimeout(TillerError, TimeoutError):
+    """Hooks report it as they do a command that is too slow."""
 
 
 @dataclass(frozen=True, slots=True)

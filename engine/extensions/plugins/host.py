@@ -10,7 +10,7 @@ from typing import Any
 from engine.config.hooks import HookConfig, PluginHook
 from engine.errors import TillerError
 from engine.extensions.plugins.commands import PluginOutput, run_program, substitute
-from engine.extensions.plugins.extension import Extension, ExtensionTimeout, Surroundings
+from engine.extensions.plugins.extension import Extension, Surroundings
 from engine.extensions.plugins.manifest import Command, Plugin
 from engine.extensions.plugins.replies import Decided, DriverNext, DriverStop, Invoked
 from engine.extensions.plugins.tool import ExtensionTool, tool_name
@@ -159,10 +159,7 @@ class Plugins:
     async def call_hook(self, hook: HookConfig, payload: dict[str, Any]) -> dict[str, Any]:
         if not (extension := self._extensions.get(hook.command)):
             return {}
-        try:
-            return await extension.request("hook.handle", payload, dict[str, Any], hook.timeout)
-        except ExtensionTimeout:
-            raise TimeoutError from None
+        return await extension.request("hook.handle", payload, dict[str, Any], hook.timeout)
 
     def _find(self, plugin: str, name: str) -> tuple[Plugin, Command]:
         if not (owner := self._plugins.get(plugin.lower())):

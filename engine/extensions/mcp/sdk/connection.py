@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,11 @@ from pydantic import ValidationError
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.logfile import LogFile
-from engine.extensions.mcp import stdio
 from engine.extensions.mcp.catalog import McpCatalog, McpPrompt, PromptArgument
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
 from engine.extensions.mcp.sdk import content
-from engine.extensions.mcp.sdk.transports import over_http, over_pipes
+from engine.extensions.mcp.sdk.remote import over_http
+from engine.extensions.mcp.sdk.stdio import over_stdio
 from engine.protocol.items import Attachment, Item, ToolSpec
 from engine.text import one_line
 from engine.tools.tool import Output
@@ -157,26 +157,26 @@ async def connect(
         elif isinstance(message, types.LoggingMessageNotification):
             log.note(f"{message.params.level}: {message.params.data}")
 
+    if config.command:
+        transport = over_stdio(config, cwd, environ, log, on_lost)
+    else:
+        transport = over_http(config, environ, log, announce_login)
     with _explaining():
-        async with AsyncExitStack() as stack:
-            if config.command:
-                process = stdio.running(config, cwd, environ, log, on_lost)
-                transport = over_pipes(await stack.enter_async_context(process), log)
-            else:
-                transport = over_http(config, environ, log, announce_login)
-            client = Client(
-                transport,
-                client_info=types.Implementation(name="tiller", version=__version__),
-                message_handler=hear,
-                mode="legacy" if config.type == "sse" else "auto",
-                log_level="info",  # newer servers send no log messages unless asked
-                cache=None,
-                validate_tool_results=False,  # the call has run, so the model should see its result
-            )
-            await stack.enter_async_context(client)
+        async with Client(
+            transport,
+            client_info=types.Implementation(name="tiller", version=__version__),
+            message_handler=hear,
+            mode="legacy" if config.type == "sse" else "auto",
+            log_level="info",  # newer servers send no log messages unless asked
+            cache=None,
+            validate_tool_results=False,  # the call has run, so the model should see its result
+        ) as client:
             connection = McpConnection(client, stale, log, config.connect_timeout)
-            stack.callback(asyncio.create_task(connection.subscribe()).cancel)
-            yield connection
+            subscription = asyncio.create_task(connection.subscribe())
+            try:
+                yield connection
+            finally:
+                subscription.cancel()
 
 
 def _prompt(prompt: types.Prompt) -> McpPrompt:

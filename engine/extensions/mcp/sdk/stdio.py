@@ -1,4 +1,4 @@
-"""A stdio server's process, as lines in and lines out."""
+"""A stdio server's process, as the SDK's pair of streams."""
 
 import asyncio
 import os
@@ -6,7 +6,11 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
+
+import anyio
+from mcp.shared.message import SessionMessage
+from mcp_types import jsonrpc_message_adapter
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
@@ -18,24 +22,21 @@ MAX_MESSAGE_BYTES = 32_000_000
 _EXIT_SECONDS = 0.5
 
 
-class Pipes(NamedTuple):
-    lines: asyncio.Queue[bytes]
-    write: Callable[[bytes], None]
-
-
 @asynccontextmanager
-async def running(
+async def over_stdio(
     config: McpServerConfig,
     cwd: Path,
     environ: Mapping[str, str],
     log: LogFile,
     on_lost: Callable[[str], None],
-) -> AsyncIterator[Pipes]:
+) -> AsyncIterator[tuple[Any, Any]]:
     folder = cwd / os.path.expanduser(config.cwd or "")
     env = {**environ, "PWD": str(folder), **config.env}
     program = await asyncio.to_thread(_program, config.command or "", folder, env)
     lines: asyncio.Queue[bytes] = asyncio.Queue()
     splitter = LineSplitter(MAX_MESSAGE_BYTES)
+    deliver, incoming = anyio.create_memory_object_stream[SessionMessage]()
+    outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
 
     def feed(data: bytes) -> None:
         for line in splitter.feed(data):
@@ -44,13 +45,33 @@ async def running(
             else:
                 lines.put_nowait(line)
 
+    async def read() -> None:
+        while True:
+            text = (await lines.get()).decode(errors="replace")
+            try:
+                message = jsonrpc_message_adapter.validate_json(text, by_name=False)
+            except ValueError:
+                log.note(f"Not a protocol message: {text}")
+                await asyncio.sleep(0)  # a flood of these must not hold the loop
+            else:
+                await deliver.send(SessionMessage(message))
+
+    async def write() -> None:
+        async for each in collect:
+            line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+            child.write(f"{line}\n".encode())
+
     child = PipedChild(feed, log.write)
-    watching = asyncio.create_task(_report_end(child, on_lost))
     try:
-        await child.start((program, *config.args), folder, env)
-        yield Pipes(lines, child.write)
+        with deliver, incoming, outgoing, collect:
+            await child.start((program, *config.args), folder, env)
+            async with anyio.create_task_group() as pumps:
+                pumps.start_soon(read)
+                pumps.start_soon(write)
+                pumps.start_soon(_report_end, child, on_lost)
+                yield incoming, outgoing
+                pumps.cancel_scope.cancel()
     finally:
-        watching.cancel()
         child.close_pipe(STDIN)  # the protocol's way to ask
         try:
             await set_within(child.exited, _EXIT_SECONDS)

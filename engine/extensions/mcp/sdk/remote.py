@@ -1,55 +1,21 @@
-"""The ways to reach a server, as the SDK's pairs of streams."""
+"""A server on HTTP, as the SDK's pair of streams."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-import anyio
 import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.logfile import LogFile
 from engine.extensions.mcp.failures import LoginNeeded
 from engine.extensions.mcp.sdk.oauth import authorization
-from engine.extensions.mcp.stdio import MAX_MESSAGE_BYTES, Pipes
+from engine.extensions.mcp.sdk.stdio import MAX_MESSAGE_BYTES
 from engine.tools.web.download import SessionTransport
-
-Streams = tuple[Any, Any]
-
-
-@asynccontextmanager
-async def over_pipes(pipes: Pipes, log: LogFile) -> AsyncIterator[Streams]:
-    deliver, incoming = anyio.create_memory_object_stream[SessionMessage]()
-    outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
-
-    async def read() -> None:
-        while True:
-            text = (await pipes.lines.get()).decode(errors="replace")
-            try:
-                message = jsonrpc_message_adapter.validate_json(text, by_name=False)
-            except ValueError:
-                log.note(f"Not a protocol message: {text}")
-                await asyncio.sleep(0)  # a flood of these must not hold the loop
-            else:
-                await deliver.send(SessionMessage(message))
-
-    async def write() -> None:
-        async for each in collect:
-            line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
-            pipes.write(f"{line}\n".encode())
-
-    with deliver, incoming, outgoing, collect:
-        async with anyio.create_task_group() as pumps:
-            pumps.start_soon(read)
-            pumps.start_soon(write)
-            yield incoming, outgoing
-            pumps.cancel_scope.cancel()
 
 
 @asynccontextmanager
@@ -58,7 +24,7 @@ async def over_http(
     environ: Mapping[str, str],
     log: LogFile,
     announce_login: Callable[[str], None] | None,
-) -> AsyncIterator[Streams]:
+) -> AsyncIterator[tuple[Any, Any]]:
     url = config.url or ""
     if not url.lower().startswith(("http://", "https://")):
         raise TillerError("Its `url` must start with http:// or https://.")
