@@ -164,11 +164,14 @@ class AppFrontend:
         else:
             self.activity.flash("There are no todos yet.")
 
-    def toggle_mouse(self) -> bool:
+    def toggle_mouse(self) -> None:
         self._mouse = not self._mouse
         if driver := driver_of(self._app):
             driver.set_mouse(self._mouse)
-        return self._mouse
+        if self._mouse:
+            self.say("Tiller has the mouse: scroll, click to unfold, drag to copy.")
+        else:
+            self.say("Your terminal has the mouse, for its own selection. /mouse takes it back.")
 
     def quit(self) -> None:
         self._app.exit()

@@ -1,6 +1,6 @@
 """Where entered text goes: to a command, the shell or the model."""
 
-from engine.protocol.commands import Continue, FollowUp, RunShell, Steer, Submit
+from engine.protocol.commands import FollowUp, RunShell, Steer, Submit
 from engine.protocol.events import ModelUnavailable
 from tui.chat.screen import ChatView
 from tui.chat.tasks import Spawn
@@ -51,8 +51,10 @@ class Outbox:
             self._spawn(self._first_run())
 
     def offer_alternatives(self, event: ModelUnavailable) -> None:
+        from tui.commands.models import offer_alternatives
+
         if event.alternatives and self._session.role == "owner":
-            self._spawn(self._switch_model(event))
+            self._spawn(offer_alternatives(self._ui, event))
         else:
             self._ui.say(event.message, "error")
 
@@ -69,9 +71,3 @@ class Outbox:
                     self.send_message(written)
                 else:
                     self._ui.give_back(written)
-
-    async def _switch_model(self, event: ModelUnavailable) -> None:
-        from tui.commands.models import offer_alternatives
-
-        if await offer_alternatives(self._ui, event) and self._session.conversation.interrupted:
-            self._session.send(Continue())

@@ -35,10 +35,6 @@ class SessionClient(Client):
         self._knows_draft = False
 
     @property
-    def linked(self) -> bool:
-        return self._link is not None
-
-    @property
     def link(self) -> "ChatLink":
         assert self._link, "`connect` comes first"
         return self._link

@@ -1,20 +1,23 @@
 """What a slash command is."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from tui.commands.frontend import Frontend
 
+Run = Callable[[Frontend, str], Awaitable[None] | None]
+
 
 @dataclass(frozen=True)
 class SlashCommand:
     usage: str  # the name, then its argument; brackets if that can be left out
     summary: str
-    run: Callable[[Frontend, str], Awaitable[None]]
+    run: Run | None = None  # without one, the session answers it
     mid_turn: Literal["works", "waits", "refused"] = "works"
     aliases: tuple[str, ...] = ()
-    values: Callable[[], Iterable[str]] = tuple  # what the argument completes to
+    values: Callable[[], Iterable[str]] | None = None  # to complete, if `usage` does not list them
     takes_prompt: bool = False  # the argument can attach files, so `run` gets it as written
 
     @property
@@ -28,3 +31,7 @@ class SlashCommand:
     @property
     def needs_argument(self) -> bool:
         return self.argument[:1] not in ("", "[")
+
+    @property
+    def completions(self) -> Iterable[str]:
+        return self.values() if self.values else re.findall("[a-z]+", self.argument)

@@ -9,7 +9,7 @@ from engine.prompt.marks import plain
 from engine.protocol.views import Catalog
 from tui.commands.command import SlashCommand
 from tui.commands.extras import extra_commands, look_for
-from tui.commands.frontend import Frontend
+from tui.commands.frontend import Frontend, in_engine
 from tui.commands.menus import Choice, Menu
 from tui.commands.table import BY_NAME, COMMANDS
 from tui.completion import Completion
@@ -46,7 +46,11 @@ async def run(ui: Frontend, name: str, argument: str = "") -> None:
         ui.say(f"/{name} will run when this turn ends.")
         if not await ui.session.turn_finished():
             return ui.give_back(line)
-    await command.run(ui, argument if command.takes_prompt else plain(argument))
+    argument = argument if command.takes_prompt else plain(argument)
+    if not command.run:
+        await in_engine(ui, command.name, argument)
+    elif work := command.run(ui, argument):
+        await work
 
 
 async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
@@ -69,7 +73,7 @@ def complete(text: str, catalog: Catalog = _NO_EXTRAS) -> list[Completion]:
     typed, space, argument = text[1:].lower().partition(" ")
     commands = known(catalog)
     if space:
-        values = commands[typed].values() if typed in commands else ()
+        values = commands[typed].completions if typed in commands else ()
         return [
             Completion(f"/{typed} {value}", value, "", True)
             for value in sorted(values, key=lambda value: value != argument)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from engine.prompt import mentions
 from engine.prompt.marks import plain
 from engine.protocol.items import Attachment
-from engine.protocol.views import CommandResult, ContextReport, Report
+from engine.protocol.views import ContextReport, Report
 from tui.commands.client import SessionClient
 from tui.commands.menus import Choice, Menu
 from tui.keymap import Keymap
@@ -49,8 +49,7 @@ class Frontend(Protocol):
 
     def toggle_todos(self) -> None: ...
 
-    def toggle_mouse(self) -> bool:
-        """Whether the mouse is captured afterwards."""
+    def toggle_mouse(self) -> None: ...
 
     def quit(self) -> None: ...
 
@@ -72,7 +71,9 @@ async def confirm(ui: Frontend, title: str, intro: str, *, yes: str) -> bool:
     return await ui.pick(Menu(title, [Choice("y", yes), Choice("n", "Cancel")], intro)) == "y"
 
 
-def report(ui: Frontend, result: CommandResult) -> None:
+async def in_engine(ui: Frontend, name: str, arg: str, files: tuple[Attachment, ...] = ()) -> None:
+    """Run one of the session's commands, and show its answer."""
+    result = await ui.session.run(name, arg, files)
     if result.kind == "unhandled":
         ui.say(result.text or "This session does not know that command.", "warning")
     elif result.report:

@@ -11,10 +11,6 @@ from tui.plaintext import one_line
 _EARLIER = "earlier"
 
 
-async def detach(ui: Frontend, _: str) -> None:
-    ui.session.link.detach()
-
-
 async def take_over(ui: Frontend, _: str) -> None:
     if ui.session.role == "owner":
         ui.say("This terminal has the input already.")

@@ -1,25 +1,17 @@
 """Commands that the session answers itself."""
 
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from engine.protocol.queries import ContextReportQuery
 from engine.protocol.settings import ReloadPrompt
 from engine.protocol.views import ContextReport
 from tui.commands import wording
-from tui.commands.frontend import Frontend, listed, message_in, report
+from tui.commands.frontend import Frontend, in_engine, listed, message_in
 from tui.commands.menus import Choice, Menu
 
 
-def in_engine(name: str) -> Callable[[Frontend, str], Awaitable[None]]:
-    async def run(ui: Frontend, arg: str) -> None:
-        report(ui, await ui.session.run(name, arg))
-
-    return run
-
-
 async def aside(ui: Frontend, question: str) -> None:
-    report(ui, await ui.session.run("btw", *message_in(question, ui)))
+    await in_engine(ui, "btw", *message_in(question, ui))
 
 
 async def context(ui: Frontend, _: str) -> None:
@@ -41,4 +33,4 @@ async def memory(ui: Frontend, _: str) -> None:
     if picked := await ui.pick(menu):
         await ui.edit_file(Path(picked))
         await ui.session.set(ReloadPrompt())
-        report(ui, await ui.session.run("memory"))
+        await in_engine(ui, "memory", "")

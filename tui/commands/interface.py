@@ -63,14 +63,3 @@ async def copy(ui: Frontend, _: str) -> None:
     picked = "0" if len(parts) == 1 else await ui.pick(Menu("Copy what?", rows, preview=preview))
     if picked:
         await ui.copy(parts[int(picked)].text)
-
-
-async def todos(ui: Frontend, _: str) -> None:
-    ui.toggle_todos()
-
-
-async def mouse(ui: Frontend, _: str) -> None:
-    if ui.toggle_mouse():
-        ui.say("Tiller has the mouse: scroll, click to unfold, drag to copy.")
-    else:
-        ui.say("Your terminal has the mouse, for its own selection. /mouse takes it back.")

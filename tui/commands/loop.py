@@ -107,11 +107,9 @@ async def _pick_iteration(ui: Frontend, view: LoopView) -> None:
     rows = {str(each.row.number): each.row for each in reversed(reports)}
 
     def choice(key: str, row: IterationRow) -> Choice:
-        spent, doing = (
-            loop_wording.spent(row, ui.session.conversation),
-            loop_wording.doing(row, view),
-        )
-        return Choice(key, loop_wording.label(row), wording.facts(spent, doing))
+        spent = loop_wording.spent(row, ui.session.conversation)
+        detail = wording.facts(spent, loop_wording.doing(row, view))
+        return Choice(key, loop_wording.label(row), detail)
 
     choices = [choice(key, row) for key, row in rows.items()]
     if picked := await ui.pick(Menu("Open which iteration?", choices, searchable=True)):

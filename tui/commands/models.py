@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.errors import TillerError
+from engine.protocol.commands import Continue
 from engine.protocol.events import ModelUnavailable
 from engine.protocol.queries import ModelsQuery
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting
 from engine.protocol.views import ModelChoice
 from tui.commands import wording
-from tui.commands.frontend import Frontend, listed, report
+from tui.commands.frontend import Frontend, in_engine, listed
 from tui.commands.menus import Choice, Menu
 
 
@@ -29,13 +30,12 @@ async def model(ui: Frontend, name: str) -> None:
         load=load,
         free_text=_typed_model,
     )
-    if picked := await ui.pick(menu):
-        await _use(ui, next((each for each in known if each.name == picked), ModelChoice(picked)))
+    await _pick_and_use(ui, menu, known)
 
 
 async def login(ui: Frontend, provider: str) -> None:
     if provider:
-        report(ui, await ui.session.run("login", provider))
+        await in_engine(ui, "login", provider)
     else:
         await _hosted_model(ui)
 
@@ -46,7 +46,7 @@ async def thinking(ui: Frontend, level: str) -> None:
         levels = [Choice(each, each, current=each == now) for each in REASONING_LEVELS]
         level = await ui.pick(Menu("How hard should the model think?", levels)) or ""
     if level:
-        report(ui, await ui.session.run("thinking", level))
+        await in_engine(ui, "thinking", level)
 
 
 async def first_run(ui: Frontend) -> None:
@@ -71,10 +71,11 @@ async def first_run(ui: Frontend) -> None:
             ui.say(str(error), "error")
 
 
-async def offer_alternatives(ui: Frontend, event: ModelUnavailable) -> bool:
+async def offer_alternatives(ui: Frontend, event: ModelUnavailable) -> None:
     rows = _rows(ui, event.alternatives)
     menu = Menu("Use another model?", rows, intro=event.message, unprompted=True)
-    return await _pick_and_use(ui, menu, event.alternatives)
+    if await _pick_and_use(ui, menu, event.alternatives) and ui.session.conversation.interrupted:
+        ui.session.send(Continue())
 
 
 async def _hosted_model(ui: Frontend) -> bool:
@@ -108,7 +109,7 @@ async def _server_model(ui: Frontend) -> bool:
 
 async def _pick_and_use(ui: Frontend, menu: Menu, choices: Sequence[ModelChoice]) -> bool:
     if picked := await ui.pick(menu):
-        await _use(ui, next(choice for choice in choices if choice.name == picked))
+        await _use(ui, next((each for each in choices if each.name == picked), ModelChoice(picked)))
     return picked is not None
 
 
@@ -131,4 +132,4 @@ def _describe(choice: ModelChoice) -> str:
     window = f"{wording.tokens(choice.context_window)} context" if choice.context_window else ""
     priced = choice.input_price and choice.output_price
     price = f"${choice.input_price:.3g} / ${choice.output_price:.3g}" if priced else ""
-    return " · ".join(filter(None, (window, price, choice.note)))
+    return wording.facts(window, price, choice.note)

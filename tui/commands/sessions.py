@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from engine.errors import TillerError
-from engine.protocol.commands import Cancel, Fork, NewSession, Rename, SetDraft
+from engine.protocol.commands import Cancel, NewSession, SetDraft
 from engine.protocol.views import SessionRow
 from tui.commands import wording
 from tui.commands.frontend import Frontend, confirm
@@ -18,18 +18,6 @@ async def new(ui: Frontend, _: str) -> None:
     # The prompt's text, and what the cancel returns to it, comes along and must not also stay.
     ui.session.send(SetDraft(""))
     ui.session.send(NewSession())
-
-
-async def fork(ui: Frontend, _: str) -> None:
-    ui.session.send(Fork())
-
-
-async def rename(ui: Frontend, name: str) -> None:
-    ui.session.send(Rename(name))
-
-
-async def quit(ui: Frontend, _: str) -> None:
-    ui.quit()
 
 
 async def find(query: str) -> str:
@@ -104,9 +92,9 @@ async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str |
 
 
 def _row(row: SessionRow, cwd: str) -> Choice:
-    facts = [wording.age(row.updated_at_ms)]
-    if row.messages:
-        facts.append(wording.plural(row.messages, "message"))
-    if row.cwd and row.cwd != cwd:
-        facts.append(wording.folder(row.cwd))
-    return Choice(row.id, row.name or row.title or row.id, " · ".join(facts))
+    detail = wording.facts(
+        wording.age(row.updated_at_ms),
+        wording.plural(row.messages, "message") if row.messages else "",
+        wording.folder(row.cwd) if row.cwd and row.cwd != cwd else "",
+    )
+    return Choice(row.id, row.name or row.title or row.id, detail)

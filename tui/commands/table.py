@@ -1,5 +1,6 @@
 """The slash commands. Completion, help, the palette and the manual all read this table."""
 
+from engine.protocol import commands as c
 from engine.protocol.items import MODES
 from engine.protocol.settings import REASONING_LEVELS
 from themes.loader import theme_names
@@ -15,19 +16,22 @@ from tui.commands import (
     sessions,
     turns,
 )
-from tui.commands.command import SlashCommand
+from tui.commands.command import Run, SlashCommand
 from tui.commands.frontend import Frontend
-from tui.commands.inspecting import in_engine
 
 
-async def _help(ui: Frontend, _: str) -> None:
+def _sends(command: c.Command) -> Run:
+    return lambda ui, _: ui.session.send(command)
+
+
+def _help(ui: Frontend, _: str) -> None:
     from tui.commands.extras import extra_commands  # which builds on this table
 
     extras = extra_commands(ui.session.catalog).values()
     ui.show_report(reference.command_help([*COMMANDS, *extras], ui.keymap))
 
 
-async def _keys(ui: Frontend, _: str) -> None:
+def _keys(ui: Frontend, _: str) -> None:
     ui.show_report(reference.key_help(ui.keymap, ui.session.catalog.keybinds))
 
 
@@ -59,12 +63,11 @@ COMMANDS = (
         rewinding.rewind,
         "refused",
         aliases=("undo",),
-        values=lambda: ["undo"],
     ),
     _C("tree", "Continue from any branch of this session", rewinding.tree, "refused"),
-    _C("fork", "Continue in a copy of this session", sessions.fork, "waits", ("branch",)),
-    _C("retry", "Answer the last prompt again", turns.retry, "refused"),
-    _C("continue", "Go on with an interrupted turn", turns.go_on, "refused"),
+    _C("fork", "Continue in a copy of this session", _sends(c.Fork()), "waits", ("branch",)),
+    _C("retry", "Answer the last prompt again", _sends(c.Retry()), "refused"),
+    _C("continue", "Go on with an interrupted turn", _sends(c.Continue()), "refused"),
     _C("compact [FOCUS]", "Summarise the history to free context", turns.compact, "waits"),
     _C("context", "Show what fills the context window", inspecting.context),
     _C("btw QUESTION", "Ask aside, outside the history", inspecting.aside, takes_prompt=True),
@@ -78,53 +81,36 @@ COMMANDS = (
     ),
     _C("init [WISHES]", "Have the model write AGENTS.md", turns.init, "waits", takes_prompt=True),
     _C("memory", "Edit the standing instructions", inspecting.memory),
-    _C("todos", "Show or hide the todo list", interface.todos),
+    _C("todos", "Show or hide the todo list", lambda ui, _: ui.toggle_todos()),
     _C("loop [GOAL]", "Work on a goal in iterations, or look into the loop", loop.loop),
     _C("agents", "Open a subagent's transcript", agents.agents),
     _C(
         "jobs [ARGS]",
         "List background commands, or show, stop or keep one",
-        in_engine("jobs"),
         values=lambda: ["show", "stop", "keep"],
     ),
-    _C("mcp [ARGS]", "Show the MCP servers, or reconnect one", in_engine("mcp")),
+    _C("mcp [ARGS]", "Show the MCP servers, or reconnect one"),
     _C("copy", "Copy the last reply or its code", interface.copy),
-    _C("rename NAME", "Name this session", sessions.rename),
+    _C("rename NAME", "Name this session", lambda ui, name: ui.session.send(c.Rename(name))),
     _C(
         "export [FORMAT] [PATH]",
         "Save this session as md, html or jsonl",
-        in_engine("export"),
         values=lambda: ["md", "html", "jsonl"],
     ),
-    _C("status", "Show the session, model and folder", in_engine("status")),
-    _C("cost", "Show tokens used and their cost", in_engine("cost"), aliases=("usage",)),
-    _C("config", "Show the settings and their files", in_engine("config"), aliases=("settings",)),
-    _C(
-        "permissions [forget RULE]",
-        "List the permission rules, or drop one",
-        in_engine("permissions"),
-        values=lambda: ["forget"],
-    ),
+    _C("status", "Show the session, model and folder"),
+    _C("cost", "Show tokens used and their cost", aliases=("usage",)),
+    _C("config", "Show the settings and their files", aliases=("settings",)),
+    _C("permissions [forget RULE]", "List the permission rules, or drop one"),
     _C("login [PROVIDER]", "Store an API key", models.login),
     _C("theme [NAME]", "Choose the colours", interface.theme, values=theme_names),
-    _C("mouse", "Give the mouse to the terminal, or take it", interface.mouse),
+    _C("mouse", "Give the mouse to the terminal, or take it", lambda ui, _: ui.toggle_mouse()),
     _C("keys", "List the keys", _keys),
     _C("palette", "Search the commands", _palette),
-    _C(
-        "trace [on|off]",
-        "Record timings for a bug report",
-        in_engine("trace"),
-        values=lambda: ["on", "off"],
-    ),
-    _C("detach", "Leave, and let the session go on", hosting.detach),
+    _C("trace [on|off]", "Record timings for a bug report"),
+    _C("detach", "Leave, and let the session go on", lambda ui, _: ui.session.link.detach()),
     _C("takeover", "Take the input from another terminal", hosting.take_over),
-    _C(
-        "keep-warm [on|off]",
-        "Keep this session from parking",
-        hosting.keep_warm,
-        values=lambda: ["on", "off"],
-    ),
-    _C("quit", "Leave Tiller", sessions.quit, aliases=("exit",)),
+    _C("keep-warm [on|off]", "Keep this session from parking", hosting.keep_warm),
+    _C("quit", "Leave Tiller", lambda ui, _: ui.quit(), aliases=("exit",)),
 )
 
 BY_NAME = {name: command for command in COMMANDS for name in (command.name, *command.aliases)}

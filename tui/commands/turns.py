@@ -1,7 +1,7 @@
 """Commands that set the model to work, or change what it may do."""
 
 from engine.errors import TillerError
-from engine.protocol.commands import Compact, Continue, FollowUp, Retry, SetMode
+from engine.protocol.commands import Compact, FollowUp, SetMode
 from engine.protocol.items import Mode, parse_mode
 from tui.commands.frontend import Frontend, message_in
 from tui.commands.menus import Choice, Menu
@@ -53,13 +53,5 @@ async def review(ui: Frontend, subject: str) -> None:
     ui.session.send(FollowUp(_REVIEW.format(subject=text or "the uncommitted changes"), files))
 
 
-async def compact(ui: Frontend, focus: str) -> None:
+def compact(ui: Frontend, focus: str) -> None:
     ui.session.send(Compact(focus or None))
-
-
-async def go_on(ui: Frontend, _: str) -> None:
-    ui.session.send(Continue())
-
-
-async def retry(ui: Frontend, _: str) -> None:
-    ui.session.send(Retry())

@@ -83,7 +83,7 @@ class LineFrontend:
     def toggle_todos(self) -> None:
         self.say(todo_list(self.session.conversation.todos))
 
-    def toggle_mouse(self) -> bool:
+    def toggle_mouse(self) -> None:
         raise TillerError("Line mode always leaves the mouse to your terminal.")
 
     def quit(self) -> None:
