@@ -2,14 +2,15 @@
 
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
 from engine.errors import UsageError
-from tui.options import SUBCOMMANDS, chat_parser
+from tui.options import SUBCOMMANDS, Opening, chat_parser
 
 if TYPE_CHECKING:
     from engine.host.chat import ChatLink
@@ -20,6 +21,8 @@ FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
 
 def main(argv: list[str]) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):  # its encoding may lack some characters
+        sys.stdout.reconfigure(errors="replace")
     try:
         status = _run(argv)
         sys.stdout.flush()
@@ -39,9 +42,12 @@ def main(argv: list[str]) -> int:
 
 
 def _run(argv: list[str]) -> int:
+    if argv[:1] == ["emit"]:  # The engine has it, since it runs without the rest of Tiller too.
+        return int(import_module("engine.loop.emitting").main(argv[1:]))
     if argv and argv[0] in SUBCOMMANDS:
-        status: int = import_module(f"tui.subcommands.{argv[0]}").main(argv[1:])
-        return status
+        module = import_module(f"tui.subcommands.{argv[0]}")
+        parser = ArgumentParser(prog=f"tiller {argv[0]}", description=module.__doc__)
+        return int(module.main(parser, argv[1:]))
     flags = chat_parser().parse_args(argv)
     if flags.one_shot is not None:
         from tui.headless.one_shot import run_one_shot
@@ -67,31 +73,22 @@ def chat(flags: Namespace) -> int:
         return start().link(ClientMeta("chat" if flags.plain else "tui"), "mirror")
 
     stored = flags.latest or flags.resume or flags.fork or flags.worktree is not None
-    return show(
-        connect,
-        plain=flags.plain,
-        preview=lambda: start().tail() if stored else None,
-        prompt=" ".join(getattr(flags, "prompt", None) or ()) or None,
-        pick_session=flags.resume == "",
-        fork=flags.fork,
-    )
+    opening = Opening(" ".join(flags.prompt) or None, flags.resume == "", flags.fork)
+    return show(connect, opening, lambda: start().tail() if stored else None, plain=flags.plain)
 
 
 def show(
     connect: Callable[[], "ChatLink"],
+    opening: Opening,
+    preview: Callable[[], "TranscriptPage | None"] | None = None,
     *,
     plain: bool,
-    preview: Callable[[], "TranscriptPage | None"] | None = None,
-    prompt: str | None = None,
-    pick_session: bool = False,
-    fork: bool = False,
 ) -> int:
     """With a `preview`, that and the prompt are drawn first, and `connect` runs in a thread."""
     if plain or os.environ.get("TERM") == "dumb":
-        from tui.chat.controller import Opening
         from tui.line.main import run_line
 
-        return run_line(connect(), Opening(prompt, pick_session, fork))
+        return run_line(connect(), opening)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
             "The chat needs a terminal. For pipes and scripts, use -p TEXT or --plain."
@@ -105,6 +102,5 @@ def show(
         config, tail = link.config if link else load_config(), preview() if preview else None
 
         from tui.app.main import run_chat
-        from tui.chat.controller import Opening
 
-        return run_chat(link or connect, config, Opening(prompt, pick_session, fork, tail))
+        return run_chat(link or connect, config, opening._replace(tail=tail))

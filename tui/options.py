@@ -1,10 +1,14 @@
 """The command line's flags."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from engine.version import __version__
+
+if TYPE_CHECKING:
+    from engine.protocol.views import SessionRow, TranscriptPage
 
 SUBCOMMANDS = {
     "sessions": "list stored sessions, or search their text",
@@ -18,6 +22,16 @@ SUBCOMMANDS = {
     "doctor": "check the set-up, and say how to fix it",
 }
 _MODES = ("ask", "edit", "plan", "dontask", "bypass")
+
+
+class Opening(NamedTuple):
+    """How the command line asked a chat to begin."""
+
+    prompt: str | None = None
+    pick_session: bool = False
+    fork: bool = False
+    tail: "TranscriptPage | None" = None  # shown until the session is open
+    sessions: "Sequence[SessionRow]" = ()  # for the picker, until it has the exact list
 
 
 def _mode(text: str) -> str:

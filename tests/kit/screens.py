@@ -13,7 +13,7 @@ from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from engine.session.opening import open_session
 from tui.app.chat import ChatApp
-from tui.chat.controller import Opening
+from tui.options import Opening
 
 MODEL = "openai-chat/fake-model"
 WIDE, NARROW = (100, 30), (40, 12)

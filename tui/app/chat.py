@@ -13,10 +13,11 @@ from tui.app.drawing import Drawing
 from tui.app.frontend import AppFrontend
 from tui.app.keys import KeyRouter
 from tui.app.opening import warm
-from tui.chat.controller import Controller, Opening
+from tui.chat.controller import Controller
 from tui.commands.client import SessionClient
 from tui.internals.app import SturdyApp
 from tui.internals.paint import forget_old_sizes
+from tui.options import Opening
 from tui.terminal.driver import TillerDriver
 from tui.transcript.widget import Transcript
 

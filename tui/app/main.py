@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from engine.config.schema import Config
 from engine.protocol.views import SessionRow
 from tui.app.chat import ChatApp
-from tui.chat.controller import Opening
+from tui.options import Opening
 
 if TYPE_CHECKING:
     from engine.host.chat import ChatLink

@@ -3,33 +3,24 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from engine.faults import explain
 from engine.protocol import events as ev
-from engine.protocol.views import PromptRequest, SessionRow, TranscriptPage
+from engine.protocol.views import PromptRequest
 from tui.chat.outbox import Outbox
 from tui.chat.screen import ChatView, Withdraw
 from tui.chat.tasks import Tasks
 from tui.commands.frontend import Frontend
 from tui.commands.remarks import remark_on
+from tui.options import Opening
 from tui.plaintext import printable
 
 HUNG_UP = 128 + signal.SIGHUP
 _END_LIMIT = 12  # seconds; longer than saving and the session's end hooks may take
-
-
-class Opening(NamedTuple):
-    """What the command line asked for."""
-
-    prompt: str | None = None
-    pick_session: bool = False
-    fork: bool = False
-    tail: TranscriptPage | None = None  # shown until the session is open
-    sessions: Sequence[SessionRow] = ()  # for the picker, until it has the exact list
 
 
 class Controller:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from engine.protocol.commands import Cancel
 from engine.protocol.queries import ViewQuery
 from engine.protocol.views import View
-from tui.chat.controller import Controller, Opening
+from tui.chat.controller import Controller
 from tui.chat.tasks import Tasks
 from tui.commands.client import SessionClient
 from tui.line.console import OUTPUT
@@ -17,6 +17,7 @@ from tui.line.frontend import LineFrontend
 from tui.line.keyboard import Keyboard
 from tui.line.pipe import STDIN, PipeConsole
 from tui.line.terminal import TerminalConsole
+from tui.options import Opening
 
 if TYPE_CHECKING:
     from engine.host.chat import ChatLink

@@ -1,6 +1,7 @@
 """`tiller run` on a terminal: the chat, with a loop under way."""
 
 from argparse import Namespace
+from functools import cache
 
 from engine.config.load import load_config
 from engine.errors import UsageError
@@ -18,21 +19,19 @@ from engine.session.launch import Launch
 from engine.session.parts.models import initial_model
 from tui.cli import BAD_USAGE, show
 from tui.launching import Start, current_folder
+from tui.options import Opening
 
 
 def run_watched(flags: Namespace, command: StartLoop | ContinueLoop) -> int:
     """However long the chat goes on afterwards, the exit status is the loop's."""
-    session_id = ""
 
+    @cache
     def connect() -> ChatLink:
-        nonlocal session_id
         if isinstance(command, StartLoop):
             _check(flags, command.options)
-        link = Start(flags).link(ClientMeta("chat" if flags.plain else "tui"), "mirror", [command])
-        session_id = link.first_session_id
-        return link
+        return Start(flags).link(ClientMeta("chat" if flags.plain else "tui"), "mirror", [command])
 
-    return show(connect, plain=flags.plain) or _status(session_id)
+    return show(connect, Opening(), plain=flags.plain) or _status(connect().first_session_id)
 
 
 def _check(flags: Namespace, options: LoopOptions) -> None:

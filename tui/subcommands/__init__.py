@@ -1,1 +1,1 @@
-"""`tiller NAME ...`. Each module has a `main(argv)`."""
+"""One module for each `tiller NAME`. Its docstring is the description in `--help`."""

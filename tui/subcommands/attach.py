@@ -1,4 +1,7 @@
-"""`tiller attach`: the usual screen, on a session in another process."""
+"""Show a session that runs in the host or in another terminal.
+
+You get the input if nobody has it. Quitting leaves the session running.
+"""
 
 import argparse
 import asyncio
@@ -9,14 +12,17 @@ from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from tui.cli import show
 from tui.launching import current_folder
+from tui.options import Opening
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tiller attach",
-        description="Show a session that runs in the host or in another terminal. "
-        "You get the input if nobody has it. Quitting leaves the session running.",
-    )
+async def _find(query: str | None, launch: Launch) -> str:
+    if query is None:
+        return await finding.likeliest(launch)
+    await finding.make_live(session_id := await finding.resolve(query), launch)
+    return session_id
+
+
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument(
         "session",
         metavar="SESSION",
@@ -27,21 +33,11 @@ def _parser() -> argparse.ArgumentParser:
     how("--takeover", dest="mode", action="store_const", const="takeover", help="take the input")
     how("--observe", dest="mode", action="store_const", const="observe", help="only watch")
     parser.add_argument("--plain", action="store_true", help="line mode")
-    return parser
-
-
-async def _find(query: str | None, launch: Launch) -> str:
-    if query is None:
-        return await finding.likeliest(launch)
-    await finding.make_live(session_id := await finding.resolve(query), launch)
-    return session_id
-
-
-def main(argv: list[str]) -> int:
-    flags = _parser().parse_args(argv)
+    flags = parser.parse_args(argv)
     launch = Launch(cwd=current_folder())
     session_id = asyncio.run(_find(flags.session, launch))
     return show(
         lambda: ChatLink(session_id, ClientMeta("attach"), launch, mode=flags.mode or "mirror"),
+        Opening(),
         plain=flags.plain,
     )

@@ -1,7 +1,6 @@
-"""`tiller doctor`: check the set-up, and say how to fix it."""
+"""Check the set-up, without using the network. Exits with 1 on a problem."""
 
 import argparse
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
@@ -28,11 +27,8 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def main(argv: list[str]) -> int:
-    argparse.ArgumentParser(
-        prog="tiller doctor",
-        description="Check the set-up, without using the network. Exits with 1 on a problem.",
-    ).parse_args(argv)
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    parser.parse_args(argv)
     counts: Counter[str] = Counter()
     for title, check in CHECKS.items():
         _print(title)
@@ -54,5 +50,4 @@ def _findings(check: Check) -> Iterator[Finding]:
 
 
 def _print(line: str) -> None:
-    sys.stdout.buffer.write(f"{printable(line)}\n".encode(sys.stdout.encoding, "replace"))
-    sys.stdout.buffer.flush()
+    print(printable(line), flush=True)

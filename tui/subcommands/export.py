@@ -1,4 +1,4 @@
-"""`tiller export`: a session as Markdown, HTML or a log."""
+"""Write out a session, with secrets masked."""
 
 import argparse
 import os
@@ -10,10 +10,7 @@ from engine.log.lookup import find_session
 from tui.plaintext import printable
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tiller export", description="Write out a session, with secrets masked."
-    )
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument("session", metavar="SESSION", help="a name, an id or the start of one")
     parser.add_argument(
         "--format",
@@ -24,11 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, help="a new file, instead of standard output"
     )
-    return parser
-
-
-def main(argv: list[str]) -> int:
-    flags = _parser().parse_args(argv)
+    flags = parser.parse_args(argv)
     format = flags.format or format_named(flags.output.suffix if flags.output else "") or "md"
     text = export_session(find_session(flags.session), format, os.environ)
     if flags.output:

@@ -1,4 +1,7 @@
-"""`tiller host`: run, inspect, stop or reload the host."""
+"""The host keeps detached sessions, and starts by itself.
+
+With no action, run it in the foreground until it is stopped.
+"""
 
 import argparse
 import asyncio
@@ -12,29 +15,21 @@ from engine.host.handshake import ListSessions, Reload, Reply, Request, Stop
 from engine.host.sockets import HOST_SOCKET
 from engine.protocol.views import Status
 from engine.surrogates import encode_json
+from engine.text import plural
 from tui.plaintext import one_line
 
 _NOT_RUNNING = "The host is not running. It starts when a session needs it."
 _CLOSING_TIME = 30  # seconds; more than saving and end hooks may take
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tiller host",
-        description="The host keeps detached sessions, and starts by itself. "
-        "With no action, run it in the foreground until it is stopped.",
-    )
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     action = parser.add_subparsers(dest="action", metavar="ACTION").add_parser
     status = action("status", help="list the live sessions of every Tiller process")
     status.add_argument("--json", action="store_true", help="print one JSON object")
     stop = action("stop", help="end one session, or the host and all of its sessions")
     stop.add_argument("session", metavar="SESSION", nargs="?")
     action("reload", help="checkpoint every session and restart, as after an upgrade")
-    return parser
-
-
-def main(argv: list[str]) -> int:
-    flags = _parser().parse_args(argv)
+    flags = parser.parse_args(argv)
     match flags.action:
         case "status":
             asyncio.run(_status(as_json=flags.json))
@@ -78,8 +73,8 @@ async def _status(*, as_json: bool) -> None:
         sys.stdout.buffer.write(encode_json({"host": about, "sessions": rows}) + b"\n")
         return
     print(f"The host is running (pid {host.pid}), with {_count(host)}." if host else _NOT_RUNNING)
-    text = "".join(_describe(status, name) for name, status in found.sessions)
-    print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), end="")
+    for name, status in found.sessions:
+        print(_describe(status, name))
 
 
 def _describe(status: Status, socket_name: str) -> str:
@@ -89,11 +84,11 @@ def _describe(status: Status, socket_name: str) -> str:
         state = "parked, waiting" if status.pending_prompts else "parked"
     where = "host" if socket_name == HOST_SOCKET else "chat"
     about = f"{one_line(status.title) or 'Untitled'}  ({one_line(status.cwd)})"
-    return f"{one_line(status.session):16}  {where}  {state:15}  ${status.cost:.2f}  {about}\n"
+    return f"{one_line(status.session):16}  {where}  {state:15}  ${status.cost:.2f}  {about}"
 
 
 def _count(reply: Reply) -> str:
-    return f"{len(reply.sessions)} session{'' if len(reply.sessions) == 1 else 's'}"
+    return plural(len(reply.sessions), "session")
 
 
 async def _stop(query: str | None) -> None:

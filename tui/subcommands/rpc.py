@@ -1,4 +1,4 @@
-"""`tiller rpc`: one session's commands and events as JSON lines on stdio."""
+"""Read commands from stdin and write events to stdout, one JSON object a line."""
 
 import argparse
 import asyncio
@@ -10,13 +10,9 @@ from tui.launching import Start
 from tui.options import add_session_flags
 
 
-def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tiller rpc",
-        description="Read commands from stdin and write events to stdout, one JSON object a line.",
-        epilog="""try: echo '{"cmd":"submit","text":"Hello"}' | tiller rpc""",
-        allow_abbrev=False,
-    )
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    parser.epilog = """try: echo '{"cmd":"submit","text":"Hello"}' | tiller rpc"""
+    parser.allow_abbrev = False
     add_session_flags(parser)
     flags = parser.parse_args(argv)
     if flags.resume == "":

@@ -1,4 +1,4 @@
-"""`tiller run`: work on an objective in iterations until it is done."""
+"""Work on an objective in iterations, each with a fresh context, until done."""
 
 import argparse
 import sys
@@ -9,9 +9,12 @@ from tui.launching import current_folder
 from tui.loop.flags import add_loop_flags, command_from
 from tui.options import add_session_flags, positive
 
+_EXIT_STATUSES = "exit status: 0 done, 1 failed or stuck, 2 bad usage or a limit, 130 interrupted"
 
-def main(argv: list[str]) -> int:
-    flags = _parser().parse_args(argv)
+
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    _add_flags(parser)
+    flags = parser.parse_args(argv)
     if flags.goal is not None:
         if flags.objective is not None or flags.prompt_file:
             raise UsageError("Give the objective once, and in quotes if it has spaces.")
@@ -31,13 +34,9 @@ def main(argv: list[str]) -> int:
     return run_headless(flags, command)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tiller run",
-        description="Work on an objective in iterations, each with a fresh context, until done.",
-        epilog="exit status: 0 done, 1 failed or stuck, 2 bad usage or a limit, 130 interrupted",
-        allow_abbrev=False,
-    )
+def _add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXIT_STATUSES
+    parser.allow_abbrev = False
     add_loop_flags(parser)
     add = parser.add_argument
     add("goal", nargs="?", metavar="OBJECTIVE", help="the same as -p")
@@ -46,4 +45,3 @@ def _parser() -> argparse.ArgumentParser:
     add("--plain", action="store_true", help="line mode, for screen readers and simple terminals")
     add_session_flags(parser)
     parser.set_defaults(needs_loop=True)
-    return parser

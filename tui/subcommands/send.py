@@ -1,4 +1,7 @@
-"""`tiller send`: an event from outside, such as a finished build."""
+"""Start a turn in a session, or join its running one.
+
+A parked session wakes, and a stored one opens in the host.
+"""
 
 import argparse
 import asyncio
@@ -16,12 +19,7 @@ from tui.launching import current_folder
 from tui.plaintext import one_line
 
 
-def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tiller send",
-        description="Start a turn in a session, or join its running one. "
-        "A parked session wakes, and a stored one opens in the host.",
-    )
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument("session", metavar="SESSION", help="a name or id prefix")
     parser.add_argument("text", metavar="TEXT", nargs="+")
     flags = parser.parse_args(argv)

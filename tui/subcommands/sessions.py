@@ -1,4 +1,4 @@
-"""`tiller sessions`: list, search and delete stored sessions."""
+"""List the sessions of every folder, newest first."""
 
 import argparse
 import sys
@@ -12,10 +12,7 @@ from engine.surrogates import encode_json
 from tui.plaintext import one_line
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tiller sessions", description="List the sessions of every folder, newest first."
-    )
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument(
         "query",
         metavar="QUERY",
@@ -24,11 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list")
     parser.add_argument("--delete", metavar="SESSION", help="delete one; its forks keep working")
-    return parser
-
-
-def main(argv: list[str]) -> int:
-    flags = _parser().parse_intermixed_args(argv)
+    flags = parser.parse_intermixed_args(argv)
     query = " ".join(flags.query).strip()
     if flags.delete is not None:
         if query or flags.json:
@@ -44,8 +37,7 @@ def main(argv: list[str]) -> int:
     if flags.json:
         sys.stdout.buffer.write(encode_json(rows) + b"\n")
     elif rows:
-        text = "".join(_describe(row, matched=bool(query)) for row in rows)
-        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, errors="replace"))
+        print("".join(_describe(row, matched=bool(query)) for row in rows), end="")
     else:
         nothing = "No session has all those words." if query else "There are no sessions yet."
         print(nothing, file=sys.stderr)

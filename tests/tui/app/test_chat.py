@@ -13,7 +13,7 @@ from engine.log.store import SessionLog
 from engine.protocol.views import Progress, Report
 from kit.screens import NARROW, chatting, pin_surroundings
 from kit.steps import HttpError, Stall, Text, ToolCall
-from tui.chat.controller import Opening
+from tui.options import Opening
 
 TOUCH = ToolCall("bash", {"command": "touch made"})
 OPTIONS = [{"label": "Red"}, {"label": "Green"}, {"label": "Blue"}]

@@ -1,5 +1,0 @@
-"""`tiller emit`."""
-
-from engine.loop.emitting import main
-
-__all__ = ["main"]
