@@ -1,12 +1,12 @@
 """From the session's events to those of the loop RPC."""
 
 import hashlib
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
+from engine.log.store import now_ms
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.entries import ItemAdded
@@ -39,10 +39,6 @@ def task_counts(todos: Sequence[Todo]) -> Json:
 
 def present(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Translator:
@@ -115,11 +111,11 @@ class Translator:
                     each.payload.item for each in entries if isinstance(each.payload, ItemAdded)
                 )
                 for call in (c for i in items if isinstance(i, AssistantItem) for c in i.calls):
-                    self._started[call.id] = _now_ms()
+                    self._started[call.id] = now_ms()
                     about = {"tool_name": call.name, "tool_call_id": call.id, "input": call.input}
                     yield "tool_call_start", {**here, **about}
             case stream.ToolResultReady(result):
-                now = _now_ms()
+                now = now_ms()
                 fields = {
                     "tool_call_id": result.tool_use_id,
                     "output": result.content,
@@ -169,6 +165,6 @@ def _terminated(loop: LoopView) -> Iterator[tuple[str, Json]]:
         "total_iterations": loop.iteration,
         "duration_ms": loop.elapsed_ms,
         "total_cost_usd": loop.cost or 0.0,
-        "terminated_at": _now_ms(),
+        "terminated_at": now_ms(),
     }
     yield "loop_terminated", fields

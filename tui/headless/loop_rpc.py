@@ -14,7 +14,7 @@ from engine.protocol.queries import IterationsQuery
 from tui.headless import loop_commands as rpc
 from tui.headless.loop_events import Json, Translator, present, task_counts, tasks_of
 from tui.headless.loop_progress import show_problems
-from tui.headless.stdio import Stdin, warn, write_json
+from tui.headless.stdio import read_stdin, warn, write_json
 
 
 class LoopRpc:
@@ -37,7 +37,7 @@ class LoopRpc:
 
     async def serve(self) -> None:
         """Until the input ends. From then on nobody can answer a prompt, so each is dismissed."""
-        async for command in rpc.commands(Stdin().read):
+        async for command in rpc.commands(read_stdin):
             await self._answer(command)
         self._input_ended = True
         self._dismiss_prompts()

@@ -11,7 +11,7 @@ from engine.host import wire
 from engine.host.chat import ChatLink
 from engine.protocol import commands as c
 from engine.protocol import events as ev
-from tui.headless.stdio import Stdin, write_json
+from tui.headless.stdio import read_stdin, write_json
 
 
 class SessionRpc:
@@ -47,7 +47,7 @@ class SessionRpc:
 
     async def _read(self) -> None:
         await self._client.until(lambda: self._client.client)
-        async for line in wire.lines(Stdin().read, wire.MAX_COMMAND_BYTES):
+        async for line in wire.lines(read_stdin, wire.MAX_COMMAND_BYTES):
             if isinstance(command := wire.decode_command(line), ev.ProtocolError):
                 self._link.tell(command)
             else:

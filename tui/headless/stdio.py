@@ -4,42 +4,26 @@ import asyncio
 import os
 import select
 import sys
-import threading
-from concurrent.futures import CancelledError
 
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.surrogates import encode_json
 from tui.plaintext import printable
 
-_READ_BYTES = 2**16
 
-
-class Stdin:
-    """A thread reads it, since asyncio cannot wait on a plain file."""
-
-    def __init__(self) -> None:
-        self._chunks: asyncio.Queue[bytes] = asyncio.Queue(1)
-        loop = asyncio.get_running_loop()
-        threading.Thread(target=self._pump, args=(loop,), daemon=True).start()
-
-    async def read(self, _: int = 0) -> bytes:
-        return await self._chunks.get()
-
-    def _pump(self, loop: asyncio.AbstractEventLoop) -> None:
-        chunk = None
-        while chunk != b"" and not loop.is_closed():
+async def read_stdin(size: int = 2**16) -> bytes:
+    """Empty at its end. A plain file, which asyncio cannot wait on, is always ready."""
+    loop = asyncio.get_running_loop()
+    try:
+        while not select.select([0], [], [], 0)[0]:
+            loop.add_reader(0, (ready := asyncio.Event()).set)
             try:
-                chunk = os.read(0, _READ_BYTES)
-            except BlockingIOError:
-                select.select([0], [], [])
-                continue
-            except OSError:
-                chunk = b""
-            try:
-                asyncio.run_coroutine_threadsafe(self._chunks.put(chunk), loop).result()
-            except (RuntimeError, CancelledError):  # The session has ended.
-                return
+                await ready.wait()
+            finally:
+                loop.remove_reader(0)
+        return os.read(0, size)
+    except OSError:
+        return b""
 
 
 def write_stdout(data: bytes) -> None:

@@ -24,11 +24,8 @@ if TYPE_CHECKING:
 
 
 def run_line(link: "ChatLink", opening: Opening) -> int:
-    async def run() -> Controller:
-        return await LineChat(link, opening).run()
-
     try:
-        controller = asyncio.run(run())
+        controller = asyncio.run(LineChat(link, opening).run())
     finally:
         OUTPUT.drained().result()
     return controller.farewell()

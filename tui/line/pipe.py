@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from engine.errors import TillerError
 from engine.process.lines import LineSplitter
 from engine.prompt.marks import plain
-from tui.headless.stdio import Stdin
+from tui.headless.stdio import read_stdin
 from tui.line.console import OUTPUT
 from tui.plaintext import printable
 
@@ -17,14 +17,14 @@ class PipeConsole:
     def __init__(self) -> None:
         self.dumb = True
         self.draft = ""
-        self._stdin, self._splitter = Stdin(), LineSplitter()
+        self._splitter = LineSplitter()
         self._lines: list[bytes | None] = []
         self._over = False
 
     async def next_line(self) -> str | None:
         """None once the input is over."""
         while not (self._lines or self._over):
-            chunk = await self._stdin.read()
+            chunk = await read_stdin()
             self._over = not chunk
             self._lines = self._splitter.feed(chunk) if chunk else self._splitter.finish()
         return (self._lines.pop(0) or b"").decode(errors="replace") if self._lines else None
