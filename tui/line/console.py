@@ -25,17 +25,11 @@ class Console(Protocol):
     def set_draft(self, text: str) -> None: ...
 
     async def read(
-        self,
-        label: str,
-        *,
-        text: str = "",
-        secret: bool = False,
-        unprompted: bool = False,
-        message: bool = False,
+        self, label: str, *, message: str = "", secret: bool = False, unprompted: bool = False
     ) -> str | None:
         """One answer, or None if the user backs out. An `unprompted` one lets typing finish.
 
-        A `message` is read and returned as written, like the draft.
+        A `message` is there to be edited, and is returned as written, like the draft.
         """
 
     def handed_over(self) -> AbstractAsyncContextManager[None]:

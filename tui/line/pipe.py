@@ -41,13 +41,7 @@ class PipeConsole:
         self.write(f"Not sent, and kept as the draft: {plain(text)}")
 
     async def read(
-        self,
-        label: str,
-        *,
-        text: str = "",
-        secret: bool = False,
-        unprompted: bool = False,
-        message: bool = False,
+        self, label: str, *, message: str = "", secret: bool = False, unprompted: bool = False
     ) -> str | None:
         self.write(label.rstrip())
         return await self.next_line()

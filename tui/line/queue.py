@@ -28,7 +28,7 @@ async def edit_queue(ui: LineFrontend) -> None:
             try:
                 async with ui.floor:
                     before = as_written(queue[id].text, queue[id].attachments)
-                    written = await ui.console.read("Edit: ", text=before, message=True)
+                    written = await ui.console.read("Edit: ", message=before)
                 if written and written.strip():
                     text, files = message_in(written, ui)
                     edit = EditQueued(id, text=text, attachments=files)

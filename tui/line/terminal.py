@@ -132,19 +132,13 @@ class TerminalConsole:
         self.set_draft("\n".join(filter(None, (text, self.draft))))
 
     async def read(
-        self,
-        label: str,
-        *,
-        text: str = "",
-        secret: bool = False,
-        unprompted: bool = False,
-        message: bool = False,
+        self, label: str, *, message: str = "", secret: bool = False, unprompted: bool = False
     ) -> str | None:
         while unprompted and (wait := self._typed_at + _CALM - time.monotonic()) > 0:
             await asyncio.sleep(wait)
         self._answer = asyncio.get_running_loop().create_future()
-        self._edit(Buffer(document=Document(text), multiline=True), label, secret)
-        self._writing = message
+        self._edit(Buffer(document=Document(message), multiline=True), label, secret)
+        self._writing = bool(message)
         try:
             return await self._answer
         finally:
