@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from textual import events, on
 from textual.app import ComposeResult
-from textual.screen import Screen
 
 from engine.config.schema import Config
 from tui.app.attention import Attention
@@ -25,12 +24,9 @@ if TYPE_CHECKING:
     from engine.host.chat import ChatLink
 
 
-class ChatScreen(Screen[None], inherit_bindings=False):
-    DEFAULT_CSS = "ChatScreen { overflow: hidden hidden; }"
-
-
 class ChatApp(SturdyApp, inherit_bindings=False):
     TITLE = "Tiller"
+    CSS = "Screen { overflow: hidden hidden; }"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
 
@@ -47,9 +43,6 @@ class ChatApp(SturdyApp, inherit_bindings=False):
         self.controller = Controller(ui, Drawing(ui, self._attention), ui.tasks, opening)
         self.controller.on_attached = self._attached
         self._keys = KeyRouter(self, ui, self.controller.outbox, holds_text=opening.pick_session)
-
-    def get_default_screen(self) -> Screen[None]:
-        return ChatScreen()
 
     def compose(self) -> ComposeResult:
         ui = self.ui

@@ -9,15 +9,17 @@ from engine.protocol.views import Conversation, Progress, PromptRequest, Snapsho
 from tui.app import opening
 from tui.app.attention import Attention
 from tui.app.frontend import AppFrontend
-from tui.app.notices import Notices
 from tui.chat.screen import Answered, Withdraw
 from tui.commands.frontend import Level
+
+_NOTICES_KEPT = 8
 
 
 class Drawing:
     def __init__(self, ui: AppFrontend, attention: Attention) -> None:
         self._ui, self._attention = ui, attention
-        self._notices = Notices()
+        # They are not in the log, so they are said again when a loop replaces the transcript.
+        self._notices: list[tuple[str, Level]] = []
 
     def show(self, event: ev.Event) -> None:
         ui = self._ui
@@ -57,7 +59,8 @@ class Drawing:
                 ui.update_panels()
 
     def notice(self, text: str, level: Level) -> None:
-        self._notices.keep(text, level)
+        others = [each for each in self._notices if each[0] != text]
+        self._notices = [*others, (text, level)][-_NOTICES_KEPT:]
         self._ui.say(text, level)
 
     def hint(self, text: str) -> None:
@@ -92,8 +95,10 @@ class Drawing:
         ui.transcript.show(page, replay)
         if not ui.session.looping:
             self._notices.clear()
-        for notice in self._notices.carry_over():
+        for notice in self._notices:
             ui.say(*notice)
+        # Warnings and errors last as long as the loop, and other news for one more screen.
+        self._notices = [each for each in self._notices if each[1] != "info"]
 
     def _attach(self, snapshot: Snapshot) -> None:
         ui = self._ui
@@ -124,7 +129,6 @@ class Drawing:
         ui.composer.set_busy(ui.session.busy, looping=ui.session.looping)
         ui.composer.set_queue(conversation.queue)
         ui.activity.show(conversation)
-        ui.todos.show(conversation.todos)
         ui.status.show(conversation)
         self._attention.show(conversation)
         ui.update_panels()

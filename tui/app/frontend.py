@@ -55,6 +55,7 @@ class AppFrontend:
         self.transcript = Transcript(self._theme)
         self.activity = ActivityLine(self.keymap)
         self.todos = TodoPanel()
+        self._todos_hidden = False
         warn = partial(self.say, level="warning")
         self.composer = Composer(
             self.keymap,
@@ -86,7 +87,7 @@ class AppFrontend:
 
             self._add_panel(LoopPanel)
         covered = self.dialogs.current is not None
-        self.todos.make_way(covered)
+        self.todos.show(() if covered or self._todos_hidden else self.session.conversation.todos)
         for panel in self._panels.values():
             panel.update(covered=covered)
 
@@ -160,7 +161,8 @@ class AppFrontend:
 
     def toggle_todos(self) -> None:
         if self.session.conversation.todos:
-            self.todos.toggle()
+            self._todos_hidden = not self._todos_hidden
+            self.update_panels()
         else:
             self.activity.flash("There are no todos yet.")
 

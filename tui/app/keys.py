@@ -54,18 +54,7 @@ class KeyRouter:
 
     def shelve(self) -> bool:
         """There will be no session. What was typed, if anything, goes to the prompt history."""
-        composer = self._ui.composer
-        for event in self._held or ():
-            if isinstance(event, events.Paste):
-                composer.handle_paste(event)
-            elif event.key == "enter":
-                composer.insert("\n")
-            elif event.is_printable or event.key == "backspace":
-                composer.handle_key(event)
-        text = composer.written.strip()
-        composer.set_text(text)
-        composer.clear()
-        return bool(text)
+        return self._ui.composer.shelve(self._held or ())
 
     def route(self, event: events.Key | events.Paste) -> None:
         ui = self._ui
@@ -85,7 +74,7 @@ class KeyRouter:
         elif action == "background" and self._may_be_running():
             ui.session.send(SendToBackground())
         elif not ui.dialogs.current and (line := self._plugin_line(event)):
-            ui.composer.submit(line)
+            self._outbox.submit(line)
         elif action == "quit" and not ui.composer.text:
             ui.quit()
         elif ui.dialogs.yield_to_typing():

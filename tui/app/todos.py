@@ -22,25 +22,11 @@ class TodoPanel(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._todos: Sequence[Todo] = ()
-        self._hidden = self._covered = False
 
     def show(self, todos: Sequence[Todo]) -> None:
         if todos != self._todos:
-            self._todos = todos
-            self._update()
-
-    def toggle(self) -> None:
-        self._hidden = not self._hidden
-        self._update()
-
-    def make_way(self, for_dialog: bool) -> None:
-        if for_dialog != self._covered:
-            self._covered = for_dialog
-            self._update()
-
-    def _update(self) -> None:
-        self.display = bool(self._todos) and not (self._hidden or self._covered)
-        self.refresh(layout=True)
+            self._todos, self.display = todos, bool(todos)
+            self.refresh(layout=True)
 
     def _window(self) -> Sequence[Todo]:
         """As many as fit in a quarter of the screen, from just before the first unfinished one."""

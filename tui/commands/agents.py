@@ -30,11 +30,10 @@ async def agents(ui: Frontend, _: str) -> None:
             for row in reversed(ui.session.subagents)
         ]
 
-    if picked := await ui.pick(Menu("Open which subagent?", load=load, live=True)):
-        await open_subagent(ui, picked)
+    picked = await ui.pick(Menu("Open which subagent?", load=load, live=True))
+    if row := next((row for row in ui.session.subagents if row.handle_id == picked), None):
+        await open_subagent(ui, row)
 
 
-async def open_subagent(ui: Frontend, handle_id: str) -> None:
-    for row in ui.session.subagents:
-        if row.handle_id == handle_id:
-            return await ui.show_child(name(row), handle_id)
+async def open_subagent(ui: Frontend, row: SubagentRow) -> None:
+    await ui.show_child(name(row), row.handle_id)

@@ -65,21 +65,8 @@ class Composer(Widget, can_focus=True):
 
     @property
     def text(self) -> str:
-        return plain(self.written)
-
-    @property
-    def written(self) -> str:
         """What is being typed: the draft, unless a search or a queued message has text."""
-        return self._prompt.editor.buffer.expanded or self._prompt.draft.buffer.expanded
-
-    def submit(self, text: str) -> None:
-        """Send text as if it had been typed, leaving the draft alone."""
-        self._submit(text, follow_up=False)
-        self._changed()
-
-    def set_text(self, text: str) -> None:
-        self._prompt.set_text(text)
-        self._changed()
+        return plain(self._prompt.editor.buffer.expanded or self._prompt.draft.buffer.expanded)
 
     def give_back(self, text: str) -> None:
         """Put text ahead of the draft."""
@@ -98,10 +85,18 @@ class Composer(Widget, can_focus=True):
             self._prompt.queue.save()
         self.save_draft()
 
-    def insert(self, text: str) -> None:
-        self._prompt.draft.buffer.insert(text)
-        self._prompt.suggestions.update()
-        self._changed()
+    def shelve(self, held: Sequence[events.Key | events.Paste]) -> bool:
+        """Put the draft in the history, with the text among `held`. False if there is none."""
+        buffer = self._prompt.draft.buffer
+        for event in held:
+            if isinstance(event, events.Paste):
+                self.handle_paste(event)
+            elif event.key == "enter":
+                buffer.insert("\n")
+            elif event.is_printable or event.key == "backspace":
+                self.handle_key(event)
+        self._prompt.history.add(text := buffer.expanded.strip())
+        return bool(text)
 
     def clear(self) -> None:
         """Leave a search or an edit, or else empty the prompt. Up brings the text back."""

@@ -15,6 +15,7 @@ from tui.app.dialogs.bodies import view_of
 from tui.app.dialogs.rows import Rows
 from tui.chat.tasks import Spawn
 from tui.commands.menus import Preview
+from tui.composer import inks
 from tui.composer.buffer import Buffer
 from tui.composer.readline import edit
 from tui.keymap import Keymap
@@ -159,6 +160,4 @@ class Dialog(Widget, can_focus_children=False):
         if not self.armed:
             return Content.styled("Pause typing to answer", "italic $muted")
         hints = [*([self.scroll_hint] if self.overflows else []), *self.hints()]
-        while len(hints) > 1 and len(" · ".join(hints)) > self.columns:
-            hints.pop()
-        return Content.styled(" · ".join(hints), "$muted")
+        return Content.styled(inks.hints(self.columns, *hints), "$muted")

@@ -1,7 +1,7 @@
 """A heading and a few rows, each of which opens something when clicked."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, NamedTuple
 
 from textual import events
 from textual.content import Content
@@ -16,11 +16,11 @@ _STOPPED = ("■", "$warning")
 
 
 class Row(NamedTuple):
-    key: str
     status: str
     label: str
     detail: str
     figures: str
+    open: Callable[[], Coroutine[Any, Any, None]]
 
 
 class Panel(Widget):
@@ -33,7 +33,7 @@ class Panel(Widget):
 
     @property
     def wanted(self) -> bool:
-        raise NotImplementedError
+        return bool(self.rows())
 
     @property
     def room(self) -> int:
@@ -46,9 +46,6 @@ class Panel(Widget):
 
     def rows(self) -> Sequence[Row]:
         """The last ones are shown if not all fit."""
-        raise NotImplementedError
-
-    async def open(self, key: str) -> None:
         raise NotImplementedError
 
     def update(self, *, covered: bool) -> None:
@@ -73,7 +70,7 @@ class Panel(Widget):
 
     def on_click(self, event: events.Click) -> None:
         if 0 < event.y <= len(shown := self._shown()):
-            self._spawn(self.open(shown[event.y - 1].key))
+            self._spawn(shown[event.y - 1].open())
 
     def _shown(self) -> Sequence[Row]:
         return self.rows()[-self.room :]

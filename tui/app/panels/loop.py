@@ -1,5 +1,7 @@
 """A loop's latest iterations, and what is left of its budget."""
 
+from functools import partial
+
 from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 from textual.timer import Timer
@@ -61,16 +63,11 @@ class LoopPanel(Panel):
         width = max((cell_len(loop_wording.label(row)) for row in rows), default=0)
         return [
             Row(
-                str(row.number),
                 row.status,
                 set_cell_size(loop_wording.label(row), width),
                 loop_wording.doing(row, view),
                 loop_wording.spent(row, conversation),
+                partial(open_iteration, self.ui, row),
             )
             for row in rows
         ]
-
-    async def open(self, key: str) -> None:
-        for row in self._view.iterations if self._view else ():
-            if str(row.number) == key:
-                await open_iteration(self.ui, row)
