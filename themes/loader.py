@@ -58,13 +58,9 @@ def _all_files(user_folder: Path | None) -> dict[str, Path]:
 
 
 def _files(folder: Path) -> dict[str, Path]:
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError:
-        return {}
     return {
         path.stem.lower(): path
-        for path in entries
+        for path in sorted(folder.glob("*"))
         if path.suffix.lower() == ".toml" and not path.name.startswith(".")
     }
 

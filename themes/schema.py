@@ -4,17 +4,10 @@ Each is `#rrggbb` or, to follow the terminal's own palette, a name such as `ansi
 `ansi_bright_black` or `ansi_default`.
 """
 
-from typing import dataclass_transform
-
-from msgspec import Struct, field
+from engine.config.section import Section
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
-class Table(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
-
-
-class Colours(Table):
+class Colours(Section):
     background: str
     surface: str  # behind the user's messages, code and dialogs
     border: str
@@ -28,7 +21,7 @@ class Colours(Table):
     selection: str  # a background
 
 
-class CodeColours(Table):
+class CodeColours(Section):
     keyword: str
     string: str
     number: str
@@ -37,7 +30,7 @@ class CodeColours(Table):
     type: str
 
 
-class DiffColours(Table):
+class DiffColours(Section):
     """Backgrounds."""
 
     added: str
@@ -46,7 +39,7 @@ class DiffColours(Table):
     removed_word: str
 
 
-class Theme(Table):
+class Theme(Section):
     name: str
     dark: bool
     colours: Colours

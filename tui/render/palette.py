@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 
 from msgspec.structs import asdict
 from rich.segment import Segment
@@ -12,6 +13,8 @@ from themes.schema import Theme
 from tui.internals.strip import LeanStrip
 from tui.render.lines import Ink
 from tui.render.wrap import TAB, Piece
+
+_gaps = attrgetter("on", "underline", "strike", "link")  # all that a space shows of its ink
 
 
 class Palette:
@@ -26,7 +29,9 @@ class Palette:
         last = None
         for text, ink, _ in pieces:
             text = text.replace("\t", TAB)
-            if last is not None and (ink == last or (not text.strip() and _same_gaps(ink, last))):
+            if last is not None and (
+                ink == last or (not text.strip() and _gaps(ink) == _gaps(last))
+            ):
                 segments[-1] = Segment(segments[-1].text + text, segments[-1].style)
             elif text:
                 segments.append(Segment(text, self._style(ink)))
@@ -52,13 +57,3 @@ class Palette:
             reverse=on == "current" or (bare and on == "selection") or None,
             link=ink.link or None,
         )
-
-
-def _same_gaps(one: Ink, other: Ink) -> bool:
-    """Whether a space looks the same in both."""
-    return (one.on, one.underline, one.strike, one.link) == (
-        other.on,
-        other.underline,
-        other.strike,
-        other.link,
-    )

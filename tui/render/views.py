@@ -68,7 +68,7 @@ class MarkdownBlock(Block):
 
 
 class CodeBlock(Block):
-    def __init__(self, code: str, language: str) -> None:
+    def __init__(self, code: str, language: str = "") -> None:
         self._lines = visible(code).removesuffix("\n").split("\n")
         self._language = language
 
@@ -76,8 +76,10 @@ class CodeBlock(Block):
         return parts_for(len(self._lines))
 
     def lines(self, part: int, look: Look) -> Sequence[AnyLine]:
-        code = "\n".join(self._lines[part * PART_LINES : (part + 1) * PART_LINES])
-        return [Line(spans, fit="cells") for spans in highlight(code, self._language)]
+        return self._styled(self._lines[part * PART_LINES : (part + 1) * PART_LINES])
+
+    def _styled(self, texts: list[str]) -> list[Line]:
+        return [Line(spans, fit="cells") for spans in highlight("\n".join(texts), self._language)]
 
     def estimate(self, look: Look) -> int:
         return len(self._lines)

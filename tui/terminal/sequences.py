@@ -60,8 +60,7 @@ def typed(sequence: str) -> list[Message]:
 
 
 def _name(character: str) -> str:
-    keys = legacy_keys(character)
-    return keys[0].key if keys else character
+    return next((each.key for each in legacy_keys(character)), character)
 
 
 def _with_alt(character: str) -> list[Message]:

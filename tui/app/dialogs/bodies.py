@@ -1,14 +1,10 @@
 """The part of a dialog that scrolls."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from themes.schema import Theme
 from tui.commands.menus import Preview
-from tui.plaintext import visible
-from tui.render.block import PART_LINES, Block, Look, parts_for
-from tui.render.lines import PLAIN, AnyLine, Line
+from tui.render.lines import PLAIN, Line
 from tui.render.views import CodeBlock, DiffBlock, MarkdownBlock, StripView
 
 _ITEM = "  - "
@@ -36,16 +32,6 @@ def _hanging(text: str) -> Line:
     return Line(((text.removeprefix(_ITEM), PLAIN),), ((_ITEM, PLAIN),), rest, marker=_ITEM)
 
 
-class _Text(Block):
-    def __init__(self, text: str) -> None:
-        self._lines = visible(text).split("\n")
-
-    def parts(self, look: Look) -> int:
-        return parts_for(len(self._lines))
-
-    def lines(self, part: int, look: Look) -> Sequence[AnyLine]:
-        lines = self._lines[part * PART_LINES : (part + 1) * PART_LINES]
-        return [_hanging(text) for text in lines]
-
-    def estimate(self, look: Look) -> int:
-        return len(self._lines)
+class _Text(CodeBlock):
+    def _styled(self, texts: list[str]) -> list[Line]:
+        return [_hanging(text) for text in texts]

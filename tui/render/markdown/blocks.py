@@ -113,9 +113,7 @@ class _Writer:
         if at <= self._spaced or at < self._chunk.lead:
             return
         self._spaced = at
-        if at == self._chunk.lead and at > 0:
-            wanted = is_blank(self._source[at - 1])
-        elif token.level == 0:
+        if token.level == 0 and not 0 < at == self._chunk.lead:
             wanted = bool(self._lines) or self._chunk.spaced
         else:
             wanted = is_blank(self._source[at - 1])
