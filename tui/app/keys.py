@@ -61,7 +61,8 @@ class KeyRouter:
         is_text = isinstance(event, events.Key) and event.is_printable
         if self._held or (self._held is not None and (self._holds_text or not is_text)):
             return self._held.append(event)
-        action = ui.keymap.action(event.key) or "" if isinstance(event, events.Key) else ""
+        key = event.key if isinstance(event, events.Key) else ""
+        action, plugin_keys = ui.keymap.action(key) or "", ui.session.catalog.keybinds
         primed, self._primed = self._primed, None
         self._again = primed is not None and primed[0] == action and monotonic() < primed[1]
         if ui.dialogs.offer(event):
@@ -73,7 +74,7 @@ class KeyRouter:
                 self._without_dialog[action]()
         elif action == "background" and self._may_be_running():
             ui.session.send(SendToBackground())
-        elif not ui.dialogs.current and (line := self._plugin_line(event)):
+        elif not ui.dialogs.current and (line := ui.keymap.unclaimed(plugin_keys).get(key)):
             self._outbox.submit(line)
         elif action == "quit" and not ui.composer.text:
             ui.quit()
@@ -86,12 +87,6 @@ class KeyRouter:
     def _may_be_running(self) -> bool:
         """Otherwise Ctrl+B keeps its meaning in a line editor."""
         return self._ui.session.conversation.activity == "tools" or not self._ui.composer.text
-
-    def _plugin_line(self, event: events.Key | events.Paste) -> str | None:
-        keybinds = self._ui.session.catalog.keybinds
-        if keybinds and isinstance(event, events.Key):
-            return self._ui.keymap.unclaimed(keybinds).get(event.key)
-        return None
 
     def _cancel(self) -> None:
         ui = self._ui

@@ -43,8 +43,14 @@ class FileIndex:
         names = [path[path.rfind("/", 0, -1) + 1 :] for path in lowered]
         self._entries, self._read_at = (paths, lowered, names), time.monotonic()
 
-    def search(self, query: str) -> list[str]:
-        """The best matches first. Folders end in a slash."""
+    def search(self, query: str, resources: Iterable[str] = ()) -> list[str]:
+        """The best matches first, with MCP resources ahead of any near misses."""
+        needle, paths = query.lower(), self._paths(query)
+        named = [name for name in resources if needle in name.lower()][:MAX_MATCHES]
+        return sorted(paths + named, key=lambda each: needle not in each.lower())
+
+    def _paths(self, query: str) -> list[str]:
+        """Folders end in a slash."""
         if query.startswith(("/", "~/", "./", "../")):
             return self._list_folder(query)
         paths, lowered, names = self._entries
@@ -68,15 +74,6 @@ class FileIndex:
                 )[:MAX_MATCHES]
         except (OSError, ValueError):
             return []
-
-
-def with_resources(paths: list[str], query: str, resources: Iterable[str]) -> list[str]:
-    """MCP resources follow the paths that hold the query, ahead of any near misses."""
-    needle = query.lower()
-    found = [name for name in resources if needle in name.lower()][:MAX_MATCHES]
-    if not found:
-        return paths
-    return sorted([*paths, *found], key=lambda name: needle not in name.lower())
 
 
 def _matches(query: str, paths: list[str], names: list[str]) -> Iterator[int]:

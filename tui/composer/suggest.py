@@ -7,7 +7,7 @@ from pathlib import Path
 from engine.prompt import mentions
 from tui.completion import Completion
 from tui.composer.buffer import Buffer
-from tui.composer.files import FileIndex, with_resources
+from tui.composer.files import FileIndex
 from tui.composer.popup import Popup
 
 
@@ -118,10 +118,9 @@ class Suggestions:
 
     async def _list_files(self) -> None:
         while self.files.ready and (mention := self._mention) and mention != self._listed:
-            paths = await asyncio.to_thread(self.files.search, mention.query)
+            paths = await asyncio.to_thread(self.files.search, mention.query, self.resources)
             if mention == self._mention:
                 self._listed = mention
-                paths = with_resources(paths, mention.query, self.resources)
                 self.popup.show(
                     [Completion(mentions.completed(p), p, self.resources.get(p, "")) for p in paths]
                 )

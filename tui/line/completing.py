@@ -8,7 +8,7 @@ from prompt_toolkit.document import Document
 from engine.prompt import mentions
 from tui.commands import dispatch
 from tui.completion import Completion
-from tui.composer.files import FileIndex, with_resources
+from tui.composer.files import FileIndex
 from tui.line.frontend import LineFrontend
 from tui.line.menus import numbered
 from tui.line.terminal import TerminalConsole
@@ -68,4 +68,4 @@ class Completer:
             self._files = FileIndex(cwd)
         if self._files.stale:
             self._files.read()
-        return with_resources(self._files.search(query), query, self._ui.session.catalog.resources)
+        return self._files.search(query, self._ui.session.catalog.resources)

@@ -40,6 +40,9 @@ def test_no_name_is_taken_twice():
 def test_completion_puts_the_exact_name_first_and_offers_arguments():
     assert [each.value for each in complete("/mode")] == ["/mode", "/model"]
     assert [each.value for each in complete("/mode pl")] == ["/mode plan"]
+    assert [each.label for each in complete("/trace ")] == ["on", "off"]
+    assert [each.label for each in complete("/permissions ")] == ["forget"]
+    assert not complete("/rename ")
     assert [each.value for each in complete("/cle")] == ["/clear"]
     assert not complete("/rename")[0].runs
     assert len(complete("/")) == len(COMMANDS)
