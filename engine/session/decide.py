@@ -58,7 +58,7 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
         case c.Rewind() | c.UndoRewind() | c.Retry():
             await _go_back(session, command)
         case c.Query():
-            queries.answer_query(session, command, client)
+            session.reply(client, command.id, queries.answer(session, command.query))
         case c.EngineCommand():
             from engine.session.console.table import run_engine_command
 
@@ -70,7 +70,7 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
         case c.Detach():
             attaching.detach(session, command.client or client)
         case c.PluginCommand():
-            session.reply_later(client, command.id, extras.plugin_work(session, command))
+            session.reply(client, command.id, extras.plugin_work(session, command))
         case c.DriverStart():
             await Elsewhere(session.setup.at_hand)
             session.features.start_driver(session, command)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -120,18 +121,14 @@ class Session:
         return (loop.mirror if loop and loop.mirror else self.log).page(items, before)
 
     def reply(self, client: int, query_id: int, value: object) -> None:
+        """`value` is the answer, an error, or a function that works the answer out as a job."""
+        if callable(value):
+            later = partial(self.reply, client, query_id)
+            return self.jobs.start(value, later, later)
         if isinstance(value, Exception):
             code = value.code if isinstance(value, TillerError) else None
             value = CommandResult("error", explain(value), code)
         self.emit(QueryResult(query_id, msgspec.to_builtins(value), client))
-
-    def reply_later(
-        self, client: int, query_id: int, work: Callable[[], Awaitable[object]]
-    ) -> None:
-        def reply(value: object) -> None:
-            self.reply(client, query_id, value)
-
-        self.jobs.start(work, reply, reply)
 
     def checkpoint_if_due(self) -> None:
         if save := self.log.checkpoint():

@@ -8,7 +8,6 @@ from engine.log import files
 from engine.log.store import SessionLog
 from engine.log.tokens import text_tokens
 from engine.protocol import queries as q
-from engine.protocol.commands import Query
 from engine.protocol.items import SystemItem
 from engine.protocol.views import ChildTranscript, Point
 from engine.providers.registry import list_models
@@ -21,14 +20,7 @@ from engine.session.step import Refused
 from engine.surrogates import well_formed
 
 
-def answer_query(session: Session, command: Query, client: int) -> None:
-    if callable(value := _value(session, command.query)):
-        session.reply_later(client, command.id, value)
-    else:
-        session.reply(client, command.id, value)
-
-
-def _value(session: Session, query: q.SessionQuery) -> object:
+def answer(session: Session, query: q.SessionQuery) -> object:
     """The answer, or a function that works it out."""
     match query:
         case q.StatusQuery():

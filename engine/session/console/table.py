@@ -44,8 +44,5 @@ async def run_engine_command(session: Session, command: EngineCommand, client: i
     try:
         result = handler(session, command.arg.strip()) if handler else CommandResult("unhandled")
     except TillerError as error:
-        result = CommandResult("error", str(error), error.code)
-    if isinstance(result, CommandResult):
-        session.reply(client, command.id, result)
-    else:
-        session.reply_later(client, command.id, result)
+        return session.reply(client, command.id, error)
+    session.reply(client, command.id, result)
