@@ -88,6 +88,15 @@ def loop_dir(cwd: Path, loop_id: str) -> Path:
     return Path(os.path.realpath(cwd), LOOP_FOLDER, loop_id[:8])
 
 
+def stamp(path: Path | str) -> tuple[int, ...] | None:
+    """It differs once the file has changed. None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):  # The name may hold a NUL.
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def make_private(folder: Path) -> Path:
     """Create a folder, and any missing parents, for this user alone."""
     if not folder.is_dir():

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from engine.config.files import BadFile
+from engine.paths import stamp
 from engine.tools.workspace import real
 
 MAX_ENTRIES = 20_000
 _GENERATED = {".git", "__pycache__", "node_modules", ".venv", ".DS_Store"}
-
-Stamp = tuple[int, int, int, int] | None
 
 
 def home_folder(environ: Mapping[str, str]) -> Path:
@@ -30,25 +29,17 @@ def project_folders(cwd: Path, home: Path) -> list[Path]:
     return upwards[:1]
 
 
-def _stamp(path: Path) -> Stamp:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 class Watch:
     """Remembers each path as it was before it was read, to tell later whether any has changed."""
 
     def __init__(self) -> None:
-        self._stamps: dict[Path, Stamp] = {}
+        self._stamps: dict[Path, object] = {}
 
     def exists(self, path: Path) -> bool:
-        return self._stamps.setdefault(path, _stamp(path)) is not None
+        return self._stamps.setdefault(path, stamp(path)) is not None
 
     def changed(self) -> bool:
-        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+        return any(stamp(path) != before for path, before in self._stamps.items())
 
     def children(self, folder: Path) -> list[Path]:
         try:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from engine.decoding import BOM, codec_for
 from engine.masking.values import Secret, by_shape, in_config, key_lines, of_variable
+from engine.paths import stamp
 
 _SETTINGS = (
     r"\.env(?:rc|[._-].+)?|.+\.env|\.flaskenv|\.dev\.vars|\.?secrets?(?:\.(?:json|ya?ml|toml|ini))?"
@@ -69,8 +70,8 @@ class SecretFiles:
     def __init__(self, roots: Sequence[Path], home: Path) -> None:
         self._roots, self._home = roots, home
         self._listings: dict[str, tuple[int, list[str], list[str], int]] = {}
-        self._stamps: dict[str, tuple[int, int, int]] = {}
-        self._config_stamps: dict[str, tuple[int, int, int]] = {}
+        self._stamps: dict[str, object] = {}
+        self._config_stamps: dict[str, object] = {}
 
     def news(self, paths: Iterable[Path], text: str) -> Iterator[Secret]:
         """The secrets of the files that are new or changed, with those near `paths`. Blocking."""
@@ -153,13 +154,11 @@ def may_hold_secrets(path: str) -> bool:
     return bool(_SETTINGS_FILE.fullmatch(name) or _KEY_FILE.fullmatch(name))
 
 
-def _changed(files: Iterable[str], stamps: dict[str, tuple[int, int, int]]) -> Iterator[Path]:
+def _changed(files: Iterable[str], stamps: dict[str, object]) -> Iterator[Path]:
     for file in files:
-        with suppress(OSError, ValueError):
-            now = os.stat(file)
-            if (stamp := (now.st_ino, now.st_ctime_ns, now.st_size)) != stamps.get(file):
-                stamps[file] = stamp
-                yield Path(file)
+        if (now := stamp(file)) and now != stamps.get(file):
+            stamps[file] = now
+            yield Path(file)
 
 
 def _text(path: Path) -> str:

@@ -21,14 +21,13 @@ class History:
     def __init__(self) -> None:
         self.session_id = ""  # of the prompts that are added
         self._stored: list[str] = []
-        self._version: tuple[int, ...] = ()  # of the file, when it was read
+        self._version: object = None  # of the file, when it was read
         self._added: list[tuple[str, str, bool]] = []  # text, session, and whether it was stored
 
     def entries(self) -> list[str]:
         """Each prompt once, oldest first. This process's own are always the newest."""
         with suppress(OSError):
-            status = _path().stat()
-            if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) != self._version:
+            if (version := paths.stamp(_path())) != self._version:
                 lines = _path().read_bytes().split(b"\n")[-2 * MAX_ENTRIES :]
                 self._stored = [entry[0] for entry in map(_read, lines) if entry]
                 self._version, left = version, set(self._stored)

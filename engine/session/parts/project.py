@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from engine import paths
 from engine.config.consent import Consent
 from engine.config.hooks import HookEvent
 from engine.config.load import config_path, load_config
@@ -38,14 +39,6 @@ class Listener(Protocol):
     def notification(self, extension_id: str, method: str, params: Any) -> None: ...
 
 
-def _config_stamp() -> tuple[int, int] | None:
-    try:
-        stat = config_path().stat()
-    except OSError:
-        return None
-    return stat.st_mtime_ns, stat.st_size
-
-
 def _own_keys(config: Config) -> set[str]:
     return {each.api_key_env for each in config.providers.values() if each.api_key_env}
 
@@ -56,7 +49,7 @@ class Project:
     def __init__(self, cwd: Path, launch: Launch, terms: Terms, lineage: Sequence[str]) -> None:
         self._lineage = lineage
         self.cwd, self._launch, self._terms = cwd, launch, terms
-        self._stamp = self._read_stamp = _config_stamp()
+        self._stamp = self._read_stamp = paths.stamp(config_path())
         self.config = config = load_config()
         self.setup: Setup | None = None
         self.hooks: Hooks | None = None
@@ -90,7 +83,7 @@ class Project:
     def look_for_edits(self) -> tuple[Config | UsageError | None, bool]:
         """An edited config or, once, its fault; and whether the set-up is stale. Blocking."""
         config: Config | UsageError | None = None
-        if (stamp := _config_stamp()) != self._stamp:
+        if (stamp := paths.stamp(config_path())) != self._stamp:
             try:
                 config = load_config()
             except UsageError as error:
