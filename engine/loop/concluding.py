@@ -10,9 +10,10 @@ from engine.log.state import title_from
 from engine.log.store import now_ms
 from engine.log.tree import changes_from
 from engine.loop import judging
-from engine.loop.folder import FOLDER_NAME, LoopFolder
+from engine.loop.folder import LoopFolder
 from engine.loop.iteration import Iteration
 from engine.loop.routing import RESUME
+from engine.paths import LOOP_FOLDER
 from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import stream
@@ -64,7 +65,7 @@ class Conclusion:
             except TillerError:
                 paths = None
             # A loop is not stopped for what cannot be seen.
-            return paths is None or any(not p.startswith(FOLDER_NAME) for p in paths)
+            return paths is None or any(not p.startswith(LOOP_FOLDER) for p in paths)
 
         if known or not changes:
             self._check(known)

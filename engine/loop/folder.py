@@ -20,14 +20,13 @@ from engine.tools.output import spill_dir
 from engine.tools.permissions.policy import SCRATCHPAD_VARIABLE
 from engine.tools.workspace import real
 
-FOLDER_NAME = ".tiller-loop"
 MAX_READ_BYTES = 1_000_000
 _LAUNCH = "import sys, tiller_launcher; sys.exit(tiller_launcher.main())"
 
 
 class LoopFolder:
     def __init__(self, cwd: Path, loop_id: str) -> None:
-        self._path = real(cwd) / FOLDER_NAME / loop_id[:8]
+        self._path = paths.loop_dir(cwd, loop_id)
         self.scratchpad = self._path / "scratchpad.md"
         self.prompt = self._path / "prompt.md"
 

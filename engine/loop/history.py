@@ -6,7 +6,7 @@ from functools import partial
 
 from engine.log.replay import Lineage
 from engine.log.tree import changes_from
-from engine.loop.folder import FOLDER_NAME
+from engine.paths import LOOP_FOLDER
 from engine.protocol import entries as e
 from engine.protocol.commands import RollBackIteration
 from engine.protocol.items import QueuedMessage
@@ -63,7 +63,7 @@ async def reports(session: Session, include_content: bool) -> list[IterationRepo
 async def changes(session: Session, number: int) -> list[FileDiff]:
     made = changes_from((await _one(session, number)).snapshots)
     diffs = await session.project.files.diffs(made) if made else []
-    return [each for each in diffs if not each.path.startswith(FOLDER_NAME)]
+    return [each for each in diffs if not each.path.startswith(LOOP_FOLDER)]
 
 
 async def roll_back(session: Session, command: RollBackIteration) -> None:
