@@ -65,7 +65,7 @@ def wishes(folder: Path, environ: Mapping[str, str], *, checkout: bool = False) 
             if count == _MOST_REPOSITORIES:
                 return [*found, Wish(tops[0], f"over {count} submodules, too many to check")]
             found += _wishes_of(top, environ, checkout)
-            tops += (inner for inner in _submodules(top, environ) if inner not in tops)
+            tops += (inner for inner in submodules(top, environ) if inner not in tops)
         except subprocess.TimeoutExpired:
             found.append(Wish(top / ".git", "settings that git never finishes reading"))
     return list(dict.fromkeys(found))
@@ -165,7 +165,7 @@ def _settings(
         yield Path(os.path.realpath(top / origin.removeprefix("file:"))), key, value
 
 
-def _submodules(top: Path, environ: Mapping[str, str]) -> list[Path]:
+def submodules(top: Path, environ: Mapping[str, str]) -> list[Path]:
     """The index names them, whatever `.gitmodules` says."""
     index = Path(top, environ.get("GIT_INDEX_FILE") or own_folder(top) / "index")
     try:

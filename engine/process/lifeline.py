@@ -60,9 +60,6 @@ class Lifeline:
                 self._dismissal.cancel()
             self._dismissal = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.close)
 
-    def tell_placeholder(self, folder: bytes) -> None:
-        self._write(f"placeholder {folder.hex()}")
-
     def close(self) -> None:
         """Has the reaper stop what is left, without waiting for it."""
         if watcher := self._cut():

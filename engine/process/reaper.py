@@ -3,14 +3,11 @@
 Each command leads a POSIX session. That holds more than its process group does: `timeout` and
 job control start groups of their own. On Linux, a child that leaves the session is known by a
 variable in its environment. Run as a script, this reads `started ID`, `exited ID` (the leader is
-gone, others are not), `over ID` and `placeholder HEX_PATH` from a pipe, which closes however
-Tiller ends.
+gone, others are not) and `over ID` from a pipe, which closes however Tiller ends.
 """
 
-import fcntl
 import os
 import signal
-import stat
 import sys
 import time
 from contextlib import suppress
@@ -78,33 +75,15 @@ def stop(
         time.sleep(0.01)
 
 
-def remove_placeholder(folder: str) -> None:
-    """Unless a command still relies on it. One that has been filled becomes an ordinary folder."""
-    with suppress(OSError):
-        lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if (mode := os.fstat(lock).st_mode) & stat.S_ISVTX:
-                os.fchmod(lock, stat.S_IMODE(mode) & ~stat.S_ISVTX)
-                os.rmdir(folder)
-        finally:
-            os.close(lock)
-
-
 def _watch(tiller: int) -> None:
     sessions: dict[int, bool] = {}
-    placeholders = set()
     for line in sys.stdin:
         event, word = line.split()
-        if event == "placeholder":
-            placeholders.add(os.fsdecode(bytes.fromhex(word)))
-        elif event == "over":
+        if event == "over":
             sessions.pop(int(word), None)
         else:
             sessions[int(word)] = event == "exited"
     stop(sessions, tiller)
-    for folder in placeholders:
-        remove_placeholder(folder)
 
 
 if __name__ == "__main__":

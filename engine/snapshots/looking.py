@@ -105,7 +105,7 @@ class Look:
         pending, folders = [first], []
         while pending:
             path, status, known, news = pending.pop()
-            if status and stat.S_ISDIR(status.st_mode) and not _is_placeholder(path, status):
+            if status and stat.S_ISDIR(status.st_mode):
                 folders.append(found := self._folder(path, status, known, in_view, news))
                 pending += self._entries(found, deep)
                 continue
@@ -308,8 +308,3 @@ def _removed_by(path: bytes) -> int:
 
 def _same_folder(old: Known, new: Known) -> bool:
     return old.oid == new.oid and old.version[:4] == new.version[:4]
-
-
-def _is_placeholder(path: bytes, status: os.stat_result) -> bool:
-    """The sandbox's stand-in for a folder that a command must not create."""
-    return bool(status.st_mode & stat.S_ISVTX) and path.endswith((b"/.tiller", b"/.claude"))

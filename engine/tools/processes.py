@@ -7,19 +7,23 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from engine import paths
 from engine.process import reaper
 from engine.process.lifeline import ANNOUNCED, Lifeline
 from engine.tools.channel import Channel
-from engine.tools.placeholders import Placeholders
 from engine.tools.workspace import Workspace
 
+if TYPE_CHECKING:
+    from engine.tools.sandbox.spawner import Spawned, Spawner
+
 _UNATTENDED = {
-    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
+    **dict.fromkeys(("EDITOR", "VISUAL"), "false"),
+    # A rebase or a merge goes on with the text that git proposes. An empty message still aborts.
+    **dict.fromkeys(("GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "echo 'No editor: kept as it is:' >&2"),
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER"), "cat"),
     "GIT_TERMINAL_PROMPT": "0",
     "TERM": "dumb",
@@ -32,10 +36,10 @@ _TAKE_TERMINAL = (*paths.PYTHON, "-S", str(Path(__file__).with_name("terminal.py
 
 
 class Confinement(Struct, frozen=True):
+    variables: Mapping[str, str | None] = {}  # None removes one
     wrapper: Sequence[str] = ()
-    withheld: frozenset[str] = frozenset()  # names of variables
-    environ: Mapping[str, str] = {}
-    placeholders: Placeholders = field(default_factory=Placeholders)
+    spawner: "Spawner | None" = None  # starts it, in a sandbox that is standing
+    started: Callable[["RunningCommand | None"], None] = lambda _: None  # None if it could not be
 
 
 class Exit(Struct, frozen=True):
@@ -49,9 +53,8 @@ class RunningCommand:
 
     def __init__(
         self,
-        process: subprocess.Popen[bytes],
+        process: "subprocess.Popen[bytes] | Spawned",
         channel: Channel,
-        placeholders: Placeholders,
         lifeline: Lifeline,
         workspace: Workspace,
     ) -> None:
@@ -59,7 +62,7 @@ class RunningCommand:
         self.channel = channel
         self.over = False  # nothing is left of it that Tiller should stop
         self._process = process
-        self._placeholders = placeholders
+        self.pid = process.pid
         self._lifeline = lifeline
         lifeline.tell("started", process.pid)
         self._stopped = False
@@ -75,7 +78,8 @@ class RunningCommand:
 
     async def survivors(self) -> list[int]:
         """What still runs, once the command itself has exited."""
-        left = await asyncio.to_thread(reaper.members, self._process.pid, True)
+        known = not isinstance(self._process, subprocess.Popen) and self._process.left_nothing
+        left = [] if known else await asyncio.to_thread(reaper.members, self._process.pid, True)
         if not left:
             self._forget()
         elif self._process.pid in self._lifeline.sessions:
@@ -83,7 +87,7 @@ class RunningCommand:
         return left
 
     def set_free(self, output: Path) -> None:
-        """Let it outlive Tiller. A copier takes over its output, and its placeholders."""
+        """Let it outlive Tiller. A copier takes over its output."""
         if not self.channel.closed.is_set():
             environ = self._workspace.environ  # for its secrets
             copier = subprocess.Popen(
@@ -93,7 +97,6 @@ class RunningCommand:
                 stdin=self.channel.near_end,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                pass_fds=tuple(self._placeholders.locks.values()),
                 start_new_session=True,
             )
             threading.Thread(target=copier.wait, daemon=True).start()
@@ -103,13 +106,11 @@ class RunningCommand:
     def abandon(self) -> None:
         self.ended.cancel()
         self.channel.close()
-        self._placeholders.release()
 
     def _forget(self) -> None:
         self.over = True
         self._lifeline.tell("over", self._process.pid)
         self._lifeline.close_if_idle()
-        self._placeholders.release()
 
     async def _watch(self) -> Exit:
         loop, exited = asyncio.get_running_loop(), asyncio.Event()
@@ -150,13 +151,12 @@ class Processes:
         try:
             process = self._spawn(line, channel.far_end, confinement)
         except BaseException:
-            confinement.placeholders.release()
+            confinement.started(None)
             raise
         finally:
             os.close(channel.far_end)
-        child = RunningCommand(
-            process, channel, confinement.placeholders, self._lifeline, self._workspace
-        )
+        child = RunningCommand(process, channel, self._lifeline, self._workspace)
+        confinement.started(child)
         self._children = [c for c in self._children if not (c.over and c.channel.closed.is_set())]
         self._children.append(child)
         return child
@@ -193,26 +193,23 @@ class Processes:
             self._children.pop().abandon()
 
     async def _look_over_survivors(self, latest: RunningCommand) -> None:
-        """The background children of earlier commands may be gone, and their placeholders can."""
+        """The background children of earlier commands may be gone by now."""
         for child in self._children:
             if child is not latest and child.ended.done() and not child.over:
                 await child.survivors()
 
     def _spawn(
         self, argv: Sequence[str], output: int, confinement: Confinement
-    ) -> subprocess.Popen[bytes]:
-        lifeline = self._lifeline.open()
-        for folder in confinement.placeholders.locks:
-            self._lifeline.tell_placeholder(bytes(folder))
-        environ = {
-            name: value
-            for name, value in self._workspace.environ.items()
-            if not name.startswith(_DROPPED) and name not in confinement.withheld
-        }
+    ) -> "subprocess.Popen[bytes] | Spawned":
+        lifeline, cwd = self._lifeline.open(), self._workspace.cwd
+        given = {**self._workspace.environ, **_UNATTENDED, **confinement.variables, "PWD": str(cwd)}
+        environ = {n: v for n, v in given.items() if v is not None and not n.startswith(_DROPPED)}
+        if confinement.spawner:
+            return confinement.spawner.spawn(argv, environ, cwd, output, lifeline)
         return subprocess.Popen(
             [*ANNOUNCED, *argv],
-            cwd=self._workspace.cwd,
-            env={**environ, **_UNATTENDED, **confinement.environ, "PWD": str(self._workspace.cwd)},
+            cwd=cwd,
+            env=environ,
             stdin=lifeline,
             stdout=output,
             stderr=output,

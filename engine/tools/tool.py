@@ -16,6 +16,7 @@ from engine.protocol.settings import Settings
 from engine.tools.arguments import Stray, signature
 from engine.tools.jobs.table import Jobs
 from engine.tools.needs import Need, Uses
+from engine.tools.permissions.rules import Rule
 from engine.tools.processes import Processes
 from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.seen import Seen
@@ -46,7 +47,9 @@ class Context(Struct, frozen=True):
     asks_first: Callable[[Path], bool]  # the same for an ask rule
     sandbox: Sandbox
     jobs: Jobs
+    guards: Callable[[], tuple[list[Rule], list[Rule]]]  # the deny rules, and the ask rules
     seen: Seen = field(default_factory=Seen)  # known during a review
+    needs: Sequence[Need] = ()  # those of the call, known during its run
 
 
 class Preview(Struct, frozen=True):

@@ -16,11 +16,13 @@ from engine.protocol.items import Attachment, Mode, Question, ToolResult, ToolSp
 from engine.tools import secrets
 from engine.tools.attachments import load_attachment
 from engine.tools.builtin import BUILT_IN
+from engine.tools.confining import is_unconfined
 from engine.tools.jobs.table import Jobs
 from engine.tools.needs import Need, Reads, Writes, only_reads
 from engine.tools.output import NO_OUTPUT, bounded
 from engine.tools.permissions.policy import Concern, Policy, read_denial
 from engine.tools.permissions.rulebook import Rulebook
+from engine.tools.permissions.rules import Rule
 from engine.tools.processes import Processes
 from engine.tools.registry import ANYONE, Registry, Taker
 from engine.tools.sandbox.sandbox import Sandbox
@@ -56,7 +58,7 @@ class Toolbox:
         processes = Processes(workspace)
         self.jobs = Jobs(masker, session_id)
         self._context = Context(
-            workspace, masker, processes, self._hidden, self._asks_first, self._sandbox, self.jobs
+            workspace, masker, processes, self._hidden, self._asks_first, self._sandbox, self.jobs, self._guards
         )
         self._tools = Registry(BUILT_IN)
         self._reading: ToolUseBlock | None = None  # the last call reviewed, if it only reads
@@ -163,8 +165,11 @@ class Toolbox:
     async def run(self, call: ToolUseBlock, options: RunOptions) -> Finished:
         try:
             tool, args = self._parse(call := self.understood(call))
-            await asyncio.to_thread(self._prepare, call, options)
-            output = await tool.run(args, self._context, options)
+            needs = await asyncio.to_thread(self._prepare, call, options)
+            context = structs.replace(self._context, needs=needs)
+            writes = tool.runs_commands or any(isinstance(need, Writes) for need in needs)
+            async with self._sandbox.unconfined(writes and is_unconfined(options)):
+                output = await tool.run(args, context, options)
             if output.content != NO_OUTPUT:  # It may show a secret file that is new.
                 await asyncio.to_thread(secrets.look_near, call, (), self._context, output.content)
             if remark := self._tools.remark(call):
@@ -213,8 +218,7 @@ class Toolbox:
         kept = any(row.state == "kept" for row in self.jobs.rows())
         await self.jobs.aclose()
         await self._context.processes.aclose()
-        if not kept:
-            await asyncio.to_thread(self._sandbox.remove_scratch)
+        await self._sandbox.aclose(keep_scratch=kept)
 
     def _parse(self, call: ToolUseBlock) -> tuple[Tool[Any], Any]:
         if call.problem:
@@ -222,13 +226,14 @@ class Toolbox:
         tool = self._tools.tool_for(call := self.understood(call))
         return tool, tool.parse(secrets.unmasked_input(call, self._context))
 
-    def _prepare(self, call: ToolUseBlock, options: RunOptions) -> None:
+    def _prepare(self, call: ToolUseBlock, options: RunOptions) -> Sequence[Need]:
         tool, args = self._parse(call)
         needs = tool.needs(args, self._context)
         self._require_folders(tool, needs)
         secrets.look_near(call, needs, self._context)
         if not options.by_user:  # their own command is never asked about
             secrets.show_keys(needs, self._context)
+        return needs
 
     def _require_folders(self, tool: Tool[Any], needs: Sequence[Need]) -> None:
         named = [need.path for need in needs if isinstance(need, Reads | Writes)]
@@ -269,6 +274,9 @@ class Toolbox:
 
     def _reasons(self, concerns: list[Concern]) -> str:
         return self._presentable(" ".join(concern.why for concern in concerns[:3]), _REASON_BYTES)
+
+    def _guards(self) -> tuple[list[Rule], list[Rule]]:
+        return self._rules.deny, self._rules.ask
 
     def _hidden(self, path: Path) -> bool:
         return any(rule.covers_path("read", path) for rule in self._rules.deny)

@@ -15,6 +15,12 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def within(path: Path, folders: Sequence[Path]) -> bool:
+    """By their names alone."""
+    name = f"{path}/"
+    return any(name.startswith(os.path.join(folder, "")) for folder in folders)
+
+
 class Workspace:
     def __init__(self, cwd: Path, environ: Mapping[str, str], add_dirs: Sequence[Path]) -> None:
         self.cwd = real(cwd)

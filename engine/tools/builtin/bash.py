@@ -1,12 +1,13 @@
 import asyncio
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from engine.protocol.settings import Settings
+from engine.tools.confining import confine, outcome
 from engine.tools.jobs.job import Job
 from engine.tools.jobs.scrollback import Scrollback
 from engine.tools.needs import Confirm, Need, Reads, only_reads
@@ -110,21 +111,21 @@ class Bash(Tool[BashArguments]):
         return Preview(f"{verb} {' && '.join(steps)}", command="\n".join(steps))
 
     async def run(self, args: BashArguments, context: Context, options: RunOptions) -> Output:
-        def may_write() -> bool:
-            return not all(map(only_reads, self.needs(args, context)))
-
         if args.background:
             context.jobs.check_room(Job)
         with context.jobs.foreground() as leave:
-            confinement = None if options.approved else await context.sandbox.confine(may_write)
+            grant, confinement = await confine(context, options, attended=not args.background)
             scrollback = Scrollback(context.masker)
             argv, own = _program(args, context, options)
             child = context.processes.start(argv, scrollback.feed, confinement)
-            job = Job(args.command, child, scrollback, confinement is not None)
+            job = Job(args.command, child, scrollback, grant)
             job.private = options.private
             if args.background:
                 return Output(_as_job(job, context, "Started"))
-            return await _attend(job, args.timeout, leave, context, options, own, may_write)
+            try:
+                return await _attend(job, args.timeout, leave, context, options, own)
+            finally:
+                context.sandbox.leave(child)
 
 
 def _program(
@@ -145,7 +146,6 @@ async def _attend(
     context: Context,
     options: RunOptions,
     own: OwnShell | None,
-    may_write: Callable[[], bool],
 ) -> Output:
     settings, channel = options.settings, job.child.channel
     seconds = min(timeout or settings.bash_timeout, settings.bash_max_timeout)
@@ -165,19 +165,21 @@ async def _attend(
     if own and ended and (failure := own.failure()):
         return Output(failure, is_error=True)
     # What a command only reads, such as a table, is wanted as it is.
-    text = (await capture.folded(lambda: not options.by_user and may_write())).rstrip("\n")
+    folds = not (options.by_user or all(map(only_reads, context.needs)))
+    text = (await capture.folded(lambda: folds)).rstrip("\n")
+    failed = ended is not None and ended.status != 0
     if ended is None:
         channel.sink = job.scrollback.feed
         job.scrollback.news(final=False)  # this result holds it
         notes = [_as_job(job, context, "The user sent it to the background. It goes on")]
     else:
-        notes = list(_notes(ended, seconds, capture.binary))
+        refusals, failed = await outcome(job, text, failed, context)
+        ended = structs.replace(ended, background=()) if job.child.over else ended
+        notes = [*_notes(ended, seconds, capture.binary), *refusals]
         if "apply_patch: command not found" in text:
             notes.append("apply_patch works only as a whole command, with one here-document.")
-        if job.confined and (refusal := context.sandbox.refusal(text, ended.status != 0)):
-            notes.append(refusal)
     content = "\n".join(filter(None, [text, *(f"[{note}]" for note in notes)]))
-    return Output(content or NO_OUTPUT, is_error=ended is not None and ended.status != 0)
+    return Output(content or NO_OUTPUT, is_error=failed)
 
 
 def _as_job(job: Job, context: Context, lead: str) -> str:

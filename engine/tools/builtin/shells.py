@@ -9,10 +9,12 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta
 
 from engine.tools.builtin.bash import ENTER_FOLDER, check_command, folder_of, steps_into
+from engine.tools.confining import confine
 from engine.tools.jobs.job import Job, Shell
 from engine.tools.jobs.scrollback import Scrollback
 from engine.tools.jobs.table import IDLE_SECONDS
 from engine.tools.needs import Confirm, Need, Reads, Runs, Unclear
+from engine.tools.sandbox.telling import refusal
 from engine.tools.tool import Arguments, Context, FolderName, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
 
@@ -85,10 +87,10 @@ class ShellStart(Tool[StartArguments]):
         # The variables are set inside the sandbox: LD_PRELOAD must not reach what sets it up.
         folder = folder_of(args.working_directory, context)
         argv = [*ENTER_FOLDER, str(folder), *_assignments(args), *program]
-        confinement = None if options.approved else await context.sandbox.confine(lambda: True)
+        grant, confinement = await confine(context, options, attended=False)
         scrollback = Scrollback(context.masker)
         child = context.processes.start(argv, scrollback.feed, confinement, (args.rows, args.cols))
-        shell = Shell(args.command or "bash", child, scrollback, confinement is not None)
+        shell = Shell(args.command or "bash", child, scrollback, grant)
         shell.pristine = not (args.command or args.env) and args.working_directory == "."
         number = context.jobs.add(shell)
         try:
@@ -118,7 +120,7 @@ class ShellSend(Tool[SendArguments]):
             return []
         check_command(args.input.replace("\0", " "))
         needs = _typed_needs(args.input, job, context)
-        if not job.confined and context.sandbox.probe():
+        if not job.grant and context.sandbox.probe():
             needs.append(Confirm(f"Shell {args.session_id} runs outside the sandbox."))
         return needs
 
@@ -183,7 +185,9 @@ def _changes_shell(need: Need) -> bool:
 
 def _report(number: int, job: Job, settled: bool, context: Context) -> Output:
     text = job.news()
-    refusal = context.sandbox.refusal(text, failed=True) if job.confined else None
+    refused = job.grant and refusal(text, True, job.grant)
+    notes = [*context.sandbox.take_untold(), *([refused.note] if refused else [])]
     status = job.state if settled else "timeout"
-    lines = [text.rstrip("\n"), refusal and f"[{refusal}]", f"[session_id {number}: {status}]"]
+    notes.append(f"session_id {number}: {status}")
+    lines = [text.rstrip("\n"), *(f"[{note}]" for note in notes)]
     return Output("\n".join(filter(None, lines)))

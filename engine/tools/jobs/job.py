@@ -13,6 +13,7 @@ from engine.tools.channel import LINE_BYTES
 from engine.tools.jobs.scrollback import KEPT_BYTES, Scrollback
 from engine.tools.output import spill_path
 from engine.tools.processes import RunningCommand
+from engine.tools.sandbox.layout import Grant
 
 _SILENCE_SECONDS = 0.3
 _PROMPT_SECONDS = 0.05  # output that only looks like a prompt goes on sooner than this
@@ -20,12 +21,12 @@ _PROMPT_SECONDS = 0.05  # output that only looks like a prompt goes on sooner th
 
 class Job:
     def __init__(
-        self, command: str, child: RunningCommand, scrollback: Scrollback, confined: bool
+        self, command: str, child: RunningCommand, scrollback: Scrollback, grant: Grant | None
     ) -> None:
         self.command = command
         self.child = child
         self.scrollback = scrollback
-        self.confined = confined
+        self.grant = grant  # None if it is not confined
         self.stopped = False
         self.private = False  # from a `!!command`
         self.file: Path | None = None  # where the output of a kept job goes

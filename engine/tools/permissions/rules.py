@@ -46,6 +46,7 @@ class Rule(Struct, frozen=True):
     words: tuple[str, ...] = ()  # of a `bash` pattern
     paths: re.Pattern[str] | None = None  # of a path pattern
     line: str | None = None  # a guard's words as one text, in which any `*` may span words
+    start: Path | None = None  # the part of a path pattern before any wildcard
 
     def names(self, tool: str) -> bool:
         tool = tool.lower()
@@ -106,7 +107,8 @@ def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
             line = " ".join(words) if deny and "*" in pattern else None
             return Rule(text, tool, pattern, words, line=line)
         if tool in _PATH_TOOLS:
-            return Rule(text, tool, pattern, paths=_path_pattern(pattern, workspace, deny))
+            start, paths = _path_pattern(pattern, workspace, deny)
+            return Rule(text, tool, pattern, paths=paths, start=start)
         return Rule(text, tool, pattern.lower() if tool.startswith("subagent") else pattern)
     except (ValueError, re.error) as error:
         raise UsageError(
@@ -154,7 +156,7 @@ def _command_words(pattern: str) -> tuple[str, ...]:
     return tuple(shlex.split(pattern))
 
 
-def _path_pattern(pattern: str, workspace: Workspace, deny: bool) -> re.Pattern[str]:
+def _path_pattern(pattern: str, workspace: Workspace, deny: bool) -> tuple[Path, re.Pattern[str]]:
     """As in .gitignore, a bare name counts at any depth and a folder includes what is in it."""
     pattern = pattern.rstrip("/") or "/"
     if "/" not in pattern and pattern not in ("~", ".", ".."):
@@ -171,7 +173,8 @@ def _path_pattern(pattern: str, workspace: Workspace, deny: bool) -> re.Pattern[
     either = "|".join(re.escape(start.rstrip("/")) for start in starts)
     below = translate(f"/{rest}") if rest else ""
     # Some file systems ignore letter case.
-    return re.compile(_composed(f"(?:{either}){below}(?:/.*)?"), re.S | (re.I if deny else 0))
+    flags = re.S | (re.I if deny else 0)
+    return real(start), re.compile(_composed(f"(?:{either}){below}(?:/.*)?"), flags)
 
 
 def _composed(text: str) -> str:

@@ -1,111 +1,143 @@
 """A session's sandbox."""
 
 import asyncio
-import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from engine.config.sandbox import SandboxConfig
+from engine.errors import TillerError
 from engine.masking.values import PROVIDER_KEYS
-from engine.tools.placeholders import Placeholders
-from engine.tools.processes import Confinement
-from engine.tools.sandbox import mechanisms
-from engine.tools.sandbox.layout import Layout, plan, temporary_folders, user_cache, within
-from engine.tools.workspace import Workspace, real
+from engine.tools.processes import Confinement, RunningCommand
+from engine.tools.sandbox import home, mechanisms, variables
+from engine.tools.sandbox.layout import Grant, plan, temporary_folders
+from engine.tools.workspace import Workspace, real, within
 
-_REFUSED_FILE = r"(?i)read-only file system|permission denied|operation not permitted|resource busy"
-_REFUSED_WRITE = r"(?m): (Read-only file system|Permission denied)\r?$"
-_REFUSED_NETWORK = (
-    r"(?i)network is unreachable|not resolve|name resolution|connection refused|n.t connect|"
-    r"failed to connect|EAI_AGAIN"
-)
+if TYPE_CHECKING:
+    from engine.tools.sandbox.ports import AskAboutPort
+    from engine.tools.sandbox.standing import Standing
 
 
 class Sandbox:
     def __init__(
         self, workspace: Workspace, config: SandboxConfig, secret_names: Sequence[str]
     ) -> None:
+        self.tell_user: Callable[[str], None] = lambda _: None
+        self.ask_about_port: AskAboutPort | None = None  # if somebody is there
         self._workspace = workspace
-        self._withheld = frozenset((*PROVIDER_KEYS, *secret_names))
+        self._withheld = dict.fromkeys((*PROVIDER_KEYS, *secret_names))
         self._temporary = temporary_folders(workspace)
-        self._cache = user_cache(workspace)
         self._available: bool | None = None
+        self._mechanisms: dict[bool, mechanisms.Mechanism | None] = {}  # by whether it is offline
         self._scratch: Path | None = None
         self.configure(config)
 
     def configure(self, config: SandboxConfig) -> None:
-        self._config = config
-        self._added = [real(self._workspace.locate(name)) for name in config.writable]
+        self.config = config
+        added = (real(self._workspace.locate(name)) for name in config.writable)
+        self.folders = (*self._temporary, *added)  # that may be written, besides the workspace
 
     @property
     def confined(self) -> bool | None:
         """None until `probe` has run."""
-        return self._config.enabled and self._available
+        return self.config.enabled and self._available
 
     def probe(self) -> bool:
         """Whether commands are confined. Blocking, the first time."""
-        if self._config.enabled:
-            self._available = mechanisms.best() is not None
+        if self.config.enabled:
+            self._available = mechanisms.best(self.config.network) is not None
         return bool(self.confined)
+
+    def is_complete(self) -> bool:
+        """Whether `sandbox` mode can keep its promises. Blocking, the first time."""
+        if complete := self.config.enabled and mechanisms.complete():
+            self._available = True
+        return complete
 
     def is_scratch(self, path: Path) -> bool:
         """Whether this lies in a temporary folder, and commands are confined. Blocking."""
-        target, home = real(path), self._workspace.home
+        target, user = real(path), self._workspace.home
         folders = [folder for folder in self._temporary if within(target, [folder])]
-        at_home = within(target, [home]) and not any(home in each.parents for each in folders)
+        at_home = within(target, [user]) and not any(user in each.parents for each in folders)
         return bool(folders) and not at_home and self.probe()
 
-    async def confine(self, may_write: Callable[[], bool]) -> Confinement | None:
-        """For one command. One that only reads needs no placeholders, and should not list them."""
+    def may_write(self, path: Path) -> bool:
+        """Whether a confined command may, protected paths apart. Blocking."""
+        added = self.folders[len(self._temporary) :]
+        return self._workspace.holds(path) or within(real(path), added) or self.is_scratch(path)
 
-        def prepare() -> tuple[mechanisms.Mechanism, Layout, bool] | None:
-            if not (self.probe() and (mechanism := mechanisms.best())):
-                return None
-            with suppress(OSError):
-                self._cache.mkdir(mode=0o700, exist_ok=True)
-            folders = [*self._temporary, self._cache, *self._added]
-            layout = plan(self._workspace, folders, self._config.network)
-            return mechanism, layout, mechanism == "bubblewrap" and may_write()
+    def credentials_at(self, path: Path) -> Path | None:
+        """The store that holds this path, if `sandbox` mode hides one there."""
+        stores = (each for each in home.credential_stores(self._workspace) if within(path, [each]))
+        return None if home.is_public(path) else next(stores, None)
 
-        if (prepared := await asyncio.to_thread(prepare)) is None:
-            return None
-        mechanism, layout, reserve = prepared
-        placeholders = Placeholders(layout.reserved if reserve else ())
-        return Confinement(
-            mechanisms.wrapper(mechanism, layout),
-            self._withheld,
-            self._temporary_variables(layout) if mechanism == "Landlock" else {},
-            placeholders,
-        )
+    @cached_property
+    def _standing(self) -> "Standing":
+        from engine.tools.sandbox.standing import Standing
 
-    def refusal(self, output: str, failed: bool) -> str | None:
-        """A note for the model, if a confined command's output looks like the sandbox's doing."""
-        offline = not self._config.network
-        likely = re.search(_REFUSED_FILE, output) or (
-            offline and re.search(_REFUSED_NETWORK, output)
-        )
-        # A script may go on after a refusal, but these words also turn up in files that it shows.
-        if not (likely and (failed or re.search(_REFUSED_WRITE, output))):
-            return None
-        return (
-            "The sandbox may have refused this: it allows writes only to the workspace (not git's "
-            f"or agents' settings), temporary folders and the cache{', and no network' * offline}. "
-            "If it is needed, use bash with unsandboxed: true, which asks the user."
-        )
+        return Standing(self._workspace, lambda text: self.tell_user(text), self.ask_about_port)
 
-    def remove_scratch(self) -> None:
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+    async def confine(
+        self, grant: Grant, *, attended: bool = False, only_git: bool = False
+    ) -> Confinement | None:
+        """For one command. An `attended` one must be settled, or left."""
+        if not self.config.enabled:
+            mechanism = None
+        elif (offline := grant.strict or not grant.network) in self._mechanisms:
+            mechanism = self._mechanisms[offline]
+        else:
+            mechanism = await asyncio.to_thread(mechanisms.best, not offline)
+            self._mechanisms[offline], self._available = mechanism, mechanism is not None
+        if mechanism != "bubblewrap":
+            if grant.strict:
+                raise TillerError("Nothing ran: the sandbox was switched off meanwhile. Try again.")
+            return mechanism and await asyncio.to_thread(self._by_landlock, grant)
+        return await self._standing.confine(grant, self.folders, self._withheld, attended, only_git)
+
+    async def settle(self, child: RunningCommand, search: bool) -> list[str]:
+        """What was taken back of a command that has exited. `search` finds new repositories."""
+        return await self._standing.aftermath.settle(child, search) if self._stands else []
+
+    def leave(self, child: RunningCommand) -> None:
+        if self._stands:
+            self._standing.aftermath.leave(child)
+
+    def take_untold(self) -> list[str]:
+        """What was taken back since the last result, of jobs or after the fact."""
+        return self._standing.aftermath.take_untold() if self._stands else []
+
+    @asynccontextmanager
+    async def unconfined(self, approved: bool) -> AsyncIterator[None]:
+        """Around what the user approved: its changes to git's settings are theirs."""
+        if not (approved and self._stands):
+            yield
+            return
+        async with self._standing.looking_away():
+            yield
+
+    async def aclose(self, keep_scratch: bool) -> None:
+        """Once the commands have been stopped."""
+        if self._stands:
+            await self._standing.aclose()
+        if self._scratch and not keep_scratch:
+            await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
             self._scratch = None
 
-    def _temporary_variables(self, layout: Layout) -> Mapping[str, str]:
-        """Landlock allows no new files in a folder that holds one of Tiller's own."""
-        usual = self._temporary[0]
-        if not any(within(path, [usual]) for path in layout.hidden):
-            return {}
-        import tempfile
+    @property
+    def _stands(self) -> bool:
+        return "_standing" in vars(self)
 
-        self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="tiller-", dir=usual))
-        return {"TMPDIR": str(self._scratch)}
+    def _by_landlock(self, grant: Grant) -> Confinement:
+        layout = plan(self._workspace, self.folders, grant, frozenset()).layout
+        changed = variables.changes(self._workspace.environ, grant, home.own_cache(), None)
+        # Landlock allows no new files in a folder that holds one of Tiller's own.
+        if any(within(path, self._temporary[:1]) for path in layout.hidden):
+            import tempfile
+
+            usual = self._temporary[0]
+            self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="tiller-", dir=usual))
+            changed["TMPDIR"] = str(self._scratch)
+        return Confinement(changed | self._withheld, mechanisms.landlock_wrapper(layout))

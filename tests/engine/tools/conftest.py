@@ -52,5 +52,5 @@ def mechanism(request, monkeypatch):
     """Each way of confining, as on a machine that has no other."""
     if request.param and not mechanisms.works(request.param):
         pytest.skip(f"{request.param} does not work here")
-    monkeypatch.setattr(mechanisms, "works", lambda name: name == request.param)
+    monkeypatch.setattr(mechanisms, "works", lambda name, network=True: name == request.param)
     return request.param

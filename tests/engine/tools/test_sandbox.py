@@ -142,16 +142,6 @@ async def test_git_and_agent_settings_are_read_only(tools, mechanism, project, e
     assert (".tiller" in (await driver.run("bash", command="ls -a")).content) is existing
 
 
-@only_bubblewrap
-async def test_a_placeholder_stays_until_its_last_command_ends(tools, mechanism, project):
-    first, second = tools(), tools()
-    await first.run("bash", command="sleep 60", background=True)
-    assert await succeeds(second, "touch f")
-    assert (project / ".tiller").is_dir()
-    await first.box.jobs.stop(1)
-    assert os.listdir(project) == ["f"]
-
-
 async def test_one_command_can_stop_what_another_left_running(tools, mechanism):
     driver = tools()
     assert await succeeds(driver, "sleep 60 & echo $! > pid")

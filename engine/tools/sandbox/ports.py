@@ -1,0 +1,145 @@
+"""Carries connections between the session's own `localhost` and the machine's.
+
+A server inside gets the same port outside, where the first connection waits for the user's yes.
+A command that was given the network runs outside, so its servers get a port inside as well.
+"""
+
+import asyncio
+import os
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from engine.process import reaper
+from engine.tools.processes import RunningCommand
+from engine.tools.sandbox.aftermath import Followed
+from engine.tools.sandbox.layout import Grant
+from engine.tools.sandbox.listeners import TcpSocket, sockets_held, tcp_sockets
+from engine.tools.sandbox.spawners import Spawners
+
+# Takes the port, and what to call with the answer. None is no answer.
+AskAboutPort = Callable[[int, Callable[[bool | None], None]], None]
+MakeSocket = Callable[[socket.AddressFamily], socket.socket]
+_LOOPBACK = "127.0.0.1"
+
+
+class Ports:
+    def __init__(
+        self,
+        spawners: Spawners,
+        live: Mapping[RunningCommand, Followed],
+        tell_user: Callable[[str], None],
+        ask: AskAboutPort | None,
+    ) -> None:
+        self._spawners, self._live, self._tell_user, self._ask = spawners, live, tell_user, ask
+        # By whether the server is inside, and its port.
+        self._doors: dict[tuple[bool, int], tuple[socket.socket, asyncio.Task[None]]] = {}
+        self._answers: dict[int, asyncio.Future[bool | None]] = {}
+        self._carrying: set[asyncio.Task[None]] = set()
+
+    def refresh(self, about_to_start: Grant | None = None) -> None:
+        """A test's short-lived server is left alone: only what outlasts its call gets a door."""
+        lasting = {each.grant.network for each in self._live.values() if not each.attended}
+        wanted: dict[tuple[bool, int], TcpSocket] = {}
+        if lasting and (inside := self._spawners.offline):
+            online = True in lasting or bool(about_to_start and about_to_start.network)
+            if False in lasting and (self._ask or online or self._commands(network=True)):
+                wanted |= {(True, s.port): s for s in self._servers(inside.pid, network=False)}
+            if True in lasting:
+                wanted |= {(False, s.port): s for s in self._servers(os.getpid(), network=True)}
+        for key in self._doors.keys() - wanted.keys():
+            self._shut(key)
+        for key in wanted.keys() - self._doors.keys():
+            with suppress(OSError):
+                self._open(key[0], wanted[key])
+
+    def close(self) -> None:
+        for key in list(self._doors):
+            self._shut(key)
+        for task in self._carrying:
+            task.cancel()
+
+    def _commands(self, network: bool) -> dict[RunningCommand, Followed]:
+        return {c: each for c, each in self._live.items() if each.grant.network == network}
+
+    def _servers(self, pid: int, network: bool) -> list[TcpSocket]:
+        listening = [each for each in tcp_sockets(pid) if each.listens]
+        lasting = (c for c, each in self._commands(network).items() if not each.attended)
+        held = sockets_held(p for c in lasting for p in reaper.members(c.pid, False) if listening)
+        return [each for each in listening if each.inode in held]
+
+    def _inside(self, family: socket.AddressFamily) -> socket.socket:
+        if not (spawner := self._spawners.offline):
+            raise OSError("the sandbox is gone")
+        return spawner.socket(family)
+
+    def _open(self, is_inside: bool, server: TcpSocket) -> None:
+        door = socket.socket() if is_inside else self._inside(socket.AF_INET)
+        door.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            door.bind((_LOOPBACK, server.port))
+        except OSError:
+            if not is_inside:
+                door.close()
+                raise
+            door.bind((_LOOPBACK, 0))
+            self._tell_user(
+                f"Port {server.port} is not free on this machine. The sandbox's server is at "
+                f"http://localhost:{door.getsockname()[1]} instead."
+            )
+        door.listen()
+        door.setblocking(False)
+        admitting = asyncio.create_task(self._admit(door, is_inside, server))
+        self._doors[is_inside, server.port] = door, admitting
+
+    def _shut(self, key: tuple[bool, int]) -> None:
+        door, admitting = self._doors.pop(key)
+        asyncio.get_running_loop().remove_reader(door)
+        door.shutdown(socket.SHUT_RDWR)  # frees the port now, for the command that is to start
+        admitting.cancel()
+        admitting.add_done_callback(lambda _: door.close())
+
+    async def _admit(self, door: socket.socket, is_inside: bool, server: TcpSocket) -> None:
+        with suppress(OSError):
+            while True:
+                client, (_, port) = await asyncio.get_running_loop().sock_accept(door)
+                task = asyncio.create_task(self._carry(client, port, is_inside, server))
+                self._carrying.add(task)
+                task.add_done_callback(self._carrying.discard)
+
+    async def _carry(
+        self, client: socket.socket, client_port: int, is_inside: bool, server: TcpSocket
+    ) -> None:
+        make: MakeSocket = self._inside if is_inside else socket.socket
+        with client, suppress(OSError):
+            if is_inside and not (
+                self._is_confined(client_port) or await self._agreed(server.port)
+            ):
+                return
+            with make(server.family) as onward:
+                onward.setblocking(False)
+                await asyncio.get_running_loop().sock_connect(onward, (server.host, server.port))
+                await asyncio.gather(_pump(client, onward), _pump(onward, client))
+
+    def _is_confined(self, client_port: int) -> bool:
+        online = self._commands(network=True)
+        held = sockets_held(pid for child in online for pid in reaper.members(child.pid, False))
+        return any(s.port == client_port and s.inode in held for s in tcp_sockets(os.getpid()))
+
+    async def _agreed(self, port: int) -> bool:
+        if not self._ask:
+            return False
+        answer = self._answers.get(port)
+        if not answer or (answer.done() and answer.result() is None):
+            answer = self._answers[port] = asyncio.get_running_loop().create_future()
+            self._ask(port, answer.set_result)
+        return bool(await asyncio.shield(answer))
+
+
+async def _pump(source: socket.socket, sink: socket.socket) -> None:
+    loop = asyncio.get_running_loop()
+    with suppress(OSError):
+        while data := await loop.sock_recv(source, 1 << 16):
+            await loop.sock_sendall(sink, data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

@@ -1,0 +1,102 @@
+"""All that a session keeps going for its commands under bubblewrap."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from engine.tools.processes import Confinement, RunningCommand
+from engine.tools.sandbox import home, variables
+from engine.tools.sandbox.aftermath import Aftermath, Followed
+from engine.tools.sandbox.layout import Grant
+from engine.tools.sandbox.leftovers import Leftovers
+from engine.tools.sandbox.ports import AskAboutPort, Ports
+from engine.tools.sandbox.protected_files import ProtectedFiles
+from engine.tools.sandbox.signing import Signing
+from engine.tools.sandbox.spawner import Spawner
+from engine.tools.sandbox.spawners import Spawners
+from engine.tools.workspace import Workspace
+
+IDLE_SECONDS = 60.0
+
+
+class Standing:
+    def __init__(
+        self, workspace: Workspace, tell_user: Callable[[str], None], ask: AskAboutPort | None
+    ) -> None:
+        self._workspace = workspace
+        self._cache = home.own_cache()
+        self._spawners = Spawners(workspace)
+        self._leftovers = Leftovers(workspace)
+        self._signing = Signing(workspace)
+        self.aftermath = Aftermath(self._leftovers, tell_user)
+        self._ports = Ports(self._spawners, self.aftermath.live, tell_user, ask)
+        self.aftermath.on_tick = self._ports.refresh
+        self._dismissal: asyncio.TimerHandle | None = None
+
+    async def confine(
+        self,
+        grant: Grant,
+        folders: Sequence[Path],
+        withheld: Mapping[str, None],
+        attended: bool,
+        only_git: bool,
+    ) -> Confinement:
+        def prepare() -> tuple[Spawner, ProtectedFiles | None, list[str]]:
+            plan, spawner = self._spawners.ready(grant, folders)
+            # While a job runs for hours, a new protected file is more likely the user's.
+            checked = attended and not only_git
+            files = ProtectedFiles(self._workspace, plan, grant.for_git) if checked else None
+            return spawner, files, self._leftovers.begin(plan)
+
+        def started(child: RunningCommand | None) -> None:
+            if child:
+                self.aftermath.follow(child, Followed(grant, files, attended))
+            else:
+                self._leftovers.end()
+
+        self._dismiss_later()
+        signers = await self._signing.folder() if grant.strict else None
+        preparing = asyncio.get_running_loop().run_in_executor(None, prepare)
+        try:
+            spawner, files, notes = await asyncio.shield(preparing)
+        except asyncio.CancelledError:
+            preparing.add_done_callback(lambda done: done.exception() or started(None))
+            raise
+        self.aftermath.report(notes)
+        self._ports.refresh(about_to_start=grant)
+        changed = variables.changes(self._workspace.environ, grant, self._cache, signers)
+        return Confinement({**changed, **withheld}, spawner=spawner, started=started)
+
+    @asynccontextmanager
+    async def looking_away(self) -> AsyncIterator[None]:
+        self.aftermath.report(await asyncio.to_thread(self._leftovers.search))
+        self.aftermath.users_commands += 1
+        try:
+            yield
+        finally:
+            self.aftermath.users_commands -= 1
+            if self.aftermath.live:
+                self._leftovers.accept()
+
+    async def aclose(self) -> None:
+        if self._dismissal:
+            self._dismissal.cancel()
+        self._ports.close()
+        self._signing.close()
+        try:
+            await self.aftermath.aclose()
+        finally:
+            await asyncio.to_thread(self._spawners.close)
+
+    def _dismiss_later(self) -> None:
+        def dismiss() -> None:
+            if self.aftermath.live:
+                self._dismiss_later()
+            else:
+                loop.run_in_executor(None, self._spawners.dismiss)
+
+        if self._dismissal:
+            self._dismissal.cancel()
+        loop = asyncio.get_running_loop()
+        self._dismissal = loop.call_later(IDLE_SECONDS, dismiss)
