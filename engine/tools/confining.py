@@ -37,7 +37,7 @@ async def confine(
     )
     only_git = grant.for_git and git_lines.only_checks_out(needs)
     confinement = await sandbox.confine(grant, attended=attended, only_git=only_git)
-    return confinement and grant, confinement
+    return grant if confinement else None, confinement
 
 
 async def outcome(job: Job, output: str, failed: bool, context: Context) -> tuple[list[str], bool]:

@@ -63,7 +63,7 @@ class Aftermath:
             await child.stop()
             notes.append(_STOPPED)
         files, followed.files = followed.files, None
-        over = child.over and self.live.pop(child, None)
+        over = child.over and self.live.pop(child, None) is not None
 
         def check() -> list[str]:
             try:

@@ -87,7 +87,10 @@ def plan(
         p for p in _protected(workspace, tops, stores, grant, looks) if within(p, writable)
     ]
     guarded = [top / ".git" for top in tops if (top / ".git").is_file()]
-    guarded += [store / "hooks" for store in stores.values()]
+    for hooks in (store / "hooks" for store in stores.values()):
+        with suppress(OSError):
+            hooks.mkdir()  # only what exists can be made read-only
+        guarded.append(hooks)
     if not grant.for_git:
         guarded += protected
         guarded += (p for store in stores.values() for p in checkouts.settings_of(store, looks))

@@ -115,7 +115,7 @@ class Leftovers:
 
     def _read(self) -> dict[Path, Version]:
         self._looks = looks = Looks()
-        self._stores, places = set(), []
+        self._stores, places = set(), list[Path]()
         for top in self._tops:
             if looks.exists(top / ".git"):
                 own = real(own_folder(top))

@@ -71,7 +71,7 @@ class Spawner:
             cwd="/",
             # Commands get theirs one by one. Python may need these two to start, and to read names.
             env={"LC_ALL": "C.UTF-8", "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
-            stdin=far_end,
+            stdin=far_end.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             pass_fds=network.descriptors if network else (),

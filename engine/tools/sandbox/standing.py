@@ -61,7 +61,7 @@ class Standing:
         try:
             spawner, files, notes = await asyncio.shield(preparing)
         except asyncio.CancelledError:
-            preparing.add_done_callback(lambda done: done.exception() or started(None))
+            preparing.add_done_callback(lambda done: None if done.exception() else started(None))
             raise
         self.aftermath.report(notes)
         self._ports.refresh(about_to_start=grant)

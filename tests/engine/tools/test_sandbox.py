@@ -132,7 +132,7 @@ async def test_a_forged_git_file_opens_no_other_repository(tools, mechanism, out
 @pytest.mark.parametrize("existing", [True, False])
 async def test_git_and_agent_settings_are_read_only(tools, mechanism, project, existing):
     sh("git init -q; " + ("mkdir .tiller .claude" if existing else "rm -r .git/hooks"), project)
-    driver, before = tools(), sorted(project.rglob("*"))
+    driver, before = tools(), sorted({*project.rglob("*"), project / ".git/hooks"})
     for folder in (".git/hooks", ".tiller", ".claude"):
         assert not await succeeds(driver, f"mkdir -p {folder} && touch {folder}/f")
         assert not await succeeds(driver, f"mv {folder} {folder}-moved")

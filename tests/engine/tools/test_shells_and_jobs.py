@@ -159,7 +159,7 @@ from engine.tools.sandbox import mechanisms
 from engine.tools.toolbox import Toolbox
 from engine.tools.verdicts import RunOptions
 
-mechanisms.works = lambda name: name == sys.argv[1]
+mechanisms.works = lambda name, network=True: name == sys.argv[1]
 CHILDREN = "setsid sleep 90 & echo $! >> pids; nohup sleep 90 >/dev/null & echo $! >> pids"
 KEPT = "echo $$ > kept; until [ -e go ]; do sleep 0.02; done; echo later; exec sleep 90"
 
