@@ -4,6 +4,7 @@ import asyncio
 import os
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from engine.errors import UsageError
 from engine.log.lookup import latest_loop, latest_session
 from engine.log.store import SessionLocked, SessionLog, open_named
 from engine.protocol import commands as c
+from engine.protocol.items import MODES, Mode, parse_mode
 from engine.protocol.settings import ModelSetting
 from engine.protocol.views import AttachMode, ClientMeta, TranscriptPage
 from engine.session.launch import Launch, Limits
@@ -61,11 +63,20 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
     )
 
 
+def terminal_mode() -> Mode:
+    """For a person at a terminal. A program that names no mode gets `ask`."""
+    name = os.environ.get("TILLER_DEFAULT_MODE", "").strip().lower() or "sandbox"
+    if not (mode := parse_mode(name)):
+        raise UsageError(f"TILLER_DEFAULT_MODE is {name!r}. Choose from {', '.join(MODES)}.")
+    return mode
+
+
 class Start:
     """The session that the flags name. Its log is read before the rest of the engine loads."""
 
     def __init__(self, flags: Namespace) -> None:
-        self._launch = launch = launch_from(flags, interactive=True)
+        launch = launch_from(flags, interactive=True)
+        self._launch = launch = replace(launch, default_mode=terminal_mode())
         self._found: SessionLog | str  # or the id of a session that is live elsewhere
         try:
             self._found = open_named(launch.resume, fork=launch.fork)

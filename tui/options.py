@@ -21,7 +21,7 @@ SUBCOMMANDS = {
     "emit": "publish an event from inside a loop",
     "doctor": "check the set-up, and say how to fix it",
 }
-_MODES = ("ask", "edit", "plan", "dontask", "bypass")
+_MODES = ("sandbox", "ask", "edit", "plan", "dontask", "bypass")
 
 
 class Opening(NamedTuple):

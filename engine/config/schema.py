@@ -18,8 +18,8 @@ from engine.protocol.items import Mode
 class Config(SessionConfig):
     model: str | None = None
     """As `PROVIDER/ID`. See [Models](models.md)."""
-    mode: Mode = "ask"
-    """The [permission mode](permissions.md) of a new session."""
+    mode: Mode | None = None
+    """The [permission mode](permissions.md) of a new session. Unset: `sandbox` at a terminal."""
     theme: str | None = None
     """The name of a [theme](themes.md)."""
     permissions: PermissionsConfig = PermissionsConfig()

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from engine.protocol.base import Data, Sparse
-from engine.protocol.items import Item, Question, QueuedMessage, Todo, ToolResult, Usage
+from engine.protocol.items import Item, Mode, Question, QueuedMessage, Todo, ToolResult, Usage
 from engine.protocol.loop import IterationRow, LoopOutcome, LoopSpec, Signal
 from engine.protocol.settings import Setting
 
@@ -93,6 +93,7 @@ class QuestionRaised(BasePayload, tag="pending_question"):
     question: Question
     tool_use_id: str | None = None
     plan: str | None = None
+    modes: tuple[Mode, ...] = ()  # in which the plan can be carried out
 
 
 class QuestionResolved(BasePayload, tag="question_resolved"):

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from engine.protocol.base import Data, Sparse
 
-Mode = Literal["ask", "edit", "plan", "dontask", "bypass"]
-MODES: tuple[Mode, ...] = ("ask", "edit", "plan", "dontask", "bypass")
+Mode = Literal["sandbox", "ask", "edit", "plan", "dontask", "bypass"]
+MODES: tuple[Mode, ...] = ("sandbox", "ask", "edit", "plan", "dontask", "bypass")
 
 
 def parse_mode(name: str) -> Mode | None:

@@ -21,6 +21,11 @@ APPROVE_PLAN = "Approve"
 REJECT_PLAN = "Reject"
 
 
+def plan_approval(mode: Mode | None, edited: str | None) -> str:
+    verdict = f"{APPROVE_PLAN} {mode}" if mode else APPROVE_PLAN
+    return verdict if edited is None else f"{verdict}\n{edited}"
+
+
 class ClientMeta(Data):
     kind: Literal["tui", "chat", "attach", "rpc", "server", "test"]
     instance: str = ""
@@ -68,8 +73,8 @@ class PromptRequest(Data, kw_only=True):
     """Something that waits for an `answer`.
 
     A `confirm` takes `y`, `yes`, `always`, `n` or `n: REASON`. A `question` takes comma-joined
-    labels or free text. One with a `plan` takes `Approve`, which an edited plan may follow on the
-    next line, or `Reject`, or feedback to plan again with. Null cancels.
+    labels or free text. One with a `plan` takes `Approve` or `Approve MODE`, which an edited plan
+    may follow on the next line, or `Reject`, or feedback to plan again with. Null cancels.
     """
 
     id: str
@@ -82,9 +87,11 @@ class PromptRequest(Data, kw_only=True):
     protected_why: str | None = None
     command: str | None = None
     diff: str | None = None
+    reach: Literal["network", "outside"] | None = None  # what a yes gives beyond the sandbox
     rules: tuple[str, ...] = ()  # what "always" would save; empty if it is not on offer
     question: Question | None = None
     plan: str | None = None
+    modes: tuple[Mode, ...] = ()  # to carry out the plan in; `Approve` alone takes the first
     purpose: Purpose = "other"
     asker: str | None = None  # the subagent or iteration that asks, if not the session itself
 

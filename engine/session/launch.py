@@ -32,6 +32,7 @@ class Launch:
     model: str | None = None
     base_url: str | None = None
     mode: Mode | None = None
+    default_mode: Mode = "ask"  # of a new session, if the config names none either
     resume: str | None = None  # a name, or the start of an id
     fork: bool = False
     allow: Sequence[str] = ()

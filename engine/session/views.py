@@ -4,7 +4,6 @@ from msgspec.structs import asdict
 
 from engine.log.loop_state import LoopState
 from engine.log.state import title_from
-from engine.protocol.items import Mode
 from engine.protocol.loop import SESSION_MODEL, HatChoice, LoopOutcome, LoopView
 from engine.protocol.stream import StreamPayload, ToolResultDelta, ToolResultReady, ToolUse
 from engine.protocol.views import (
@@ -16,6 +15,7 @@ from engine.protocol.views import (
 )
 from engine.session.history import context
 from engine.session.history.unfinished import awaits_reply
+from engine.session.parts.modes import cycled
 from engine.session.parts.prompts import request_for
 from engine.session.parts.running import Work
 from engine.session.session import Session
@@ -29,10 +29,7 @@ _UNRECORDED = LoopOutcome("interrupted", "The loop stopped, and its log cannot b
 
 
 def view(session: Session) -> View:
-    modes: tuple[Mode, ...] = ("ask", "edit", "plan")
-    launched = session.launch.mode or session.project.config.mode
-    if launched not in modes:
-        modes = (*modes, launched)
+    modes = cycled(session.launch, session.project, session.state)
     return View(**asdict(session.settings), mode=session.state.mode, modes=modes)
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from engine.tools.jobs.job import Job
-from engine.tools.needs import Need, Reads, Runs, Writes, only_reads
+from engine.tools.needs import Beyond, Need, Reads, Runs, Writes, only_reads
+from engine.tools.permissions.policy import Concern, Policy
 from engine.tools.permissions.rules import Rule
 from engine.tools.processes import Confinement
 from engine.tools.sandbox.layout import Grant
 from engine.tools.sandbox.telling import LEAVE, refusal
-from engine.tools.tool import Context
+from engine.tools.tool import Context, Preview
 from engine.tools.verdicts import RunOptions
 from engine.tools.workspace import real
 
@@ -20,6 +23,26 @@ def is_unconfined(options: RunOptions) -> bool:
     return options.approved and options.basis not in ("inside", "network")
 
 
+def with_reach(
+    preview: Preview, concerns: list[Concern], policy: Policy, needs: Sequence[Need]
+) -> tuple[Preview, list[Concern]]:
+    """Settles how far the command will reach, and says so. `basis` carries that to its run."""
+    reaches = {concern.reach for concern in concerns}
+    asked_to_leave = any(isinstance(need, Beyond) and need.reach == "outside" for need in needs)
+    if asked_to_leave or (policy.mode == "sandbox" and "outside" in reaches):
+        reach, words = "outside", "outside the sandbox"
+    elif policy.wants_network(needs) and (policy.mode == "sandbox" or reaches <= {"network"}):
+        reach, words = "network", "in the sandbox, with the network"
+    else:
+        return structs.replace(
+            preview, basis="inside" if policy.mode == "sandbox" else None
+        ), concerns
+    verb, _, rest = preview.summary.partition(" ")
+    if reach == "outside":  # No rule stands in for this yes.
+        concerns = [structs.replace(concern, rule=None) for concern in concerns]
+    return structs.replace(preview, summary=f"{verb} {words}: {rest}", basis=reach), concerns
+
+
 async def confine(
     context: Context, options: RunOptions, *, attended: bool
 ) -> tuple[Grant | None, Confinement | None]:
@@ -29,6 +52,8 @@ async def confine(
     if is_unconfined(options):
         return None, None
     sandbox, needs, strict = context.sandbox, context.needs, options.strict
+    # The mode may have changed since the review, which allowed no more than this.
+    strict = strict or options.basis == "inside"
     grant = Grant(
         strict,
         network=options.basis == "network" or (sandbox.config.network and not strict),

@@ -20,6 +20,7 @@ class Writes(Struct, frozen=True):
     path: Path
     by_command: bool = False  # read off a command's arguments; the command is judged as well
     whole: bool = False  # if it is a folder, with all that is in it
+    removes: bool = False
 
 
 class Runs(Struct, frozen=True):
@@ -55,8 +56,22 @@ class Confirm(Struct, frozen=True):
     why: str
 
 
-Need = Reads | Writes | Runs | Unclear | Uses | Confirm
+class Beyond(Struct, frozen=True):
+    """More than a confined command has: the network, or a run outside the sandbox."""
+
+    reach: Literal["network", "outside"]
+    why: str
+
+
+class Wider(Struct, frozen=True):
+    """Typing into a shell that was given more than `sandbox` mode gives. Only that mode asks."""
+
+    why: str
+
+
+Need = Reads | Writes | Runs | Unclear | Uses | Confirm | Beyond | Wider
 
 
 def only_reads(need: Need) -> bool:
-    return isinstance(need, Reads) or (isinstance(need, Runs) and (need.read_only or need.wrapper))
+    harmless = isinstance(need, Runs) and (need.read_only or need.wrapper)
+    return harmless or isinstance(need, Reads | Wider)

@@ -81,6 +81,7 @@ class Tool(ABC, Generic[A]):
     brief: str | None = None  # a one-line description; only tools with one reach tiny models
     concurrent = False
     runs_commands = False  # a rule for all of `bash` binds it too
+    starts_commands = False  # so its review settles how they are confined
     aliases: ClassVar[Mapping[str, str]] = {}  # other agents' names, besides the common ones
     unlisted: tuple[str, ...] = ()  # arguments that are understood, but not offered
 

@@ -16,7 +16,7 @@ from engine.protocol.items import Attachment, Mode, Question, ToolResult, ToolSp
 from engine.tools import secrets
 from engine.tools.attachments import load_attachment
 from engine.tools.builtin import BUILT_IN
-from engine.tools.confining import is_unconfined
+from engine.tools.confining import is_unconfined, with_reach
 from engine.tools.jobs.table import Jobs
 from engine.tools.needs import Need, Reads, Writes, only_reads
 from engine.tools.output import NO_OUTPUT, bounded
@@ -53,12 +53,12 @@ class Toolbox:
         self._workspace = workspace = Workspace(cwd, environ, add_dirs)
         workspace.session_id = session_id
         self._rules = Rulebook(workspace, permissions)
-        self._sandbox = Sandbox(workspace, sandbox, secret_names)
+        self.sandbox = Sandbox(workspace, sandbox, secret_names)
         self.masker = masker = Masker(environ, workspace.roots)
         processes = Processes(workspace)
         self.jobs = Jobs(masker, session_id)
         self._context = Context(
-            workspace, masker, processes, self._hidden, self._asks_first, self._sandbox, self.jobs, self._guards
+            workspace, masker, processes, self._hidden, self._asks_first, self.sandbox, self.jobs, self._guards
         )
         self._tools = Registry(BUILT_IN)
         self._reading: ToolUseBlock | None = None  # the last call reviewed, if it only reads
@@ -71,15 +71,23 @@ class Toolbox:
 
     def set_sandbox(self, config: SandboxConfig) -> None:
         """For the commands that start from now on."""
-        self._sandbox.configure(config)
+        self.sandbox.configure(config)
 
     @property
     def confined(self) -> bool | None:
         """Whether commands without a human's yes are confined. None until that is known."""
-        return self._sandbox.confined
+        return self.sandbox.confined
 
-    async def probe_sandbox(self) -> bool:
-        return await asyncio.to_thread(self._sandbox.probe)
+    async def probe_sandbox(self, mode: Mode = "ask") -> bool:
+        if mode == "sandbox":
+            await asyncio.to_thread(self.sandbox.is_complete)
+        return await asyncio.to_thread(self.sandbox.probe)
+
+    def describe_sandbox(self, mode: Mode) -> str:
+        """What it allows, for the model. Empty until it has been probed for this mode."""
+        return self.sandbox.describe(
+            strict=mode == "sandbox" and self.sandbox.complete is not False
+        )
 
     def remember(self, rules: Sequence[str]) -> None:
         """Allow these in this project from now on. Blocking."""
@@ -167,8 +175,11 @@ class Toolbox:
             tool, args = self._parse(call := self.understood(call))
             needs = await asyncio.to_thread(self._prepare, call, options)
             context = structs.replace(self._context, needs=needs)
+            if options.strict and tool.runs_commands and self.sandbox.complete is not True:
+                complete = await asyncio.to_thread(self.sandbox.is_complete)
+                options = structs.replace(options, strict=complete)
             writes = tool.runs_commands or any(isinstance(need, Writes) for need in needs)
-            async with self._sandbox.unconfined(writes and is_unconfined(options)):
+            async with self.sandbox.unconfined(writes and is_unconfined(options)):
                 output = await tool.run(args, context, options)
             if output.content != NO_OUTPUT:  # It may show a secret file that is new.
                 await asyncio.to_thread(secrets.look_near, call, (), self._context, output.content)
@@ -218,7 +229,7 @@ class Toolbox:
         kept = any(row.state == "kept" for row in self.jobs.rows())
         await self.jobs.aclose()
         await self._context.processes.aclose()
-        await self._sandbox.aclose(keep_scratch=kept)
+        await self.sandbox.aclose(keep_scratch=kept)
 
     def _parse(self, call: ToolUseBlock) -> tuple[Tool[Any], Any]:
         if call.problem:
@@ -245,8 +256,14 @@ class Toolbox:
         needs = tool.needs(args, self._context)
         self._require_folders(tool, needs)
         self._reading = call if all(map(only_reads, needs)) else None
-        runs, is_scratch = tool.runs_commands, self._sandbox.is_scratch
-        policy = Policy(self._workspace, self._rules, mode, tool.name, runs, is_scratch)
+        runs, sandbox = tool.runs_commands, self.sandbox
+        lacking = mode == "sandbox" and not sandbox.is_complete()
+        if runs and mode == "sandbox" and not lacking:
+            from engine.tools.permissions.reach import with_plain_needs
+
+            needs = with_plain_needs(needs, self._workspace, sandbox, tool.starts_commands)
+        mode = "ask" if lacking else mode
+        policy = Policy(self._workspace, self._rules, mode, tool.name, sandbox, runs)
         # A denial comes before the preview, which would look into a forbidden file.
         concerns = policy.judge(needs, must_ask)
         if isinstance(concerns, Reject):
@@ -256,6 +273,11 @@ class Toolbox:
         preview = tool.preview(args, structs.replace(self._context, seen=seen))
         if isinstance(preview, Question):
             return preview
+        if tool.starts_commands:
+            preview, concerns = with_reach(preview, concerns, policy, needs)
+        if lacking and concerns:
+            why = f"{concerns[0].why} The sandbox is not complete here: see tiller doctor."
+            concerns[0] = structs.replace(concerns[0], why=why)
         return self._ask(preview, concerns) if concerns else Allow(preview.basis)
 
     def _ask(self, preview: Preview, concerns: list[Concern]) -> Ask:
@@ -273,7 +295,8 @@ class Toolbox:
         )
 
     def _reasons(self, concerns: list[Concern]) -> str:
-        return self._presentable(" ".join(concern.why for concern in concerns[:3]), _REASON_BYTES)
+        reasons = list(dict.fromkeys(concern.why for concern in concerns))
+        return self._presentable(" ".join(reasons[:3]), _REASON_BYTES)
 
     def _guards(self) -> tuple[list[Rule], list[Rule]]:
         return self._rules.deny, self._rules.ask

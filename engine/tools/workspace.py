@@ -1,6 +1,7 @@
 """The folders that a session works in."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class Workspace:
     def __init__(self, cwd: Path, environ: Mapping[str, str], add_dirs: Sequence[Path]) -> None:
         self.cwd = real(cwd)
         self.environ = environ
+        self.opened = time.time()
         self.consent = Consent()
         self.session_id = ""
         self.home = real(Path(environ.get("HOME") or Path.home()))

@@ -9,7 +9,13 @@ from tui.commands.client import SessionClient
 from tui.keymap import Keymap
 from tui.plaintext import one_line
 
-_MODE_STYLES = {"edit": "$success", "plan": "$secondary", "dontask": "$warning", "bypass": "$error"}
+_MODE_STYLES = {
+    "sandbox": "$success",
+    "edit": "$success",
+    "plan": "$secondary",
+    "dontask": "$warning",
+    "bypass": "$error",
+}
 _ROLES = {"mirror": "mirror", "observer": "observing"}
 _GAUGE = 8
 _FULL = 0.8  # of the context window; from here on the gauge warns

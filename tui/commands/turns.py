@@ -7,6 +7,7 @@ from tui.commands.frontend import Frontend, message_in
 from tui.commands.menus import Choice, Menu
 
 MODE_SUMMARIES: dict[Mode, str] = {
+    "sandbox": "runs edits and confined commands, asks to go further",
     "ask": "asks before edits and commands",
     "edit": "edits this folder freely, asks before commands",
     "plan": "only reads, then proposes a plan",

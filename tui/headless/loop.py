@@ -31,8 +31,8 @@ def run_headless(flags: Namespace, first: c.StartLoop | c.ContinueLoop) -> int:
     if not flags.rpc and actor.session.mode == "ask":
         actor.session.log.close()
         raise UsageError(
-            "Nobody is there to answer what the loop asks. Give --mode edit, dontask or bypass, "
-            "with --allow for the commands that it needs."
+            "Nobody is there to answer what the loop asks. Give --mode sandbox, edit, dontask or "
+            "bypass, with --allow for the commands that it needs."
         )
     if flags.worktree is not None:
         warn(f"Working in {actor.session.project.cwd}")

@@ -1,18 +1,21 @@
 """The session's prompts, put as questions. Each returns the `answer`, or None to cancel."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from engine.errors import TillerError
-from engine.protocol.items import Question
-from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN, PromptRequest
+from engine.protocol.items import Mode, Question
+from engine.protocol.views import REJECT_PLAN, PromptRequest, plan_approval
 from tui.editor import edit_text
 from tui.line.console import Console
 from tui.line.menus import numbered
 from tui.plaintext import one_line, visible
 
 _WORDS = {"yes": "y", "always": "a", "edit": "e", "no": "n"}
+
+_MODE_KEYS = {"sandbox": "s", "edit": "d", "ask": "k"}
 
 
 async def ask(console: Console, request: PromptRequest, *, mid_turn: bool) -> str | None:
@@ -25,7 +28,7 @@ async def ask(console: Console, request: PromptRequest, *, mid_turn: bool) -> st
         secret = await console.read("Secret: ", secret=True, unprompted=unprompted)
         return (secret or "").strip() or None
     if request.plan is not None:
-        return await _plan(console, request.plan)
+        return await _plan(console, request.plan, request.modes)
     question = replace(request.question or Question("", request.prompt), header=request.title)
     return await _question(console, question)
 
@@ -51,14 +54,17 @@ async def _permission(console: Console, request: PromptRequest) -> str | None:
     return None
 
 
-async def _plan(console: Console, proposed: str) -> str | None:
-    options = {"y": "Approve and start", "n": "Reject", "e": "Edit it in $EDITOR"}
+async def _plan(console: Console, proposed: str, modes: Sequence[Mode]) -> str | None:
+    first = f" in {modes[0]} mode" if modes else ""
+    options = {"y": f"Approve and start{first}", "n": "Reject", "e": "Edit it in $EDITOR"}
+    others = {_MODE_KEYS[mode]: mode for mode in modes[1:]}
+    options |= {key: f"Approve and start in {mode} mode" for key, mode in others.items()}
     plan = proposed
     while True:
         console.write(f"\nGo ahead with this plan?\n{plan.rstrip()}")
         match await _choose(console, options, "To ask for changes, type them after the 2 or n."):
-            case ("y", _):
-                return APPROVE_PLAN if plan == proposed else f"{APPROVE_PLAN}\n{plan}"
+            case (key, _) if key == "y" or key in others:
+                return plan_approval(others.get(key), None if plan == proposed else plan)
             case ("n", changes):
                 return changes or REJECT_PLAN
             case None:

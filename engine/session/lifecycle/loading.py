@@ -10,9 +10,10 @@ from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
 from engine.protocol.settings import ModelSetting
 from engine.session.history import context, snapshots
 from engine.session.launch import Launch
-from engine.session.lifecycle import terms
+from engine.session.lifecycle import sandboxing, terms
 from engine.session.lifecycle.recovery import recover
 from engine.session.parts.models import initial_model
+from engine.session.parts.modes import starting_mode
 from engine.session.parts.project import Project
 from engine.session.session import Features, Session
 from engine.session.step import Refused, Step
@@ -96,8 +97,7 @@ def _equip(session: Session, start_source: str | None) -> None:
     session.setup.begin(start_source)
     session.models.load(partial(context.warm, session))
     snapshots.learn_folder(session)
-    if session.launch.interactive:
-        session.jobs.start(tools.probe_sandbox, lambda _: None)
+    sandboxing.connect(session)
 
 
 def _folder(launch: Launch, log: SessionLog) -> Path:
@@ -131,8 +131,9 @@ def _write_header(session: Session, model: str, keep_items: int | None) -> None:
     if keep_items is not None and keep_items < len(state.history.items):
         log.append(e.BranchMoved(keep_items), lazily=True)
         log.append(e.TodosSet(()), lazily=True)
-    if parent is None and not session.launch.mode and session.project.config.mode != "ask":
-        log.append(e.ModeSet(session.project.config.mode), lazily=True)
+    mode = starting_mode(session.launch, session.project)
+    if parent is None and not session.launch.mode and mode != "ask":
+        log.append(e.ModeSet(mode), lazily=True)
 
 
 def _ends_a_turn(items: list[Item], count: int) -> bool:

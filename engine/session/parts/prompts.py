@@ -1,7 +1,14 @@
 """How a pending entry is put to the user."""
 
+from typing import Literal
+
 from engine.protocol.entries import AskRaised, Entry, QuestionRaised
 from engine.protocol.views import PromptRequest
+
+_REACHES: dict[str | None, Literal["network", "outside"]] = {
+    "network": "network",
+    "outside": "outside",
+}
 
 
 def request_for(entry: Entry) -> PromptRequest:
@@ -18,6 +25,7 @@ def request_for(entry: Entry) -> PromptRequest:
                 protected_why=ask.protected_why,
                 command=ask.command,
                 diff=ask.diff,
+                reach=_REACHES.get(ask.basis),
                 rules=ask.rules,
                 purpose="permission",
             )
@@ -30,6 +38,7 @@ def request_for(entry: Entry) -> PromptRequest:
                 raised_at=entry.ts_ms,
                 question=raised.question,
                 plan=raised.plan,
+                modes=raised.modes,
                 purpose="question" if raised.plan is None else "plan",
             )
     raise TypeError(f"entry {entry.id} is not a prompt")

@@ -5,11 +5,12 @@ from functools import partial
 from engine.log.files import new_id
 from engine.protocol import entries as e
 from engine.protocol.commands import Answer
-from engine.protocol.items import Mode, Option, Question, ToolResult, ToolUseBlock, UserItem
+from engine.protocol.items import Option, Question, ToolResult, ToolUseBlock, UserItem, parse_mode
 from engine.protocol.views import APPROVE_PLAN, REJECT_PLAN
 from engine.session.parts.dialogs import is_yes
+from engine.session.parts.modes import after_plan
 from engine.session.session import Session
-from engine.session.step import in_thread
+from engine.session.step import Refused, in_thread
 from engine.session.turn import calls, starting
 
 _PLAN = Question(
@@ -20,7 +21,8 @@ _PLAN = Question(
 
 
 def offer_plan(session: Session, plan: str) -> None:
-    session.record(e.QuestionRaised(new_id(), _PLAN, plan=plan))
+    modes = after_plan(session.launch, session.project, session.state)
+    session.record(e.QuestionRaised(new_id(), _PLAN, plan=plan, modes=modes))
 
 
 async def answer(session: Session, command: Answer) -> None:
@@ -67,21 +69,19 @@ def _answer_question(session: Session, raised: e.QuestionRaised, value: str | No
         calls.finish(session, turn, ToolResult(call.id, value) if value else dismissed)
 
 
-def _mode_after_plan(session: Session) -> Mode:
-    """Shift+Tab reaches plan mode by way of edit mode, and passing through must grant nothing."""
-    state = session.state
-    used = state.mode_worked_in or session.launch.mode or session.project.config.mode
-    passed_through = state.mode_before_plan == "edit" and used not in ("edit", "bypass")
-    return "ask" if passed_through else state.mode_before_plan
-
-
 def _answer_plan(session: Session, raised: e.QuestionRaised, value: str) -> None:
     session.running.require_free("answer a plan")
-    session.record(e.QuestionResolved(raised.id, value))
     verdict, _, edited = value.partition("\n")
-    if verdict.strip().lower() == APPROVE_PLAN.lower():
-        if session.state.mode == "plan":
-            session.record(e.ModeSet(_mode_after_plan(session)))
+    word, _, name = " ".join(verdict.lower().split()).partition(" ")
+    modes = raised.modes or after_plan(session.launch, session.project, session.state)
+    chosen = parse_mode(name)
+    approved = word == APPROVE_PLAN.lower() and (chosen or not name)
+    if approved and chosen and chosen not in modes:
+        raise Refused(f"A plan can be carried out in these modes: {', '.join(modes)}.")
+    session.record(e.QuestionResolved(raised.id, value))
+    if approved:
+        if chosen or session.state.mode == "plan":
+            session.record(e.ModeSet(chosen or modes[0]))
         text = "The user approved the plan. Carry it out now."
         if edited.strip() not in ("", (raised.plan or "").strip()):
             text = f"The user edited the plan and approved it. Carry out this version:\n\n{edited}"

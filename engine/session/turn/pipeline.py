@@ -54,6 +54,7 @@ def prepare(
     A command that the user wrote is theirs: no hook hears of it, and no rewind undoes it.
     """
     tools = session.project.tools
+    options = replace(options, strict=session.mode == "sandbox")
     if options.by_user:
         return partial(tools.run, call, options)
     unchecked.note_call(session, call)

@@ -10,7 +10,7 @@ from engine.protocol.settings import Settings
 from engine.tools.confining import confine, outcome
 from engine.tools.jobs.job import Job
 from engine.tools.jobs.scrollback import Scrollback
-from engine.tools.needs import Confirm, Need, Reads, only_reads
+from engine.tools.needs import Beyond, Need, Reads, only_reads
 from engine.tools.output import NO_OUTPUT, Capture
 from engine.tools.own_shell import OwnShell
 from engine.tools.patch.language import patch_in
@@ -29,6 +29,7 @@ class BashArguments(Arguments):
     working_directory: FolderName = "."
     timeout: Annotated[float, Meta(ge=0)] = 0
     background: bool = False
+    network: bool = False
     unsandboxed: bool = False
 
 
@@ -60,11 +61,11 @@ class Bash(Tool[BashArguments]):
         "Run a bash command. Each call starts afresh in the project folder, or in "
         "working_directory, with no stdin or terminal. Prefer read, edit, glob and grep for files. "
         "background starts a job, whose end you are told of. "
-        "unsandboxed asks the user: only for what the sandbox refused."
+        "network and unsandboxed ask the user: only for what the sandbox refused."
     )
     brief = "Run a shell command."
     arguments = BashArguments
-    runs_commands = True
+    runs_commands = starts_commands = True
 
     def describe(self, settings: Settings) -> str:
         most = settings.bash_max_timeout
@@ -100,15 +101,15 @@ class Bash(Tool[BashArguments]):
     def needs(self, args: BashArguments, context: Context) -> Sequence[Need]:
         from engine.tools.shell.analysis import analyse
 
-        outside = [Confirm("It would run outside the sandbox.")] if args.unsandboxed else []
+        outside = [Beyond("outside", "It would run outside the sandbox.")] * args.unsandboxed
+        outside += [Beyond("network", "It asks for the network.")] * args.network
         folder = folder_of(args.working_directory, context)
         entering = [Reads(folder)] * (folder != context.workspace.cwd)
         return [*outside, *entering, *analyse(args.command, context.workspace, folder)]
 
     def preview(self, args: BashArguments, context: Context) -> Preview:
-        verb = "Run outside the sandbox:" if args.unsandboxed else "Run"
         steps = [*steps_into(args.working_directory, context), args.command]
-        return Preview(f"{verb} {' && '.join(steps)}", command="\n".join(steps))
+        return Preview(f"Run {' && '.join(steps)}", command="\n".join(steps))
 
     async def run(self, args: BashArguments, context: Context, options: RunOptions) -> Output:
         if args.background:

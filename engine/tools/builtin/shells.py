@@ -13,7 +13,7 @@ from engine.tools.confining import confine
 from engine.tools.jobs.job import Job, Shell
 from engine.tools.jobs.scrollback import Scrollback
 from engine.tools.jobs.table import IDLE_SECONDS
-from engine.tools.needs import Confirm, Need, Reads, Runs, Unclear
+from engine.tools.needs import Confirm, Need, Reads, Runs, Unclear, Wider
 from engine.tools.sandbox.telling import refusal
 from engine.tools.tool import Arguments, Context, FolderName, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
@@ -55,7 +55,7 @@ class ShellStart(Tool[StartArguments]):
         f"It is stopped after {IDLE_SECONDS:g} s without input or output."
     )
     arguments = StartArguments
-    runs_commands = True
+    runs_commands = starts_commands = True
 
     def parse(self, raw: dict[str, Any]) -> StartArguments:
         args = super().parse(raw)
@@ -122,6 +122,8 @@ class ShellSend(Tool[SendArguments]):
         needs = _typed_needs(args.input, job, context)
         if not job.grant and context.sandbox.probe():
             needs.append(Confirm(f"Shell {args.session_id} runs outside the sandbox."))
+        elif job.grant and (job.grant.network or not job.grant.strict):
+            needs.append(Wider(f"Shell {args.session_id} is less confined than this mode has it."))
         return needs
 
     def preview(self, args: SendArguments, context: Context) -> Preview:

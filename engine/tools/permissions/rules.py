@@ -16,7 +16,16 @@ from engine.tools.workspace import Workspace, real
 
 _RULE = re.compile(r"\s*([\w*.:-]+)\s*+(?:\((\s*+\S.*)\))?\s*", re.S)
 _PATH_TOOLS = {"read": "read", "glob": "read", "grep": "read", "edit": "edit", "write": "edit"}
-PATTERN_TOOLS = ("bash", *_PATH_TOOLS, "web_fetch", "load_skill", "subagent", "subagent_start")
+NETWORK = "network"  # no tool, but what a confined command may be given
+PATTERN_TOOLS = (
+    "bash",
+    NETWORK,
+    *_PATH_TOOLS,
+    "web_fetch",
+    "load_skill",
+    "subagent",
+    "subagent_start",
+)
 SEARCH_TOOL = "web_search"  # which the provider runs
 _SESSION_TOOLS = (
     SEARCH_TOOL,
@@ -47,6 +56,7 @@ class Rule(Struct, frozen=True):
     paths: re.Pattern[str] | None = None  # of a path pattern
     line: str | None = None  # a guard's words as one text, in which any `*` may span words
     start: Path | None = None  # the part of a path pattern before any wildcard
+    command: "Rule | None" = None  # of a `network` pattern
 
     def names(self, tool: str) -> bool:
         tool = tool.lower()
@@ -100,8 +110,12 @@ def parse_rule(text: str, workspace: Workspace, deny: bool) -> Rule:
             raise ValueError("it is neither TOOL nor TOOL(PATTERN)")
         tool, pattern = _tool(parts[1]), parts[2] and parts[2].strip()
         _check_tool(tool, has_pattern=pattern not in (None, "*"))
-        if pattern is None or (tool, pattern) == ("bash", "*"):
+        if pattern is None or (pattern == "*" and tool in ("bash", NETWORK)):
             return Rule(text, tool)
+        if tool == NETWORK:
+            return Rule(
+                text, tool, pattern, command=parse_rule(f"bash({pattern})", workspace, deny)
+            )
         if tool == "bash":
             words = _command_words(pattern)
             line = " ".join(words) if deny and "*" in pattern else None

@@ -31,6 +31,16 @@ def command_rule(run: Runs) -> str | None:
     return f"bash({shlex.join(known)}{' *' if kept else ''})"
 
 
+def network_rule(run: Runs) -> str | None:
+    """The program. For one that runs whatever it is told to, no more than `command_rule` names."""
+    name = run.words[0] or ""
+    program = name.rpartition("/")[2]
+    open_ended = re.fullmatch(rf"{_EXACT}|npx|bunx|uvx|make|just", program)
+    if (open_ended and program not in ("curl", "wget")) or not name or "*" in name or run.assigns:
+        return (rule := command_rule(run)) and f"network{rule.removeprefix('bash')}"
+    return f"network({shlex.quote(name)} *)"
+
+
 def _prefix(program: str, words: tuple[str | None, ...]) -> int | None:
     """How many words name what the command does. None means all of them."""
     if program.startswith("python") and len(words) > 2 and words[1] == "-m":

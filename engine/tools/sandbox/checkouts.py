@@ -110,10 +110,11 @@ def walk(root: Path, looks: Looks | None = None) -> Iterator[os.DirEntry[str]]:
 
 
 def checkouts_in(roots: Sequence[Path], environ: Mapping[str, str]) -> set[Path]:
-    """Those that a walk finds, and those that git would enter as submodules."""
+    """Those that a walk finds, bare ones too, and those that git would enter as submodules."""
     from engine.repository import submodules
 
-    tops = [Path(each.path).parent for root in roots for each in walk(root) if each.name == ".git"]
+    marks = (entry for root in roots for entry in walk(root) if entry.name in (".git", "HEAD"))
+    tops = [Path(mark.path).parent for mark in marks]
     above = (top_of(root, Looks()) for root in roots)
     waiting = list(dict.fromkeys(filter(None, above)))
     for top in waiting:

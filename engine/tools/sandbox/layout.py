@@ -142,6 +142,14 @@ def _protected(
             yield from sorted(checkouts.named_by_settings(top, store, workspace.environ, looks))
 
 
+def protected_places(workspace: Workspace, looks: Looks) -> list[Path]:
+    """In `sandbox` mode. Blocking."""
+    tops = [top for root in workspace.roots if (top := checkouts.top_of(root, looks))]
+    stores = {top: store for top in tops if (store := checkouts.store_of(top))}
+    places = _protected(workspace, tops, stores, Grant(strict=True), looks)
+    return [*map(real, places), *_tillers_program(workspace)]
+
+
 def _tillers_program(workspace: Workspace) -> list[Path]:
     """Unless it is what the user is working on."""
     folders = map(real, (Path(sys.prefix), Path(sys.base_prefix)))

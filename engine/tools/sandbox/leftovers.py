@@ -42,6 +42,7 @@ class Leftovers:
         self._writable: set[Path] = set()
         self._shielded: set[Path] = set()  # by a mount, from every command that is running
         self._known: dict[Path, Version] = {}
+        self._origins: dict[tuple[str, Version], Path] = {}  # of all that was ever the user's
         self._stores: set[Path] = set()
         self._looks: Looks | None = None
 
@@ -80,6 +81,7 @@ class Leftovers:
         """What is there now is the user's."""
         with self._lock:
             self._known = self._read()
+            self._origins |= {(path.name, version): path for path, version in self._known.items()}
 
     def sweep(self) -> list[str]:
         with self._lock:
@@ -105,11 +107,9 @@ class Leftovers:
                 old = self._read()
                 self._tops |= new
                 for path, version in sorted(self._read().items()):
-                    with suppress(FileNotFoundError):
-                        at = os.lstat(path).st_ctime_ns
-                        theirs = any(s[0] <= at and (len(s) == 1 or at <= s[1]) for s in spans)
-                        if theirs and path not in old and (note := self._vet(path, None, version)):
-                            notes.append(note)
+                    theirs = path not in old and self._arrived_during(path, spans)
+                    if theirs and (note := self._vet(path, None, version)):
+                        notes.append(note)
                 self.accept()
             return notes
 
@@ -120,6 +120,8 @@ class Leftovers:
             if looks.exists(top / ".git"):
                 own = real(own_folder(top))
                 self._stores.update(checkouts.stores_in(_common(own), looks), [own])
+            if looks.exists(top / "HEAD") and looks.exists(top / "refs"):
+                self._stores.add(top)
         for store in self._stores:
             places += (store / name for name in ("hooks", "commondir", *checkouts.CONFIGS))
             places.append(store / _REBASE_STEPS)
@@ -128,7 +130,7 @@ class Leftovers:
 
     def _vet(self, path: Path, old: Version | None, new: Version) -> str | None:
         for why, allowed in self._objections(path, old, new):
-            if version_of(path) == new:
+            if version_of(path) == new and not self._is_users(path, new):
                 return taken_back(self._workspace, path, why, put_back(path, allowed))
         return None
 
@@ -155,7 +157,7 @@ class Leftovers:
             if set(_RUNS_IN_REBASE.findall(new.content)) - set(_RUNS_IN_REBASE.findall(before)):
                 why = "the rebase would run its exec steps outside the sandbox, so they are off"
                 yield why, new._replace(content=_RUNS_IN_REBASE.sub(rb"# \g<0>", new.content))
-        elif not (path.suffix == ".sample" or self._is_template(path, new)):
+        elif path.suffix != ".sample":
             yield "git would run it outside the sandbox", old
 
     def _may_set(self, file: Path, key: str, value: str) -> bool:
@@ -163,10 +165,21 @@ class Leftovers:
             return "modules" in file.parts and self._workspace.holds(file.parent / value)
         return git_config.is_harmless(key, value)
 
-    def _is_template(self, hook: Path, version: Version) -> bool:
-        """Git LFS and the user's templates give every repository the same hooks."""
-        twins = (known for path, known in self._known.items() if path.name == hook.name)
-        return hook.parent.name == "hooks" and version.kind == "file" and version in twins
+    def _is_users(self, path: Path, version: Version) -> bool:
+        """A repository may have been moved, and Git LFS gives each one the same hooks."""
+        origin = self._origins.get((path.name, version)) if version.kind == "file" else None
+        return bool(origin and (path.parent.name == "hooks" or not os.path.lexists(origin)))
+
+    def _arrived_during(self, path: Path, spans: list[list[int]]) -> bool:
+        """A move changes the time of the folder that was moved, but not of what is in it."""
+        roots = self._workspace.roots
+        above = (up for up in path.parents if within(up, roots) and up not in roots)
+        for each in (path, *above):
+            with suppress(OSError):
+                at = os.lstat(each).st_ctime_ns
+                if any(span[0] <= at and (len(span) == 1 or at <= span[1]) for span in spans):
+                    return True
+        return False
 
 
 def _common(own: Path) -> Path:

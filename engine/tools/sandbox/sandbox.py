@@ -13,7 +13,9 @@ from engine.errors import TillerError
 from engine.masking.values import PROVIDER_KEYS
 from engine.tools.processes import Confinement, RunningCommand
 from engine.tools.sandbox import home, mechanisms, variables
-from engine.tools.sandbox.layout import Grant, plan, temporary_folders
+from engine.tools.sandbox.layout import Grant, plan, protected_places, temporary_folders
+from engine.tools.sandbox.looks import Looks
+from engine.tools.sandbox.telling import what_it_allows
 from engine.tools.workspace import Workspace, real, within
 
 if TYPE_CHECKING:
@@ -27,11 +29,13 @@ class Sandbox:
     ) -> None:
         self.tell_user: Callable[[str], None] = lambda _: None
         self.ask_about_port: AskAboutPort | None = None  # if somebody is there
+        self.complete: bool | None = None  # once `is_complete` has found out
         self._workspace = workspace
         self._withheld = dict.fromkeys((*PROVIDER_KEYS, *secret_names))
         self._temporary = temporary_folders(workspace)
         self._available: bool | None = None
         self._mechanisms: dict[bool, mechanisms.Mechanism | None] = {}  # by whether it is offline
+        self._protected: tuple[Looks, list[Path]] | None = None
         self._scratch: Path | None = None
         self.configure(config)
 
@@ -47,15 +51,20 @@ class Sandbox:
 
     def probe(self) -> bool:
         """Whether commands are confined. Blocking, the first time."""
-        if self.config.enabled:
+        if self.config.enabled and not self.complete:
             self._available = mechanisms.best(self.config.network) is not None
         return bool(self.confined)
 
+    @property
+    def may_be_complete(self) -> bool:
+        """It costs nothing, and is only a guess until `is_complete` has run."""
+        return self.config.enabled and self.complete is not False and mechanisms.may_be_complete()
+
     def is_complete(self) -> bool:
         """Whether `sandbox` mode can keep its promises. Blocking, the first time."""
-        if complete := self.config.enabled and mechanisms.complete():
-            self._available = True
-        return complete
+        self.complete = mechanisms.complete() if self.config.enabled else None
+        self._available = self.complete or self._available
+        return bool(self.complete)
 
     def is_scratch(self, path: Path) -> bool:
         """Whether this lies in a temporary folder, and commands are confined. Blocking."""
@@ -68,6 +77,18 @@ class Sandbox:
         """Whether a confined command may, protected paths apart. Blocking."""
         added = self.folders[len(self._temporary) :]
         return self._workspace.holds(path) or within(real(path), added) or self.is_scratch(path)
+
+    def protects(self, path: Path) -> bool:
+        """Whether `sandbox` mode keeps commands from changing this path. Blocking."""
+        if not self._protected or self._protected[0].stale():
+            self._protected = (looks := Looks()), protected_places(self._workspace, looks)
+        return within(path, self._protected[1])
+
+    def describe(self, strict: bool) -> str:
+        """For the model. Empty until `probe` has run."""
+        if self.confined is None:
+            return ""
+        return what_it_allows(self.config, strict=strict, confined=self.confined)
 
     def credentials_at(self, path: Path) -> Path | None:
         """The store that holds this path, if `sandbox` mode hides one there."""

@@ -25,7 +25,7 @@ from engine.tools.shell.commands import (
 )
 from engine.tools.shell.expansions import doubts
 from engine.tools.shell.parser import parse
-from engine.tools.shell.programs import STREAMS, unknown_file
+from engine.tools.shell.programs import MEASURING, STREAMS, lists_files, unknown_file
 from engine.tools.shell.words import Word, parse_word
 from engine.tools.workspace import Workspace
 
@@ -83,6 +83,11 @@ def _text(node: Node) -> str:
     return (node.text or b"").decode()
 
 
+def _measures_files(words: Sequence[Word]) -> bool:
+    text = " ".join(word.value or "?" for word in words)
+    return bool(re.fullmatch(rf"xargs( -[0r])* ({'|'.join(MEASURING)})( -[lcwhs]+)*", text))
+
+
 class _Walk:
     def __init__(
         self,
@@ -98,6 +103,8 @@ class _Walk:
         self._budget = budget
         self._depth = depth
         self._source = b""
+        self._dashes: set[int] = set()  # where commands end whose last word, `-`, the parser lost
+        self._listed = False  # the command at hand is piped a list of the files that a reader found
         self._start = folders
         self._here = folders  # where the shell may be, if the last command succeeded
         self._moves: list[Path] = []  # where any `cd` so far may have led
@@ -121,9 +128,11 @@ class _Walk:
         if kind in ("command", "declaration_command", "unset_command"):
             self._command(node, redirects)
         elif kind == "redirected_statement":
-            self._check_spacing(node)
             own = [child for child in node.named_children if child.type.endswith("_redirect")]
-            if body := node.child_by_field_name("body"):
+            if (body := node.child_by_field_name("body")) and own:
+                self._note_lost_dash(body, own[0])
+            self._check_spacing(node)
+            if body:
                 self._visit(body, [*own, *redirects])
             else:
                 self._bare_redirects([*own, *redirects])
@@ -159,8 +168,14 @@ class _Walk:
         if variable := node.child_by_field_name("variable"):
             self.needs += assignment_needs(f"{_text(variable)}=", standalone=True)
         children = node.named_children
+        listed = False
         for child in children:
+            self._listed, count = listed and child.type == "command", len(self.needs)
             self._visit(child, redirects if child == children[-1] else ())
+            runs = [need for need in self.needs[count:] if isinstance(need, Runs)]
+            piped = node.type == "pipeline" and child.type in ("command", "redirected_statement")
+            listed = piped and len(runs) == 1 and runs[0].read_only and lists_files(runs[0].words)
+            self._listed = False
             if not chained:
                 self._here = before | set(self._moves[moves:])
         if node.type in ("for_statement", "while_statement") and self._moves[moves:]:
@@ -190,11 +205,18 @@ class _Walk:
                     assigns.append(word.value or word.text)
             elif not child.type.endswith("_redirect"):
                 words.append(self._word(child))
+        words += [Word("-", "-")] * (node.end_byte in self._dashes)
         words += self._redirects([*own, *redirects])
         plain = not assigns and all(other.type != "heredoc_redirect" for other in redirects)
         is_cd = plain and words and words[0].value == "cd"
         followed = is_cd and len(self._moves) < _MOST_FOLDERS
-        if followed and (leads := destinations(words[1:], self._here)):
+        if self._listed and _measures_files(words) and not assigns:
+            self.needs.append(
+                Runs((*(word.value for word in words), None), _text(node), wrapper=True)
+            )
+            inner = [word for word in words[1:] if word.value not in ("-0", "-r")]
+            self.needs.append(Runs((*(word.value for word in inner), None), _text(node), True))
+        elif followed and (leads := destinations(words[1:], self._here)):
             run = Runs(("cd", words[1].value), _text(node), read_only=True)
             self.needs += [run, *(Reads(folder) for folder in leads)]
             self._moves += leads
@@ -319,8 +341,18 @@ class _Walk:
             gap = self._gap(left, right)
             may_touch = not left.is_named or left.type == "file_descriptor"
             may_touch |= right.type.endswith("_redirect") and _text(right)[:1] in "<>&"
-            if not (_BLANK.fullmatch(gap) or (may_touch and not gap)):
+            if not (
+                _BLANK.fullmatch(gap) or (may_touch and not gap) or left.end_byte in self._dashes
+            ):
                 self.unclear("it has unusual spacing")
+
+    def _note_lost_dash(self, body: Node, redirect: Node) -> None:
+        """As in `python3 - <<END`."""
+        last = body
+        while last.type in ("list", "pipeline", "negated_command"):
+            last = last.children[-1]
+        if last.type == "command" and re.fullmatch(r"[ \t]+-[ \t]+", self._gap(body, redirect)):
+            self._dashes.add(last.end_byte)
 
     def _gap(self, left: Node, right: Node) -> str:
         return self._source[left.end_byte : right.start_byte].decode()

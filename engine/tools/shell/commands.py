@@ -106,6 +106,7 @@ def command_needs(
         read_only = is_read_only(program, args, folders)
         yield from file_needs(program, args, folders)
         for inner in run_by_find(args) if program == "find" else ():
+            inner = [word for word in inner if word.value is not None] if read_only else inner
             yield from command_needs(inner, assigns, folders, script_needs, depth + 1)
     places = _git_folders(args, folders) if program == "git" else frozenset()
     links = tuple(links_made(program, args, folders))

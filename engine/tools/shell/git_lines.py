@@ -14,6 +14,10 @@ _REWRITING = re.compile(
 )
 # So do these, but their arguments can choose what is written, or run.
 _ALSO_REWRITING = re.compile(rf"{_REWRITING.pattern}|config|init|bisect|am|rm|mv")
+_LOOKING = re.compile(
+    r"status|diff|log|show|blame|grep|describe|shortlog|archive|branch|tag|remote|reflog|help"
+    r"|(ls|rev|cat|show|for-each|merge|name)-\w+"
+)
 _RUNS_SOMETHING = r"foreach|-\w*x.*|--(ex|upl|rec[a-z]*-pack).*"
 
 
@@ -23,8 +27,14 @@ class GitLine(NamedTuple):
     args: tuple[str | None, ...]
 
     @property
-    def operands(self) -> list[str | None]:
-        return [arg for arg in self.args if not (arg or "").startswith("-")]
+    def only_looks(self) -> bool:
+        return bool(_LOOKING.fullmatch(self.command or ""))
+
+    def operands(self, valued: str = "(?!)") -> list[str | None]:
+        """`valued` matches the options that take the next word."""
+        words = zip((None, *self.args), self.args, strict=False)
+        free = (arg for before, arg in words if not re.fullmatch(valued, before or ""))
+        return [arg for arg in free if not (arg or "").startswith("-")]
 
     def has(self, pattern: str) -> bool:
         return any(re.fullmatch(pattern, arg or "") for arg in self.args)

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine.tools.needs import Depth, Need, Reads, Unclear, Writes
+from engine.tools.shell.git_lines import git_line
 from engine.tools.shell.words import Word
 
 STREAMS = {Path("/dev", name) for name in ("null", "stdin", "stdout", "stderr", "fd/1", "fd/2")}
@@ -51,24 +52,39 @@ READERS = {
     "git": Reader(
         "OSX",
         "output ext-diff textconv no-index contents help show-signature exclude-from "
-        "exclude-per-directory ignore-revs-file pathspec-from-file submodule",
+        "exclude-per-directory ignore-revs-file pathspec-from-file submodule open-files-in-pager "
+        "filters",
     ),
 }
 _NO_FILES = {"echo", "pwd", "true", "false", ":", "basename", "dirname", "which", "whoami"}
-_NO_FILES |= {"uname", "id", "tr", "seq", "nproc"}
+_NO_FILES |= {"uname", "id", "tr", "seq", "nproc", "sleep", "type"}
+# Asked only for its version, none of these runs anything of the project's.
+_TELLS_VERSION = re.compile(
+    r"(python|pip)[\d.]*|node|npm|git|uv|ruby|perl|php|gcc|g\+\+|cc|clang|make|cmake|bash|rg|jq"
+    r"|curl|docker|java|deno|bun|ruff|sqlite3|psql|gh"
+)
 _OTHER_READERS = {"awk", "base64", "cp", "jq", "less", "more", "od", "strings", "tac", "xxd", "mv"}
 _OTHER_READERS |= {"ln"}  # The rest of the line may read through the link.
 _WRITES_EVERY_OPERAND = {"tee", "touch", "rm", "rmdir", "mkdir", "truncate", "chmod", "chown", "mv"}
+_REMOVES = {"rm", "unlink", "shred"}
+_WRITES_EVERY_OPERAND |= _REMOVES
 _WRITES_TREES = {"rm", "chmod", "chown"}
 _WRITES_LAST_OPERAND = {"cp", "mv", "ln", "install"}
+_LISTS_FILES = re.compile(r"find |git ls-files (?!.*--format)|rg --files |(git grep|grep|rg) -\w*l")
+# These show no text of a file, so a name that xargs splits wrongly gives nothing away.
+MEASURING = ("wc", "ls", "du", "stat", "basename", "dirname")
+_FIND_MEASURES = rf"\0-exec\0({'|'.join(MEASURING)})(\0-[lcwhs]+)*\0{{}}\0[+;](?=\0|$)"
 _FIND_ACTS = re.compile(r"-(exec|ok|delete|fprint|fls|files0|follow).*|-[A-KM-Z]*L[A-Z]*")
 _GIT_READS = {"status", "diff", "log", "show", "blame", "rev-parse", "rev-list", "ls-files"}
-_GIT_READS |= {"describe", "shortlog", "merge-base"}
+_GIT_READS |= {"describe", "shortlog", "merge-base", "grep", "ls-tree", "show-ref", "cat-file"}
+_GIT_READS |= {"check-ignore", "name-rev", "count-objects"}
+_GIT_VALUED = r"-[bBoc]|--(branch|depth|origin|filter|initial-branch|reason|template)"
 _GIT_SHOWS_TEXT = re.compile(
     r"(^| )(-\w*[puUvLc]|--(patch|unified|v(e|$| )|cc|dd|word|diff|binary|remerge|check))"
 )
 _GIT_LISTS = re.compile(
     r"branch( (-[arv]+|--all|--list|--show-current))*|remote( -v)?|tag( -l| --list)?|stash list"
+    r"|worktree list|reflog( show)?( -n ?\d+| -\d+)?|config (--get )?user\.(name|email)|version"
 )
 
 
@@ -77,6 +93,12 @@ def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool
     known = len(values) == len(args)
     if program in _NO_FILES:
         return known
+    if _TELLS_VERSION.fullmatch(program) and known and values == ["--version"]:
+        return True
+    if known and re.fullmatch(
+        r"python[\d.]* -V|(node|npm) -v|java -version", " ".join([program, *values])
+    ):
+        return True
     if program == "tiller":  # `emit` only appends to the running loop's own event file
         return bool(args) and args[0].value == "emit"
     if program == "printf":
@@ -87,7 +109,8 @@ def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool
         return False
     match program:
         case "find":
-            return known and not any(map(_FIND_ACTS.fullmatch, values))
+            rest = re.sub(_FIND_MEASURES, "", "\0".join(values)).split("\0")
+            return known and not any(map(_FIND_ACTS.fullmatch, rest))
         case "sed":
             return known and bool(re.fullmatch(r"-n\0[\d,$]+p(\0[^-\0][^\0]*)*", "\0".join(values)))
         case "uniq":  # a second operand is written to
@@ -99,11 +122,24 @@ def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool
     return True
 
 
+def lists_files(words: Sequence[str | None]) -> bool:
+    """Whether this command, if it only reads, prints nothing but names from the files it is given."""
+    text = " ".join([*(word or "" for word in words), ""])
+    return bool(_LISTS_FILES.match(text)) and "printf" not in text
+
+
 def _git_only_reads(args: list[str], folders: Set[Path]) -> bool:
+    while args[:1] == ["--no-pager"] or (args[:1] == ["-C"] and len(args) > 1):
+        if args[0] == "-C":
+            folders = {Path(os.path.realpath(folder / args[1])) for folder in folders}
+        args = args[1 + (args[0] == "-C") :]
+    if args[:1] == ["grep"] and any(
+        re.match(r"-[a-zA-Z]*f|--(fi|no-exc|untr|rec)", a) for a in args
+    ):
+        return False
     # Git would take a folder with these files for a repository, and run what its config names.
     if any(os.path.isfile(up / "HEAD") for folder in folders for up in (folder, *folder.parents)):
         return False
-    args = args[1:] if args[:1] == ["--no-pager"] else args
     return bool(args) and (args[0] in _GIT_READS or bool(_GIT_LISTS.fullmatch(" ".join(args))))
 
 
@@ -112,7 +148,13 @@ def file_needs(program: str, args: Sequence[Word], folders: Set[Path]) -> Iterat
     operands = _operands(args)
     options = " ".join(word.value for word in args if word.value and word.value[0] == "-")
     if program == "git":
-        yield from _git_reads(operands, options, folders)
+        rest = [word for word in args if word.value != "--no-pager"]
+        while len(rest) > 1 and rest[0].value == "-C":
+            if (entered := rest[1].paths(folders)) is None:
+                yield unknown_file(rest[1])
+            folders, rest = set(entered or folders), rest[2:]
+            yield from map(Reads, folders)
+        yield from _git_reads(_operands(rest), options, folders)
     elif program in READERS or program in _OTHER_READERS:
         yield from _reads(program, operands, options, folders)
     for word in _written(program, args, operands, options):
@@ -120,7 +162,8 @@ def file_needs(program: str, args: Sequence[Word], folders: Set[Path]) -> Iterat
             yield unknown_file(word)
         for path in set(paths or ()) - STREAMS:
             moved = program == "mv" and word is not operands[-1]
-            yield Writes(path, by_command=True, whole=moved or program in _WRITES_TREES)
+            whole, removes = moved or program in _WRITES_TREES, program in _REMOVES
+            yield Writes(path, by_command=True, whole=whole, removes=removes)
             if program in _WRITES_LAST_OPERAND and word is operands[-1] and os.path.isdir(path):
                 sources = (found for w in operands[:-1] for found in w.paths(folders) or ())
                 yield from (Writes(path / source.name, by_command=True) for source in sources)
@@ -163,8 +206,20 @@ def _written(program: str, args: Sequence[Word], operands: list[Word], options: 
         return operands if re.search(r"(^| )(-\w*t|--t)", options) else operands[-1:]
     if program == "sed" and re.search(r"(^| )(-\w*i|--i)", options):
         return operands[1:]
+    if program == "git":
+        return _git_destination(args)
     if program == "dd":
         return [Word(w.text, w.value[3:]) for w in args if w.value and w.value.startswith("of=")]
+    return []
+
+
+def _git_destination(args: Sequence[Word]) -> list[Word]:
+    """The folder that a new repository or worktree takes, or that one leaves."""
+    line = git_line(["git", *(word.value for word in args)])
+    operands = line.operands(_GIT_VALUED) if line and "-C" not in line.options else []
+    match line and line.command, *operands:
+        case ("init", name) | ("clone", _, name) | ("worktree", "add" | "remove", name, *_):
+            return [word for word in args if name and word.value == name][:1]
     return []
 
 
@@ -191,12 +246,15 @@ def _reads(program: str, operands: list[Word], options: str, folders: Set[Path])
 
 def _git_reads(operands: list[Word], options: str, folders: Set[Path]) -> Iterator[Need]:
     command = operands[0].value if operands else None
-    if command not in _GIT_READS and command not in ("grep", "cat-file"):
+    if command not in _GIT_READS:
         return
     for word in operands[1:]:
         if (paths := word.paths(folders)) is None:
             yield unknown_file(word)
-        yield from map(Reads, paths or ())
+        # What git searches for may look like a path.
+        yield from (
+            Reads(path) for path in paths or () if command != "grep" or os.path.lexists(path)
+        )
         if word.value and ":" in word.value:  # as in HEAD:.env
             yield from (Reads(folder / word.value.rpartition(":")[2]) for folder in folders)
     if command in ("diff", "show", "grep", "cat-file") or _GIT_SHOWS_TEXT.search(options):

@@ -19,6 +19,10 @@ _QUESTIONS = {
     "read": "Allow this read?",
     "web_fetch": "Allow fetching this page?",
 }
+_REACHES = {
+    "network": "Give this command the network? It stays in the sandbox.",
+    "outside": "Run this command outside the sandbox?",
+}
 
 
 def _question(tool: str) -> str:
@@ -52,6 +56,7 @@ class PermissionDialog(OptionDialog):
         if request.tool is None:
             return [rows.title(request.title), *self.gap]
         heading = _QUESTIONS.get(request.tool) or _question(request.tool)
+        heading = _REACHES[request.reach] if request.reach else heading
         why, style = request.why or "", "$muted"
         if request.protected_why:
             why, style = f"Protected: {request.protected_why}", "$warning"

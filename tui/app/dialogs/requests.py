@@ -15,5 +15,5 @@ def dialog_for(around: DialogContext, request: PromptRequest, session: SessionCl
     if request.kind == "confirm":
         return PermissionDialog(around, request, lambda: session.role == "owner")
     if request.plan is not None:
-        return PlanDialog(around, request.plan)
+        return PlanDialog(around, request.plan, request.modes)
     return QuestionDialog(around, request)
