@@ -15,9 +15,9 @@ from engine.tools.sandbox.report import what_is_missing
 
 def connect(session: Session) -> None:
     sandbox = session.project.tools.sandbox
-    sandbox.tell_user = lambda text: session.jobs.report(session.notice, text, "warning")
+    sandbox.tell_user = partial(session.jobs.report, lambda text: session.notice(text, "warning"))
     if session.launch.interactive:
-        sandbox.ask_about_port = partial(session.jobs.report, partial(_ask_about_port, session))
+        sandbox.ask_about_port = partial(_ask_about_port, session)
     if session.launch.interactive or session.mode == "sandbox":
         session.jobs.start(partial(_probe, session), partial(_probed, session))
 
@@ -57,10 +57,14 @@ def _probed(session: Session, advice: str | None) -> None:
 
 
 def _ask_about_port(session: Session, port: int, answer: Callable[[bool | None], None]) -> None:
-    session.dialogs.ask(
-        "other",
-        f"Open port {port} to this machine?",
-        f"A program here, such as your browser, is connecting to the server on port {port} in the "
-        "sandbox. A page from that server runs in your browser, which has the network.",
-        lambda value: answer(None if value is None else is_yes(value)),
-    )
+    def ask(title: str) -> None:
+        prompt = (
+            f"A program here, such as your browser, is connecting to the server on port {port} in "
+            "the sandbox. Its pages would run in your browser, which has the network."
+        )
+        session.dialogs.ask("other", title, prompt, answered)
+
+    def answered(value: str | None) -> None:
+        answer(None if value is None else is_yes(value))
+
+    session.jobs.report(ask, f"Open port {port} to this machine?")

@@ -123,7 +123,7 @@ def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool
 
 
 def lists_files(words: Sequence[str | None]) -> bool:
-    """Whether this command, if it only reads, prints nothing but names from the files it is given."""
+    """Whether this command, if it only reads, prints nothing but names of files."""
     text = " ".join([*(word or "" for word in words), ""])
     return bool(_LISTS_FILES.match(text)) and "printf" not in text
 

@@ -7,20 +7,10 @@ import pytest
 
 from engine.config.sandbox import SandboxConfig
 from engine.providers.table import PROVIDERS
-from engine.tools.sandbox import sandbox
 from engine.tools.sandbox.report import sandbox_report
 
 only_bubblewrap = pytest.mark.parametrize("mechanism", ["bubblewrap"], indirect=True)
 GIT = "git -c user.name=a -c user.email=a@b"
-
-
-@pytest.fixture
-def outside(tmp_path, monkeypatch):
-    """Tests live in the temporary folder. With another standing in for it, they have an outside."""
-    for name in ("temp", "outside", "user"):
-        (tmp_path / name).mkdir()
-    monkeypatch.setattr(sandbox, "temporary_folders", lambda _: [(tmp_path / "temp").resolve()])
-    return (tmp_path / "outside").resolve()
 
 
 def sh(line, cwd):
@@ -161,7 +151,8 @@ async def test_bypass_lets_confined_commands_write_temporary_files(tools, mechan
     assert await driver.outcome("bash", "bypass", command=line) == "allow"
     assert await driver.outcome("bash", "edit", command=line) == "ask"
     assert await driver.outcome("bash", "bypass", command="echo x > ../outside/f") == "ask"
-    assert await driver.outcome("write", "bypass", path="../temp/f", content="") == "ask"
+    assert await driver.outcome("write", "bypass", path="../temp/f", content="") == "allow"
+    assert await driver.outcome("write", "bypass", path="../outside/f", content="") == "ask"
     driver.box.set_sandbox(SandboxConfig(enabled=False))
     assert await driver.outcome("bash", "bypass", command=line) == "ask"
 
