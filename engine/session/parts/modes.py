@@ -33,4 +33,4 @@ def after_plan(launch: Launch, project: Project, state: State) -> tuple[Mode, ..
     elif before in ("edit", "sandbox") and used not in (before, "sandbox", "bypass"):
         before = "ask"
     others: list[Mode] = ["sandbox"] if project.tools.sandbox.may_be_complete else []
-    return tuple(dict.fromkeys((before, *others, "edit", "ask")))
+    return tuple(dict.fromkeys((before, "edit", "ask", *others)))

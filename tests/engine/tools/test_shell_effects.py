@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.config.permissions import PermissionsConfig
+from engine.config.sandbox import SandboxConfig
 from engine.tools.permissions.policy import Policy
 from engine.tools.permissions.rulebook import Rulebook
+from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.shell.analysis import analyse
 from engine.tools.workspace import Workspace
 
@@ -58,7 +60,10 @@ def effects(project, tmp_path):
     (stubs / "tool").chmod(0o755)
     environ = {"PATH": f"{stubs}:{os.defpath}", "HOME": str(project)}
     workspace = Workspace(project, environ, ())
-    policies = [Policy(workspace, Rulebook(workspace, c), m, "bash") for m, c in POLICIES.items()]
+    sandbox = Sandbox(workspace, SandboxConfig(enabled=False), ())
+    policies = [
+        Policy(workspace, Rulebook(workspace, c), m, "bash", sandbox) for m, c in POLICIES.items()
+    ]
 
     def contents():
         return {path: path.read_bytes() for path in project.rglob("*") if path.is_file()}

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.config.permissions import PermissionsConfig
+from engine.config.sandbox import SandboxConfig
 from engine.tools.permissions.policy import Policy
 from engine.tools.permissions.rulebook import Rulebook
+from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.shell.analysis import analyse
 from engine.tools.workspace import Workspace
 
@@ -215,8 +217,9 @@ def shell(project, tmp_path):
         (stubs / name).chmod(0o755)
     environ = {"PATH": f"{stubs}:{os.defpath}", "HOME": str(project)}
     workspace = Workspace(project, environ, ())
+    sandbox = Sandbox(workspace, SandboxConfig(enabled=False), ())
     policies = [
-        Policy(workspace, Rulebook(workspace, config), mode, "bash")
+        Policy(workspace, Rulebook(workspace, config), mode, "bash", sandbox)
         for mode, config in {
             "ask": PermissionsConfig(allow=("bash(ok *)",)),
             "bypass": PermissionsConfig(deny=("bash(bad *)",)),

@@ -121,8 +121,11 @@ async def test_approving_a_plan_starts_the_work(serve, project):
     async with chatting(project, serve(["1. Do it.", "Started."])) as chat:
         await chat.send("/plan Tidy up")
         await chat.dialog("Approve")
+        await chat.see("Approve and start in ask mode")
+        await chat.press("m")
+        await chat.see("Approve and start in edit mode")
         await chat.press("y")
-        await chat.see("Started.", "ask mode")
+        await chat.see("Started.", "edit mode")
 
 
 async def test_square_brackets_are_never_markup(serve, project):

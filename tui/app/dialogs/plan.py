@@ -32,12 +32,11 @@ class PlanDialog(OptionDialog):
         label = Content.assemble(
             "Approve and start", (f" in {mode} mode" * bool(mode), "$secondary")
         )
-        change = Content(f"Change the mode to {' or '.join(map(str, others))}")
         return [
             Option("y", label, lambda: self.close(approval)),
             Option("e", Content("Edit it in $EDITOR"), lambda: self.around.spawn(self._edit())),
             Option("n", Content("Reject"), lambda: self.close(REJECT_PLAN)),
-            *[Option("m", change, self._next_mode)] * bool(others),
+            *[Option("m", Content("Change that mode"), self._next_mode)] * bool(others),
         ]
 
     def hints(self) -> list[str]:
