@@ -125,7 +125,7 @@ def _overrides(launch: Launch) -> list[c.Command]:
 
 
 def _aimed(rule: str) -> str:
-    from engine.tools.permissions.rules import why_aimless
+    from engine.tools.permissions.aimless import why_aimless
 
     if why := why_aimless(rule):
         raise UsageError(why)

@@ -19,7 +19,7 @@ from engine.extensions.front_matter import Document, read_document
 from engine.extensions.settings import RULE_KINDS, FileSettings, anchored, first_few
 from engine.extensions.skills import SKILL_KEYS, Skill, parse_skill
 from engine.extensions.worktrees import placed
-from engine.tools.permissions.rulebook import aimless_guards
+from engine.tools.permissions.aimless import aimless_guards
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 

@@ -17,7 +17,8 @@ from engine.providers.registry import key_providers, open_model
 from engine.providers.table import endpoint_of, provider_names
 from engine.session.launch import Launch
 from engine.session.parts.models import initial_model
-from engine.tools.permissions.rulebook import Rulebook, aimless_guards
+from engine.tools.permissions.aimless import aimless_guards
+from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 from themes.loader import load_theme

@@ -1,5 +1,6 @@
 """Connects a session to its sandbox, and falls back on `ask` mode where that is not complete."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -9,7 +10,6 @@ from engine.errors import UsageError
 from engine.protocol.entries import ModeSet
 from engine.session.parts.dialogs import is_yes
 from engine.session.session import Session
-from engine.session.step import in_thread
 from engine.tools.sandbox.report import what_is_missing
 
 
@@ -36,7 +36,7 @@ async def _probe(session: Session) -> str | None:
     if not tools.sandbox.config.enabled:
         return "The sandbox is off, so sandbox mode asks as ask mode does." * (mode == "sandbox")
     if _is_default(session):
-        return await in_thread(_first_advice)
+        return await asyncio.to_thread(_first_advice)
     return f"Sandbox mode asks as ask mode does here. {what_is_missing()}" * (mode == "sandbox")
 
 

@@ -1,14 +1,13 @@
 """The rules in force: those of the config, and those that the user saved with "always"."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from engine.config.choices import choices_path, editing_choices, load_choices
 from engine.config.files import BadFile
 from engine.config.load import config_path, read_toml
 from engine.config.permissions import PermissionsConfig
 from engine.errors import UsageError
-from engine.tools.permissions.rules import Rule, parse_rule, why_aimless
+from engine.tools.permissions.rules import Rule, parse_rule
 from engine.tools.workspace import Workspace
 
 
@@ -20,12 +19,6 @@ def _given(text: str, workspace: Workspace, deny: bool) -> Rule:
         if (place := read_toml(config_path()).place_of(text)) == str(config_path()):
             raise
         raise BadFile(f"{place}: {error}") from None
-
-
-def aimless_guards(path: Path, config: PermissionsConfig) -> list[str]:
-    """A warning for each deny or ask rule of that file that names no tool."""
-    reasons = {text: why for text in (*config.deny, *config.ask) if (why := why_aimless(text))}
-    return [f"{read_toml(path).place_of(text)}: {why}" for text, why in reasons.items()]
 
 
 class Rulebook:

@@ -27,7 +27,7 @@ PATTERN_TOOLS = (
     "subagent_start",
 )
 SEARCH_TOOL = "web_search"  # which the provider runs
-_SESSION_TOOLS = (
+SESSION_TOOLS = (
     SEARCH_TOOL,
     "tool_search",
     "load_skill",
@@ -143,23 +143,8 @@ def _check_tool(tool: str, has_pattern: bool) -> None:
         raise ValueError(f"only {', '.join(PATTERN_TOOLS)} take a pattern")
 
 
-def why_aimless(text: str) -> str | None:
-    """For a rule that names no tool. Those of servers and plugins are known only once started."""
-    if not (parts := _RULE.fullmatch(text)) or (tool := _tool(parts[1])) in PATTERN_TOOLS:
-        return None
-    from engine.tools.builtin import BUILT_IN
-
-    known = [*(each.name for each in BUILT_IN), *_SESSION_TOOLS]
-    start, wild, _ = tool.partition("*")
-    foreign = (start.startswith(p) or (wild and p.startswith(start)) for p in EXTENSION_PREFIXES)
-    if any(foreign) or any(fnmatchcase(name, tool) for name in known):
-        return None
-    from engine.config.diagnose import near_miss
-
-    meant = near_miss(tool, known, cutoff=0.7)
-    listed = f"There are {', '.join(known)}, mcp__* and plugin__*."
-    advice = f"Did you mean `{meant}`?" if meant else listed
-    return f"The rule {text!r} names no tool, so it guards nothing. {advice}"
+def tool_named(text: str) -> str | None:
+    return _tool(parts[1]) if (parts := _RULE.fullmatch(text)) else None
 
 
 def _command_words(pattern: str) -> tuple[str, ...]:

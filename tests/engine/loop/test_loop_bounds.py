@@ -95,7 +95,7 @@ async def test_a_hat_is_reached_however_it_is_written(chat, project, words):
 async def test_emit_and_the_check_work_in_the_sandbox(chat, monkeypatch, tmp_path, mechanism):
     if not mechanisms.works(mechanism):
         pytest.skip(f"{mechanism} does not work here")
-    monkeypatch.setattr(mechanisms, "works", lambda name: name == mechanism)
+    monkeypatch.setattr(mechanisms, "works", lambda name, network=True: name == mechanism)
     (temp := tmp_path / "temp").mkdir()
     monkeypatch.setattr(sandbox, "temporary_folders", lambda _: [temp.resolve()])
     confined = f"! {sys.executable} -c 'import os; os.mkdir(\"{tmp_path}/outside\")'"
