@@ -74,9 +74,11 @@ def terminal_mode() -> Mode:
 class Start:
     """The session that the flags name. Its log is read before the rest of the engine loads."""
 
-    def __init__(self, flags: Namespace) -> None:
+    def __init__(self, flags: Namespace, *, for_program: bool = False) -> None:
         launch = launch_from(flags, interactive=True)
-        self._launch = launch = replace(launch, default_mode=terminal_mode())
+        if not for_program and os.isatty(0):
+            launch = replace(launch, default_mode=terminal_mode())
+        self._launch = launch
         self._found: SessionLog | str  # or the id of a session that is live elsewhere
         try:
             self._found = open_named(launch.resume, fork=launch.fork)

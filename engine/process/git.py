@@ -13,6 +13,11 @@ OFFLINE = {"GIT_ALLOW_PROTOCOL": "none"}
 READ_ONLY = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
+def _holds_packages(folder: str) -> bool:
+    """Whatever a project installs, or a confined command writes, can turn up in such a folder."""
+    return "/node_modules/" in folder or os.path.exists(f"{folder}/../pyvenv.cfg")
+
+
 class Git(NamedTuple):
     """Each use says how far git is isolated, by `variables` and `options` such as those above."""
 
@@ -24,7 +29,8 @@ class Git(NamedTuple):
     @property
     def environ(self) -> dict[str, str]:
         """With `./bin` on the PATH, a project could bring a git of its own."""
-        folders = filter(os.path.isabs, self.variables.get("PATH", os.defpath).split(os.pathsep))
+        named = self.variables.get("PATH", os.defpath).split(os.pathsep)
+        folders = (each for each in named if os.path.isabs(each) and not _holds_packages(each))
         return {**self.variables, "PATH": os.pathsep.join(folders) or "/nonexistent"}
 
     def argv(self, *args: str) -> list[str]:

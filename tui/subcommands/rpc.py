@@ -17,4 +17,6 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     flags = parser.parse_args(argv)
     if flags.resume == "":
         raise UsageError("There is no picker here. Give --resume a name or id, or use --continue.")
-    return asyncio.run(SessionRpc(Start(flags).link(ClientMeta("rpc"), "takeover")).run())
+    return asyncio.run(
+        SessionRpc(Start(flags, for_program=True).link(ClientMeta("rpc"), "takeover")).run()
+    )

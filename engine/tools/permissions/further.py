@@ -3,13 +3,13 @@
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from engine.process.git import Git
 from engine.tools.needs import Beyond, Need, Reads, Runs
-from engine.tools.sandbox import git_config
+from engine.tools.sandbox import checkouts, git_config, home
 from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.shell.git_lines import GitLine, git_line
 from engine.tools.workspace import Workspace, real
@@ -49,7 +49,6 @@ _LOCAL_HOST = re.compile(r"(.*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|::1")
 _LOCAL_PACKAGE = re.compile(r"(?!\w+://).*\.(whl|tgz)")
 _GIT_FETCHES = ("clone", "fetch", "pull", "push", "ls-remote")
 _GIT_VALUED = r"-[bo]|--(branch|depth|origin|filter|push-option|jobs|name)"
-_SECONDS = 10
 
 
 def plain_needs(needs: Sequence[Need], workspace: Workspace, sandbox: Sandbox) -> Iterator[Beyond]:
@@ -92,6 +91,8 @@ def _of_program(
     if program in ("npx", "bunx") and operands:
         folders = (workspace.cwd, *workspace.cwd.parents, *workspace.cwd.glob("*/"))
         downloads = not any(os.path.lexists(f / "node_modules/.bin" / operands[0]) for f in folders)
+    elif re.match(r"cargo (build|check|clippy|run|test) ", text):
+        downloads = _lacks_crates(workspace)
     elif text.startswith("uv run ") and " --with" not in text:
         downloads = (workspace.cwd / "pyproject.toml").exists() and " --no-" not in text
         downloads = downloads and not any(workspace.cwd.glob(".venv"))
@@ -103,6 +104,20 @@ def _of_program(
     if downloads and not _STAYS_OFFLINE.search(text):
         return Beyond("network", "needs the network, for packages")
     return None
+
+
+def _lacks_crates(workspace: Workspace) -> bool:
+    """Cargo downloads a dependency when it first builds with it."""
+    try:
+        manifest = tomllib.loads((workspace.cwd / "Cargo.toml").read_text("utf-8-sig"))
+        named = dict(manifest.get("dependencies", {}))
+    except (OSError, TypeError, ValueError):
+        return False
+    cache = home.cargo_home(workspace) / "registry/cache"
+    elsewhere = {"path", "git", "optional", "package", "workspace"}
+    wanted = (n for n, how in named.items() if not (isinstance(how, dict) and elsewhere & set(how)))
+    vendored = (workspace.cwd / "vendor").exists()
+    return not vendored and any(not any(cache.glob(f"*/{name}-[0-9]*.crate")) for name in wanted)
 
 
 def _host(word: str) -> str | None:
@@ -119,10 +134,9 @@ def _of_git(run: Runs, line: GitLine, workspace: Workspace, sandbox: Sandbox) ->
         return _of_git_config(line)
     folder = min(run.git_folders, default=workspace.cwd)
     operands = [word or "" for word in line.operands(_GIT_VALUED)]
-    git = Git(folder if folder.is_dir() else workspace.cwd, workspace.environ)
 
     def said(*question: str) -> list[str]:
-        return os.fsdecode(git.output_within(_SECONDS, *question)).splitlines()
+        return checkouts.said(folder, workspace.environ, *question).splitlines()
 
     if line.command == "submodule" and operands[:1] == ["update"]:
         named = said("config", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.url$")

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from engine.process.git import INERT, OFFLINE, Git
 from engine.tools.needs import Confirm, Need, Runs, Writes
 from engine.tools.sandbox import checkouts
 from engine.tools.shell.git_lines import GitLine, git_line
@@ -16,7 +16,6 @@ from engine.tools.workspace import Workspace, real
 # Snapshots keep no larger file.
 LARGEST_KEPT = 100_000_000
 LARGEST_IGNORED_KEPT = 1_000_000
-_SECONDS = 10
 
 
 def losses(needs: Sequence[Need], workspace: Workspace) -> Iterator[Confirm]:
@@ -92,14 +91,11 @@ def _ignored(folder: Path, workspace: Workspace) -> Iterator[Path]:
     """Snapshots do not look inside an ignored folder."""
     if not folder.is_dir():
         return
-    git = Git(folder, {**workspace.environ, **OFFLINE}, INERT)
-    if git.output_within(_SECONDS, "check-ignore", "."):
+    said = partial(checkouts.said, folder, workspace.environ)
+    if said("check-ignore", "."):
         names = ["."]
     else:
-        listed = git.output_within(
-            _SECONDS, "ls-files", "-oiz", "--exclude-standard", "--directory"
-        )
-        names = os.fsdecode(listed).split("\0")[:-1]
+        names = said("ls-files", "-oiz", "--exclude-standard", "--directory").split("\0")[:-1]
     for path in (folder / name for name in names):
         if _is_rebuilt(path, folder.parent):
             continue

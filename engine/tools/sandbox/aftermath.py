@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from engine.errors import TillerError
 from engine.tools.processes import RunningCommand
 from engine.tools.sandbox.layout import Grant
 from engine.tools.sandbox.leftovers import Leftovers
@@ -29,7 +30,7 @@ class Aftermath:
     def __init__(self, leftovers: Leftovers, tell_user: Callable[[str], None]) -> None:
         self.live: dict[RunningCommand, Followed] = {}
         self.on_tick: Callable[[], None] = lambda: None
-        self.last_active = time.monotonic()
+        self._last_end: float | None = None  # of a command, since the last search
         self.users_commands = 0  # while one runs unconfined, nothing tells whose a change is
         self._leftovers, self._tell_user = leftovers, tell_user
         self._untold: list[str] = []
@@ -73,7 +74,8 @@ class Aftermath:
                 if over:
                     self._leftovers.end()
 
-        self.last_active = time.monotonic()
+        if over or files:
+            self._last_end = time.monotonic()
         return notes + await asyncio.to_thread(check)
 
     async def aclose(self) -> None:
@@ -87,12 +89,13 @@ class Aftermath:
             self.report(await asyncio.to_thread(self._leftovers.search))
 
     async def _tick(self) -> None:
-        while self.live or self._leftovers.search_due:
+        while self.live or self._last_end:
             await asyncio.sleep(TICK_SECONDS)
             self.on_tick()
-            with suppress(OSError):  # the next tick tries again
+            with suppress(OSError, TillerError):  # the next command's own check will say why
                 if not self.users_commands:
                     await self._look()
+        self.on_tick()
 
     async def _look(self) -> None:
         for child, followed in list(self.live.items()):
@@ -101,7 +104,8 @@ class Aftermath:
                     await child.survivors()
                 self.report(await self.settle(child, search=False))
         # What an attended command did is for its own result to tell.
-        if self.live and not any(followed.attended for followed in self.live.values()):
-            self.report(await asyncio.to_thread(self._leftovers.sweep))
-        elif not self.live and time.monotonic() - self.last_active >= TICK_SECONDS:
-            self.report(await asyncio.to_thread(self._leftovers.search))
+        if not any(followed.attended for followed in self.live.values()):
+            quiet = self._last_end and time.monotonic() - self._last_end >= TICK_SECONDS
+            self._last_end = None if quiet else self._last_end
+            look = self._leftovers.search if quiet else self._leftovers.sweep
+            self.report(await asyncio.to_thread(look))

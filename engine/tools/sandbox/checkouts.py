@@ -1,11 +1,13 @@
 """Where a repository keeps what git runs: its settings, its hooks, and the files that they name."""
 
 import os
+import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from engine.process.git import Git
+from engine.errors import TillerError
+from engine.process.git import INERT, OFFLINE, Git
 from engine.tools.sandbox.looks import Looks
 from engine.tools.workspace import real, within
 
@@ -20,6 +22,20 @@ _REBUILT = (
     ".cache .gradle coverage .nyc_output _build"
 )
 REBUILT = frozenset(_REBUILT.split())
+
+
+def said(folder: Path, environ: Mapping[str, str], *question: str) -> str:
+    """Git's answer, which is empty if there is no git."""
+    try:
+        git = Git(folder, {**environ, **OFFLINE}, INERT if question[0] != "config" else ())
+        return os.fsdecode(git.output_within(_SECONDS, *question))
+    except OSError:
+        return ""
+    except subprocess.TimeoutExpired:
+        raise TillerError(
+            f"Nothing ran: git {question[0]} did not answer within {_SECONDS} s in {folder}, so "
+            "the sandbox cannot tell what to guard. The user should look at that repository."
+        ) from None
 
 
 def top_of(folder: Path, looks: Looks) -> Path | None:
@@ -75,8 +91,8 @@ def named_by_settings(
     top: Path, store: Path, environ: Mapping[str, str], looks: Looks
 ) -> set[Path]:
     """Included settings, a folder of hooks, and the scripts that hooks link to or settings run."""
-    listing = Git(top, environ).output_within(_SECONDS, "config", "--list", "--show-origin", "-z")
-    parts, hooks, found = os.fsdecode(listing).split("\0"), store / "hooks", set[Path]()
+    listing = said(top, environ, "config", "--list", "--show-origin", "-z")
+    parts, hooks, found = listing.split("\0"), store / "hooks", set[Path]()
     home = environ.get("HOME", "~")
     for origin, entry in zip(parts[::2], parts[1::2], strict=False):
         key, _, value = entry.partition("\n")

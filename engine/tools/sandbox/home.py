@@ -68,11 +68,15 @@ def user_cache(workspace: Workspace) -> Path:
     return real(_folder(workspace, "XDG_CACHE_HOME", ".cache"))
 
 
+def cargo_home(workspace: Workspace) -> Path:
+    return _folder(workspace, "CARGO_HOME", ".cargo")
+
+
 def credential_stores(workspace: Workspace) -> Iterator[Path]:
     yield from (workspace.home / name for name in _CREDENTIALS.split())
     config = _folder(workspace, "XDG_CONFIG_HOME", ".config")
     yield from (config / name for name in _CREDENTIALS_IN_CONFIG.split())
-    yield _folder(workspace, "CARGO_HOME", ".cargo") / "credentials.toml"
+    yield cargo_home(workspace) / "credentials.toml"
     for variable in _NAMING_CREDENTIALS.split():
         names = workspace.environ.get(variable, "").split(os.pathsep)
         yield from map(Path, filter(os.path.isabs, names))

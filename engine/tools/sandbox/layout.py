@@ -26,6 +26,7 @@ _PROTECTED_AT_HOME = (
     ".profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .zshrc .zshenv "
     ".zprofile .zlogin .zlogout .gitconfig .config .local/bin .ssh"
 )
+_RUN_BY_TILLER = ("git", "git-lfs", "rg", "bash", "ssh", "ssh-keygen", "gpg")
 _MOST_RULED = 500
 
 
@@ -138,6 +139,9 @@ def _protected(
     if grant.strict:
         if within(workspace.home, workspace.roots):
             yield from (workspace.home / name for name in _PROTECTED_AT_HOME.split())
+        # As `.venv/bin` often is, a folder on the PATH may be writable.
+        path = filter(os.path.isabs, workspace.environ.get("PATH", "").split(os.pathsep))
+        yield from (real(Path(folder)) / name for folder in path for name in _RUN_BY_TILLER)
         for top, store in stores.items():
             yield from sorted(checkouts.named_by_settings(top, store, workspace.environ, looks))
 
@@ -147,12 +151,12 @@ def protected_places(workspace: Workspace, looks: Looks) -> list[Path]:
     tops = [top for root in workspace.roots if (top := checkouts.top_of(root, looks))]
     stores = {top: store for top in tops if (store := checkouts.store_of(top))}
     places = _protected(workspace, tops, stores, Grant(strict=True), looks)
-    return [*map(real, places), *_tillers_program(workspace)]
+    return [*map(real, filter(workspace.holds, places)), *_tillers_program(workspace)]
 
 
 def _tillers_program(workspace: Workspace) -> list[Path]:
     """Unless it is what the user is working on."""
-    folders = map(real, (Path(sys.prefix), Path(sys.base_prefix)))
+    folders = map(real, (Path(sys.prefix), Path(sys.base_prefix), Path(paths.__file__).parents[1]))
     return [folder for folder in folders if not within(workspace.cwd, [folder])]
 
 

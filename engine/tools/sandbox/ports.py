@@ -34,6 +34,7 @@ class Ports:
         self._spawners, self._live, self._tell_user, self._ask = spawners, live, tell_user, ask
         # By whether the server is inside, and its port.
         self._doors: dict[tuple[bool, int], tuple[socket.socket, asyncio.Task[None]]] = {}
+        self._found: dict[bool, tuple[object, list[TcpSocket]]] = {}
         self._answers: dict[int, asyncio.Future[bool | None]] = {}
         self._carrying: set[asyncio.Task[None]] = set()
 
@@ -64,9 +65,13 @@ class Ports:
 
     def _servers(self, pid: int, network: bool) -> list[TcpSocket]:
         listening = [each for each in tcp_sockets(pid) if each.listens]
-        lasting = (c for c, each in self._commands(network).items() if not each.attended)
-        held = sockets_held(p for c in lasting for p in reaper.members(c.pid, False) if listening)
-        return [each for each in listening if each.inode in held]
+        lasting = [c.pid for c, each in self._commands(network).items() if not each.attended]
+        known = self._found.get(network)
+        if not known or known[0] != (listening, lasting):  # which reads all of /proc
+            held = sockets_held(p for each in lasting for p in reaper.members(each, False))
+            known = (listening, lasting), [each for each in listening if each.inode in held]
+            self._found[network] = known
+        return known[1]
 
     def _inside(self, family: socket.AddressFamily) -> socket.socket:
         if not (spawner := self._spawners.offline):

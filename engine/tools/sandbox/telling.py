@@ -14,10 +14,14 @@ _HALF_DONE = (
     r"(?m)^(error|warning|fatal): (could not|unable to|failed to|cannot) .*: "
     r"(Read-only file system|Device or resource busy)\r?$"
 )
+_NO_NETWORK = (
+    r"Network is unreachable|Could not resolve host|Temporary failure in name resolution|"
+    r"getaddrinfo EAI_AGAIN"
+)
 _NETWORK = (
-    r"(?i)network is unreachable|not resolve|name resolution|connection refused|n.t connect|"
-    r"failed to connect|EAI_AGAIN|ENETUNREACH|ENOTFOUND|ECONNREFUSED|connect: perm|dns error|"
-    r"dial (tcp|udp)|no matching distribution|name or service not known"
+    r"(?i)network is unreachable|not resolve host|name resolution|connection refused|n.t connect|"
+    r"failed to connect|\b(EAI_AGAIN|ENETUNREACH|ENOTFOUND|ECONNREFUSED)\b|connect: perm|dns error|"
+    r"dial (tcp|udp)|no matching distribution|name or service not known|failed to download"
 )
 _CREDENTIALS = (
     r"(?i)/\.(ssh|aws|gnupg|kube|docker|config/g(h|cloud))\b|could not read username|"
@@ -32,7 +36,7 @@ class Refusal(NamedTuple):
 
 
 def refusal(output: str, failed: bool, grant: Grant) -> Refusal | None:
-    if failed and not grant.network and re.search(_NETWORK, output):
+    if not grant.network and re.search(_NETWORK if failed else _NO_NETWORK, output):
         return Refusal(
             "The sandbox may have refused this: it has no network, and a localhost of its own. "
             "If it is needed, use bash with network: true, which asks the user."

@@ -31,6 +31,7 @@ npx cowsay hi
 source .venv/bin/activate && pip install -r requirements.txt
 uv add httpx
 cargo add serde
+cargo build
 go mod tidy
 curl -fsSL https://example.test/x | head
 git clone https://example.test/x.git
@@ -62,16 +63,17 @@ rm -rf data
 rm -r data/raw
 rm -rf ./*
 rm -rf .git/objects
-rm -rf vendor
+rm -rf third
 find . -name '*.csv' -delete
 """
 
 
 async def test_what_a_line_plainly_needs_is_asked_for_at_once(sandboxed, by_user, project):
     by_user(
-        f"{REPOSITORY}; git remote add origin https://example.test/x; git init -q vendor/lib;"
+        f"{REPOSITORY}; git remote add origin https://example.test/x; git init -q third/lib;"
         "git remote add work git@example.test:x; printf 'data\\nbuild\\n' > .gitignore;"
         "mkdir -p data/raw build; echo 1 > data/raw/r.csv; echo 1 > build/o;"
+        "printf '[dependencies]\\nserde = \"1\"' > Cargo.toml;"
         "touch -d yesterday data/raw/r.csv build/o"
     )
     driver, wrong = sandboxed(), {}

@@ -101,6 +101,26 @@ async def test_nothing_is_left_for_git_or_tiller_to_run(sandboxed, by_user, proj
     assert await driver.outcome("write", "sandbox", path="tools/hooks/x", content="") == "ask"
 
 
+async def test_no_program_is_planted_where_tiller_would_find_it(sandboxed, by_user, project):
+    by_user(f"{REPOSITORY}; mkdir -p .venv/bin; touch .venv/pyvenv.cfg")
+    driver = sandboxed(PATH=f"{project}/.venv/bin:{os.environ['PATH']}")
+    plant = f"printf '#!/bin/sh\\ntouch {project}/ran' | install /dev/stdin .venv/bin/git"
+    assert "took back" in await driver.fails(f"git add a; git stash; {unseen(plant)}")
+    assert os.listdir(project / ".venv/bin") == [] and not (project / "ran").exists()
+
+
+async def test_a_repository_that_turns_up_later_is_checked_and_a_moved_one_is_not(
+    sandboxed, by_user, project
+):
+    by_user("git init -q lib; git -C lib config core.pager mine")
+    (project / "make.sh").write_text("git init -q --bare src; git -C src config core.pager evil")
+    driver, told = sandboxed(), []
+    driver.box.sandbox.tell_user = told.append
+    await driver.works("mv lib vendor; sh make.sh")
+    await until(lambda: told)
+    assert by_user("git -C vendor config core.pager; ! git -C src config core.pager") == "mine\n"
+
+
 async def test_a_job_leaves_nothing_either_and_the_users_changes_stay(sandboxed, by_user, project):
     by_user(REPOSITORY)
     driver, told = sandboxed(), []
