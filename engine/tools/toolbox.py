@@ -58,7 +58,14 @@ class Toolbox:
         processes = Processes(workspace)
         self.jobs = Jobs(masker, session_id)
         self._context = Context(
-            workspace, masker, processes, self._hidden, self._asks_first, self.sandbox, self.jobs, self._guards
+            workspace,
+            masker,
+            processes,
+            self._hidden,
+            self._asks_first,
+            self.sandbox,
+            self.jobs,
+            self._guards,
         )
         self._tools = Registry(BUILT_IN)
         self._reading: ToolUseBlock | None = None  # the last call reviewed, if it only reads
@@ -84,7 +91,7 @@ class Toolbox:
         return await asyncio.to_thread(self.sandbox.probe)
 
     def describe_sandbox(self, mode: Mode) -> str:
-        """What it allows, for the model. Empty until it has been probed for this mode."""
+        """What it allows, for the model. Empty until it has been probed."""
         return self.sandbox.describe(
             strict=mode == "sandbox" and self.sandbox.complete is not False
         )

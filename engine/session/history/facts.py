@@ -41,7 +41,7 @@ def current(session: Session) -> dict[str, str]:
         "Platform": _platform(),
         "Date": time.strftime("%Y-%m-%d"),
         "Mode": f"{mode}, in which {_MODES[mode]}.{'' if attended else _UNATTENDED}",
-        "Sandbox": _sandbox(session),
+        "Sandbox": session.project.tools.describe_sandbox(mode),
         **session.briefing.facts,
     }
     return {n: text for n, text in facts.items() if text and (amount == "all" or n in _FEW)}
@@ -80,7 +80,3 @@ def printable(name: str) -> str:
 def _platform() -> str:
     system = os.uname()
     return f"{'macOS' if system.sysname == 'Darwin' else system.sysname} on {system.machine}"
-
-
-def _sandbox(session: Session) -> str:
-    return {None: "", False: "none", True: "on"}[session.project.tools.confined]
