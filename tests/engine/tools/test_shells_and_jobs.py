@@ -99,7 +99,7 @@ async def test_typed_text_is_judged_like_a_command(tools):
         return await driver.outcome("shell_send", mode, session_id=1, input=text)
 
     assert [await typing(text) for text in ("make\n", "", "\x03")] == ["allow"] * 3
-    assert await typing("rm f\n") == await typing("make\n", "plan") == "deny"
+    assert await typing("rm f\n") == await typing("touch f\n", "plan") == "deny"
     for text in ("python\n", "make", "make \x15touch f\n"):
         assert await typing(text) == "ask"
     await send(driver, "cd ..\n", "tiller$")

@@ -190,7 +190,7 @@ async def test_the_unread_rest_of_a_line_never_runs_past_a_guard(tools, mode, ki
     for rule in ("bash(rm *)", "read(y)", "edit(z)"):
         driver = tools(allow=["bash"], **{kind: [rule]})
         outcome = await driver.outcome("bash", mode, command=command)
-        assert outcome == ("deny" if mode in ("plan", "dontask") else "ask")
+        assert outcome == ("deny" if mode == "dontask" else "ask")
 
 
 async def test_a_long_script_is_checked_whatever_the_project_holds(tools, project, monkeypatch):
