@@ -14,4 +14,7 @@ def main() -> int:
 
     from tui.cli import main as run
 
-    return run(sys.argv[1:])
+    try:
+        return run(sys.argv[1:])
+    finally:
+        gc.freeze()  # Or Python takes every module apart as it exits, for a tenth of a second.
