@@ -14,8 +14,9 @@ run: for-running
 install: for-running
 	mkdir -p "$(BIN)" && ln -sf "$(CURDIR)/.venv/bin/tiller" "$(BIN)/tiller"
 
+# Workers share rewritten test files as bytecode, which many container images turn off.
 test: for-testing
-	.venv-dev/bin/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= .venv-dev/bin/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 check: for-checking
 	.venv-dev/bin/ruff check .

@@ -1,3 +1,4 @@
+import fcntl
 import gc
 import os
 import socket
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from pytest_textual_snapshot import SVGImageExtension
 
+from engine import paths
 from kit.fake_model import FakeModel
 from kit.sessions import Driver
 
@@ -26,6 +28,20 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 def pytest_xdist_auto_num_workers():
     return 2 * (os.cpu_count() or 1)  # most tests wait for other processes half of the time
+
+
+def pytest_configure():
+    gc.set_threshold(20_000)  # as the `tiller` command has it
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Workers take turns at a file, so that one rewrites its assertions and caches them for all."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return (yield)
 
 
 def pytest_collection_finish():
@@ -62,6 +78,17 @@ def home(tmp_path_factory, monkeypatch, nobody_home):
     for name in ("OLLAMA_HOST", "LLAMA_CPP_HOST"):
         monkeypatch.setenv(name, nobody_home)
     return folder
+
+
+@pytest.fixture
+def shared_models(home, tmp_path_factory, worker_id, monkeypatch):
+    """One folder of models for the whole run: the first test to need the real one converts it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "models"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    (paths.make_private(paths.cache_dir()) / "models").symlink_to(folder)
+    # By default the model's threads spin as they wait, on cores that other tests need.
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture(scope="session")

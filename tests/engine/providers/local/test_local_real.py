@@ -54,14 +54,8 @@ def running(process):
         return False
 
 
-@pytest.fixture(scope="module")
-def shared_home(tmp_path_factory):
-    return tmp_path_factory.mktemp("models")
-
-
 @pytest.fixture
-async def model(home, shared_home, monkeypatch):
-    monkeypatch.setenv("TILLER_HOME", str(shared_home))
+async def model(shared_models):
     model = open_local("smollm2-135m", Config())
     await model.prepare(ignore)
     yield model
