@@ -1,5 +1,6 @@
 """Asking the model, and taking its reply."""
 
+import asyncio
 from functools import partial
 
 from engine.errors import TillerError
@@ -17,6 +18,7 @@ _STOPS = {
     "length": "The reply was cut off at the model's output limit.",
     "refusal": "The model declined to go on.",
 }
+_REQUEST_IS_OUT = 0.05  # seconds; from then on, the time is the model's
 _USUAL_REPLY_TOKENS = 4000
 _SMALLEST_TRIMMED = 3000  # tokens; below this, estimates are too rough to tell
 
@@ -46,6 +48,14 @@ def request_reply(session: Session, turn: Turn) -> None:
 
     taken = turn.until(partial(_take_reply, session, turn, model))
     turn.jobs.start(complete, taken, turn.until(failed))
+    if turn.requests == 1 and any(tool.name == "bash" for tool in request.tools):
+        # If that fails, so does the command, which says why.
+        turn.jobs.start(partial(_ready_for_commands, session), failed=lambda _: None)
+
+
+async def _ready_for_commands(session: Session) -> None:
+    await asyncio.sleep(_REQUEST_IS_OUT)
+    await session.project.tools.ready_for_commands(strict=session.mode == "sandbox")
 
 
 def _cannot_fit(session: Session, error: ContextOverflow, advice: str) -> None:

@@ -105,18 +105,24 @@ class Sandbox:
         self, grant: Grant, *, attended: bool = False, only_git: bool = False
     ) -> Confinement | None:
         """For one command. An `attended` one must be settled, or left."""
-        if not self.config.enabled:
-            mechanism = None
-        elif (offline := grant.strict or not grant.network) in self._mechanisms:
-            mechanism = self._mechanisms[offline]
-        else:
-            mechanism = await asyncio.to_thread(mechanisms.best, not offline)
-            self._mechanisms[offline], self._available = mechanism, mechanism is not None
+        mechanism = await self._mechanism(grant) if self.config.enabled else None
         if mechanism != "bubblewrap":
             if grant.strict:
                 raise TillerError("Nothing ran: the sandbox was switched off meanwhile. Try again.")
             return mechanism and await asyncio.to_thread(self._by_landlock, grant)
         return await self._standing.confine(grant, self.folders, self._withheld, attended, only_git)
+
+    async def stand_by(self, strict: bool) -> None:
+        """Start the sandbox that an ordinary command will need."""
+        grant = Grant(strict, network=self.config.network and not strict)
+        if self.config.enabled and await self._mechanism(grant) == "bubblewrap":
+            await self._standing.stand_by(grant, self.folders)
+
+    async def _mechanism(self, grant: Grant) -> mechanisms.Mechanism | None:
+        if (offline := grant.strict or not grant.network) not in self._mechanisms:
+            mechanism = await asyncio.to_thread(mechanisms.best, not offline)
+            self._mechanisms[offline], self._available = mechanism, mechanism is not None
+        return self._mechanisms[offline]
 
     async def settle(self, child: RunningCommand, search: bool) -> list[str]:
         """What was taken back of a command that has exited. `search` finds new repositories."""

@@ -68,6 +68,10 @@ class Standing:
         changed = variables.changes(self._workspace.environ, grant, self._cache, signers)
         return Confinement({**changed, **withheld}, spawner=spawner, started=started)
 
+    async def stand_by(self, grant: Grant, folders: Sequence[Path]) -> None:
+        self._dismiss_later()
+        await asyncio.to_thread(self._spawners.ready, grant, folders)
+
     @asynccontextmanager
     async def looking_away(self) -> AsyncIterator[None]:
         self.aftermath.report(await asyncio.to_thread(self._leftovers.search))
