@@ -136,7 +136,8 @@ async def test_a_subagents_ask_and_its_transcript_as_it_grows(serve, project, sn
         if not request.mentions("You are a subagent"):
             return [ToolCall("subagent", {"task": "Build it"}), USAGE]
         if last_text(request) == "Build it":
-            return [ToolCall("bash", {"command": "until test -e go; do /bin/sleep 0.05; done"}), USAGE]
+            waiting = "until test -e go; do /bin/sleep 0.05; done"
+            return [ToolCall("bash", {"command": waiting}), USAGE]
         return [Text("Half a sentence\n"), Stall(60)]
 
     async with chatting(project, serve(script)) as chat:
