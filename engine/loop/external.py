@@ -31,6 +31,8 @@ async def vet_commands(session: Session, spec: LoopSpec) -> None:
     for name, backend in dict(backend_for(spec, hat) for hat in spec.hats).items():
         if not backend.command:
             continue
+        if session.mode == "plan":
+            raise TillerError(f"The backend {name} was not run, since it cannot keep to plan mode.")
         call = ToolUseBlock(name, "bash", {"command": shlex.join(backend.command)})
         _, verdict = await pipeline.review(session, call)
         if isinstance(verdict, Reject):

@@ -98,9 +98,8 @@ class Toolbox:
 
     async def ready_for_commands(self, strict: bool) -> None:
         """Load the shell's parser and start the sandbox. Otherwise the first command waits."""
-        bash = self._tools["bash"]
-        await asyncio.to_thread(bash.needs, bash.parse({"command": "true"}), self._context)
-        await self._sandbox.stand_by(strict)
+        await asyncio.to_thread(self.reach, ToolUseBlock("", "bash", {"command": "true"}))
+        await self.sandbox.stand_by(strict)
 
     def remember(self, rules: Sequence[str]) -> None:
         """Allow these in this project from now on. Blocking."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import tomllib
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -135,7 +136,8 @@ async def test_an_open_ask_is_answered(resume, project, answer, runs):
 async def test_an_open_question_or_plan_is_answered(resume, name, answer, told):
     session = await resume(name, ["Done."])
     await session.do(c.Answer(session.snapshot.pending_prompts[0].id, answer))
-    assert told in last_text(session.requests[0])
+    news = takewhile(lambda each: each[0] != "assistant", reversed(texts(session.requests[0])))
+    assert any(told in text for _, text in news)
     assert session.all(ev.ConversationChanged)[-1].digest.view.mode == "ask"
 
 

@@ -80,7 +80,8 @@ def test_parking_stops_processes_and_send_wakes_within_the_cap(tiller, serve, ho
 
 
 def test_an_idle_live_session_holds_no_process(tiller, serve, home, project):
-    (home / "config.toml").write_text('[[hooks]]\nevent = "post_tool"\ncommand = "touch hooked"\n')
+    hook = '[[hooks]]\nevent = "post_tool"\ncommand = "touch hooked"\n'
+    (home / "config.toml").write_text(f"sandbox.enabled = false\n{hook}")  # it stands for a minute
     host = psutil.Process(tiller.host().pid)
     server = serve([[ToolCall("bash", {"command": "true"})], "Done."])
     (peer := tiller.join(open_in_host(server, project, mode="bypass"))).send("submit", text="go")

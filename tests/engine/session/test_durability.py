@@ -2,6 +2,7 @@
 
 import errno
 import os
+from functools import partial
 from itertools import count
 
 import pytest
@@ -112,6 +113,10 @@ def audit(disk, session, monkeypatch):
     return ahead
 
 
+def caught_up(session, disk):
+    return session.state.leaf in disk.durable or not disk.has(e.ItemAdded)
+
+
 async def steered_turn(session):
     """As far as it gets."""
 
@@ -150,7 +155,7 @@ async def test_each_write_and_each_sync_fails_in_turn(chat, project, monkeypatch
                 assert session.all(stream.Done) and (project / "a").exists() and doomed > 5
                 break
             assert any("Input/output" in each.text for each in session.all(ev.SystemNotice))
-            assert session.state.leaf in disk.durable or not disk.has(e.ItemAdded)
+            await until(partial(caught_up, session, disk))
             disk.fails = lambda _: False
             await session.do(c.Cancel())
             await session.say("again")

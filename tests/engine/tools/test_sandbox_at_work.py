@@ -7,11 +7,12 @@ import signal
 import socket
 import sys
 
+import psutil
 import pytest
 
 from engine.config.sandbox import SandboxConfig
 from engine.errors import TillerError
-from engine.tools.sandbox import mechanisms, network
+from engine.tools.sandbox import mechanisms, network, standing
 from kit.sessions import until
 
 REPOSITORY = "git init -q; echo a > a; git add a; git commit -qm one"
@@ -173,6 +174,17 @@ async def test_one_sandbox_serves_until_it_is_outdated_or_killed(sandboxed, by_u
     os.kill(int(second), signal.SIGKILL)
     await until(lambda: not os.path.exists(f"/proc/{second}"))
     await driver.works("touch d")
+
+
+async def test_a_sandbox_stands_by_before_the_first_command_and_goes_when_idle(
+    sandboxed, monkeypatch
+):
+    driver, before = sandboxed(), set(psutil.Process().children())
+    await driver.box.ready_for_commands(strict=True)
+    assert (started := set(psutil.Process().children()) - before)
+    monkeypatch.setattr(standing, "IDLE_SECONDS", 0.2)
+    assert not (await driver.run("bash", command="true")).is_error
+    await until(lambda: not any(each.is_running() for each in started))
 
 
 async def test_the_probe_tries_the_network_that_will_be_used(tools, outside, monkeypatch):
