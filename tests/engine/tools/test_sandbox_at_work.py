@@ -181,7 +181,8 @@ async def test_a_sandbox_stands_by_before_the_first_command_and_goes_when_idle(
 ):
     driver, before = sandboxed(), set(psutil.Process().children())
     await driver.box.ready_for_commands(strict=True)
-    assert (started := set(psutil.Process().children()) - before)
+    started = set(psutil.Process().children()) - before
+    assert started
     monkeypatch.setattr(standing, "IDLE_SECONDS", 0.2)
     assert not (await driver.run("bash", command="true")).is_error
     await until(lambda: not any(each.is_running() for each in started))
