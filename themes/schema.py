@@ -1,42 +1,46 @@
-"""A theme's semantic colours.
+"""A theme's semantic colours. One such as `ansi_red` follows the terminal's own palette."""
 
-Each is `#rrggbb` or, to follow the terminal's own palette, a name such as `ansi_red`,
-`ansi_bright_black` or `ansi_default`.
-"""
+from typing import Annotated
+
+from msgspec import Meta
 
 from engine.config.section import Section
 
+_ANSI = "ansi_(default|(bright_)?(black|red|green|yellow|blue|magenta|cyan|white))"
+_WANTED = 'a colour: "#rrggbb", or one of the terminal\'s such as "ansi_red"'
+Colour = Annotated[str, Meta(pattern=rf"^(#[0-9a-f]{{6}}|{_ANSI})\Z", description=_WANTED)]
+
 
 class Colours(Section):
-    background: str
-    surface: str  # behind the user's messages, code and dialogs
-    border: str
-    text: str
-    muted: str
-    accent: str
-    link: str
-    success: str
-    warning: str
-    error: str
-    selection: str  # a background
+    background: Colour
+    surface: Colour  # behind the user's messages, code and dialogs
+    border: Colour
+    text: Colour
+    muted: Colour
+    accent: Colour
+    link: Colour
+    success: Colour
+    warning: Colour
+    error: Colour
+    selection: Colour  # a background
 
 
 class CodeColours(Section):
-    keyword: str
-    string: str
-    number: str
-    comment: str
-    function: str
-    type: str
+    keyword: Colour
+    string: Colour
+    number: Colour
+    comment: Colour
+    function: Colour
+    type: Colour
 
 
 class DiffColours(Section):
     """Backgrounds."""
 
-    added: str
-    removed: str
-    added_word: str
-    removed_word: str
+    added: Colour
+    removed: Colour
+    added_word: Colour
+    removed_word: Colour
 
 
 class Theme(Section):

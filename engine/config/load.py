@@ -28,12 +28,16 @@ def load_config() -> Config:
 
 def load_toml(path: Path, shape: type[T]) -> T:
     source = read_toml(path)
+    return converted(source.data, shape, source)
+
+
+def converted(data: Any, shape: type[T], source: Source) -> T:
     try:
-        return msgspec.convert(source.data, shape)
+        return msgspec.convert(data, shape)
     except (ValueError, RecursionError):
         from engine.config.diagnose import convert_or_explain
 
-        return convert_or_explain(source.data, shape, source)
+        return convert_or_explain(data, shape, source)
 
 
 def read_toml(path: Path) -> Source:

@@ -87,10 +87,6 @@ class Actor:
         link.send(c.Attach(meta, mode))
         return link
 
-    def watch(self) -> "LocalLink":
-        """The host's own link: exempt from ownership, and no reason to stay awake."""
-        return LocalLink(self, self.audience.watch())
-
     def send(self, command: c.Command, sender: int = HOST) -> None:
         if self._inbox.receive(command, sender) and isinstance(self.current, Session):
             self.current.running.interrupt()

@@ -68,17 +68,12 @@ class Audience:
         self.editing: str | None = None  # the queued message that the owner has open
         self.warm = False  # the session stays awake without them
         self.unheard: list[ev.Event] = []  # for the next client that attaches
-        self._watchers: list[Subscriber] = []  # they hear all, and count for nothing
         self._held: deque[ev.Envelope] = deque(maxlen=HELD_EVENTS)
         self._ids = count(1)
 
     def connect(self) -> Subscriber:
         client = Subscriber(next(self._ids))
         return self.known.setdefault(client.id, client)
-
-    def watch(self) -> Subscriber:
-        self._watchers.append(client := Subscriber(HOST))
-        return client
 
     def keep_warm(self, on: bool) -> None:
         self.warm = on
@@ -128,7 +123,7 @@ class Audience:
                 ev.InputOwnerChanged(before, self.owner, "takeover" if before else "attach")
             )
         unheard, self.unheard = self.unheard, []
-        return news * (len(self.attached) + len(self._watchers) > 1) + unheard
+        return news * (len(self.attached) > 1) + unheard
 
     def detach(self, client_id: int) -> list[ev.Event]:
         if client_id not in self.known:
@@ -153,9 +148,9 @@ class Audience:
             if isinstance(event, ev.TurnStarted | ev.LifecycleChanged) or not self.attached:
                 self._held.clear()
             self._held.append(envelope)
-            listeners = [*self.attached.values(), *self._watchers]
+            listeners = [*self.attached.values()]
         else:
-            listeners = self._watchers if only == HOST else [*filter(None, [self.known.get(only)])]
+            listeners = [*filter(None, [self.known.get(only)])]
         # A client that leaves hears of that too.
         if isinstance(event, ev.ClientLeft) and event.client in self.known:
             listeners.append(self.known.pop(event.client))

@@ -15,6 +15,8 @@ from engine.protocol.items import UserItem
 from engine.protocol.queries import StatusQuery
 from engine.protocol.views import ClientMeta
 from engine.providers.reminders import marked
+from engine.session.actor import LocalLink
+from engine.session.audience import HOST, Subscriber
 from engine.session.launch import Launch
 from engine.session.opening import open_session
 
@@ -30,6 +32,19 @@ async def until(condition):
         while not (value := condition()):
             await asyncio.sleep(0.005)
     return value
+
+
+def as_host(actor):
+    """A link that sends as the host does, and overhears all without counting as a client."""
+    listener, deliver = Subscriber(HOST), actor.audience.deliver
+
+    def overheard(envelope, only):
+        deliver(envelope, only)
+        if only in (None, HOST):
+            listener.deliver(envelope)
+
+    actor.audience.deliver = overheard
+    return LocalLink(actor, listener)
 
 
 def texts(request):

@@ -3,7 +3,8 @@ import os
 import pytest
 from msgspec.structs import astuple, replace
 
-from themes.loader import DEFAULT_THEME, MAX_THEME_BYTES, ThemeError, load_theme, theme_names
+from engine.errors import UsageError
+from themes.loader import DEFAULT_THEME, MAX_THEME_BYTES, load_theme, theme_names
 
 EXTENDS = b'extends = "nord"\n'
 
@@ -45,28 +46,28 @@ def test_a_missing_folder_holds_no_themes(tmp_path):
 @pytest.mark.parametrize(
     ("name", "hint"),
     [
-        ("Drakula", "Did you mean 'dracula'?"),
-        ("gruvbox", "Did you mean 'gruvbox-dark' or 'gruvbox-light'?"),
-        ("", "Choose from ayu-dark, "),
+        ("Drakula", "Did you mean `dracula`?"),
+        ("gruvbox", "Did you mean `gruvbox-dark`?"),
+        ("", "Use one of: ayu-dark, "),
         ("../builtin/nord", "There is no theme"),
     ],
 )
 def test_an_unknown_name_gets_a_suggestion(name, hint):
-    with pytest.raises(ThemeError) as caught:
+    with pytest.raises(UsageError) as caught:
         load_theme(name)
     assert hint in str(caught.value)
 
 
 BROKEN = {
     "line 3": EXTENDS + b"[colours]\ntext = #ffffff\n",
-    "colours.text = 'reddish' is not a colour": EXTENDS + b'colours.text = "reddish"',
-    "diff.added = 7 is not a colour": EXTENDS + b"diff.added = 7",
-    "'code.keywrd' is not a known key. Did you mean 'keyword'?": EXTENDS + b'code.keywrd = ""',
-    "Did you mean 'colours'?": EXTENDS + b"[colors]",
-    "code must be a table": EXTENDS + b"code = 1",
-    "not a built-in theme. Did you mean 'nord'?": b'extends = "nrod"',
-    "[colours] lacks background, surface": b"dark = true",
-    "dark = true or dark = false": EXTENDS + b'dark = "yes"',
+    "line 2: `colours.text` must be a colour": EXTENDS + b'colours.text = "reddish"',
+    "`diff.added` must be a colour": EXTENDS + b"diff.added = 7",
+    "unknown key `keywrd`. Did you mean `keyword`?": EXTENDS + b'code.keywrd = ""',
+    "Did you mean `colours`?": EXTENDS + b"[colors]",
+    "`code` must be a table": EXTENDS + b"code = 1",
+    "not a built-in theme. Did you mean `nord`?": b'extends = "nrod"',
+    "needs `colours`": b"dark = true",
+    "`dark` must be true or false": EXTENDS + b'dark = "yes"',
     "not UTF-8": "dark = true".encode("utf-16"),
     "over 65,536 bytes": b"#" * (MAX_THEME_BYTES + 1),
     "line 1: a key has over 32 parts": b"a." * 20_000 + b"a = 1",
@@ -77,7 +78,7 @@ BROKEN = {
 @pytest.mark.parametrize("cause", BROKEN)
 def test_a_broken_file_is_named_with_its_cause(tmp_path, cause):
     (tmp_path / "mine.toml").write_bytes(BROKEN[cause])
-    with pytest.raises(ThemeError) as caught:
+    with pytest.raises(UsageError) as caught:
         load_theme("mine", tmp_path)
     assert str(tmp_path / "mine.toml") in str(caught.value)
     assert cause in str(caught.value)
@@ -86,5 +87,5 @@ def test_a_broken_file_is_named_with_its_cause(tmp_path, cause):
 
 def test_a_pipe_is_refused_unread(tmp_path):
     os.mkfifo(tmp_path / "mine.toml")
-    with pytest.raises(ThemeError, match="not a file"):
+    with pytest.raises(UsageError, match="not a file"):
         load_theme("mine", tmp_path)

@@ -7,7 +7,8 @@ from textual.theme import Theme as TextualTheme
 
 from engine.config.choices import load_choices
 from engine.config.schema import Config
-from themes.loader import DEFAULT_THEME, ThemeError, load_theme
+from engine.errors import UsageError
+from themes.loader import DEFAULT_THEME, load_theme
 from themes.schema import Theme
 
 
@@ -15,7 +16,7 @@ def starting_theme(config: Config) -> Theme:
     chosen = load_choices().get("theme")
     try:
         return load_theme(str(chosen or config.theme or DEFAULT_THEME))
-    except ThemeError:
+    except UsageError:
         if chosen:  # a choice whose file has gone must not lock the user out of /theme
             return load_theme(DEFAULT_THEME)
         raise

@@ -3,7 +3,8 @@
 import asyncio
 
 from engine.config.choices import save_choice
-from themes.loader import ThemeError, theme_names
+from engine.errors import UsageError
+from themes.loader import theme_names
 from tui.commands import wording
 from tui.commands.frontend import Frontend
 from tui.commands.menus import Choice, Menu, Preview
@@ -27,7 +28,7 @@ async def theme(ui: Frontend, name: str) -> None:
         return ui.use_theme(before)
     try:
         ui.use_theme(name)
-    except ThemeError:
+    except UsageError:
         ui.use_theme(before)
         raise
     await asyncio.to_thread(save_choice, "theme", value=ui.theme_name())
@@ -38,7 +39,7 @@ async def _pick_theme(ui: Frontend) -> str | None:
     async def preview(name: str) -> Preview:
         try:
             ui.use_theme(name)
-        except ThemeError as error:
+        except UsageError as error:
             return Preview(str(error))
         return Preview(_THEME_SAMPLE, "diff")
 

@@ -18,7 +18,7 @@ from engine.session.console import queries
 from engine.session.launch import Limits
 from engine.session.lifecycle import parking
 from engine.session.parts.project import Project
-from kit.sessions import last_text, until
+from kit.sessions import as_host, last_text, until
 from kit.steps import Stall, Text, ToolCall, Usage
 
 
@@ -109,7 +109,7 @@ async def test_an_unattended_session_parks_with_its_ask_and_wakes_as_it_was(
 async def test_a_pin_prevents_parking_and_an_outside_event_wakes(chat):
     session = await chat(["One.", "Woken."])
     await session.do(c.KeepWarm(), c.Submit("go"))
-    host = session.actor.watch()
+    host = as_host(session.actor)
     session.send(c.Detach())
     for command in (c.Park(), c.KeepWarm(False), c.Query(1, q.StatusQuery())):
         host.send(command)
@@ -164,7 +164,7 @@ async def test_unattended_sessions_end_in_time(chat, monkeypatch, used, reason):
     session = await chat(["One."])
     if used:
         await session.say("go")
-    host = session.actor.watch()
+    host = as_host(session.actor)
     session.send(c.Detach())
     assert (await first(host, ev.Ended)).reason == reason
 

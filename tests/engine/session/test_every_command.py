@@ -17,7 +17,7 @@ from engine.protocol.base import tag_of
 from engine.protocol.items import UserItem
 from engine.protocol.loop import LoopOptions
 from engine.protocol.views import ClientMeta
-from kit.sessions import last_text, summarising, until
+from kit.sessions import as_host, last_text, summarising, until
 from kit.steps import Stall, Text, ToolCall
 
 STATES = ("idle", "streaming", "waiting", "compacting", "parked")
@@ -67,7 +67,7 @@ TABLE = {
     "query": (c.Query(1, q.MessagesQuery()), READS),
     "attach": (
         c.Attach(ClientMeta("test")),
-        everywhere("client_joined", "live client_joined input_owner_changed > idle"),
+        everywhere("client_joined", "live > idle"),
     ),
     "detach": (c.Detach(), everywhere("client_left input_owner_changed", "> parked")),
     "end": (c.End(), stops_first("ended", "ended", "ended > ended")),
@@ -168,7 +168,7 @@ class Scene:
         self.session = await chat(script)
         session, self.heard, self.done = self.session, [], set()
         self.barriers = set()
-        self.actor, self.host = session.actor, session.actor.watch()
+        self.actor, self.host = session.actor, as_host(session.actor)
         self.listening = asyncio.create_task(self.listen())
         await session.say("hello")
         self.point = (await session.query(q.TreeQuery()))[0]["entry_id"]
