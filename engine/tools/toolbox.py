@@ -68,7 +68,7 @@ class Toolbox:
             self._guards,
         )
         self._tools = Registry(BUILT_IN)
-        self._reading: ToolUseBlock | None = None  # the last call reviewed, if it only reads
+        self._reviewed: tuple[ToolUseBlock, Sequence[Need]] | None = None  # the latest
 
     def set_permissions(self, permissions: PermissionsConfig) -> None:
         self._rules = Rulebook(self._workspace, permissions)
@@ -143,7 +143,8 @@ class Toolbox:
 
     def mutates(self, call: ToolUseBlock) -> bool:
         """Whether the call may change files. Of a shell line, only its review can rule that out."""
-        return call != self._reading and not self.concurrent(call)
+        needs = self._needs_reviewed(call)
+        return not (self.concurrent(call) or (needs is not None and all(map(only_reads, needs))))
 
     def reach(self, call: ToolUseBlock) -> tuple[list[Path], bool]:
         """The files that the call names for changing, and whether it may change others too."""
@@ -151,7 +152,7 @@ class Toolbox:
             tool, args = self._parse(call)
             if targets := tool.targets(args, self._context):
                 return targets, False
-            needs = tool.needs(args, self._context)
+            needs = self._needs_reviewed(call) or tool.needs(args, self._context)
             return [need.path for need in needs if isinstance(need, Writes)], True
         except Exception:  # The call itself fails too, and says why.
             return [], True
@@ -249,9 +250,14 @@ class Toolbox:
         tool = self._tools.tool_for(call := self.understood(call))
         return tool, tool.parse(secrets.unmasked_input(call, self._context))
 
+    def _needs_reviewed(self, call: ToolUseBlock) -> Sequence[Need] | None:
+        """A call runs straight after its review, so its shell line need not be analysed again."""
+        latest = self._reviewed
+        return latest[1] if latest and latest[0] == call else None
+
     def _prepare(self, call: ToolUseBlock, options: RunOptions) -> Sequence[Need]:
         tool, args = self._parse(call)
-        needs = tool.needs(args, self._context)
+        needs = self._needs_reviewed(call) or tool.needs(args, self._context)
         self._require_folders(tool, needs)
         secrets.look_near(call, needs, self._context)
         if not options.by_user:  # their own command is never asked about
@@ -267,7 +273,7 @@ class Toolbox:
         tool, args = self._parse(call)
         needs = tool.needs(args, self._context)
         self._require_folders(tool, needs)
-        self._reading = call if all(map(only_reads, needs)) else None
+        self._reviewed = call, needs
         runs, sandbox = tool.runs_commands, self.sandbox
         lacking = mode == "sandbox" and not sandbox.is_complete()
         if runs and mode == "sandbox" and not lacking:

@@ -108,6 +108,7 @@ def _serve() -> None:
     for standard in range(3):
         os.dup2(nothing, standard)
     tiller.send(struct.pack("i", os.getpid()))
+    os.get_exec_path()  # It imports a module, which every command would otherwise do anew.
     lines: dict[int, int] = {}
     heard = [woken, tiller.fileno()]
     while lines or tiller.fileno() in heard:
