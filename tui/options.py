@@ -1,14 +1,14 @@
 """The command line's flags."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from engine.version import __version__
 
 if TYPE_CHECKING:
-    from engine.protocol.views import TranscriptPage
+    from engine.protocol.views import SessionRow, TranscriptPage
 
 SUBCOMMANDS = {
     "sessions": "list stored sessions, or search their text",
@@ -31,6 +31,7 @@ class Opening(NamedTuple):
     pick_session: bool = False
     fork: bool = False
     tail: "TranscriptPage | None" = None  # shown until the session is open
+    sessions: "Sequence[SessionRow]" = ()  # for the picker, until it has the exact list
 
 
 def _mode(text: str) -> str:

@@ -137,7 +137,7 @@ class Controller:
             from tui.commands.sessions import resume
 
             try:
-                await resume(self._ui, "", fork=opening.fork)
+                await resume(self._ui, "", fork=opening.fork, listed=opening.sessions)
             except BaseException:
                 if prompt:  # It was meant for the session that did not open.
                     self._ui.give_back(prompt)

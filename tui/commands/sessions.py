@@ -26,8 +26,10 @@ async def find(query: str) -> str:
     return await asyncio.to_thread(find_session, query)
 
 
-async def resume(ui: Frontend, query: str, *, fork: bool = False) -> None:
-    if not (query := query or await pick_session(ui) or ""):
+async def resume(
+    ui: Frontend, query: str, *, fork: bool = False, listed: Sequence[SessionRow] = ()
+) -> None:
+    if not (query := query or await pick_session(ui, listed) or ""):
         return
     if ui.session.role != "owner" and not fork:  # only this terminal moves
         return await ui.session.link.switch(await find(query))
@@ -43,7 +45,8 @@ async def resume(ui: Frontend, query: str, *, fork: bool = False) -> None:
         await ui.session.resume(query, fork=True)
 
 
-async def pick_session(ui: Frontend) -> str | None:
+async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str | None:
+    """`listed` is the rough list, if that has been read already."""
     from engine.log.listing import list_sessions, search_sessions, session_preview
 
     here = ui.session.conversation
@@ -54,7 +57,7 @@ async def pick_session(ui: Frontend) -> str | None:
         return [_row(row, here.cwd) for row in others]
 
     async def glance() -> list[Choice]:
-        return rows(await asyncio.to_thread(list_sessions, roughly=True))
+        return rows(listed or await asyncio.to_thread(list_sessions, roughly=True))
 
     async def load() -> list[Choice]:
         return await asyncio.to_thread(lambda: rows(list_sessions()))
