@@ -14,8 +14,7 @@ def as_markdown(report: Report) -> str:
         table = [*head, *([_code(name), *rest] for name, rest in rows)]
         lines = [f"| {' | '.join(row)} |" for row in table]
     else:
-        # Two spaces end a line. A list would put its bullet beside the note's own.
-        lines = [f"**{_literal(name)}:** {' '.join(rest)}  " for name, rest in rows]
+        lines = [f"- **{_literal(name)}** {' '.join(rest)}" for name, rest in rows]
     output = indent(printable(report.output), "    ")
     parts = (_literal(report.intro), output, "\n".join(lines), _literal(report.hint))
     return "\n\n".join(filter(None, parts))

@@ -194,7 +194,8 @@ class Note(Prose):
             lines = [Line(tuple(linked(text, ink))) for text in texts]
         if self._title and part == 0:
             lines.insert(0, Line(((self._title, Ink(bold=True)),)))
-        first = INDENT if part else ((glyph, Ink(colour, bold=True)),)
+        has_bullet = self._markdown and not self._title and self.text.startswith("- ")
+        first = INDENT if part or has_bullet else ((glyph, Ink(colour, bold=True)),)
         return [indented(line, INDENT if at else first, INDENT) for at, line in enumerate(lines)]
 
     def count(self, needle: str) -> int:
