@@ -209,6 +209,9 @@ class SessionLog:
             and not files.draft_path(self.id).exists()
         ):
             self.path.unlink(missing_ok=True)  # It was only made to keep a draft.
+        # A child that another thread is starting shares the lock until it has begun its program.
+        with contextlib.suppress(OSError):
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
         os.close(self._fd)
         while self._ancestors:
             self._ancestors.popitem()[1].close()

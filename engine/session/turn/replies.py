@@ -48,7 +48,8 @@ def request_reply(session: Session, turn: Turn) -> None:
 
     taken = turn.until(partial(_take_reply, session, turn, model))
     turn.jobs.start(complete, taken, turn.until(failed))
-    if turn.requests == 1 and any(tool.name == "bash" for tool in request.tools):
+    first_awaited = turn.requests == 1 and session.launch.interactive
+    if first_awaited and any(tool.name == "bash" for tool in request.tools):
         # If that fails, so does the command, which says why.
         turn.jobs.start(partial(_ready_for_commands, session), failed=lambda _: None)
 
