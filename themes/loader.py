@@ -16,6 +16,7 @@ DEFAULT_THEME = "tiller-dark"
 MAX_THEME_BYTES = 64 * 1024
 
 _BUILTIN = Path(__file__).parent / "builtin"
+_TABLES = ("colours", "code", "diff")
 
 
 def theme_names(user_folder: Path | None = None) -> list[str]:
@@ -29,12 +30,18 @@ def load_theme(name: str = DEFAULT_THEME, user_folder: Path | None = None) -> Th
         raise UsageError(f"There is no theme called {name!r}. {_nearest(key, files)}")
     source = _read(files[key])
     own, base = source.data, {"name": key}
+    if "name" in own:
+        raise BadFile(f"{source.place('name')}: remove `name`. A theme is named after its file.")
     if "extends" in own:
         builtin, parent = _files(_BUILTIN), str(own["extends"]).strip()
         if parent not in builtin:
             problem = f"{parent!r:.80} is not a built-in theme. {_nearest(parent, builtin)}"
             raise BadFile(f"{source.place('extends')}: {problem}")
         base |= _read(builtin[parent]).data
+    elif own.keys() < {"dark", *_TABLES}:
+        missing = ", ".join(f"`{key}`" for key in ("dark", *_TABLES) if key not in own)
+        way_out = f'Add what is missing, or start the file with extends = "{DEFAULT_THEME}".'
+        raise BadFile(f"{source.path}: it lacks {missing}. {way_out}")
     return converted(_merged(base, own), Theme, source)
 
 
@@ -58,7 +65,7 @@ def _read(path: Path) -> Source:
 def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     merged = base | {key: value for key, value in own.items() if key != "extends"}
     for name, table in own.items():
-        if name in ("colours", "code", "diff") and isinstance(table, dict):
+        if name in _TABLES and isinstance(table, dict):
             merged[name] = base.get(name, {}) | {k: str(v).strip() for k, v in table.items()}
     return merged
 
@@ -66,4 +73,5 @@ def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 def _nearest(word: str, known: Collection[str]) -> str:
     from engine.config.diagnose import suggestion
 
-    return suggestion(word, [name for name in known if name.startswith(word)] or known)
+    longer = [f"`{name}`" for name in known if word and name.startswith(word)]
+    return f"Did you mean {' or '.join(longer)}?" if longer else suggestion(word, known)

@@ -47,7 +47,7 @@ def test_a_missing_folder_holds_no_themes(tmp_path):
     ("name", "hint"),
     [
         ("Drakula", "Did you mean `dracula`?"),
-        ("gruvbox", "Did you mean `gruvbox-dark`?"),
+        ("gruvbox", "Did you mean `gruvbox-dark` or `gruvbox-light`?"),
         ("", "Use one of: ayu-dark, "),
         ("../builtin/nord", "There is no theme"),
     ],
@@ -66,7 +66,8 @@ BROKEN = {
     "Did you mean `colours`?": EXTENDS + b"[colors]",
     "`code` must be a table": EXTENDS + b"code = 1",
     "not a built-in theme. Did you mean `nord`?": b'extends = "nrod"',
-    "needs `colours`": b"dark = true",
+    "lacks `colours`, `code`, `diff`. Add what is missing, or start": b"dark = true",
+    "line 2: remove `name`": EXTENDS + b'name = "other"',
     "`dark` must be true or false": EXTENDS + b'dark = "yes"',
     "not UTF-8": "dark = true".encode("utf-16"),
     "over 65,536 bytes": b"#" * (MAX_THEME_BYTES + 1),

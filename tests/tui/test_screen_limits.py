@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from engine.errors import UsageError
 from engine.faults import record
 from engine.prompt.history import History
 from kit.sizes import many_files, past, sparse
@@ -21,7 +22,7 @@ def spans(markdown):
 @pytest.mark.parametrize("count", past(32))
 def test_a_theme_with_an_endless_key_is_refused(tmp_path, count):
     (tmp_path / "mine.toml").write_text(".".join("a" * count) + " = 1")
-    with pytest.raises(match=r"mine\.toml, line 1.*over 32 parts"):
+    with pytest.raises(UsageError, match=r"mine\.toml, line 1.*over 32 parts"):
         load_theme("mine", tmp_path)
 
 

@@ -1,7 +1,6 @@
 """Answers to `query`. Those that take time are jobs."""
 
 import asyncio
-from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import assert_never
 
@@ -75,7 +74,10 @@ def _once_read(session: Session, answer: Callable[[Session], object]) -> object:
 
 async def _points(session: Session, last: int | None) -> list[Point]:
     points = [node.point for node in (await read_tree(session)).nodes.values()]
-    return points if last is None else list(deque((p for p in points if p.current), max(last, 0)))
+    if last is None:
+        return points
+    branch = [point for point in points if point.current]
+    return branch[max(len(branch) - last, 0) :]
 
 
 async def _restore_plan(
