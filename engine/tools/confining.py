@@ -56,7 +56,7 @@ async def confine(
     strict = strict or options.basis == "inside"
     grant = Grant(
         strict,
-        network=options.basis == "network" or (sandbox.config.network and not strict),
+        network=options.basis == "network" or sandbox.gives_network(strict),
         for_git=attended and git_lines.rewrites(needs),
         rules=_unseen_rules(needs, *context.guards()) if strict else (),
     )

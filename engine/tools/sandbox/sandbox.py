@@ -112,9 +112,13 @@ class Sandbox:
             return mechanism and await asyncio.to_thread(self._by_landlock, grant)
         return await self._standing.confine(grant, self.folders, self._withheld, attended, only_git)
 
+    def gives_network(self, strict: bool) -> bool:
+        """Whether a command has it without asking."""
+        return self.config.network and not strict
+
     async def stand_by(self, strict: bool) -> None:
         """Start the sandbox that an ordinary command will need."""
-        grant = Grant(strict, network=self.config.network and not strict)
+        grant = Grant(strict, network=self.gives_network(strict))
         if self.config.enabled and await self._mechanism(grant) == "bubblewrap":
             await self._standing.stand_by(grant, self.folders)
 
