@@ -1,13 +1,15 @@
 """Every branch that a log has taken, and what changed in files along the way."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from engine.log.replay import Lineage
 from engine.log.state import State, apply, title_from
+from engine.log.store import SessionLog
 from engine.protocol import entries as e
 from engine.protocol.items import AssistantItem, UserItem
 from engine.protocol.views import Point
@@ -48,7 +50,18 @@ class Node:
     after: Spot
 
 
-_Path = list[tuple[Node, int]]  # the branch's prompts, each with its index in the transcript
+# The branch's prompts, each with its index in the transcript. None stands for some with no node.
+_Path = list[tuple[Node | None, int]]
+
+
+def latest_prompts(log: SessionLog, places: Sequence[int], count: int) -> set[str]:
+    """Their ids as a tree has them. Only the end of the transcript is read."""
+    found: set[str] = set()
+    for place in takewhile(lambda _: len(found) < count, reversed(places)):
+        match log.read([place]):
+            case [e.Entry(id=id, payload=e.ItemAdded(UserItem(typed=True), copy_of=original))]:
+                found.add(original or id)
+    return found
 
 
 @dataclass
@@ -59,13 +72,16 @@ class Tree:
     last_rewind: tuple[Spot, e.Rewound] | None = None  # with where it was made
     marked: Spot = field(default_factory=Spot)
     leaf: str | None = None
+    only: Collection[str] | None = None  # the prompts that get a node, if not all do
     _just_rewound: bool = False
     _changes: dict[str, Change] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, session_id: str, mark: str | None = None) -> "Tree":
+    def read(
+        cls, session_id: str, only: Collection[str] | None = None, mark: str | None = None
+    ) -> "Tree":
         """`mark` is the id of any entry, and is found as `marked`."""
-        tree, state = cls(), State()
+        tree, state = cls(only=only), State()
         path: _Path = []
         for entry, place in Lineage(session_id).entries():
             tree._note(entry, place, state, path)
@@ -93,6 +109,10 @@ class Tree:
             case e.ItemAdded(item=UserItem(typed=True) as item):
                 self._just_rewound = False
                 node_id, index = payload.copy_of or entry.id, len(state.history.transcript)
+                if self.only is not None and node_id not in self.only:
+                    if tip:
+                        path.append((None, index))
+                    return
                 point = Point(
                     entry_id=node_id,
                     parent_id=tip.point.entry_id if tip else None,

@@ -15,6 +15,7 @@ from tui.app.opening import warm
 from tui.chat.controller import Controller
 from tui.commands.client import SessionClient
 from tui.internals.app import SturdyApp
+from tui.internals.paint import forget_old_sizes
 from tui.options import Opening
 from tui.terminal.driver import TillerDriver
 from tui.transcript.widget import Transcript
@@ -87,6 +88,7 @@ class ChatApp(SturdyApp, inherit_bindings=False):
             await super().on_event(event)
 
     def on_resize(self) -> None:
+        forget_old_sizes()
         self.call_after_refresh(self.ui.dialogs.arrange)
 
     def _submit(self, written: str, follow_up: bool) -> None:

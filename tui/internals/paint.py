@@ -1,5 +1,9 @@
-"""Painting without waiting for Textual's frame timer."""
+"""Painting without waiting for Textual's frame timer, and emptying what it caches to paint."""
 
+from textual._styles_cache import StylesCache
+from textual.css.scalar import Scalar
+from textual.geometry import Region
+from textual.strip import Strip
 from textual.widget import Widget
 
 
@@ -12,3 +16,15 @@ def paint_now(widget: Widget) -> None:
         widget._repaint_required = False
         screen._dirty_widgets.add(widget)
         screen._on_timer_update()
+
+
+def forget_removed_widgets() -> None:
+    """Textual memoises a method of each widget's row cache, and so keeps 1,024 of those alive."""
+    StylesCache.get_inner_outer.cache_clear()
+
+
+def forget_old_sizes() -> None:
+    """Textual caches its geometry by value: megabytes, of which a resize leaves nothing of use."""
+    for method in (*vars(Region).values(), Scalar.resolve, Strip.blank):
+        if clear := getattr(method, "cache_clear", None):
+            clear()

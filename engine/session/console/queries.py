@@ -73,11 +73,7 @@ def _once_read(session: Session, answer: Callable[[Session], object]) -> object:
 
 
 async def _points(session: Session, last: int | None) -> list[Point]:
-    points = [node.point for node in (await read_tree(session)).nodes.values()]
-    if last is None:
-        return points
-    branch = [point for point in points if point.current]
-    return branch[max(len(branch) - last, 0) :]
+    return [node.point for node in (await read_tree(session, last)).nodes.values()]
 
 
 async def _restore_plan(

@@ -8,7 +8,7 @@ from engine.faults import explain
 from engine.log.files import new_id
 from engine.log.replay import Lineage
 from engine.log.state import State
-from engine.log.tree import Node, Spot, Tree
+from engine.log.tree import Node, Spot, Tree, latest_prompts
 from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol.commands import Rewind
@@ -23,11 +23,15 @@ _TREE_KEPT = 120  # seconds
 _last_read: dict[Session, Tree] = {}
 
 
-async def read_tree(session: Session, mark: str | None = None) -> Tree:
-    """For a job."""
-    log = session.log
-    tree = await asyncio.to_thread(Tree.read, log.id, mark) if log.on_disk else Tree()
-    _last_read[session] = tree
+async def read_tree(session: Session, last: int | None = 0, also: str | None = None) -> Tree:
+    """For a job. With nodes for the branch's `last` prompts and `also`, or with None for all."""
+    log, places = session.log, session.state.history.transcript[:]
+
+    def read() -> Tree:
+        only = None if last is None else latest_prompts(log, places, last) | {also or ""}
+        return Tree.read(log.id, only, mark=also)
+
+    tree = _last_read[session] = await asyncio.to_thread(read) if log.on_disk else Tree()
     asyncio.get_running_loop().call_later(_TREE_KEPT, _last_read.pop, session, None)
     return tree
 
@@ -37,7 +41,7 @@ async def _tree_with(session: Session, entry_id: str) -> Tree:
     tree = _last_read.get(session)
     if tree and tree.leaf == session.state.leaf and entry_id in tree.nodes:
         return tree
-    return await read_tree(session)
+    return await read_tree(session, also=entry_id)
 
 
 def _prompt_of(session: Session, node: Node) -> UserItem:
@@ -80,7 +84,7 @@ async def restore_files(session: Session, entry_id: str, *, overwrite: bool) -> 
     """To how they were at any entry."""
     session.running.require_free("restore files")
     with snapshots.rewinding(session):
-        tree = await _tree(session, partial(read_tree, session, entry_id))
+        tree = await _tree(session, partial(read_tree, session, also=entry_id))
         await _travel(session, tree, tree.marked, e.Rewound(False, True), overwrite=overwrite)
         await snapshots.restore(session)
 
@@ -99,7 +103,7 @@ async def retry(session: Session, ask_again: Callable[[UserItem], None]) -> None
     session.running.require_free("retry")
     session.models.require()
     with snapshots.rewinding(session):
-        tree = await _tree(session, partial(read_tree, session))
+        tree = await _tree(session, partial(read_tree, session, last=1))
         node = next((each for each in reversed(tree.nodes.values()) if each.point.current), None)
         if not node:
             raise Refused("There is no prompt to answer again.")

@@ -2,6 +2,8 @@
 
 import ast
 import asyncio
+import gc
+import weakref
 from pathlib import Path
 
 import pytest
@@ -9,12 +11,15 @@ from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
+from textual.css.scalar import Scalar
+from textual.geometry import Region
+from textual.strip import Strip
 from textual.widgets import Static
 
 import tui
 from tui.internals import keys
 from tui.internals.app import SturdyApp, running_driver
-from tui.internals.paint import paint_now
+from tui.internals.paint import forget_old_sizes, forget_removed_widgets, paint_now
 from tui.internals.strip import LeanStrip
 
 OWN = {"self", "cls", "super()"}
@@ -38,6 +43,15 @@ def test_nothing_else_reaches_into_textual():
     root = Path(tui.__file__).parent
     found = {path: list(private_uses(path)) for path in root.rglob("*.py")}
     assert {path.parent for path, uses in found.items() if uses} == {root / "internals"}
+
+
+def test_old_sizes_are_forgotten():
+    Region(0, 0, 77, 7).union(Region(1, 1, 2, 2))
+    Strip.blank(77)
+    caches = (Region.union, Strip.blank)
+    assert all(cache.cache_info().currsize for cache in caches)
+    forget_old_sizes()
+    assert not any(cache.cache_info().currsize for cache in (*caches, Scalar.resolve))
 
 
 def test_key_tables():
@@ -99,3 +113,16 @@ async def test_tasks_start_the_usual_way(app):
 
     asyncio.get_running_loop().set_task_factory(lambda _, job, **how: asyncio.Task(job, **how))
     assert await app.run_async(headless=True, auto_pilot=look) == "usual"
+
+
+async def test_a_removed_widgets_rows_are_let_go(app):
+    async with app.run_test() as pilot:
+        await app.mount(widget := Static("rows"))
+        await pilot.pause()
+        rows = weakref.ref(widget._styles_cache)
+        await widget.remove()
+        await pilot.pause()
+        widget._styles_cache = None
+        assert gc.collect() >= 0 and rows()
+        forget_removed_widgets()
+        assert rows() is None

@@ -11,6 +11,7 @@ from textual.app import App
 from textual.timer import Timer
 
 from tui.composer.widget import Composer
+from tui.internals.paint import forget_removed_widgets
 
 if TYPE_CHECKING:
     from tui.app.dialogs.base import Dialog
@@ -62,6 +63,7 @@ class DialogQueue:
         if was_shown or dialog.is_attached:
             dialog.display = False
             dialog.remove()
+            forget_removed_widgets()
         if was_shown:
             self._show_next()
 
