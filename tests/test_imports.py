@@ -33,8 +33,9 @@ FIRST_FRAME |= {
         "transcript",
     ]
 }
+HTTP = {"engine.network", "httpcore2", "anyio", "h11", "sniffio", "socksio", "truststore"}
 ONE_SHOT = (
-    BASE | CONFIG | {"engine.prompt", "h11", "tui.launching", "tui.headless", "tui.plaintext"}
+    BASE | CONFIG | HTTP | {"engine.prompt", "tui.launching", "tui.headless", "tui.plaintext"}
 )
 ONE_SHOT |= {
     f"engine.{name}"
@@ -64,6 +65,7 @@ def imported(trace):
     parts = [name.split(".") for name in names]
     found = {".".join(part[: 2 if part[0] in ("engine", "tui") else 1]) for part in parts}
     probed = {"org", "annotationlib", "backports_abc", "textual_speedups"}  # tried, and not there
+    probed |= {"h2", "trio"}
     return {name for name in found if name[0] != "_"} - {
         *sys.stdlib_module_names,
         *probed,

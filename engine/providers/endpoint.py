@@ -1,6 +1,5 @@
 """Where a provider's requests go."""
 
-import ipaddress
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 
 from engine.config.models import ProviderConfig, WireName
 from engine.errors import UsageError
+from engine.network.proxies import is_loopback
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +31,7 @@ class Endpoint:
 
     @property
     def loopback(self) -> bool:
-        try:
-            address = ipaddress.ip_address(self.host)
-        except ValueError:
-            return self.host == "localhost"
-        return address.is_loopback or address.is_unspecified
+        return is_loopback(self.host)
 
 
 def clean_url(url: str) -> str:

@@ -213,7 +213,7 @@ class HttpModel:
 
 
 def open_connection(endpoint: Endpoint) -> "Connection":
-    """Blocks, to import h11 and load certificates."""
+    """Blocks, to import httpcore2 and load certificates."""
     from engine.providers.http.connection import Connection
 
     return Connection(endpoint)

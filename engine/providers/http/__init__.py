@@ -1,5 +1,5 @@
-"""HTTP/1.1 to a model's server, on h11 and asyncio.
+"""HTTP to a model's server, on httpcore2.
 
-A full client library takes longer to import than all of the engine, and the first request of
-every run would wait for it. Downloads, web pages and MCP, where that is not felt, use httpx2.
+That is the layer under httpx2, and half as slow to import, which the first request of every run
+waits for. Downloads, web pages and MCP, where that is not felt, use httpx2.
 """

@@ -3,7 +3,7 @@
 import asyncio
 
 from engine.config.models import ProviderConfig
-from engine.providers.http.channel import Channel
+from engine.providers.http.response import Response
 from engine.providers.model import Emit
 from engine.providers.wires.base import Parser
 
@@ -27,24 +27,45 @@ class Pump:
         self._idle_timeout = limits.idle_timeout
         self._clock = asyncio.get_running_loop().time
 
-    async def run(self, body: Channel) -> None:
-        parser, clock = self._parser, self._clock
+    async def run(self, response: Response) -> None:
+        parser, clock, socket = self._parser, self._clock, response.socket
+        batch: list[bytes] = []
         count, asked = 0, clock()
-        while chunks := await body.read():
-            count += len(chunks)
+
+        def pass_on() -> None:
+            if batch and not parser.done:
+                parser.feed(response.decode(b"".join(batch)))
+                self._flush()
+                if parser.done:
+                    self._finish()
+            batch.clear()
+
+        async def before_read() -> None:
+            nonlocal count, asked
+            count += len(batch)
             fast = count > _UNPACED_CHUNKS and clock() - asked < _PERIOD
-            parser.feed(b"".join(chunks))
-            if parser.done:
-                break
-            self._flush()
-            if fast and not body.behind:
-                await asyncio.sleep(_PERIOD)  # the kernel collects the next batch
+            pass_on()
+            if socket.behind:
+                await asyncio.sleep(0)
+            elif fast and not parser.done:
+                await socket.rest(_PERIOD)
             asked = clock()
-        parser.close()
+
+        socket.before_read = before_read
+        try:
+            async for chunk in response.chunks:
+                batch.append(chunk)
+        finally:
+            socket.before_read = None
+        pass_on()
+        if not parser.done:
+            self._finish()
+
+    def _finish(self) -> None:
+        self._parser.close()
         self._flush()
-        self.deadline.reschedule(clock() + _LINGER)
-        while await body.read():
-            pass
+        if not self.deadline.expired():
+            self.deadline.reschedule(self._clock() + _LINGER)
 
     def _flush(self) -> None:
         draft = self._parser.draft

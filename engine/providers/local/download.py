@@ -1,20 +1,21 @@
 """Pinned files from the Hugging Face hub.
 
 `hf_hub_download` starts again from zero in each process and doesn't check what it got, so the hub
-library supplies only the address, the token and the HTTP client.
+library supplies only the address and the token.
 """
 
 import hashlib
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import constants, get_session, hf_hub_url, try_to_load_from_cache
-from huggingface_hub.errors import OfflineModeIsEnabled
+from huggingface_hub import constants, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from engine.errors import TillerError
+from engine.network.transports import BlockingTransport
 from engine.providers.local.catalog import HubFile, Source
 
 _FRUITLESS_ATTEMPTS = 3
@@ -43,11 +44,11 @@ def download(source: Source, file: HubFile, path: Path, advance: Callable[[int],
     host = httpx2.URL(url).host
     furthest, fruitless = size_on_disk(path), 0
     while size_on_disk(path) < file.size:
+        if constants.HF_HUB_OFFLINE:
+            raise TillerError("HF_HUB_OFFLINE is set. Unset it to download.")
         try:
             _append(url, path, file.size, advance)
             problem = f"{host} sent only part of {file.name}"
-        except OfflineModeIsEnabled:
-            raise TillerError("HF_HUB_OFFLINE is set. Unset it to download.") from None
         except httpx2.HTTPStatusError as error:
             status = error.response.status_code
             problem = f"{host} answered {status} {error.response.reason_phrase} for {source.repo}"
@@ -73,7 +74,8 @@ def _append(url: str, path: Path, size: int, advance: Callable[[int], None]) -> 
     if have := size_on_disk(path):
         headers["Range"] = f"bytes={have}-"
     timeout = max(_TIMEOUT_SECONDS, constants.HF_HUB_DOWNLOAD_TIMEOUT)
-    with get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
+    client = httpx2.Client(transport=BlockingTransport(os.environ), follow_redirects=True)
+    with client, client.stream("GET", url, headers=headers, timeout=timeout) as response:
         response.raise_for_status()
         resumed = response.status_code == httpx2.codes.PARTIAL_CONTENT
         with path.open("ab" if resumed else "wb") as out:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import httpx2
 from msgspec import Struct
 
-from engine.network import proxy_for, tls_context
+from engine.network.transports import SessionTransport
 from engine.tools.tool import ToolError
 from engine.version import __version__
 
@@ -59,32 +59,12 @@ def domain_of(url: httpx2.URL) -> str:
     return url.raw_host.decode().lower().rstrip(".")
 
 
-class SessionTransport(httpx2.AsyncBaseTransport):
-    """Goes by a session's proxy and certificate variables. Blocks while certificates load."""
-
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._environ, self._tls = environ, tls_context(environ)
-        self._by_proxy: dict[str | None, httpx2.AsyncHTTPTransport] = {}
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        local = domain_of(request.url) in ("localhost", "127.0.0.1", "::1")
-        proxy = None if local else proxy_for(str(request.url), self._environ)
-        if proxy not in self._by_proxy:
-            try:
-                self._by_proxy[proxy] = httpx2.AsyncHTTPTransport(verify=self._tls, proxy=proxy)
-            except (ValueError, ImportError, httpx2.InvalidURL):  # Their words may show a password.
-                raise httpx2.ProxyError(
-                    "the proxy must be an http:// or https:// address"
-                ) from None
-        return await self._by_proxy[proxy].handle_async_request(request)
-
-    async def aclose(self) -> None:
-        for transport in self._by_proxy.values():
-            await transport.aclose()
-
-
 def open_client(environ: Mapping[str, str]) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(headers=_HEADERS, timeout=None, transport=SessionTransport(environ))
+    try:
+        transport = SessionTransport(environ)
+    except httpx2.ConnectError as error:
+        raise ToolError(f"Cannot fetch pages: {error}.") from None
+    return httpx2.AsyncClient(headers=_HEADERS, timeout=None, transport=transport)
 
 
 async def download(client: httpx2.AsyncClient, url: httpx2.URL) -> Page | Elsewhere:

@@ -120,7 +120,7 @@ async def test_a_short_wait_is_announced_and_can_be_cancelled(connect):
         (HttpError(500, "No use", {"x-should-retry": "false"}), "No use"),
         (HttpError(401, "Bad key sk-secret-1"), r"Bad key \[key\].*OPENAI_API_KEY.*/login"),
         (HttpError(404, "No such model"), "openai/fake-model was not found at http.*/model"),
-        (HttpError(307, headers={"Location": "/elsewhere"}), "redirects to /elsewhere"),
+        (HttpError(302, headers={"Location": "/elsewhere"}), "redirects to /elsewhere"),
         (HttpError(400, "Odd \ud800 field"), "Odd \ufffd field"),
         (HttpError(200, body={"choices": []}), "does not stream"),
     ],

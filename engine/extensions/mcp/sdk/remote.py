@@ -15,7 +15,7 @@ from engine.extensions.logfile import LogFile
 from engine.extensions.mcp.failures import LoginNeeded
 from engine.extensions.mcp.sdk.oauth import authorization
 from engine.extensions.mcp.sdk.stdio import MAX_MESSAGE_BYTES
-from engine.tools.web.download import SessionTransport
+from engine.network.transports import SessionTransport
 
 
 @asynccontextmanager
