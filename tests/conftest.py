@@ -115,6 +115,12 @@ async def chat(serve, project):
 
 
 @pytest.fixture
+def few_retries(home):
+    """For a test whose server keeps failing. By default, that is waited out for minutes."""
+    (home / "config.toml").write_text("api_retries = 1\n")
+
+
+@pytest.fixture
 def project(tmp_path):
     folder = tmp_path / "project"
     folder.mkdir()

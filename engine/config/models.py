@@ -32,7 +32,7 @@ class ModelConfig(Section):
     context_window: Tokens | None = None
     """By default what the server reports, else what genai-prices lists, else 128,000."""
     max_output_tokens: Tokens | None = None
-    """By default 32,000 on the Messages API, and the server's own limit elsewhere."""
+    """By default the model's own limit; on the Messages API, 32,000 if that is unknown."""
     images: bool | None = None
     """By default true, except for a few models known to be text-only."""
     pdfs: bool | None = None

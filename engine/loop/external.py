@@ -54,6 +54,7 @@ class CommandModel:
     """Its one reply is all that the command printed."""
 
     compact = patches = False
+    price_step = None
     context_window = 1 << 30  # The agent looks after its own context.
 
     def __init__(self, session: Session, folder: LoopFolder, name: str, backend: Backend) -> None:

@@ -87,7 +87,7 @@ class Settings(Data):
     reasoning_level: str = "default"
     context_window: int | None = None
     compaction_model: str | None = None
-    api_retries: int = 3
+    api_retries: int = 10
     subagent_timeout: int = 300
     max_tool_output: int = 30_000
     bash_timeout: int = 120

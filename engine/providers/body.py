@@ -10,6 +10,7 @@ from engine.protocol.base import Data
 from engine.protocol.items import AssistantItem, Item, ToolResultsItem, ToolSpec
 from engine.providers.model import Request
 from engine.providers.repair import Message, Repairer, Rules
+from engine.providers.schemas import in_current_dialect
 from engine.providers.wires.base import Wire
 from engine.surrogates import encode_json
 
@@ -43,20 +44,27 @@ class BodyBuilder:
         self._encoded: list[_Encoded] = []
         self._refused: set[str | None] = set()  # the bindings of replies whose reasoning is void
 
+    def on(self, wire: Wire) -> "BodyBuilder":
+        """A builder for another wire, which leaves out the same reasoning."""
+        other = BodyBuilder(wire)
+        other._refused = set(self._refused)
+        return other
+
     def build(self, request: Request) -> Body:
         wire, options = self.wire, self.wire.endpoint.options
+        tools = wire.offered(request.tools)
         if wire.traits.searches and not request.may_search:
             wire = replace(wire, traits=structs.replace(wire.traits, searches=False))
-        searcher = wire.endpoint.provider if request.tools and wire.traits.searches else None
+        searcher = wire.endpoint.provider if tools and wire.traits.searches else None
         rules = Rules(
-            bool(request.tools), wire.media_in_results, options.strict_alternation, searcher
+            bool(tools), wire.media_in_results, options.strict_alternation, searcher
         )
         if rules != self._repairer.rules:
             self._repairer = Repairer(rules)
         system, messages = self._repairer.repair(request.items)
-        self._set_preamble(wire, system, tuple(request.tools))
+        self._set_preamble(wire, system, tools)
         self._set_messages(messages)
-        fields = {"model": wire.model_id, "stream": True} | wire.options(request)
+        fields = {"model": wire.model_id, "stream": True} | wire.fields(request)
         # The history comes last, so that a body extends the one before it byte for byte.
         opening = encode_json(fields | options.extra_body)[:-1]
         history = b",".join([encoded.data for encoded in self._encoded])
@@ -74,7 +82,8 @@ class BodyBuilder:
     def _set_preamble(self, wire: Wire, system: str, tools: tuple[ToolSpec, ...]) -> None:
         if (system, tools, wire.traits.searches) == self._preamble:
             return
-        fields, leading = wire.preamble(system, tools)
+        current = [structs.replace(t, input_schema=in_current_dialect(t.input_schema)) for t in tools]
+        fields, leading = wire.preamble(system, current)
         head = encode_json(fields | {self.wire.history_field: leading})[1:-2]
         self._head = head + b"," if leading else head
         self._head_digest = _roll("", encode_json(self.wire.model_id) + head)

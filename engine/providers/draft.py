@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal
@@ -20,12 +20,11 @@ from engine.protocol.items import (
     Usage,
 )
 from engine.protocol.stream import Delta, Notice, Text, Thinking, ToolUseDelta, ToolUseStart
-from engine.providers.model import Reply
+from engine.providers.model import Reply, Stop
 from engine.providers.repair import LEGAL_ID
 from engine.surrogates import well_formed, well_formed_json
 
 Kind = Literal["text", "thinking", "call", "opaque"]
-Stop = Literal["end", "length", "refusal", "pause"]
 
 MAX_DEPTH = 64  # of a call's arguments, which must still be logged, shown and sent back
 _CUT_OFF = "The arguments were cut off at the output limit. Try again in smaller steps."
@@ -48,6 +47,9 @@ class Draft:
         self.parts: list[Part] = []
         self.usage = Usage()
         self.stop: Stop | None = None  # set once the server has said that the reply is whole
+        self.explained = False  # it said why the reply ended, and did not just stop
+        self.why = ""
+        self.charged: float | None = None
         self.calls_problem: str | None = None  # why none of the calls may run
         self._provider = provider
         self._history = history
@@ -80,6 +82,17 @@ class Draft:
             part.pieces.append(piece)
             self._unsent.append((part, piece))
 
+    def end_for(self, reason: str, known: Mapping[str, Stop]) -> None:
+        """Take the server's reason for ending. A refusal stands, whatever follows it."""
+        self.explained = True
+        if self.stop != "refusal":
+            self.stop = known.get(reason.lower().partition(":")[0], "unknown")
+        if self.stop == "unknown":
+            self.why = (
+                f'The server ended the reply with "{reason[:200]}", so it may be incomplete. '
+                "Try again, or choose another model with /model."
+            )
+
     def tell(self, text: str) -> None:
         """Show the user something that is no part of the reply."""
         self._unsent.append((Part("opaque"), text))
@@ -104,7 +117,8 @@ class Draft:
 
     def finish(self, binding: str | None = None) -> Reply:
         blocks = tuple(self._block(p) for p in self.parts if p.pieces or p.opaque or p.id)
-        return Reply(AssistantItem(blocks, binding), self.usage, self.stop or "end")
+        item, why = AssistantItem(blocks, binding), well_formed(self.why)[:1000]
+        return Reply(item, self.usage, self.stop or "end", why=why, charged=self.charged)
 
     def _block(self, part: Part) -> Block:
         text = well_formed("".join(part.pieces))

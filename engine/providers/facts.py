@@ -7,12 +7,14 @@ from engine.protocol.items import Usage
 from engine.providers import prices
 from engine.providers.endpoint import Endpoint
 from engine.providers.model import DEFAULT_CONTEXT_WINDOW
-from engine.providers.served import Get, served_window
+from engine.providers.served import Get, served_limits
 
 
 class Facts:
     def __init__(self, endpoint: Endpoint, model_id: str, config: ModelConfig) -> None:
         self.served_window: int | None = None
+        self.served_output: int | None = None
+        self.trims = endpoint.provider == "ollama"
         self._endpoint = endpoint
         self._model_id = model_id
         self._config = config
@@ -24,8 +26,16 @@ class Facts:
 
     @property
     def context_window(self) -> int:
+        if self.trims and self.served_window:  # Whatever the config says, no more is read.
+            return min(self.served_window, self._config.context_window or self.served_window)
         listed = self._listing and self._listing.context_window
         return self._config.context_window or self.served_window or listed or DEFAULT_CONTEXT_WINDOW
+
+    @property
+    def price_step(self) -> int | None:
+        if self._config.context_window or self._config.price or not self._listing:
+            return None
+        return next((start for start, _ in self._listing.tiers if start), None)
 
     def cost(self, usage: Usage) -> float | None:
         price = self._config.price or (self._listing and self._listing.price(usage.prompt_tokens))
@@ -46,11 +56,12 @@ class Facts:
         if self._asking is None:
             self._start_asking(get)
 
-    async def after_reply(self, get: Get) -> None:
+    async def ask_again(self, get: Get) -> None:
+        self._start_asking(get)
+        await self.server_answered()
+
+    async def after_reply(self) -> None:
         """Wait until the reply can be priced."""
-        # Ollama knows the window only once a request has loaded the model.
-        if self._endpoint.provider == "ollama" and not self.served_window:
-            self._start_asking(get)
         self._start_pricing()
         if self._pricing and not self._pricing.done() and not self._config.price:
             await asyncio.wait([self._pricing])
@@ -72,12 +83,15 @@ class Facts:
             self._pricing = asyncio.create_task(self._look_up(self._query))
 
     def _start_asking(self, get: Get) -> None:
-        if not self._config.context_window and (self._asking is None or self._asking.done()):
+        needed = not self._config.context_window or self.trims or self._endpoint.wire == "anthropic"
+        if needed and (self._asking is None or self._asking.done()):
             self._asking = asyncio.create_task(self._ask(get))
 
     async def _look_up(self, query: prices.Query) -> None:
         self._listing = (await prices.look_up([query])).get(query.key)
 
     async def _ask(self, get: Get) -> None:
-        window = await served_window(self._endpoint, self._model_id, get)
-        self.served_window = self.served_window or window
+        limits = await served_limits(self._endpoint, self._model_id, get)
+        self.served_output, self.trims = limits.output, limits.trims
+        # Ollama's is that of the model as it is loaded now.
+        self.served_window = limits.window if limits.trims else self.served_window or limits.window

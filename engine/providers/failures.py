@@ -5,6 +5,7 @@ import random
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 from engine.surrogates import well_formed
@@ -20,21 +21,36 @@ Cause = Literal[
     "images",  # the model takes none
     "media",  # some image or PDF in the history is damaged, or over a limit
     "search",  # the web search tool, or what it left in the history
+    "unsupported",  # a gateway's verdict on some field, whatever status it comes with
     "refused",
 ]
 
 LONGEST_WAIT = 120.0  # as in OpenAI's SDK
 
+LONGEST_BACKOFF = 32.0  # so ten retries outlast two minutes
+
 _OVERFLOW = (
-    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
-    r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds|request_too_large"
+    r"context[_ ]length[_ ]exceeded|exceed_context_size|(prompt|input) (is )?too long"
+    r"|maximum (context|prompt|allowed input) (length|size)|request_too_large"
+    r"|exceed(s|ed)? (the )?(available |model's |max )?context|input token count.*exceeds"
+    r"|exceeded model token limit|reduce the length of the messages|context window exceeds"
+    r"|(longer|greater) than the (model's )?context length|prompt token count.{0,30}exceeds"
+    r"|prompt exceeds max length|model_context_window_exceeded|range of input length"
+    r"|tokens_limit_reached|contextwindowexceeded|input tokens exceed"
 )
-_WINDOW = r'"n_ctx": (\d+)|> (\d+) maximum|context length is (\d+)|allowed \((\d+)\)'
+_WINDOW = (
+    r'"n_ctx": (\d+)|> (\d+) maximum|(?:context|prompt) length (?:is |of |\()(\d+)'
+    r"|allowed \((\d+)\)|model token limit: (\d+)|with (\d+) maximum context|limit of (\d+)"
+)
+_SHARED_WINDOW = r"context limit: \d+ \+ (\d+) > (\d+)"  # the output's share, and the whole
+_WAIT = r'(?:"retrydelay": "|(?:try again|retry) (?:in|after) )((?:\d+(?:\.\d+)? ?[hms][a-z]* ?)+)'
+_SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001, "mil": 0.001}
 _QUOTA = r"insufficient_quota|credit.balance|spend_limit|billing_error"
 _KEY = r"authentication_error|invalid_api_key|api key not valid|valid api key"
 _REASONING = (
     r"invalid_encrypted_content|different conversation|invalid .?signature"
     r"|without its required|reasoning_content.{0,80}(unsupported|not permitted)"
+    r"|(unrecognized|unknown|not permitted).{0,80}reasoning_content|blocks.{0,60}cannot be modified"
 )
 _IMAGES = r"image.*(not supported|only supported)|not support.*image|not.*multimodal"
 _MEDIA = (
@@ -58,11 +74,14 @@ class Failure(Exception):
         self.cause = cause
         self.wait = wait  # what the server asked for
         self.window = window
+        self.status: int | None = None
+        self.said = ""  # the server's whole error, in lower case
+        self.most_retries: int | None = None  # for what time is unlikely to mend
 
     def delay(self, attempt: int) -> float:
         if self.wait:
             return self.wait
-        return min(8.0, 0.5 * 2.0 ** min(attempt - 1, 4)) * random.uniform(0.75, 1)
+        return min(LONGEST_BACKOFF, 0.5 * 2.0 ** min(attempt - 1, 10)) * random.uniform(0.75, 1)
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
@@ -74,19 +93,37 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failu
     failure = from_error(error, status)
     if failure.cause in ("passing", "refused") and "x-should-retry" in headers:
         failure.cause = "passing" if headers["x-should-retry"] == "true" else "refused"
-    failure.wait = _retry_after(headers)
+    failure.wait = _retry_after(headers) or failure.wait
     return failure
 
 
 def from_error(error: Any, status: int | None = None) -> Failure:
     """From an error body. One that arrives inside a stream has no `status`."""
-    whole = json.dumps(error)[:4000].lower()
+    whole = json.dumps(error)[:8000].lower().replace("\\", "")  # Gateways nest JSON in strings.
     message = " ".join(well_formed(_message(error)).split())[:600].rstrip(".")
     if status:
         message = f"{message} (HTTP {status})" if message else f"HTTP {status}"
+    if status in (None, 200) and (inner := re.search(r'"code": ([45]\d\d)\b', whole)):
+        status = int(inner[1])
+    cause = _cause(status, whole)
+    failure = Failure(cause, message or "unknown error", _wait_in(whole), _window_in(whole))
+    failure.status, failure.said = status, whole
+    return failure
+
+
+def _window_in(whole: str) -> int | None:
+    if found := re.search(_SHARED_WINDOW, whole):
+        return max(int(found[2]) - int(found[1]), int(found[2]) // 2)
     found = re.search(_WINDOW, whole)
-    window = int(found[found.lastindex or 0]) if found else None
-    return Failure(_cause(status, whole), message or "unknown error", window=window)
+    return int(found[found.lastindex or 0]) if found else None
+
+
+def _wait_in(whole: str) -> float | None:
+    """As in "try again in 1m11.054s", or Google's `RetryInfo`."""
+    waits = (
+        re.findall(r"([\d.]+) ?(ms|mil|[hms])[a-z]*", text) for text in re.findall(_WAIT, whole)
+    )
+    return max((sum(float(n) * _SECONDS[unit] for n, unit in each) for each in waits), default=None)
 
 
 def _cause(status: int | None, whole: str) -> Cause:
@@ -106,6 +143,8 @@ def _cause(status: int | None, whole: str) -> Cause:
         return "media"
     if status in (None, 400, 403, 404, 422) and re.search(_SEARCH, whole):
         return "search"
+    if re.search("unsupportedparamserror|tools param requires", whole):
+        return "unsupported"
     if status == 404 or re.search(_NOT_FOUND, whole):
         return "not_found"
     if status is None:
@@ -117,6 +156,11 @@ def _message(error: Any) -> str:
     if isinstance(error, list) and error:
         return _message(error[0])
     if isinstance(error, dict):
+        match error:
+            case {"metadata": {"raw": raw} as source} if raw:  # OpenRouter's own message is generic
+                with suppress(ValueError, TypeError, RecursionError):
+                    raw = json.loads(raw)
+                return f"{source.get('provider_name') or 'The provider'} says: {_message(raw)}"
         for key in ("error", "message", "detail"):
             if error.get(key):
                 return _message(error[key])

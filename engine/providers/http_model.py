@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
@@ -25,10 +25,12 @@ from engine.providers.model import (
     Report,
     Request,
 )
+from engine.providers.printed_calls import printed_call
+from engine.providers.remedies import remedy_for
 from engine.providers.search import searches_made
 from engine.providers.traits import IMAGE_TYPES, PDF, traits_of
 from engine.providers.wires.base import Wire
-from engine.providers.wires.chat import Chat
+from engine.providers.wires.chat import Chat, is_openrouter
 from engine.providers.wires.messages import Messages
 from engine.providers.wires.responses import Responses
 from engine.text import duration
@@ -43,6 +45,9 @@ WIRES: dict[WireName, type[Wire]] = {
 }
 
 _METADATA_TIMEOUT = 5
+_RETRIES_IF_NEVER_UP = 3  # on this machine, where it has more likely not been started
+_SMALL_WINDOW = 16_000
+_MORE_WINDOW = "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more"
 
 
 class HttpModel:
@@ -64,10 +69,15 @@ class HttpModel:
         self._facts = Facts(endpoint, model_id, config)
         self._connection: Connection | None = None
         self._told_withheld: set[str] = set()  # by conversation
+        self._told_small = self._has_answered = False
 
     @property
     def context_window(self) -> int:
         return self._facts.context_window
+
+    @property
+    def price_step(self) -> int | None:
+        return self._facts.price_step
 
     def pending_download(self) -> str | None:
         return None
@@ -84,14 +94,23 @@ class HttpModel:
             await (await self._connect()).open()
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
-        if limit := self._config.max_output_tokens:
+        if limit := await self._output_limit():
             request = structs.replace(request, max_tokens=min(limit, request.max_tokens or limit))
         withheld = self._bodies.wire.traits.searches and request.tools and not request.may_search
         if withheld and request.cache_key not in self._told_withheld:
             self._told_withheld.add(request.cache_key)
             emit([Notice("Web search is off: a rule or hook covers it, and could not check it.")])
         reply = await self._retry(request, emit)
-        await self._facts.after_reply(self._get)
+        await self._facts.after_reply()
+        if self._config.price or not is_openrouter(self._endpoint):
+            reply = structs.replace(reply, charged=None)  # Others' unit is unknown.
+        if reply.stop == "end" and (tool := printed_call(reply.item, request.tools)):
+            why = (
+                f"{self.name} wrote a call to {tool} as text, so nothing was run. Turn on the "
+                "server's tool calling (llama.cpp: --jinja; vLLM: --enable-auto-tool-choice and "
+                "--tool-call-parser), or choose another model with /model."
+            )
+            reply = structs.replace(reply, stop="unknown", why=why)
         return structs.replace(reply, fees=self._facts.search_fees(searches_made(reply.item)))
 
     def cost(self, usage: Usage) -> float | None:
@@ -131,60 +150,102 @@ class HttpModel:
             return await (await self._connect()).get(url, headers, _METADATA_TIMEOUT)
         return None
 
+    async def _output_limit(self) -> int | None:
+        if self._config.max_output_tokens or self._endpoint.wire != "anthropic":
+            return self._config.max_output_tokens
+        if not self._bodies.wire.traits.max_output:
+            await self._facts.server_answered()
+        return self._facts.served_output
+
     async def _retry(self, request: Request, emit: Emit) -> Reply:
-        attempt = 0
+        attempt, first = 0, self._bodies
+        notices: list[Notice] = []
         while True:
-            key = await self._keys.get()
+            key, bodies = await self._keys.get(), self._bodies
             try:
-                return await self._attempt(request, key, emit)
+                reply = await self._attempt(request, key, emit)
             except Failure as failure:
                 reason = str(failure).replace(key, "[key]") if key and key[7:] else str(failure)
-                if await self._adapt(failure, request, key):
+                # Another request may have met the same refusal, and found the remedy.
+                mended = self._bodies is not bodies and failure.cause != "passing"
+                if mended or await self._adapt(failure, request, key, notices):
                     emit([Retrying(1, 1, 0, reason)])
                     continue
                 attempt += 1
-                delay = failure.delay(attempt)
-                may_pass = failure.cause in ("passing", "unreachable") and delay <= LONGEST_WAIT
-                if not may_pass or attempt > request.retries:
+                delay, most = failure.delay(attempt), self._most_retries(failure, request)
+                if attempt > most or delay > LONGEST_WAIT:
+                    self._bodies = first  # What was given up has not helped.
                     raise self._explain(failure, reason) from None
-                emit([Retrying(attempt, request.retries, delay, reason)])
+                emit([Retrying(attempt, most, delay, reason)])
                 await asyncio.sleep(delay)
+            else:
+                if notices:
+                    emit(notices)
+                return reply
+
+    def _most_retries(self, failure: Failure, request: Request) -> int:
+        self._has_answered = self._has_answered or failure.cause != "unreachable"
+        if failure.cause not in ("passing", "unreachable"):
+            return 0
+        if self._endpoint.loopback and not self._has_answered:
+            return min(request.retries, _RETRIES_IF_NEVER_UP)
+        return min(request.retries, failure.most_retries or request.retries)
 
     async def _attempt(self, request: Request, key: str | None, emit: Emit) -> Reply:
         connection = await self._connect()
         wire, body = self._bodies.wire, self._bodies.build(request)
+        if self._would_be_cut(body.data):
+            await self._check_window(body.data, emit)
         draft = Draft(self._endpoint.provider, request.items)
         headers, parser = self._headers(key), wire.parser(draft)
-        await connection.stream(wire.path, headers, body.data, parser, emit, request.on_http)
-        reply = draft.finish(body.binding)
-        if reply.stop == "end" and not reply.item.calls and not reply.item.text.strip():
-            raise Failure("passing", "the reply was empty")
+        try:
+            await connection.stream(wire.path, headers, body.data, parser, emit, request.on_http)
+            reply, self._has_answered = draft.finish(body.binding), True
+            if not (draft.explained or reply.item.calls or reply.item.text.strip()):
+                raise Failure("passing", "the reply was empty")
+        except Failure:
+            if request.on_discarded and draft.usage != Usage():
+                request.on_discarded(draft.usage)
+            raise
+        if self._facts.trims:  # Its window is known only once a request has loaded the model.
+            await self._check_window(body.data, emit, replied=True)
         return reply
 
-    async def _adapt(self, failure: Failure, request: Request, key: str | None) -> bool:
+    def _would_be_cut(self, body: bytes) -> bool:
+        if not (self._facts.trims and (window := self._facts.served_window)):
+            return False
+        return len(re.sub(rb";base64,[\w+/=]+", b"", body)) // 4 > window
+
+    async def _check_window(self, body: bytes, emit: Emit, *, replied: bool = False) -> None:
+        """Ollama drops the start of a prompt that is too long, and answers the rest."""
+        await self._facts.ask_again(self._get)
+        if not (window := self._facts.served_window):
+            return
+        if self._would_be_cut(body):
+            reason = f"Ollama reads only {window:,} tokens, and drops the rest"
+            if replied:
+                emit([Retrying(1, 1, 0, reason)])
+            message = f"The conversation is too long for {self.name}: {reason}. {_MORE_WINDOW}."
+            raise ContextOverflow(message, window)
+        if window < _SMALL_WINDOW and not self._told_small:
+            self._told_small = True
+            emit([Notice(f"{self.name} has a window of only {window:,} tokens. {_MORE_WINDOW}.")])
+
+    async def _adapt(
+        self, failure: Failure, request: Request, key: str | None, notices: list[Notice]
+    ) -> bool:
         """Learn from a refusal. True if that removed its cause, which each remedy does once."""
-        wire = self._bodies.wire
         match failure.cause:
             case "key":
                 return await self._keys.has_another(key)
-            case "reasoning":
-                return self._bodies.drop_reasoning(request.items)
+            case "reasoning" if self._bodies.drop_reasoning(request.items):
+                return True
             case "overflow" if failure.window:
                 self._facts.served_window = failure.window
-            case "images" if wire.traits.images:
-                # Otherwise one picture in the history would end the session.
-                traits = structs.replace(wire.traits, images=False)
-                self._bodies = BodyBuilder(replace(wire, traits=traits))
-                return True
-            case "media" if suspects := wire.suspect_media(request.items):
-                refused = wire.refused_media | suspects
-                self._bodies = BodyBuilder(replace(wire, refused_media=refused))
-                return True
-            case "search" if wire.traits.searches and request.tools and request.may_search:
-                traits = structs.replace(wire.traits, searches=False)
-                self._bodies = BodyBuilder(replace(wire, traits=traits))
-                return True
-        return False
+        if remedy := remedy_for(failure, self._bodies.wire, request):
+            self._bodies = self._bodies.on(remedy.wire)
+            notices += [Notice(remedy.notice)] if remedy.notice else []
+        return remedy is not None
 
     def _explain(self, failure: Failure, reason: str) -> ModelError:
         name, url = self.name, self._endpoint.base_url

@@ -11,6 +11,9 @@ from engine.protocol.views import ModelChoice, Progress
 
 DEFAULT_CONTEXT_WINDOW = 128_000
 
+# "pause": send the history again. "unknown": any end that is not known to be a success.
+Stop = Literal["end", "length", "refusal", "pause", "unknown"]
+
 
 class ModelError(TillerError):
     """A request failed for good."""
@@ -43,6 +46,7 @@ class Request(Data):
     max_tokens: int | None = None
     may_search: bool = True  # if the provider has a web search of its own
     on_http: Callable[[str], None] | None = None  # told "POST /v1/messages 200 143 ms", no more
+    on_discarded: Callable[[Usage], None] | None = None  # told what a failed attempt used
 
 
 class Reply(Data):
@@ -50,8 +54,10 @@ class Reply(Data):
 
     item: AssistantItem
     usage: Usage
-    stop: Literal["end", "length", "refusal", "pause"] = "end"  # "pause": send the history again
+    stop: Stop = "end"
     fees: float = 0  # US dollars besides its tokens, for the provider's searches
+    why: str = ""  # of a refusal, or an unknown end
+    charged: float | None = None  # US dollars in all, if the server said
 
 
 Emit = Callable[[Sequence[Delta]], None]
@@ -75,6 +81,10 @@ class Model(Protocol):
     def context_window(self) -> int:
         """The best figure so far. It may change during `prepare`."""
 
+    @property
+    def price_step(self) -> int | None:
+        """The size of prompt beyond which tokens cost more, unless the user has set a window."""
+
     def pending_download(self) -> str | None:
         """What `prepare` would download, with its size, in words. None if nothing."""
 
@@ -97,5 +107,7 @@ class Model(Protocol):
 
 
 def reply_cost(model: Model, reply: Reply) -> float | None:
+    if reply.charged is not None:
+        return reply.charged
     cost = model.cost(reply.usage)
     return None if cost is None else cost + reply.fees

@@ -1,5 +1,6 @@
 """The child process of `prices`: queries as JSON in its argument, listings as JSON on stdout."""
 
+import re
 import sys
 import time
 from datetime import UTC, datetime
@@ -20,11 +21,8 @@ _RATES = {
     "cache_write": "cache_write_mtok",
     "searches": "web_searches_kcount",
 }
-# Used only while genai-prices lacks them. The cache rates are Anthropic's usual 0.1 and 1.25 times.
-_TOO_NEW = {
-    "claude-sonnet-5-6": Listing(1_000_000, ((0, Price(2, 10, 0.2, 2.5)),)),
-    "claude-opus-5-6": Listing(1_000_000),
-}
+_GEMINI_WINDOW = 1_048_576  # genai-prices gives none for the Pro models
+_GPT_OUTPUT = 128_000  # From GPT-5 on, this much of the listed window is kept for the reply.
 
 
 def _find(query: Query) -> Listing:
@@ -34,18 +32,25 @@ def _find(query: Query) -> Listing:
             return _listing(get_snapshot().find_provider_model(query.model_id, None, None, url)[1])
         except LookupError:
             continue
-    return _TOO_NEW.get(query.model_id, Listing())
+    return Listing()
+
+
+def _input_limit(model: ModelInfo) -> int | None:
+    name, window = model.id.rpartition("/")[2], model.context_window
+    if window and window >= 400_000 and re.match(r"gpt-[5-9]", name):
+        return window - _GPT_OUTPUT
+    return window or (_GEMINI_WINDOW if re.match(r"gemini-[2-9].*-pro", name) else None)
 
 
 def _listing(model: ModelInfo) -> Listing:
     prices = vars(model.get_prices(datetime.now(UTC)))
     rates = {name: prices[key] for name, key in _RATES.items() if prices.get(key) is not None}
     if not {"input", "output"} <= rates.keys():
-        return Listing(model.context_window)
+        return Listing(_input_limit(model))
     tiered = [rate for rate in rates.values() if isinstance(rate, TieredPrices)]
     starts = sorted({0, *(tier.start for rate in tiered for tier in rate.tiers)})
     tiers = ((n, Price(**{name: _at(rate, n) for name, rate in rates.items()})) for n in starts)
-    return Listing(model.context_window, tuple(tiers))
+    return Listing(_input_limit(model), tuple(tiers))
 
 
 def _at(rate: Decimal | TieredPrices, start: int) -> float:

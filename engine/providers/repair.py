@@ -74,8 +74,7 @@ class Repairer:
         messages = with_reminders_marked(messages)
         if not rules.has_tools:
             messages = map(_calls_as_text, messages)
-        if not rules.media_in_results:
-            messages = _move_media(messages)
+        messages = _move_media(messages, only_failed=rules.media_in_results)
         messages = _prompt_every_reply(messages, prompted=bool(self._settled))
         return list(_alternate(messages) if rules.strict_alternation else messages)
 
@@ -188,10 +187,12 @@ def _with_media_of(item: ToolResultsItem, text: str) -> UserItem:
     )
 
 
-def _move_media(messages: Iterable[Message]) -> Iterator[Message]:
+def _move_media(messages: Iterable[Message], *, only_failed: bool) -> Iterator[Message]:
+    """Even where a result may hold media, one that is an error may not."""
     for message in messages:
         if isinstance(message, ToolResultsItem) and any(
-            result.images or result.attachments for result in message.results
+            (result.images or result.attachments) and (result.is_error or not only_failed)
+            for result in message.results
         ):
             yield ToolResultsItem(
                 tuple(replace(result, images=(), attachments=()) for result in message.results)

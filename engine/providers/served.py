@@ -15,6 +15,7 @@ class ServedModel(Data):
     id: str = ""
     owned_by: str | None = None
     max_input_tokens: int | None = None  # Anthropic
+    max_tokens: int | None = None  # likewise, of output
     max_model_len: int | None = None  # vLLM
     context_length: int | None = None  # OpenRouter, Ollama
     context_window: int | None = None
@@ -31,18 +32,30 @@ async def served_models(endpoint: Endpoint, get: Get) -> list[ServedModel]:
     return _rows(await get(f"{endpoint.base_url}/models{paging}"), "data")
 
 
-async def served_window(endpoint: Endpoint, model_id: str, get: Get) -> int | None:
+class Limits(Data):
+    window: int | None = None
+    output: int | None = None
+    trims: bool = False  # It cuts a longer prompt without a word.
+
+
+async def served_limits(endpoint: Endpoint, model_id: str, get: Get) -> Limits:
     root = endpoint.base_url.removesuffix("/v1")
-    if endpoint.provider == "ollama":
+    models = [] if endpoint.provider == "ollama" else await served_models(endpoint, get)
+    if endpoint.provider == "ollama" or any(model.owned_by == "library" for model in models):
         # Only a loaded model has a window, usually far below what it was trained for.
         loaded = _rows(await get(f"{root}/api/ps"), "models")
-        return next((m.window for m in loaded if m.name in (model_id, f"{model_id}:latest")), None)
-    models = await served_models(endpoint, get)
+        names = (model_id, f"{model_id}:latest")
+        return Limits(next((m.window for m in loaded if m.name in names), None), trims=True)
     if any(model.owned_by == "llamacpp" for model in models):
         match await get(f"{root}/props"):
             case {"default_generation_settings": {"n_ctx": int(size)}} if size > 0:
-                return size
-    return next((model.window for model in models if model.id == model_id), None)
+                return Limits(size)
+    model = next((model for model in models if model.id == model_id), ServedModel())
+    return Limits(model.window, max(model.max_tokens or 0, 0) or None)
+
+
+async def served_window(endpoint: Endpoint, model_id: str, get: Get) -> int | None:
+    return (await served_limits(endpoint, model_id, get)).window
 
 
 def _rows(document: Any, key: str) -> list[ServedModel]:

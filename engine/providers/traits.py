@@ -27,6 +27,7 @@ _EFFORTS_BY_NAME: tuple[tuple[str, tuple[Effort, ...]], ...] = (
     (r"o\d|gpt-oss", _COMMON),
 )
 _PATCHES = r"gpt-([5-9]|\d\d+(?<!35))|codex-"
+_LONG_OUTPUT = r"claude-[a-z]+-(4-[6-9]|[5-9])\b"
 _TEXT_ONLY = r"gpt-3|gpt-oss|o[13]-mini|deepseek-(chat|reasoner|r1)"
 
 
@@ -38,6 +39,11 @@ class Traits(Data):
     budgeted: bool = False  # takes a thinking budget in tokens instead of an effort
     searches: bool = False  # is offered its provider's web search
     patches: bool = False  # is offered `apply_patch`
+    tools: bool = True
+    open_objects: bool = True  # takes a schema of an object that lists no properties
+    always_reasoning: bool = False  # needs `reasoning_content` on every reply, even empty
+    max_output: int | None = None  # tokens, for a wire on which a limit must be given
+    refused_over: int | None = None  # the limit on output that a refusal has named
 
     def effort(self, level: str) -> Effort | None:
         """The nearest level that the model has. None leaves the choice to the server."""
@@ -69,6 +75,9 @@ def traits_of(endpoint: Endpoint, model_id: str, config: ModelConfig) -> Traits:
         efforts=("none", *_COMMON) if efforts is None else efforts,
         reasons=bool(efforts),
         budgeted=bool(re.match(_BUDGETED, name)),
+        open_objects=endpoint.provider != "gemini" and not name.startswith("gemini-"),
+        always_reasoning="deepseek" in f"{endpoint.provider} {endpoint.host} {name}",
+        max_output=128_000 if re.search(_LONG_OUTPUT, name) else None,
         searches=offers_search(endpoint),
         patches=patches if config.apply_patch is None else config.apply_patch,
     )

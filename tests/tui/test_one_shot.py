@@ -97,12 +97,12 @@ def test_a_failed_turn_exits_1_and_keeps_the_prompt(tiller, serve, home, reply, 
     assert "my words" in next(home.glob("sessions/*.jsonl")).read_text()
 
 
-def test_a_broken_stream_is_no_answer(tiller, serve):
+def test_a_broken_stream_is_no_answer(tiller, serve, few_retries):
     status, out, err = tiller("-p", "go", server=serve(lambda _: [Text("Half"), Cut()]))
-    assert (status, out) == (1, "") and "Retry 3 of 3" in err
+    assert (status, out) == (1, "") and "Retry 1 of 1" in err
 
 
-def test_an_unreachable_server_is_named(tiller, nobody_home):
+def test_an_unreachable_server_is_named(tiller, nobody_home, few_retries):
     status, _, err = tiller("-m", MODEL, "--base-url", f"{nobody_home}/v1", "-p", "go")
     assert status == 1 and nobody_home.removeprefix("http://") in err
 

@@ -113,6 +113,10 @@ class LocalModel:
     def context_window(self) -> int:
         return (self._server.facts if self._server else self._tuning).context_window
 
+    @property
+    def price_step(self) -> None:
+        return None
+
     def pending_download(self) -> str | None:
         if self._listing is None or self._path.is_file():
             return None

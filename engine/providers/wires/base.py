@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, ClassVar
 
+from msgspec import structs
+
 from engine.process.lines import LineSplitter
 from engine.protocol.items import (
     AssistantItem,
@@ -85,12 +87,15 @@ class Wire(ABC):
     model_id: str
     traits: Traits
     refused_media: frozenset[str] = frozenset()  # their data
+    refused_fields: frozenset[str] = frozenset()  # as in `reasoning.summary`
+    refused_tools: frozenset[str] = frozenset()
 
     path: ClassVar[str]
     parser: ClassVar[type[Parser]]
     history_field: ClassVar[str] = "messages"
     headers: ClassVar[dict[str, str]] = {}
     media_in_results: ClassVar[bool] = True
+    preamble_fields: ClassVar[tuple[str, ...]] = ()  # the optional ones, which `options` lacks
     binds_reasoning: ClassVar[bool] = False  # it is valid only after the request that it answered
 
     @abstractmethod
@@ -103,6 +108,29 @@ class Wire(ABC):
 
     @abstractmethod
     def messages(self, message: Message, with_reasoning: bool) -> list[Json]: ...
+
+    def fields(self, request: Request) -> Json:
+        """The options, less those that the server has refused."""
+        if limit := self.traits.refused_over:
+            request = structs.replace(request, max_tokens=min(limit, request.max_tokens or limit))
+        fields = self.options(request)
+        for path in self.refused_fields:
+            outer, _, name = path.rpartition(".")
+            if not outer:
+                fields.pop(name, None)
+            elif outer in fields:
+                fields[outer] = {k: v for k, v in fields[outer].items() if k != name}
+        return fields
+
+    def sends(self, path: str, request: Request) -> bool:
+        if path in self.preamble_fields:
+            return path not in self.refused_fields
+        outer, _, name = path.rpartition(".")
+        fields = self.fields(request)
+        return name in (fields.get(outer, ()) if outer else fields)
+
+    def offered(self, tools: Sequence[ToolSpec]) -> tuple[ToolSpec, ...]:
+        return tuple(t for t in tools if self.traits.tools and t.name not in self.refused_tools)
 
     def results(self, results: ToolResultsItem, reply: AssistantItem) -> list[Json]:
         """For a wire on which a result's form depends on its call."""
@@ -169,4 +197,6 @@ def openai_usage(usage: Json, sent: str, made: str) -> Usage:
     details = usage.get(f"{sent}_details")
     read = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
     written = count(details, "cache_write_tokens")
-    return Usage(max(0, count(usage, sent) - read - written), count(usage, made), read, written)
+    # Gemini's thinking shows only in the total.
+    output = max(count(usage, made), count(usage, "total_tokens") - count(usage, sent))
+    return Usage(max(0, count(usage, sent) - read - written), output, read, written)

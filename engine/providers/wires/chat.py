@@ -12,16 +12,26 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
-from engine.providers.draft import Draft, Part, Stop
+from engine.providers.draft import Draft, Part
+from engine.providers.endpoint import Endpoint
 from engine.providers.failures import Failure, from_error
-from engine.providers.model import Request
+from engine.providers.model import Request, Stop
 from engine.providers.repair import Message
+from engine.providers.schemas import without_open_objects
 from engine.providers.traits import PDF
 from engine.providers.wires.base import Json, Parser, Wire, data_url, only_text, openai_usage
+from engine.providers.wires.thinking import InlineThinking
 from engine.surrogates import encode_json, well_formed
 
-_STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
+_STOPS: dict[str, Stop] = {
+    **dict.fromkeys(("stop", "tool_calls", "function_call", "eos", "eos_token"), "end"),
+    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence"), "end"),  # passed on by gateways
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "recitation", "sensitive"), "refusal"),
+}
+_GAVE_UP = ("error", "network_error", "insufficient_system_resource")
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
+_MAY_BE_CLAUDE = ("anthropic/", "~anthropic/", "openrouter/")
 _CALL_FIELDS = ("index", "id", "type", "function")
 # Gemini refuses a call that it did not sign, such as one from another model, without this.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -33,18 +43,41 @@ class ChatParser(Parser):
         self._by_id: dict[str, Part] = {}
         self._by_index: dict[int | None, Part] = {}
         self._details: list[Json] = []
+        self._text = InlineThinking(draft)
+
+    def end(self) -> None:
+        self._text.flush()
+        super().end()
 
     def on_event(self, event: Json) -> None:
         if event.get("error"):
             raise from_error(event)
         if usage := event.get("usage"):
             self.draft.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
+            if isinstance(cost := usage.get("cost"), int | float) and 0 <= cost < 1e6:
+                # With the user's own key for the provider, `cost` is only OpenRouter's fee.
+                details = (usage.get("is_byok") and usage.get("cost_details")) or {}
+                self.draft.charged = cost + (details.get("upstream_inference_cost") or 0)
         for choice in event.get("choices") or ():
+            if choice.get("error"):
+                raise from_error(choice["error"])
             self._on_delta(choice.get("delta") or {})
-            if (reason := choice.get("finish_reason")) == "error":
-                raise Failure("passing", "the server gave up in the middle of the reply")
-            if reason:
-                self.draft.stop = _STOPS.get(reason, "end")
+            if reason := choice.get("finish_reason"):
+                self._finish(reason, str(choice.get("native_finish_reason") or ""))
+
+    def _finish(self, reason: str, native: str) -> None:
+        if "malformed_function_call" in f"{reason} {native}".lower():
+            failure = Failure("passing", f"the model wrote a malformed call ({native or reason})")
+            failure.most_retries = 2
+            raise failure
+        if reason in _GAVE_UP:
+            raise Failure("passing", f"the server gave up in the middle of the reply ({reason})")
+        self._text.flush()
+        if self.draft.why and not self.draft.stop:
+            self.draft.stop = "refusal"
+        self.draft.end_for(reason, _STOPS)
+        if self.draft.stop == "refusal":
+            self.draft.why = self.draft.why or reason
 
     def _on_delta(self, delta: Json) -> None:
         draft = self.draft
@@ -56,12 +89,24 @@ class ChatParser(Parser):
                 break
         for detail in delta.get("reasoning_details") or ():
             self._on_detail(detail)
-        if text := delta.get("content") or delta.get("refusal"):
-            if isinstance(text, list):
-                text = "".join(piece.get("text", "") for piece in text)
-            draft.write(draft.current("text"), text)
+        if isinstance(content := delta.get("content"), list):
+            for piece in content:
+                self._on_typed(piece)
+        elif content:
+            self._text.write(content)
+        if refusal := delta.get("refusal"):
+            draft.why += refusal
         for call in delta.get("tool_calls") or ():
             self._on_call(call)
+
+    def _on_typed(self, piece: Json) -> None:
+        if piece.get("type") not in ("thinking", "reasoning"):
+            self._text.write(piece.get("text") or "")
+            return
+        thought = piece.get(piece["type"]) or piece.get("text")
+        if isinstance(thought, list):  # Mistral's
+            thought = "".join(each.get("text", "") for each in thought)
+        self.draft.write(self.draft.current("thinking"), thought)
 
     def _on_detail(self, detail: Json) -> None:
         """OpenRouter's signed reasoning arrives in pieces, and must go back whole."""
@@ -116,17 +161,18 @@ class Chat(Wire):
         # Strict compatible servers refuse OpenAI's newer fields.
         openai = self.endpoint.host == "api.openai.com"
         if request.max_tokens:
-            fields["max_completion_tokens" if openai else "max_tokens"] = request.max_tokens
+            renamed = openai or "max_tokens" in self.refused_fields
+            fields["max_completion_tokens" if renamed else "max_tokens"] = request.max_tokens
         if effort := self.traits.effort(request.reasoning):
             fields["reasoning_effort"] = effort
         if openai and request.cache_key:
             fields["prompt_cache_key"] = request.cache_key[:64]
-        if self.endpoint.provider == "openrouter" and self.model_id.startswith("anthropic/"):
+        if is_openrouter(self.endpoint) and self.model_id.startswith(_MAY_BE_CLAUDE):
             fields["cache_control"] = {"type": "ephemeral"}
         return fields
 
     def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
-        fields = {"tools": [_tool(tool) for tool in tools]} if tools else {}
+        fields = {"tools": [_tool(tool, self.traits.open_objects) for tool in tools]} if tools else {}
         return fields, [{"role": "system", "content": system}] if system else []
 
     def messages(self, message: Message, with_reasoning: bool) -> list[Json]:
@@ -145,6 +191,8 @@ class Chat(Wire):
                     reply["tool_calls"] = [self._call(call) for call in calls]
                     if self.endpoint.provider == "gemini":
                         reply["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
+                if self.traits.always_reasoning and "reasoning_content" not in self.refused_fields:
+                    reply["reasoning_content"] = ""
                 return [reply | self._reasoning(message) if with_reasoning else reply]
 
     def _call(self, call: ToolUseBlock) -> Json:
@@ -163,8 +211,15 @@ class Chat(Wire):
         return fields
 
 
-def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+def is_openrouter(endpoint: Endpoint) -> bool:
+    return endpoint.provider == "openrouter" or endpoint.host.endswith("openrouter.ai")
+
+
+def _tool(tool: ToolSpec, open_objects: bool) -> Json:
+    function: Json = {"name": tool.name, "description": tool.description}
+    schema = tool.input_schema if open_objects else without_open_objects(tool.input_schema)
+    if schema is not None:
+        function["parameters"] = schema
     return {"type": "function", "function": function}
 
 

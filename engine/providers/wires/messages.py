@@ -20,9 +20,9 @@ from engine.protocol.items import (
     Usage,
     UserItem,
 )
-from engine.providers.draft import Draft, Part, Stop
+from engine.providers.draft import Draft, Part
 from engine.providers.failures import from_error
-from engine.providers.model import Request
+from engine.providers.model import Request, Stop
 from engine.providers.repair import CONTINUE, Message
 from engine.providers.search import CALL, RESULT, is_paused, search_kind, searched_for
 from engine.providers.traits import PDF
@@ -30,12 +30,14 @@ from engine.providers.wires.base import Json, Parser, Wire, count, only_text
 from engine.providers.wires.citations import Citations
 
 _STOPS: dict[str, Stop] = {
+    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence", "schema_enforcement_failed"), "end"),
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
     "pause_turn": "pause",
 }
 _CACHED = {"cache_control": {"type": "ephemeral"}}
+_EAGER = {"eager_input_streaming": True}
 _WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 8}
 _MAX_TOKENS = 32_000
 _BUDGETS = {"low": 2_048, "medium": 8_192, "high": 16_384}
@@ -62,7 +64,10 @@ class MessagesParser(Parser):
             case "message_delta":
                 self._count(event.get("usage"))
                 if reason := event["delta"].get("stop_reason"):
-                    self.draft.stop = _STOPS.get(reason, "end")
+                    self.draft.end_for(reason, _STOPS)
+                    if details := event["delta"].get("stop_details"):
+                        why = details.get("explanation") or details.get("category")
+                        self.draft.why = self.draft.why or str(why or "")
                     if sources := self._citations.settle():
                         self.draft.tell(f"Sources: {' '.join(sources)}")
                 if reason == "schema_enforcement_failed":
@@ -123,10 +128,11 @@ class Messages(Wire):
     path = "/messages"
     parser = MessagesParser
     headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+    preamble_fields = ("eager_input_streaming", "system.cache_control")
     binds_reasoning = True
 
     def options(self, request: Request) -> Json:
-        limit = request.max_tokens or _MAX_TOKENS
+        limit = request.max_tokens or self.traits.max_output or _MAX_TOKENS
         # This marker follows the end of the history by itself, so no message ever changes.
         fields: Json = {"max_tokens": limit, **_CACHED}
         effort = self.traits.effort(request.reasoning)
@@ -143,11 +149,17 @@ class Messages(Wire):
 
     def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
         own = [_WEB_SEARCH] if self.traits.searches else []
-        plain = [replace(tool, grammar=None) for tool in tools]
+        # Without this, a call's arguments are held back until they are whole.
+        eager = {} if "eager_input_streaming" in self.refused_fields else _EAGER
+        plain = [
+            {"name": t.name, "description": t.description, "input_schema": t.input_schema, **eager}
+            for t in tools
+        ]
         fields: Json = {"tools": [*plain, *own]} if tools else {}
         if system:
             # Marked too, so that it stays cached across compactions and sessions.
-            fields["system"] = [{"type": "text", "text": system, **_CACHED}]
+            mark = {} if "system.cache_control" in self.refused_fields else _CACHED
+            fields["system"] = [{"type": "text", "text": system, **mark}]
         return fields, []
 
     def messages(self, message: Message, with_reasoning: bool) -> list[Json]:

@@ -15,7 +15,7 @@ from engine.protocol.items import (
 )
 from engine.providers.draft import Draft, Part
 from engine.providers.failures import from_error
-from engine.providers.model import Request
+from engine.providers.model import Request, Stop
 from engine.providers.repair import Message
 from engine.providers.search import WHOLE, search_kind, searched_for
 from engine.providers.traits import PDF
@@ -23,6 +23,12 @@ from engine.providers.wires.base import Json, Parser, Wire, data_url, only_text,
 from engine.surrogates import encode_json
 
 _REPLAYED = ("type", "id", "summary", "encrypted_content")
+_STOPS: dict[str, Stop] = {
+    "completed": "end",
+    "max_output_tokens": "length",
+    "max_tokens": "length",
+    "content_filter": "refusal",
+}
 _CUSTOM = "custom_tool_call"  # its input is plain text, not JSON
 
 
@@ -34,7 +40,9 @@ class ResponsesParser(Parser):
     def on_event(self, event: Json) -> None:
         draft = self.draft
         match event.get("type", "").removeprefix("response."):
-            case "output_text.delta" | "refusal.delta":
+            case "refusal.delta":
+                draft.why += event["delta"]
+            case "output_text.delta":
                 draft.write(self._find(event) or draft.current("text"), event["delta"])
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
                 draft.write(self._find(event) or draft.current("thinking"), event["delta"])
@@ -48,9 +56,10 @@ class ResponsesParser(Parser):
             case "output_item.done":
                 if part := self._find(event) or self._open(event):
                     self._close(part, event["item"])
-            case "completed" | "incomplete":
-                self._finish(event["response"])
+            case "completed" | "incomplete" as status:
+                self._finish(event["response"], status)
             case "failed":
+                self._count(event["response"])
                 raise from_error(event["response"].get("error") or "the response failed")
             case kind if kind == "error" or event.get("error"):
                 raise from_error(event)
@@ -88,6 +97,8 @@ class ResponsesParser(Parser):
             part.opaque.update(item)
             self.draft.tell(_search_notice(item))
             return
+        for piece in item.get("content") or ():
+            self.draft.why = piece.get("refusal") or self.draft.why
         if notes := [
             n for piece in item.get("content") or () for n in piece.get("annotations") or ()
         ]:
@@ -101,11 +112,16 @@ class ResponsesParser(Parser):
         elif part.kind != "thinking":
             part.opaque.update({key: item[key] for key in ("id", "phase") if item.get(key)})
 
-    def _finish(self, response: Json) -> None:
+    def _count(self, response: Json) -> None:
         if usage := response.get("usage"):
             self.draft.usage = openai_usage(usage, "input_tokens", "output_tokens")
-        if details := response.get("incomplete_details"):
-            self.draft.stop = "refusal" if details.get("reason") == "content_filter" else "length"
+
+    def _finish(self, response: Json, status: str) -> None:
+        self._count(response)
+        if self.draft.why:
+            self.draft.stop = "refusal"
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        self.draft.end_for(reason or response.get("status") or status, _STOPS)
         self.end()
 
 

@@ -55,8 +55,15 @@ def choose_span(items: list[Item], tail_tokens: float) -> Span | None:
     return Span(start, end, items[start:end]) if end > start else None
 
 
+def _cheap_window(session: Session) -> int:
+    """As much of the window as has the lowest price, unless the user has chosen a size."""
+    model = session.running.turn.model if session.running.turn else session.models.current
+    step = model and not session.settings.context_window and model.price_step
+    return min(context.window(session), step) if step else context.window(session)
+
+
 def is_due(session: Session) -> bool:
-    return context.tokens_used(session) >= DUE_AT * context.window(session)
+    return context.tokens_used(session) >= DUE_AT * _cheap_window(session)
 
 
 def compact(session: Session, command: Compact) -> None:
@@ -79,7 +86,7 @@ def start_if_due(session: Session, turn: Turn) -> bool:
         return False
     if turn.summary_failed and not _is_full(session):  # Or each step would wait for it again.
         return False
-    window, history = context.window(session), session.state.history
+    window, history = _cheap_window(session), session.state.history
     # The server's count shows how far off the estimates are.
     scale = min(history.estimated_tokens / context.tokens_used(session), 1)
     span = choose_span(history.items, TAIL * window * scale)

@@ -110,7 +110,9 @@ async def summarise(
             if (size := min(size, len(text) - at) // 2) < _SMALLEST_PIECE:
                 raise
             continue
-        spent(UsageCounted(reply.usage, model.cost(reply.usage), aside=True))
+        spent(UsageCounted(reply.usage, reply_cost(model, reply), aside=True))
+        if reply.stop in ("refusal", "unknown"):
+            raise ModelError(f"The model wrote no summary. {reply.why}".rstrip())
         if not (summary := reply.item.text.strip()):
             raise ModelError("The model returned an empty summary.")
         at += size

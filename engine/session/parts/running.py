@@ -35,6 +35,10 @@ class Turn(Struct):
     requests: int = 0
     replies: int = 0
     paused: bool = False  # the provider asked to be sent the history again
+    cut: list[str] = field(default_factory=list)  # replies in a row that the output limit ended
+    lead_in: str = ""  # what the last reply goes on from
+    nudged: bool = False  # the last reply was empty
+    has_called: bool = False
     extensions: int = 0
     summaries: list[int] = field(default_factory=list)  # `replies`, as each one began
     summary_failed: bool = False

@@ -111,7 +111,7 @@ def _conclude(session: Session, turn: Turn, reply: AssistantItem) -> None:
     if not turn.extensions and (advice := open_todos.advice(session, reply)):
         _extend(session, turn, advice)
     elif not hooking.check_stop(session, turn, partial(_extend_for_hook, session, turn)):
-        _finish(session, reply.text)
+        _finish(session, turn.lead_in + reply.text)
 
 
 def _extend_for_hook(session: Session, turn: Turn, reason: str) -> None:

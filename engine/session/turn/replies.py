@@ -3,21 +3,19 @@
 import asyncio
 from functools import partial
 
+from msgspec.structs import replace
+
 from engine.errors import TillerError
 from engine.log.tokens import item_tokens, tool_tokens
 from engine.protocol.entries import ItemAdded, UsageCounted
 from engine.protocol.items import Usage
-from engine.protocol.stream import Notice, UsageReport
+from engine.protocol.stream import UsageReport
 from engine.providers.model import ContextOverflow, Model, Reply, reply_cost
 from engine.session.history import compaction, context
 from engine.session.parts.running import Turn
 from engine.session.session import Session
-from engine.session.turn import interruptions
+from engine.session.turn import endings, interruptions
 
-_STOPS = {
-    "length": "The reply was cut off at the model's output limit.",
-    "refusal": "The model declined to go on.",
-}
 _REQUEST_IS_OUT = 0.05  # seconds; from then on, the time is the model's
 _USUAL_REPLY_TOKENS = 4000
 _SMALLEST_TRIMMED = 3000  # tokens; below this, estimates are too rough to tell
@@ -25,7 +23,12 @@ _SMALLEST_TRIMMED = 3000  # tokens; below this, estimates are too rough to tell
 
 def request_reply(session: Session, turn: Turn) -> None:
     model = turn.model or session.models.require()
-    request = context.build_request(session, model, turn.settings)
+
+    def discarded(usage: Usage) -> None:
+        counted = UsageCounted(usage, model.cost(usage), aside=True)
+        turn.jobs.report(partial(compaction.count_usage, session), counted)
+
+    request = replace(context.build_request(session, model, turn.settings), on_discarded=discarded)
 
     if session.state.history.token_offset is None:
         session.models.note_tools(tool_tokens(request.tools))
@@ -72,14 +75,14 @@ def _cannot_fit(session: Session, error: ContextOverflow, advice: str) -> None:
 
 def _take_reply(session: Session, turn: Turn, model: Model, reply: Reply) -> None:
     _notice_trimming(session, model, reply.usage)
-    session.record(ItemAdded(reply.item))
+    if not (void := endings.is_void(reply)):
+        session.record(ItemAdded(reply.item))
     session.streamed.restart()
     cost = reply_cost(model, reply)
-    session.record(UsageCounted(reply.usage, cost))
+    session.record(UsageCounted(reply.usage, cost, aside=void))
     session.stream(UsageReport(reply.usage, cost))
     turn.replies, turn.paused = turn.replies + 1, reply.stop == "pause"
-    if reply.stop in _STOPS:
-        session.stream(Notice(_STOPS[reply.stop]))
+    endings.follow_up(session, turn, reply)
 
 
 def _notice_trimming(session: Session, model: Model, usage: Usage) -> None:

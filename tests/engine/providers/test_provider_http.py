@@ -44,7 +44,7 @@ async def until(condition):
         [Text("A few words"), STREAM_ERROR],
         [Text("A few words"), Raw("data: {broken\n\n")],
         [Raw(": nothing but a comment\n\n")],
-        [],
+        [Raw("data: [DONE]\n\n")],
         [HttpError(529)],
     ],
     ids=["cut", "error", "garbled", "unfinished", "empty", "overloaded"],

@@ -160,7 +160,7 @@ async def test_prices_are_looked_up_once_and_agree_with_genai_prices(connect, mo
     )
     await known.model.prepare(print)
     await unknown.ask()
-    assert (known.model.context_window, unknown.model.cost(Usage(1, 1))) == (1_050_000, None)
+    assert (known.model.context_window, unknown.model.cost(Usage(1, 1))) == (922_000, None)
     for cached in (1_000, 900_000):  # the second reaches the long-prompt price
         theirs = genai_prices.Usage(
             input_tokens=cached + 300,

@@ -52,6 +52,13 @@ async def test_pages_are_joined_and_renamed_tools_are_called(start):
     assert "Starting..." in str(await rig.servers.command("logs s"))
 
 
+async def test_an_odd_tool_costs_at_most_itself(start):
+    schemas = {"empty": {}, "list": {"type": "array"}, "odd": {"required": 1}, "null": None}
+    tools = [{"name": name, "inputSchema": schema} for name, schema in schemas.items()]
+    rig = await start(s=settings(tools=[*tools, {"name": 7, "inputSchema": {}}]))
+    assert rig.names() == ["mcp__s__empty", "mcp__s__null"]
+
+
 async def test_schemas_are_plain_objects_at_the_root(start):
     schema = {"type": "object", "anyOf": [{"properties": {"a": {"type": "string"}}}]}
     rig = await start(s=settings(tools=[{"name": "t", "inputSchema": schema}]))
