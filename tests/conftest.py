@@ -66,7 +66,10 @@ def home(tmp_path_factory, monkeypatch, nobody_home):
     number = next(_numbers)  # pytest's own numbering lists the whole folder each time
     folder = tmp_path_factory.mktemp(f"home{number}", numbered=False)
     for name in list(os.environ):
-        if name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN")) or name == "NO_COLOR":
+        theirs = name.startswith(
+            ("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_", "AWS_BEARER_", "NO_COLOR")
+        )
+        if theirs or name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN")):
             monkeypatch.delenv(name)
     monkeypatch.setenv(
         "HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
@@ -75,7 +78,7 @@ def home(tmp_path_factory, monkeypatch, nobody_home):
     monkeypatch.setenv("TILLER_HOME", str(folder))
     monkeypatch.setenv("TILLER_DEFAULT_MODE", "ask")  # the same screens with or without a sandbox
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
-    for name in ("OLLAMA_HOST", "LLAMA_CPP_HOST"):
+    for name in ("OLLAMA_HOST", "LLAMA_CPP_HOST", "LM_STUDIO_HOST", "VLLM_HOST"):
         monkeypatch.setenv(name, nobody_home)
     return folder
 

@@ -40,6 +40,7 @@ ONE_SHOT = (
 ONE_SHOT |= {
     f"engine.{name}"
     for name in [
+        "media",
         "client",
         "decoding",
         "extensions",

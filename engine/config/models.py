@@ -41,8 +41,8 @@ class ModelConfig(Section):
     """Offer [`apply_patch`](tools.md#patches); by default to GPT-5 and later."""
     reasoning_levels: tuple[Effort, ...] | None = None
     """By default chosen by the model's name, else `none` to `high` without `minimal`."""
-    short_prompt: bool = False
-    """Send the short system prompt and few tools that [local models](local-models.md) get."""
+    short_prompt: bool | None = None
+    """Treat it as a [small model](local-models.md#small-models); by default if named under 5B."""
     price: Price | None = None
     """US dollars per million tokens; by default from genai-prices."""
 
@@ -54,8 +54,12 @@ class ProviderConfig(Section):
     """Usually ends in `/v1`, which a bare host gets."""
     api_key_env: str | None = None
     """The variable that holds the key."""
+    api_key_command: str | None = None
+    """A shell command that prints the key. It runs again when the server refuses that."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Sent with every request. `${NAME}` in a value is that variable."""
     strict_alternation: bool = False
-    """For Mistral-style servers: add or merge messages so that user and model take turns."""
+    """For Mistral-style servers: user and model take turns, and calls' ids have nine characters."""
     keep_alive: bool = True
     """Reuse connections. Goes off by itself for llama.cpp, which drops reused ones."""
     web_search: bool | None = None

@@ -53,7 +53,7 @@ async def vet_commands(session: Session, spec: LoopSpec) -> None:
 class CommandModel:
     """Its one reply is all that the command printed."""
 
-    compact = patches = False
+    compact = patches = knows_window = False
     price_step = None
     context_window = 1 << 30  # The agent looks after its own context.
 
@@ -95,6 +95,9 @@ class CommandModel:
         pass
 
     async def warm(self, request: Request) -> None:
+        pass
+
+    async def priced(self) -> None:
         pass
 
     def cost(self, usage: Usage) -> None:

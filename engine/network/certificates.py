@@ -11,6 +11,19 @@ _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 
 def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
     """Blocks while certificates load. A ValueError if they cannot."""
+    context = _usual_context(environ)
+    # Node only warns of a missing file, so such a variable may have been stale for years.
+    if os.path.isfile(extra := environ.get("NODE_EXTRA_CA_CERTS", "")):
+        try:
+            context.load_verify_locations(extra)
+        except OSError as error:
+            raise ValueError(
+                f"the certificates in {extra} (NODE_EXTRA_CA_CERTS) do not load: {error.strerror}"
+            ) from None
+    return context
+
+
+def _usual_context(environ: Mapping[str, str]) -> ssl.SSLContext:
     file, folder = environ.get("SSL_CERT_FILE"), environ.get("SSL_CERT_DIR")
     if sys.platform == "darwin" and not (file or folder):  # Its certificates are in the keychain.
         import truststore

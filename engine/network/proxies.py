@@ -53,8 +53,8 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> Proxy | None:
 def _of_macos(url: SplitResult) -> Proxy | None:
     from urllib import request
 
-    address = getattr(request, "getproxies_macosx_sysconf", dict)().get(url.scheme)
-    if not address or request.proxy_bypass(url.netloc):
+    proxies: dict[str, str] = getattr(request, "getproxies_macosx_sysconf", dict)()
+    if not (address := proxies.get(url.scheme)) or request.proxy_bypass(url.netloc):
         return None
     return _parse(address, "the system's settings")
 

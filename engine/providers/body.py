@@ -11,7 +11,7 @@ from engine.protocol.items import AssistantItem, Item, ToolResultsItem, ToolSpec
 from engine.providers.model import Request
 from engine.providers.repair import Message, Repairer, Rules
 from engine.providers.schemas import in_current_dialect
-from engine.providers.wires.base import Wire
+from engine.providers.wires.base import Json, Wire
 from engine.surrogates import encode_json
 
 
@@ -35,8 +35,9 @@ def _roll(digest: str, data: bytes) -> str:
 class BodyBuilder:
     """Keeps the last request's messages, and reuses as many as the next one starts with."""
 
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, envelope: Json | None = None) -> None:
         self.wire = wire
+        self._envelope = envelope or {"model": wire.model_id, "stream": True}
         self._preamble: tuple[str, tuple[ToolSpec, ...], bool] | None = None
         self._repairer = Repairer(Rules())
         self._head = b""
@@ -46,7 +47,7 @@ class BodyBuilder:
 
     def on(self, wire: Wire) -> "BodyBuilder":
         """A builder for another wire, which leaves out the same reasoning."""
-        other = BodyBuilder(wire)
+        other = BodyBuilder(wire, self._envelope)
         other._refused = set(self._refused)
         return other
 
@@ -56,15 +57,13 @@ class BodyBuilder:
         if wire.traits.searches and not request.may_search:
             wire = replace(wire, traits=structs.replace(wire.traits, searches=False))
         searcher = wire.endpoint.provider if tools and wire.traits.searches else None
-        rules = Rules(
-            bool(tools), wire.media_in_results, options.strict_alternation, searcher
-        )
+        rules = Rules(bool(tools), wire.media_in_results, options.strict_alternation, searcher)
         if rules != self._repairer.rules:
             self._repairer = Repairer(rules)
         system, messages = self._repairer.repair(request.items)
         self._set_preamble(wire, system, tools)
         self._set_messages(messages)
-        fields = {"model": wire.model_id, "stream": True} | wire.fields(request)
+        fields = self._envelope | wire.fields(request)
         # The history comes last, so that a body extends the one before it byte for byte.
         opening = encode_json(fields | options.extra_body)[:-1]
         history = b",".join([encoded.data for encoded in self._encoded])
@@ -82,7 +81,9 @@ class BodyBuilder:
     def _set_preamble(self, wire: Wire, system: str, tools: tuple[ToolSpec, ...]) -> None:
         if (system, tools, wire.traits.searches) == self._preamble:
             return
-        current = [structs.replace(t, input_schema=in_current_dialect(t.input_schema)) for t in tools]
+        current = [
+            structs.replace(t, input_schema=in_current_dialect(t.input_schema)) for t in tools
+        ]
         fields, leading = wire.preamble(system, current)
         head = encode_json(fields | {self.wire.history_field: leading})[1:-2]
         self._head = head + b"," if leading else head

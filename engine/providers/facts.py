@@ -26,10 +26,14 @@ class Facts:
 
     @property
     def context_window(self) -> int:
+        return self.known_window or DEFAULT_CONTEXT_WINDOW
+
+    @property
+    def known_window(self) -> int | None:
         if self.trims and self.served_window:  # Whatever the config says, no more is read.
             return min(self.served_window, self._config.context_window or self.served_window)
-        listed = self._listing and self._listing.context_window
-        return self._config.context_window or self.served_window or listed or DEFAULT_CONTEXT_WINDOW
+        listed = self._listing.context_window if self._listing else None
+        return self._config.context_window or self.served_window or listed
 
     @property
     def price_step(self) -> int | None:
@@ -60,8 +64,7 @@ class Facts:
         self._start_asking(get)
         await self.server_answered()
 
-    async def after_reply(self) -> None:
-        """Wait until the reply can be priced."""
+    async def priced(self) -> None:
         self._start_pricing()
         if self._pricing and not self._pricing.done() and not self._config.price:
             await asyncio.wait([self._pricing])

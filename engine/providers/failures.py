@@ -20,6 +20,7 @@ Cause = Literal[
     "reasoning",  # the replayed reasoning was refused
     "images",  # the model takes none
     "media",  # some image or PDF in the history is damaged, or over a limit
+    "many_images",
     "search",  # the web search tool, or what it left in the history
     "unsupported",  # a gateway's verdict on some field, whatever status it comes with
     "refused",
@@ -46,7 +47,10 @@ _SHARED_WINDOW = r"context limit: \d+ \+ (\d+) > (\d+)"  # the output's share, a
 _WAIT = r'(?:"retrydelay": "|(?:try again|retry) (?:in|after) )((?:\d+(?:\.\d+)? ?[hms][a-z]* ?)+)'
 _SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001, "mil": 0.001}
 _QUOTA = r"insufficient_quota|credit.balance|spend_limit|billing_error"
-_KEY = r"authentication_error|invalid_api_key|api key not valid|valid api key"
+_KEY = (
+    r"authentication_error|invalid_api_key|api key not valid|valid api key"
+    r"|security token included in the request is|bearer token has expired"
+)
 _REASONING = (
     r"invalid_encrypted_content|different conversation|invalid .?signature"
     r"|without its required|reasoning_content.{0,80}(unsupported|not permitted)"
@@ -57,6 +61,7 @@ _MEDIA = (
     r"\.(image|pdf|document)\.source|(process|valid|unsupported)[ _]image|image dimensions"
     r"|pdf (pages|specified)"
 )
+_MANY_IMAGES = r"too many images|too much media|number of images|at most \d+ image"
 # The codes of the Responses API, which can come inside a stream.
 _MEDIA_CODE = r'"code": "(invalid_|unsupported_|empty_)?(base64_)?image\w*"'
 _FINAL = r"invalid_request|invalid_prompt|permission_error|_policy|data_residency_mismatch"
@@ -135,6 +140,8 @@ def _cause(status: int | None, whole: str) -> Cause:
         return "key"
     if re.search(_REASONING, whole):
         return "reasoning"
+    if re.search(_MANY_IMAGES, whole):
+        return "many_images"
     if re.search(_MEDIA_CODE, whole):
         return "media"
     if re.search(_IMAGES, whole):
@@ -161,7 +168,7 @@ def _message(error: Any) -> str:
                 with suppress(ValueError, TypeError, RecursionError):
                     raw = json.loads(raw)
                 return f"{source.get('provider_name') or 'The provider'} says: {_message(raw)}"
-        for key in ("error", "message", "detail"):
+        for key in ("error", "message", "Message", "detail"):
             if error.get(key):
                 return _message(error[key])
     return error if isinstance(error, str) else json.dumps(error)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
@@ -11,12 +10,13 @@ from msgspec import structs
 from engine.config.models import ModelConfig, WireName
 from engine.protocol.items import Usage
 from engine.protocol.stream import Notice, Retrying
+from engine.providers.access import Access
 from engine.providers.body import BodyBuilder
 from engine.providers.draft import Draft
 from engine.providers.endpoint import Endpoint
 from engine.providers.facts import Facts
 from engine.providers.failures import LONGEST_WAIT, Failure
-from engine.providers.keys import KeySource
+from engine.providers.guiding import guide
 from engine.providers.model import (
     ContextOverflow,
     Emit,
@@ -51,25 +51,26 @@ _MORE_WINDOW = "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more"
 
 
 class HttpModel:
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        model_id: str,
-        config: ModelConfig,
-        environ: Mapping[str, str] | None = None,
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, model_id: str, config: ModelConfig) -> None:
         self.name = f"{endpoint.provider}/{model_id}"
-        self.compact = config.short_prompt
-        self._endpoint = endpoint
-        self._config = config
-        self._keys = KeySource(endpoint, environ or {})
+        self._access = access_to(endpoint, model_id)
+        self._config, endpoint = config, self._endpoint
         traits = traits_of(endpoint, model_id, config)
-        self._bodies = BodyBuilder(WIRES[endpoint.wire](endpoint, model_id, traits))
-        self.patches = traits.patches
+        wire = WIRES[endpoint.wire](endpoint, model_id, traits)
+        self._bodies = BodyBuilder(wire, self._access.envelope())
+        self.patches, self.compact = traits.patches, traits.small
         self._facts = Facts(endpoint, model_id, config)
         self._connection: Connection | None = None
         self._told_withheld: set[str] = set()  # by conversation
         self._told_small = self._has_answered = False
+
+    @property
+    def _endpoint(self) -> Endpoint:
+        return self._access.endpoint
+
+    @property
+    def knows_window(self) -> bool:
+        return self._facts.known_window is not None
 
     @property
     def context_window(self) -> int:
@@ -83,7 +84,7 @@ class HttpModel:
         return None
 
     async def prepare(self, report: Report) -> None:
-        await self._keys.get()
+        await self._access.key()
         await self._connect()
         await self._facts.gather(self._get)
 
@@ -100,8 +101,9 @@ class HttpModel:
         if withheld and request.cache_key not in self._told_withheld:
             self._told_withheld.add(request.cache_key)
             emit([Notice("Web search is off: a rule or hook covers it, and could not check it.")])
-        reply = await self._retry(request, emit)
-        await self._facts.after_reply()
+        guided = self.compact and request.tools and self._endpoint.wire == "openai-chat"
+        reply = await (guide(self._retry, request, emit) if guided else self._retry(request, emit))
+        await self.priced()
         if self._config.price or not is_openrouter(self._endpoint):
             reply = structs.replace(reply, charged=None)  # Others' unit is unknown.
         if reply.stop == "end" and (tool := printed_call(reply.item, request.tools)):
@@ -112,6 +114,9 @@ class HttpModel:
             )
             reply = structs.replace(reply, stop="unknown", why=why)
         return structs.replace(reply, fees=self._facts.search_fees(searches_made(reply.item)))
+
+    async def priced(self) -> None:
+        await self._facts.priced()
 
     def cost(self, usage: Usage) -> float | None:
         return self._facts.cost(usage)
@@ -136,18 +141,17 @@ class HttpModel:
 
     async def _connect(self) -> "Connection":
         if self._connection is None:
+            await self._access.key()
             connection = await asyncio.to_thread(open_connection, self._endpoint)
             # A loser of this race has opened no socket, so it needs no closing.
             self._connection = self._connection or connection
         return self._connection
 
-    def _headers(self, key: str | None) -> dict[str, str]:
-        return self._bodies.wire.headers | ({"authorization": f"Bearer {key}"} if key else {})
-
     async def _get(self, url: str) -> Any:
         with contextlib.suppress(ModelError):
-            headers = self._headers(await self._keys.get())
-            return await (await self._connect()).get(url, headers, _METADATA_TIMEOUT)
+            if self._access.lists_models:
+                headers = self._access.headers(type(self._bodies.wire), await self._access.key())
+                return await (await self._connect()).get(url, headers, _METADATA_TIMEOUT)
         return None
 
     async def _output_limit(self) -> int | None:
@@ -161,7 +165,7 @@ class HttpModel:
         attempt, first = 0, self._bodies
         notices: list[Notice] = []
         while True:
-            key, bodies = await self._keys.get(), self._bodies
+            key, bodies = await self._access.key(), self._bodies
             try:
                 reply = await self._attempt(request, key, emit)
             except Failure as failure:
@@ -197,9 +201,10 @@ class HttpModel:
         if self._would_be_cut(body.data):
             await self._check_window(body.data, emit)
         draft = Draft(self._endpoint.provider, request.items)
-        headers, parser = self._headers(key), wire.parser(draft)
+        outgoing = self._access.post(type(wire), key, body.data)
         try:
-            await connection.stream(wire.path, headers, body.data, parser, emit, request.on_http)
+            await connection.stream(outgoing, wire.parser(draft), emit, request.on_http)
+            self._access.keys.accepted()
             reply, self._has_answered = draft.finish(body.binding), True
             if not (draft.explained or reply.item.calls or reply.item.text.strip()):
                 raise Failure("passing", "the reply was empty")
@@ -237,7 +242,7 @@ class HttpModel:
         """Learn from a refusal. True if that removed its cause, which each remedy does once."""
         match failure.cause:
             case "key":
-                return await self._keys.has_another(key)
+                return await self._access.keys.has_another(key)
             case "reasoning" if self._bodies.drop_reasoning(request.items):
                 return True
             case "overflow" if failure.window:
@@ -256,7 +261,7 @@ class HttpModel:
                 return ContextOverflow(f"{message} Use /compact or /new.", failure.window)
             case "key":
                 message = f"{self._endpoint.provider} needs a valid API key: {reason}."
-                return ModelError(f"{message} {self._keys.advice}")
+                return ModelError(f"{message} {self._access.keys.advice}")
             case "unreachable":
                 way_out = f"Check that the server is running and the URL is right, or {switch}."
                 return ModelError(f"Cannot reach {url}: {reason}. {way_out}")
@@ -271,6 +276,23 @@ class HttpModel:
             case "passing":
                 return ModelError(f"{name} failed: {reason}. Try again, or {switch}.")
         return ModelError(f"{name} refused the request: {reason}. Fix that, or {switch}.")
+
+
+def access_to(endpoint: Endpoint, model_id: str) -> Access:
+    match endpoint.cloud:
+        case "azure":
+            from engine.providers.clouds.azure import Azure
+
+            return Azure(endpoint, model_id)
+        case "bedrock":
+            from engine.providers.clouds.bedrock import Bedrock
+
+            return Bedrock(endpoint, model_id)
+        case "vertex":
+            from engine.providers.clouds.vertex import Vertex
+
+            return Vertex(endpoint, model_id)
+    return Access(endpoint, model_id)
 
 
 def open_connection(endpoint: Endpoint) -> "Connection":

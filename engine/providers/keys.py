@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -19,7 +20,7 @@ T = TypeVar("T")
 
 KEYRING_SECONDS = 15.0  # a locked one waits for a password, on a desktop that nobody may be at
 _SERVICE = "tiller"
-_LEGAL_KEY = re.compile(r"[!-~]{1,8192}")
+LEGAL_KEY = re.compile(r"[!-~]{1,8192}")
 
 
 class KeyringLocked(Exception):
@@ -67,7 +68,7 @@ def _keyring_key(provider: str, new: str | None = None) -> str | None:
 def store_key(provider: str, key: str) -> str:
     """Keep a key for later sessions, and say where it went. Blocks."""
     key = key.strip()
-    if not _LEGAL_KEY.fullmatch(key):
+    if not LEGAL_KEY.fullmatch(key):
         raise UsageError("That is not an API key: a key is one word of ASCII. Paste it again.")
     path = key_file(provider)
     try:
@@ -97,12 +98,16 @@ def stored_keys(provider: str, ask_keyring: bool) -> Iterator[str]:
         yield secret
 
 
-def lacks_key(endpoint: Endpoint, environ: Mapping[str, str]) -> bool:
-    """As far as can be told without asking the keyring."""
+def has_key(endpoint: Endpoint) -> bool:
+    """As far as can be told without asking the keyring, or running a command."""
     provider = endpoint.provider
-    given = endpoint.key or environ.get(endpoint.key_env or "", "").strip()
-    stored = any(stored_keys(provider, ask_keyring=False)) or _keyring_note(provider).exists()
-    return endpoint.key_required and not given and not stored
+    if endpoint.key or endpoint.key_variables or endpoint.options.api_key_command:
+        return True
+    return any(stored_keys(provider, ask_keyring=False)) or _keyring_note(provider).exists()
+
+
+def lacks_key(endpoint: Endpoint) -> bool:
+    return endpoint.key_required and not has_key(endpoint)
 
 
 def _keyring_note(provider: str) -> Path:
@@ -121,9 +126,10 @@ def key_file(provider: str) -> Path:
 class KeySource:
     """One endpoint's key. After a refusal it is looked up again, so /login takes effect."""
 
-    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str]) -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._key = environ.get(endpoint.key_env or "", "").strip() or None
+        self._given = [endpoint.environ[name].strip() for name in endpoint.key_variables]
+        self._key = next(iter(self._given), None)
         self._refused: set[str | None] = set()
         self._looked = self._key is not None
 
@@ -137,7 +143,7 @@ class KeySource:
         if self._key is None and endpoint.key_required:
             self._refused.add(None)
             raise ModelError(f"There is no API key for {endpoint.provider}. {self.advice}")
-        if self._key and not _LEGAL_KEY.fullmatch(self._key):
+        if self._key and not LEGAL_KEY.fullmatch(self._key):
             self._refused.add(self._key)
             raise ModelError(
                 f"The {endpoint.provider} key has characters that no key has. {self.advice}"
@@ -148,10 +154,13 @@ class KeySource:
         self._refused.add(refused)
         return await self.get() not in self._refused
 
+    def accepted(self) -> None:
+        self._refused.discard(self._key)
+
     @property
     def advice(self) -> str:
-        if variable := self._endpoint.key_env:
-            return f"Set {variable}, or give a key with /login."
+        if variables := self._endpoint.key_variables or self._endpoint.key_envs:
+            return f"Set {variables[0]}, or give a key with /login."
         where = f"[providers.{self._endpoint.provider}]"
         return f"Give a key with /login, or set api_key_env under {where} in config.toml."
 
@@ -159,7 +168,7 @@ class KeySource:
         provider = self._endpoint.provider
         # A server that may want no key is tried without one, unless one was stored for it.
         wanted = self._endpoint.key_required or self._refused or _keyring_note(provider).exists()
-        stored = stored_keys(provider, ask_keyring=bool(wanted))
+        stored = chain(self._given, stored_keys(provider, ask_keyring=bool(wanted)))
         try:
             return next((key for key in stored if key not in self._refused), self._key)
         except KeyringLocked:

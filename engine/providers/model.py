@@ -44,6 +44,11 @@ class Request(Data):
     reasoning: str = "default"
     retries: int = 3
     max_tokens: int | None = None
+    # The reply is to be one call of one of these, where the server can hold a model to a schema.
+    must_call: Sequence[ToolSpec] = ()
+    # What to ask for the new text of a file, where such a call has only its path.
+    dictation: Callable[[str], Sequence[Item]] | None = None
+    stop_at: str = ""  # text at which Chat Completions is to end the reply
     may_search: bool = True  # if the provider has a web search of its own
     on_http: Callable[[str], None] | None = None  # told "POST /v1/messages 200 143 ms", no more
     on_discarded: Callable[[Usage], None] | None = None  # told what a failed attempt used
@@ -82,6 +87,10 @@ class Model(Protocol):
         """The best figure so far. It may change during `prepare`."""
 
     @property
+    def knows_window(self) -> bool:
+        """Whether `context_window` is more than a guess."""
+
+    @property
     def price_step(self) -> int | None:
         """The size of prompt beyond which tokens cost more, unless the user has set a window."""
 
@@ -96,6 +105,9 @@ class Model(Protocol):
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         """Stream one reply, retrying where that helps. Cancelling closes the connection."""
+
+    async def priced(self) -> None:
+        """Wait until `cost` is as well informed as it will be."""
 
     def cost(self, usage: Usage) -> float | None:
         """US dollars, or None if the price is unknown."""

@@ -61,7 +61,8 @@ def query_for(endpoint: Endpoint, model_id: str) -> Query | None:
     """None for open weights on this machine: a host's price and window do not apply to them."""
     if not endpoint.billed or (endpoint.loopback and not re.match(_HOSTED_ONLY, model_id)):
         return None
-    return Query(model_id, "" if endpoint.loopback else endpoint.base_url)
+    usual = "https://bedrock-runtime.us-east-1.amazonaws.com" * (endpoint.cloud == "bedrock")
+    return Query(model_id, usual or ("" if endpoint.loopback else endpoint.base_url))
 
 
 def cached_listings() -> dict[str, Listing]:

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 from engine.protocol.items import AssistantItem, ToolSpec
 
-_JSON = r'[\[\s]*\{[^{}]{0,80}?(?:"function":\s*\{\s*)?"name":\s*"([\w-]+)"\s*,\s*"(?:arguments|parameters)"'
+_JSON = (
+    r'[\[\s]*\{[^{}]{0,80}?(?:"function":\s*\{\s*)?"name":\s*"([\w-]+)"'
+    r'\s*,\s*"(?:arguments|parameters)"'
+)
 _MARK = r"(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)\s*"
 # Prose may quote a call. So bare JSON counts only as the whole reply, and a mark not in a fence.
 _WHOLE = rf"(?s)\s*(?:```\w*\s*)?{_JSON}.*[}}\]]\s*(?:```\s*)?"

@@ -2,13 +2,22 @@
 
 import asyncio
 from collections.abc import Mapping
+from itertools import chain
 
-from engine.config.models import ModelConfig
+from engine.config.models import ModelConfig, ProviderConfig
 from engine.config.schema import Config
 from engine.errors import UsageError
+from engine.protocol.settings import ModelSetting
 from engine.protocol.views import ModelChoice
 from engine.providers.model import Model
-from engine.providers.table import LOCAL, PROVIDERS, endpoint_of, provider_names, well_known_models
+from engine.providers.table import (
+    LOCAL,
+    PROVIDERS,
+    endpoint_of,
+    is_on,
+    provider_names,
+    well_known_models,
+)
 
 
 def open_model(
@@ -24,16 +33,23 @@ def open_model(
 
     endpoint = endpoint_of(provider, config, environ, base_url)
     settings = config.models.get(f"{provider}/{model_id}", ModelConfig())
-    return HttpModel(endpoint, model_id, settings, environ)
+    return HttpModel(endpoint, model_id, settings)
 
 
 def default_model(config: Config, environ: Mapping[str, str]) -> str | None:
-    """The default model of the first provider whose key variable is set."""
+    """That of the cloud that the variables choose, or of the first provider with a key."""
+    claude = environ.get("ANTHROPIC_MODEL", "").strip()
+    claude = claude if "-" in claude else ""  # An alias such as `opus` is no model's id.
+    for cloud in ("bedrock", "vertex"):
+        if is_on(f"CLAUDE_CODE_USE_{cloud.upper()}", environ):
+            return f"{cloud}/{claude or PROVIDERS[cloud].models[0]}"
     for provider, model in key_providers(config).items():
-        configured = config.providers.get(provider)
-        variable = (configured and configured.api_key_env) or PROVIDERS[provider].key_env
-        if model and environ.get(variable or "", "").strip():
-            return model
+        options = config.providers.get(provider, ProviderConfig())
+        row = PROVIDERS.get(provider)
+        variables = (options.api_key_env,) if options.api_key_env else row.key_envs if row else ()
+        has_key = options.api_key_command or any(environ.get(v, "").strip() for v in variables)
+        if model and has_key:
+            return f"anthropic/{claude}" if claude and provider == "anthropic" else model
     return None
 
 
@@ -42,25 +58,30 @@ def key_providers(config: Config) -> dict[str, str]:
 
     The default of a provider from config is its first entry under `[models]`, or else empty.
     """
-    defaults = {name: f"{name}/{row.models[0]}" for name, row in PROVIDERS.items() if row.models}
+    rows = {name: row for name, row in PROVIDERS.items() if row.models and row.key_envs}
+    defaults = {name: f"{name}/{row.models[0]}" for name, row in rows.items()}
     for name, options in config.providers.items():
-        if options.api_key_env and name not in defaults:
+        keyed = options.api_key_env or options.api_key_command
+        if keyed and (name not in defaults or (options.base_url and rows[name].url_env is None)):
             defaults[name] = next((m for m in config.models if m.startswith(f"{name}/")), "")
     return defaults
 
 
 async def list_models(
-    config: Config, environ: Mapping[str, str], detect: bool
+    config: Config, environ: Mapping[str, str], detect: bool, now: ModelSetting | None = None
 ) -> list[ModelChoice]:
-    """The rows of the model picker. `detect` also asks the servers running on this machine."""
-    from engine.providers.choices import hosted_choices, running_choices
+    """The rows of the model picker. `detect` also asks servers, among them that of `now`."""
+    from engine.providers.choices import hosted_choices, served_choices
     from engine.providers.local.catalog import local_choices
 
     sources = [hosted_choices(config, environ), asyncio.to_thread(local_choices)]
     if detect:
-        sources.append(running_choices(config, environ))
-    found = await asyncio.gather(*sources)
-    return list({choice.name: choice for choices in found for choice in choices}.values())
+        sources.append(served_choices(config, environ, now))
+    rows: dict[str, ModelChoice] = {}
+    for choice in chain(*await asyncio.gather(*sources)):
+        if choice.name not in rows or rows[choice.name].input_price is None:
+            rows[choice.name] = choice
+    return list(rows.values())
 
 
 def _split_name(name: str, config: Config) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from engine.providers.wires.chat import Chat
 # What a request works without, and how a refusal names it. The least missed come first.
 _OPTIONAL = {
     "prompt_cache_key": "prompt_cache_key",
+    "response_format": "response.format|json.schema|grammar",
     "eager_input_streaming": "eager_input_streaming",
     "reasoning.summary": r"reasoning\.summary|reasoning summar",
     "thinking.display": r"thinking\S*\.display",
@@ -49,9 +50,13 @@ def remedy_for(failure: Failure, wire: Wire, request: Request) -> Remedy | None:
             return Remedy(_with(wire, images=False))
         case "media":
             return _without_media(wire, request)
+        case "many_images" if oldest := wire.oldest_media(request.items):
+            return Remedy(replace(wire, refused_media=wire.refused_media | oldest))
         case "search" if traits.searches and request.tools and request.may_search:
             return Remedy(_with(wire, searches=False))
-        case "reasoning" if traits.always_reasoning and "reasoning_content" not in wire.refused_fields:
+        case "reasoning" if (
+            traits.always_reasoning and "reasoning_content" not in wire.refused_fields
+        ):
             return Remedy(_without(wire, "reasoning_content"))
         case "refused" | "not_found" | "unsupported":
             for find in (_for_tools, _for_output, _for_level, _for_field):

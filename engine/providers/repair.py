@@ -28,6 +28,7 @@ from engine.surrogates import encode_json
 Message = UserItem | AssistantItem | ToolResultsItem
 
 LEGAL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
+_STRICT_ID = re.compile(r"[A-Za-z0-9]{9}")  # Mistral takes no other
 _LEGAL_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 CONTINUE = marked(UserItem("Continue.", "system_reminder"))
 _BRIDGE = AssistantItem((TextBlock("Noted."),))
@@ -70,7 +71,8 @@ class Repairer:
 
     def _messages(self, items: Sequence[Item], taken: set[str]) -> list[Message]:
         rules = self.rules
-        messages = _pair_calls(_drop_empty(repair_searches(items, rules.searcher)), taken)
+        ids = _STRICT_ID if rules.strict_alternation else LEGAL_ID
+        messages = _pair_calls(_drop_empty(repair_searches(items, rules.searcher)), taken, ids)
         messages = with_reminders_marked(messages)
         if not rules.has_tools:
             messages = map(_calls_as_text, messages)
@@ -124,7 +126,9 @@ def _with_blocks(item: AssistantItem, blocks: Iterable[Block]) -> AssistantItem:
     return item if new == item.blocks else replace(item, blocks=new)
 
 
-def _pair_calls(messages: Iterable[Message], taken: set[str]) -> Iterator[Message]:
+def _pair_calls(
+    messages: Iterable[Message], taken: set[str], form: re.Pattern[str]
+) -> Iterator[Message]:
     """Give each call a legal id of its own and exactly one result, straight after it."""
     calls: list[tuple[str, str]] = []  # each open call's id in the log, and in the request
     results: list[ToolResult] = []
@@ -140,16 +144,18 @@ def _pair_calls(messages: Iterable[Message], taken: set[str]) -> Iterator[Messag
             yield from held
             calls, results, held = [], [], []
             if message is not None:
-                legal = _with_blocks(message, (_legal(block, taken) for block in message.blocks))
+                legal = _with_blocks(
+                    message, (_legal(block, taken, form) for block in message.blocks)
+                )
                 calls = [(a.id, b.id) for a, b in zip(message.calls, legal.calls, strict=True)]
                 yield legal
 
 
-def _legal(block: Block, taken: set[str]) -> Block:
+def _legal(block: Block, taken: set[str], form: re.Pattern[str]) -> Block:
     if not isinstance(block, ToolUseBlock):
         return block
     number = len(taken)
-    while block.id in taken or not LEGAL_ID.fullmatch(block.id):
+    while block.id in taken or not form.fullmatch(block.id):
         block = replace(block, id=f"call{number:05}")
         number += 1
     taken.add(block.id)

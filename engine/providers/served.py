@@ -18,18 +18,19 @@ class ServedModel(Data):
     max_tokens: int | None = None  # likewise, of output
     max_model_len: int | None = None  # vLLM
     context_length: int | None = None  # OpenRouter, Ollama
-    context_window: int | None = None
+    context_window: int | None = None  # Groq
+    max_context_length: int | None = None  # Mistral
     name: str | None = None  # Ollama's id
 
     @property
     def window(self) -> int | None:
         sizes = self.max_input_tokens, self.max_model_len, self.context_length, self.context_window
-        return next((size for size in sizes if size and size > 0), None)
+        return next((size for size in (*sizes, self.max_context_length) if size and size > 0), None)
 
 
 async def served_models(endpoint: Endpoint, get: Get) -> list[ServedModel]:
     paging = "?limit=1000" if endpoint.wire == "anthropic" else ""
-    return _rows(await get(f"{endpoint.base_url}/models{paging}"), "data")
+    return _rows(await get(endpoint.url(f"/models{paging}")), "data")
 
 
 class Limits(Data):
@@ -54,12 +55,15 @@ async def served_limits(endpoint: Endpoint, model_id: str, get: Get) -> Limits:
     return Limits(model.window, max(model.max_tokens or 0, 0) or None)
 
 
-async def served_window(endpoint: Endpoint, model_id: str, get: Get) -> int | None:
-    return (await served_limits(endpoint, model_id, get)).window
+async def served_window(endpoint: Endpoint, model: ServedModel, get: Get) -> int | None:
+    if endpoint.provider == "ollama" or model.owned_by in ("library", "llamacpp"):
+        return (await served_limits(endpoint, model.id, get)).window
+    return model.window
 
 
 def _rows(document: Any, key: str) -> list[ServedModel]:
     try:
-        return msgspec.convert(document[key], list[ServedModel])
+        rows = document if isinstance(document, list) else document[key]  # Together's is bare.
+        return msgspec.convert(rows, list[ServedModel])
     except (LookupError, TypeError, ValueError, msgspec.ValidationError):
         return []

@@ -28,6 +28,7 @@ _EFFORTS_BY_NAME: tuple[tuple[str, tuple[Effort, ...]], ...] = (
 )
 _PATCHES = r"gpt-([5-9]|\d\d+(?<!35))|codex-"
 _LONG_OUTPUT = r"claude-[a-z]+-(4-[6-9]|[5-9])\b"
+_SMALL = r"(?<![\w.])([0-4](\.\d+)?b|\d{3}m)(?![a-z\d])"  # by its parameters, as in `llama3.2:3b`
 _TEXT_ONLY = r"gpt-3|gpt-oss|o[13]-mini|deepseek-(chat|reasoner|r1)"
 
 
@@ -40,6 +41,7 @@ class Traits(Data):
     searches: bool = False  # is offered its provider's web search
     patches: bool = False  # is offered `apply_patch`
     tools: bool = True
+    small: bool = False  # gets the short prompt, few tools and coaching
     open_objects: bool = True  # takes a schema of an object that lists no properties
     always_reasoning: bool = False  # needs `reasoning_content` on every reply, even empty
     max_output: int | None = None  # tokens, for a wire on which a limit must be given
@@ -58,7 +60,8 @@ class Traits(Data):
 
 
 def traits_of(endpoint: Endpoint, model_id: str, config: ModelConfig) -> Traits:
-    name = model_id.lower().rpartition("/")[2]
+    # Clouds write `us.anthropic.claude-x-20250101-v1:0` and `claude-x@20250101`.
+    name = re.sub(r".*/|.*anthropic\.|-v\d+:\d+$", "", model_id.lower()).replace("@", "-")
     efforts = config.reasoning_levels
     if efforts is None:
         efforts = next((own for match, own in _EFFORTS_BY_NAME if re.match(match, name)), None)
@@ -78,6 +81,7 @@ def traits_of(endpoint: Endpoint, model_id: str, config: ModelConfig) -> Traits:
         open_objects=endpoint.provider != "gemini" and not name.startswith("gemini-"),
         always_reasoning="deepseek" in f"{endpoint.provider} {endpoint.host} {name}",
         max_output=128_000 if re.search(_LONG_OUTPUT, name) else None,
+        small=bool(re.search(_SMALL, name)) if config.short_prompt is None else config.short_prompt,
         searches=offers_search(endpoint),
         patches=patches if config.apply_patch is None else config.apply_patch,
     )

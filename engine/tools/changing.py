@@ -93,6 +93,7 @@ class FileChanger(Tool[F]):
         return await asyncio.to_thread(self._apply, args, context, options.basis)
 
     def _apply(self, args: F, context: Context, basis: str | None) -> Output:
+        from engine.tools.syntax import breakage
         from engine.writing import write_file
 
         (path,) = self.targets(args, context)
@@ -106,6 +107,7 @@ class FileChanger(Tool[F]):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_file(path, io.BytesIO(change.data))
         note = " It had changed since this call was reviewed; those changes were kept." * stale
+        note += breakage(name, change.old, change.new)
         done = "Created" if data is None else "Updated"
         edit_of = None if self.replaces_all else found
         seen = FileSeen(name_of(path, context.workspace), digest(change.data), edit_of=edit_of)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from engine.decoding import BOM, STRAY_BYTE, UNDECODABLE, UTF8, as_shown, codec_for
+from engine.media import MOST_MEGABYTES, fitted, media_type
 from engine.protocol.items import Attachment, FileSeen
-from engine.tools.media import media_type, most_megabytes
 from engine.tools.seen import digest, name_of
 from engine.tools.tool import Context, ToolError
 from engine.tools.workspace import real
@@ -56,11 +56,12 @@ def read_media(
             return None
         if reason := refuses(kind):
             raise ToolError(f"Cannot show {path.name}: {reason}")
-        megabytes = most_megabytes(kind)
-        if os.fstat(file.fileno()).st_size > megabytes * 1e6:
-            raise ToolError(f"{path.name} is over the limit of {megabytes} MB. Use a smaller copy.")
-        data = base64.b64encode(start + file.read()).decode()
-    return Attachment(name=path.name, media_type=kind, data=data)
+        if os.fstat(file.fileno()).st_size > MOST_MEGABYTES * 1e6:
+            raise ToolError(
+                f"{path.name} is over the limit of {MOST_MEGABYTES} MB. Use a smaller copy."
+            )
+        kind, data = fitted(kind, start + file.read())
+    return Attachment(name=path.name, media_type=kind, data=base64.b64encode(data).decode())
 
 
 def read_lines(

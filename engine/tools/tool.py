@@ -79,6 +79,7 @@ class Tool(ABC, Generic[A]):
     description: str
     arguments: type[A]
     brief: str | None = None  # a one-line description; only tools with one reach tiny models
+    brief_arguments: tuple[str, ...] = ()  # what they are offered besides the required ones
     concurrent = False
     runs_commands = False  # a rule for all of `bash` binds it too
     starts_commands = False  # so its review settles how they are confined
@@ -97,7 +98,8 @@ class Tool(ABC, Generic[A]):
     def spec(self, compact: bool, settings: Settings = DEFAULT_SETTINGS) -> ToolSpec:
         schema, known = self.schema, self.schema["properties"]
         if compact:
-            few = {name: {"type": known[name]["type"]} for name in schema["required"]}
+            names = (*schema["required"], *self.brief_arguments)
+            few = {name: {"type": known[name]["type"]} for name in names}
             return ToolSpec(self.name, self.brief or self.description, schema | {"properties": few})
         listed = {name: part for name, part in known.items() if name not in self.unlisted}
         return ToolSpec(self.name, self.describe(settings), schema | {"properties": listed})

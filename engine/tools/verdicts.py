@@ -43,6 +43,7 @@ class RunOptions(Data):
     own_shell: bool = False  # with the user's aliases and functions
     private: bool = False  # a `!!command`: the model learns nothing of it, even as a job
     past_items: Callable[[], Iterable[tuple[int, Item]]] = tuple  # for `search_history`
+    plain: bool = False  # for a small model, which would copy line numbers into its edits
     strict: bool = False  # commands are confined as `sandbox` mode has it
 
 

@@ -89,17 +89,19 @@ def model() -> Iterator[Finding]:
     provider = provider if provider in provider_names(config) else provider.lower()
     if provider != "local":
         endpoint = endpoint_of(provider, config, os.environ, choice.base_url)
-        if keys.lacks_key(endpoint, os.environ):
-            fix = f"Set {endpoint.key_env}, or give a key with /login."
+        if keys.lacks_key(endpoint):
+            fix = f"Set {endpoint.key_envs[0]}, or give a key with /login."
             yield problem(f"{choice.model} needs a key, and there is none.", fix)
             return
     yield ok(f"New sessions use {choice.model}.")
 
 
 def _key_source(provider: str, config: Config, ask_keyring: bool) -> str | None:
-    variable = endpoint_of(provider, config, os.environ).key_env
-    if variable and os.environ.get(variable, "").strip():
-        return f"the variable {variable}"
+    endpoint = endpoint_of(provider, config, os.environ)
+    if endpoint.options.api_key_command:
+        return "its api_key_command"
+    if endpoint.key_variables:
+        return f"the variable {endpoint.key_variables[0]}"
     if any(keys.stored_keys(provider, ask_keyring=False)):
         return f"the file {keys.key_file(provider)}"
     return "the system keyring" if any(keys.stored_keys(provider, ask_keyring)) else None

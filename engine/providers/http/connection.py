@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from engine.providers.access import Outgoing
 from engine.providers.endpoint import Endpoint
 from engine.providers.failures import Failure, from_response
 from engine.providers.http.pump import Pump
@@ -37,17 +38,14 @@ class Connection:
 
     async def stream(
         self,
-        path: str,
-        headers: dict[str, str],
-        body: bytes,
+        outgoing: Outgoing,
         parser: Parser,
         emit: Emit,
         on_http: Callable[[str], None] | None,
     ) -> None:
         """POST, and read the reply into the parser's draft. Raises `Failure` unless it is whole."""
+        url, headers, body, unframe = outgoing
         pump = Pump(parser, emit, self._endpoint.options)
-        url = self._endpoint.base_url + path
-        headers = headers | {"content-type": "application/json"}
         began, answered = time.monotonic(), False
 
         def report(status: object) -> None:
@@ -60,6 +58,8 @@ class Connection:
                 answered = True
                 report(response.status)
                 await _check(response)
+                if "event-stream" not in response.kind:  # A gateway may have done it.
+                    response.unframe = unframe
                 await pump.run(response)
             failure = Failure("passing", "the stream ended before the reply did")
         except TimeoutError:

@@ -1,7 +1,7 @@
 """An answer whose body is still to be read."""
 
 import zlib
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Callable
 from typing import cast
 
 import httpcore2
@@ -19,10 +19,15 @@ class Response:
         self.kind = self.headers.get("content-type", "").lower()
         self.chunks = cast(AsyncIterable[bytes], raw.stream)  # each is for `decode`
         self.socket: Stream = raw.extensions["network_stream"]
+        self.unframe: Callable[[bytes], bytes] | None = None
         self._encoding = self.headers.get("content-encoding", "").strip().lower()
         self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     def decode(self, data: bytes) -> bytes:
+        data = self._inflate(data)
+        return self.unframe(data) if self.unframe else data
+
+    def _inflate(self, data: bytes) -> bytes:
         """No compression is asked for, but some gateways compress anyway."""
         if self._encoding in ("", "identity", "none"):
             return data

@@ -34,7 +34,7 @@ from engine.providers.model import (
 
 # A CPU can take many minutes to read a long history.
 _HTTP = ProviderConfig(keep_alive=False, first_token_timeout=3600)
-_TEXT_ONLY = ModelConfig(images=False, pdfs=False, reasoning_levels=())
+_TEXT_ONLY = ModelConfig(images=False, pdfs=False, reasoning_levels=(), short_prompt=True)
 
 
 def open_local(model_id: str, config: Config, environ: Mapping[str, str] = os.environ) -> Model:
@@ -89,7 +89,7 @@ class _Server:
 
 
 class LocalModel:
-    compact = True
+    compact = knows_window = True
     patches = False
 
     def __init__(
@@ -165,6 +165,9 @@ class LocalModel:
             # A local server has no outages to wait for: one more try, restarted if it died.
             emit([Retrying(1, 1, 0, str(error))])
         return await self._attempt(request, emit)
+
+    async def priced(self) -> None:
+        pass
 
     def cost(self, usage: Usage) -> float:
         return 0.0

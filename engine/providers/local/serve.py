@@ -52,9 +52,9 @@ def _configure(params: Any, job: ServeJob) -> None:
     params.n_ctx = job.tuning.context_window
     params.n_batch = params.n_ubatch = _BATCH_TOKENS
     params.n_predict = job.tuning.max_tokens
-    # One slot keeps the conversation's tokens; the default would add 8 GiB for other ones.
+    # One slot keeps the conversation's tokens; they are set aside while a file is dictated.
     params.n_parallel = 1
-    params.cache_ram_mib = 0
+    params.cache_ram_mib = 512  # The default is 8 GiB.
     # At a CPU's speed, reasoning would put minutes before each answer.
     params.enable_reasoning = 0
     params.default_template_kwargs = {"enable_thinking": "false"}

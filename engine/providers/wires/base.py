@@ -1,5 +1,6 @@
 """What a wire format provides."""
 
+import base64
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,12 +10,12 @@ from typing import Any, ClassVar
 
 from msgspec import structs
 
+from engine.media import fitted
 from engine.process.lines import LineSplitter
 from engine.protocol.items import (
     AssistantItem,
     Attachment,
     Block,
-    Image,
     Item,
     ToolResult,
     ToolResultsItem,
@@ -28,7 +29,7 @@ from engine.providers.failures import Failure
 from engine.providers.model import Request
 from engine.providers.reminders import as_text
 from engine.providers.repair import Message, is_blank
-from engine.providers.traits import Traits
+from engine.providers.traits import PDF, Traits
 
 Json = dict[str, Any]
 
@@ -143,39 +144,57 @@ class Wire(ABC):
     def suspect_media(self, items: Sequence[Item]) -> frozenset[str]:
         """What to leave out after a refusal: the media since the last reply, or else all."""
         newest = takewhile(lambda item: not isinstance(item, AssistantItem), reversed(items))
-        return _media(newest) - self.refused_media or _media(items) - self.refused_media
+        return frozenset(self._sent_media(newest) or self._sent_media(items))
+
+    def oldest_media(self, items: Sequence[Item]) -> frozenset[str]:
+        """Half of them, so that the next few do not each cost a refusal and the cache."""
+        sent = self._sent_media(items)
+        return frozenset(sent[: (len(sent) + 1) // 2])
+
+    def _sent_media(self, items: Iterable[Item]) -> list[str]:
+        sources: list[UserItem | ToolResult] = []
+        for item in items:
+            if isinstance(item, ToolResultsItem):
+                sources += item.results
+            elif isinstance(item, UserItem):
+                sources.append(item)
+        files = (file for each in sources for file in _files(each))
+        return [file.data for file in files if file.data and file.data not in self.refused_media]
 
     def content(self, source: UserItem | ToolResult) -> Iterator[str | Attachment]:
         """Text, and the media that the model can take. Other media become a note."""
         text = source.text if isinstance(source, UserItem) else source.content
         if not is_blank(text):
             yield text
-        for file in (*map(_as_attachment, source.images), *source.attachments):
+        for file in _files(source):
             name = file.name or file.path or "attachment"
             if not file.data:
                 yield as_text(file)
             elif file.data in self.refused_media:
-                yield f"[{name} is left out: the server refused it as damaged or too large.]"
+                yield f"[{name} is left out: the server refused it as damaged, large or surplus.]"
             elif self.traits.takes(file.media_type):
-                yield Attachment(name, file.media_type.lower(), file.data)
+                yield _fitted(Attachment(name, file.media_type.lower(), file.data))
             else:
                 yield f"[{name} ({file.media_type}) is left out: this model cannot take it.]"
 
 
-def _media(items: Iterable[Item]) -> frozenset[str]:
-    sources: list[UserItem | ToolResult] = []
-    for item in items:
-        if isinstance(item, ToolResultsItem):
-            sources += item.results
-        elif isinstance(item, UserItem):
-            sources.append(item)
-    data = [image.data for source in sources for image in source.images]
-    data += [file.data for source in sources for file in source.attachments if file.data]
-    return frozenset(data)
+def _fitted(file: Attachment) -> Attachment:
+    """Tiller scales what it reads, but a history may hold images from elsewhere."""
+    if file.media_type == PDF:
+        return file
+    try:
+        data = base64.b64decode(file.data)
+    except ValueError:
+        return file
+    kind, smaller = fitted(file.media_type, data)
+    return (
+        file if smaller is data else Attachment(file.name, kind, base64.b64encode(smaller).decode())
+    )
 
 
-def _as_attachment(image: Image) -> Attachment:
-    return Attachment("image", image.media_type, image.data)
+def _files(source: UserItem | ToolResult) -> list[Attachment]:
+    images = (Attachment("image", image.media_type, image.data) for image in source.images)
+    return [*images, *source.attachments]
 
 
 def data_url(file: Attachment) -> str:

@@ -161,10 +161,18 @@ class Chat(Wire):
         # Strict compatible servers refuse OpenAI's newer fields.
         openai = self.endpoint.host == "api.openai.com"
         if request.max_tokens:
-            renamed = openai or "max_tokens" in self.refused_fields
+            renamed = (
+                openai or self.endpoint.cloud == "azure" or "max_tokens" in self.refused_fields
+            )
             fields["max_completion_tokens" if renamed else "max_tokens"] = request.max_tokens
         if effort := self.traits.effort(request.reasoning):
             fields["reasoning_effort"] = effort
+        if request.must_call and self.offered(request.tools):
+            # Under `tool_choice`, llama.cpp lets a model write prose for ever and call nothing.
+            form = {"name": "call", "schema": {"anyOf": list(map(_call_schema, request.must_call))}}
+            fields["response_format"] = {"type": "json_schema", "json_schema": form}
+        if request.stop_at:
+            fields["stop"] = [request.stop_at]
         if openai and request.cache_key:
             fields["prompt_cache_key"] = request.cache_key[:64]
         if is_openrouter(self.endpoint) and self.model_id.startswith(_MAY_BE_CLAUDE):
@@ -172,7 +180,9 @@ class Chat(Wire):
         return fields
 
     def preamble(self, system: str, tools: Sequence[ToolSpec]) -> tuple[Json, list[Json]]:
-        fields = {"tools": [_tool(tool, self.traits.open_objects) for tool in tools]} if tools else {}
+        fields = (
+            {"tools": [_tool(tool, self.traits.open_objects) for tool in tools]} if tools else {}
+        )
         return fields, [{"role": "system", "content": system}] if system else []
 
     def messages(self, message: Message, with_reasoning: bool) -> list[Json]:
@@ -189,7 +199,7 @@ class Chat(Wire):
                 reply: Json = {"role": "assistant", "content": message.text or None}
                 if calls := message.calls:
                     reply["tool_calls"] = [self._call(call) for call in calls]
-                    if self.endpoint.provider == "gemini":
+                    if self.endpoint.provider in ("gemini", "vertex"):
                         reply["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
                 if self.traits.always_reasoning and "reasoning_content" not in self.refused_fields:
                     reply["reasoning_content"] = ""
@@ -213,6 +223,11 @@ class Chat(Wire):
 
 def is_openrouter(endpoint: Endpoint) -> bool:
     return endpoint.provider == "openrouter" or endpoint.host.endswith("openrouter.ai")
+
+
+def _call_schema(tool: ToolSpec) -> Json:
+    properties = {"name": {"const": tool.name}, "arguments": tool.input_schema}
+    return {"type": "object", "properties": properties, "required": [*properties]}
 
 
 def _tool(tool: ToolSpec, open_objects: bool) -> Json:

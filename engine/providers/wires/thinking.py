@@ -37,9 +37,12 @@ class InlineThinking:
 
     def _think(self) -> None:
         thought, closed, rest = self._held.partition(self._closing)
-        if not closed and (at := thought.rfind("<")) >= 0:
-            if self._closing.startswith(thought[at:]):
-                thought, rest = thought[:at], thought[at:]
+        if (
+            not closed
+            and (at := thought.rfind("<")) >= 0
+            and self._closing.startswith(thought[at:])
+        ):
+            thought, rest = thought[:at], thought[at:]
         self._held = thought
         self.flush()
         if closed:

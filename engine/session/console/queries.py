@@ -9,6 +9,7 @@ from engine.log.store import SessionLog
 from engine.log.tokens import text_tokens
 from engine.protocol import queries as q
 from engine.protocol.items import SystemItem
+from engine.protocol.settings import ModelSetting
 from engine.protocol.views import ChildTranscript, Point
 from engine.providers.registry import list_models
 from engine.session import views
@@ -42,7 +43,8 @@ def answer(session: Session, query: q.SessionQuery) -> object:
             return session.page(query.items, query.before)
         case q.ModelsQuery():
             config, environ = session.project.config, session.launch.environ
-            return lambda: list_models(config, environ, query.detect)
+            now = ModelSetting(session.state.settings.model, session.state.settings.base_url)
+            return lambda: list_models(config, environ, query.detect, now)
         case q.SubagentRowsQuery():
             return session.running.subagents.rows() if session.running.subagents else ()
         case q.ChildTranscriptQuery():

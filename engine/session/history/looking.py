@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.protocol.items import ToolUseBlock
-from engine.session.history import facts, system_prompt
+from engine.session.history import coaching, facts, system_prompt
 from engine.session.parts.briefing import Findings
 from engine.session.parts.git_status import PATIENCE, Checkout, find_checkout
 from engine.session.session import Session
@@ -43,6 +43,8 @@ def before_turn(session: Session) -> Look:
         try:
             await asyncio.gather(session.setup.settled(), _probe(session))
             found = await asyncio.to_thread(_read_instructions, session, nested)
+            if coaching.task_of(session):
+                found = found._replace(files=await asyncio.to_thread(_list_files, session))
             slow = project.follows_files and project.files.slow_to_survey
             if not (await asyncio.wait([files], timeout=0 if slow else PATIENCE))[0]:
                 return found
@@ -107,6 +109,12 @@ def ahead(session: Session, then: Callable[[], object] = lambda: None) -> None:
 
     session.briefing.told(session.state)  # The first time, that goes through the whole history.
     session.jobs.start(look, done, lambda _: None)  # The turn meets any fault, and reports it.
+
+
+def _list_files(session: Session) -> tuple[str, ...]:
+    from engine.session.history.imports import objection_of
+
+    return coaching.files_in(session.project.cwd, objection_of(session))
 
 
 def _seen(session: Session) -> dict[str, str]:

@@ -4,7 +4,7 @@ import msgspec
 
 from engine.protocol.entries import ItemAdded, SystemReplaced
 from engine.protocol.items import Reason, SystemItem, UserItem
-from engine.session.history import facts, system_prompt
+from engine.session.history import coaching, facts, system_prompt
 from engine.session.history.system_prompt import GENERAL, NESTED, digest_of
 from engine.session.session import Session
 
@@ -49,6 +49,7 @@ def tell_news(session: Session) -> None:
         *(_instructions_note(GENERAL, *each, told) for each in _general(session, told).items()),
         *(_instructions_note(NESTED, *each, told) for each in nested.items()),
         *edits,
+        _files_note(session.briefing.files, told),
     ]
     for note in filter(None, notes):
         session.record(ItemAdded(note))
@@ -71,6 +72,12 @@ def _facts_note(session: Session, told: dict[str, str]) -> UserItem | None:
     heading = f"Update: {', '.join(new).lower()}\n" if len(new) > 1 or "Git status" in new else ""
     digests = {name: digest_of(text) for name, text in new.items()}
     return UserItem(heading + facts.lines(new), "environment", told=digests)
+
+
+def _files_note(files: tuple[str, ...], told: dict[str, str]) -> UserItem | None:
+    if not files or told.get("Files") == (digest := digest_of(text := coaching.files_note(files))):
+        return None
+    return UserItem(text, "environment", told={"Files": digest})
 
 
 def _general(session: Session, told: dict[str, str]) -> dict[str, str]:

@@ -17,6 +17,7 @@ class Findings(NamedTuple):
     instructions: dict[str, str] | None = None  # by path
     nested: dict[str, str] | None = None  # those of subfolders; empty for a file that has gone
     edits: UserItem | None = None
+    files: tuple[str, ...] | None = None  # their names, for a small model
     warnings: tuple[str, ...] = ()
 
 
@@ -24,6 +25,7 @@ class Briefing:
     def __init__(self, git: GitStatus) -> None:
         self.git = git
         self.facts: dict[str, str] = {}
+        self.files: tuple[str, ...] = ()
         self.instructions: dict[str, str] | None = None  # until they have been read
         self._nested: dict[str, str] = {}
         self._edits: list[UserItem] = []
@@ -33,6 +35,7 @@ class Briefing:
 
     def take(self, found: Findings) -> None:
         self.facts |= found.facts or {}
+        self.files = found.files or self.files
         self._nested |= found.nested or {}
         self._edits += [found.edits] if found.edits else []
         if found.instructions is not None:

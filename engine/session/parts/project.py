@@ -1,6 +1,7 @@
 """The folder that a session works in, with the config, set-up and tools that go with it."""
 
 import asyncio
+import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -40,7 +41,10 @@ class Listener(Protocol):
 
 
 def _own_keys(config: Config) -> set[str]:
-    return {each.api_key_env for each in config.providers.values() if each.api_key_env}
+    providers = config.providers.values()
+    headers = " ".join(value for each in providers for value in each.headers.values())
+    named = {each.api_key_env for each in providers if each.api_key_env}
+    return named | set(re.findall(r"\$\{(\w*(?:KEY|TOKEN|SECRET|AUTH)\w*)\}", headers))
 
 
 class Project:

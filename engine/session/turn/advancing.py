@@ -7,7 +7,7 @@ from engine.protocol.events import Idle
 from engine.protocol.items import AssistantItem, ToolResultsItem
 from engine.protocol.settings import Settings
 from engine.protocol.stream import Done
-from engine.session.history import compaction, context, looking, telling, unfinished
+from engine.session.history import coaching, compaction, context, looking, telling, unfinished
 from engine.session.parts.briefing import Findings
 from engine.session.parts.running import Turn
 from engine.session.parts.settings import with_edits
@@ -24,7 +24,7 @@ from engine.session.turn import (
 from engine.session.turn.calls import advance_calls
 from engine.session.turn.replies import request_reply
 
-MAX_EXTENSIONS = 3  # by todos and stop hooks together
+MAX_EXTENSIONS = 3  # by todos, coaching and stop hooks together
 _GO_ON = "The interruption is over: the user has asked you to go on from where you stopped."
 
 
@@ -110,6 +110,9 @@ def _go_on(session: Session, turn: Turn) -> None:
 def _conclude(session: Session, turn: Turn, reply: AssistantItem) -> None:
     if not turn.extensions and (advice := open_todos.advice(session, reply)):
         _extend(session, turn, advice)
+    elif turn.extensions < MAX_EXTENSIONS and (advice := coaching.advice(session, reply)):
+        turn.extensions += 1
+        session.record(context.reminder(advice, "coaching"))
     elif not hooking.check_stop(session, turn, partial(_extend_for_hook, session, turn)):
         _finish(session, turn.lead_in + reply.text)
 

@@ -162,7 +162,10 @@ def _run(
 
     refuses = turn.model.refuses if turn.model else lambda _: None
     past = partial(searching.past_items, session)
-    options = RunOptions(turn.settings, show, approved, basis, refuses, past_items=past)
+    plain = bool(turn.model and turn.model.compact)
+    options = RunOptions(
+        turn.settings, show, approved, basis, refuses, past_items=past, plain=plain
+    )
     run = pipeline.prepare(session, call, options)
     session.record(e.ToolStarted(call.id))
     session.stream(ToolUse(call.id, call.name, call.input))

@@ -11,7 +11,7 @@ from engine.protocol.entries import ItemAdded, UsageCounted
 from engine.protocol.items import Usage
 from engine.protocol.stream import UsageReport
 from engine.providers.model import ContextOverflow, Model, Reply, reply_cost
-from engine.session.history import compaction, context
+from engine.session.history import coaching, compaction, context
 from engine.session.parts.running import Turn
 from engine.session.session import Session
 from engine.session.turn import endings, interruptions
@@ -28,7 +28,8 @@ def request_reply(session: Session, turn: Turn) -> None:
         counted = UsageCounted(usage, model.cost(usage), aside=True)
         turn.jobs.report(partial(compaction.count_usage, session), counted)
 
-    request = replace(context.build_request(session, model, turn.settings), on_discarded=discarded)
+    request = context.build_request(session, model, turn.settings)
+    request = coaching.guided(session, replace(request, on_discarded=discarded))
 
     if session.state.history.token_offset is None:
         session.models.note_tools(tool_tokens(request.tools))

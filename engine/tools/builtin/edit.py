@@ -30,7 +30,8 @@ class Edit(FileChanger[EditArguments]):
         "without line numbers, and only once unless replace_all is set. In a notebook it "
         "matches a cell's source."
     )
-    brief = "Replace old_string with new_string in a file."
+    brief = "Change part of a file that you have read: old_string becomes new_string."
+    brief_arguments = ("replace_all",)
     arguments = EditArguments
 
     def translate(self, raw: dict[str, Any]) -> dict[str, Any]:

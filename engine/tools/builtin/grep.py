@@ -78,6 +78,7 @@ class Grep(Tool[GrepArguments]):
         "*.{ts,tsx} or !tests/**. context is lines around each match. Skips binary files, and "
         "those that git ignores."
     )
+    brief = "Find which files contain a text."
     arguments = GrepArguments
     aliases: ClassVar = {"-A": "after", "-B": "before", "-F": "literal", "output": "output_mode"}
     unlisted = ("before", "after", "limit")

@@ -7,9 +7,9 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from engine.decoding import EncodingName
+from engine.media import MOST_MEGABYTES
 from engine.protocol.items import Image
 from engine.protocol.settings import Settings
-from engine.tools.media import most_megabytes
 from engine.tools.needs import Need, Reads
 from engine.tools.notebooks import Notebook, is_notebook
 from engine.tools.output import bounded, leading_rows
@@ -99,7 +99,7 @@ def _read(args: ReadArguments, context: Context, options: RunOptions) -> Output:
         return replace(_by_cell(notebook, args, context, options), seen=seen)
     media = read_media(path, options.refuses_media, args.encoding)
     if media is None:
-        content, lines = _numbered(path, args, context, options.settings.max_tool_output)
+        content, lines = _rows(path, args, context, options)
         return Output(content, seen=seen and replace(seen, lines=None if lines == WHOLE else lines))
     content = f"{args.path} ({media.media_type}) is attached."
     if media.media_type.startswith("image/"):
@@ -137,7 +137,7 @@ def _by_cell(
         Image(kind, data)
         for cell in cells[: len(rows)]
         for kind, data in cell.pictures
-        if not options.refuses_media(kind) and len(data) * 0.75 <= most_megabytes(kind) * 1e6
+        if not options.refuses_media(kind) and len(data) * 0.75 <= MOST_MEGABYTES * 1e6
     ]
     rows.append(_footer("Cells", first, first + len(rows) - 1, total))
     if len(pictures) > _PICTURES:
@@ -145,15 +145,19 @@ def _by_cell(
     return Output("\n".join(rows), images=tuple(pictures[:_PICTURES]))
 
 
-def _numbered(path: Path, args: ReadArguments, context: Context, most: int) -> tuple[str, Lines]:
+def _rows(
+    path: Path, args: ReadArguments, context: Context, options: RunOptions
+) -> tuple[str, Lines]:
     """The rows, and the lines that they show whole."""
     rows: list[str] = []
     whole: list[int] = []
+    most = options.settings.max_tool_output
     width = _LONE_LINE_CHARS if args.limit == 1 else LINE_CHARS
     room, note, number, first = most, "", 0, max(args.offset, 1)
     rest: Lines = ()
     for number, line in read_lines(path, args.offset, encoding=args.encoding):
-        row, needed_note = f"{number}\t{shorten(line, context, width)}", note or encoding_note(line)
+        row = ("" if options.plain else f"{number}\t") + shorten(line, context, width)
+        needed_note = note or encoding_note(line)
         room -= len(row.encode()) + 1
         if rows and (room < _FOOTER_BYTES + len(needed_note.encode()) or len(rows) == args.limit):
             rows.append(_footer("Lines", first, number - 1, count_lines(path, args.encoding)))

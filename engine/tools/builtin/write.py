@@ -14,7 +14,7 @@ class Write(FileChanger[WriteArguments]):
         "Create a file, with any missing folders, or replace all of one that you have read. "
         "To change part of a file, use edit."
     )
-    brief = "Create or replace a file."
+    brief = "Create a file, or replace all of one."
     arguments = WriteArguments
     replaces_all = True
 

@@ -52,23 +52,23 @@ def unlock(ring):
 async def test_it_is_not_asked_until_a_key_is_needed(ring):
     assert await list_models(Config(), {}, detect=False)
     across_the_room = endpoint_of("ollama", Config(), {"OLLAMA_HOST": "gpu.example"})
-    assert await keys.KeySource(across_the_room, {}).get() is None
+    assert await keys.KeySource(across_the_room).get() is None
     assert not ring.asked
 
 
 async def test_it_is_called_locked_and_works_once_unlocked(ring):
     ring.kept["anthropic"] = "sk-kept"
-    source = keys.KeySource(endpoint := endpoint_of("anthropic", Config(), {}), {})
+    source = keys.KeySource(endpoint := endpoint_of("anthropic", Config(), {}))
     with pytest.raises(ModelError, match=r"keyring.* is locked.*ANTHROPIC_API_KEY"):
         await source.get()
     assert any("keyring is locked" in finding.text for finding in settings.api_keys())
     unlock(ring)
-    assert await source.get() == "sk-kept" and not keys.lacks_key(endpoint, {})
+    assert await source.get() == "sk-kept" and not keys.lacks_key(endpoint)
 
 
 async def test_a_new_key_goes_to_a_file_meanwhile(ring):
     assert "keyring is locked" in await keys.store_key_soon("openai", "sk-new")
-    assert await keys.KeySource(endpoint_of("openai", Config(), {}), {}).get() == "sk-new"
+    assert await keys.KeySource(endpoint_of("openai", Config(), {})).get() == "sk-new"
 
 
 def test_waiting_for_it_does_not_hold_up_the_exit():
@@ -79,7 +79,7 @@ from engine.providers import keys, table
 keys.KEYRING_SECONDS, asked = 1000, threading.Event()
 keyring.get_password = lambda *_: (asked.set(), threading.Event().wait())
 async def main():
-    task = asyncio.create_task(keys.KeySource(table.endpoint_of("openai", Config(), {}), {}).get())
+    task = asyncio.create_task(keys.KeySource(table.endpoint_of("openai", Config(), {})).get())
     await asyncio.to_thread(asked.wait)
 asyncio.run(main())
 """

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from dataclasses import replace
 
 import keyring
 import msgspec
@@ -73,7 +74,9 @@ def test_the_default_model_follows_the_keys_that_are_set():
     assert default_model(WORK, {"ANTHROPIC_API_KEY": " "}) is None
     assert default_model(WORK, {"WORK_KEY": "k"}) == "work/big"
     assert default_model(WORK, {"OPENAI_API_KEY": "k"}) == "openai/gpt-6.2-sol"
-    assert list(key_providers(WORK)) == ["anthropic", "openai", "openrouter", "gemini", "work"]
+    *built_in, last = key_providers(WORK)
+    assert (built_in[:4], last) == (["anthropic", "openai", "openrouter", "gemini"], "work")
+    assert "groq" in built_in and "ollama" not in built_in
 
 
 def test_opening_a_model_imports_nothing_slow():
@@ -105,8 +108,8 @@ async def test_a_key_goes_to_a_private_file_until_there_is_a_keyring(home):
     try:
         assert "keyring" in store_key("openai", "second") and not file.exists()
         endpoint = endpoint_of("openai-chat", Config(), {})
-        assert await KeySource(endpoint, {}).get() == "second"
-        assert await KeySource(endpoint, {"OPENAI_API_KEY": "set"}).get() == "set"
+        assert await KeySource(endpoint).get() == "second"
+        assert await KeySource(replace(endpoint, environ={"OPENAI_API_KEY": "set"})).get() == "set"
     finally:
         keyring.set_keyring(before)
 
@@ -181,10 +184,13 @@ def test_config_gives_prices_and_own_hardware_is_free():
 async def test_the_picker_lists_known_configured_local_and_running_models(serve):
     ollama, llama_cpp = serve([]), serve([])
     llama_cpp.pages = LLAMA_CPP
-    environ = {"OLLAMA_HOST": ollama.url, "LLAMA_CPP_HOST": llama_cpp.url, "WORK_KEY": "k"}
-    assert await list_models(WORK, environ, detect=False)
+    hosts = {"OLLAMA_HOST": ollama.url, "LLAMA_CPP_HOST": llama_cpp.url}
+    environ = os.environ | hosts | {"WORK_KEY": "k"}
+    own = msgspec.structs.replace(WORK.providers["work"], base_url=serve([]).url)
+    config = msgspec.structs.replace(WORK, providers={"work": own})
+    assert await list_models(config, environ, detect=False)
     assert ollama.connections == llama_cpp.connections == 0
-    rows = {row.name: row for row in await list_models(WORK, environ, detect=True)}
+    rows = {row.name: row for row in await list_models(config, environ, detect=True)}
     sonnet, work = rows["anthropic/claude-sonnet-5-6"], rows["work/big"]
     assert (sonnet.context_window, sonnet.input_price, sonnet.ready) == (1_000_000, 2, False)
     assert sonnet.note == "needs ANTHROPIC_API_KEY"

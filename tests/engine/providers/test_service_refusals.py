@@ -57,7 +57,10 @@ def test_a_wait_that_is_only_in_the_body(error, wait):
         ("tokens to keep from the initial prompt is greater than the context length", None),
         ("prompt token count of 70000 exceeds the limit of 64000", 64_000),
         ("invalid params, context window exceeds limit", None),
-        ("Prompt contains 40000 tokens, too large for model with 32768 maximum context length", 32_768),
+        (
+            "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
+            32_768,
+        ),
         ("prompt too long; exceeded max context length by 9 tokens", None),
         ("input length and `max_tokens` exceed context limit: 190000 + 64000 > 200000", 136_000),
     ],
@@ -72,7 +75,9 @@ def test_throttling_is_no_overflow():
 
 
 UNVERIFIED = "Your organization must be verified to generate reasoning summaries."
-LITELLM = "litellm.UnsupportedParamsError: bedrock does not support parameters: ['prompt_cache_key']"
+LITELLM = (
+    "litellm.UnsupportedParamsError: bedrock does not support parameters: ['prompt_cache_key']"
+)
 EXTRA = ": Extra inputs are not permitted"
 
 

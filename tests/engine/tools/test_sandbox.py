@@ -84,7 +84,7 @@ async def test_an_event_file_in_the_temporary_folder_can_be_appended_to(tools, m
 
 
 async def test_provider_keys_are_not_seen(tools, mechanism):
-    keys = {provider.key_env: "sk-one" for provider in PROVIDERS.values() if provider.key_env}
+    keys = {name: "sk-one" for provider in PROVIDERS.values() for name in provider.key_envs}
     keys["WORK_LOGIN"] = "sk-two"
     driver = tools(**keys, GH_TOKEN="sk-kept")
     with subprocess.Popen(["cat"], env=os.environ | keys, stdin=subprocess.PIPE) as holder:

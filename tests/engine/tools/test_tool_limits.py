@@ -23,7 +23,7 @@ EDIT = {"old_string": "text", "new_string": "x"}
 @pytest.mark.parametrize(
     ("limit", "start", "tool", "arguments", "said"),
     [
-        (3_750_000, b"\x89PNG\r\n", "read", {}, "over the limit of 3.75 MB"),
+        (20_000_000, b"\x89PNG\r\n", "read", {}, "over the limit of 20 MB"),
         (20_000_000, b"%PDF-1", "read", {}, "over the limit of 20 MB"),
         (20_000_000, TEXT, "edit", EDIT, "over the limit of 20 MB"),
         (20_000_000, TEXT, "write", {"content": ""}, "over the limit of 20 MB"),

@@ -8,9 +8,9 @@ from contextlib import suppress
 import mcp_types as types
 
 from engine.errors import TillerError
+from engine.media import MOST_MEGABYTES, media_type
 from engine.protocol.items import AssistantItem, Attachment, Image, Item, TextBlock, UserItem
 from engine.tools.attachments import TEXT_CHARS
-from engine.tools.media import media_type, most_megabytes
 from engine.tools.tool import Output
 
 Refuses = Callable[[str], str | None]
@@ -125,9 +125,8 @@ def _media(name: str, stated: str, encoded: str, refuses: Refuses) -> Part:
         if stated.startswith(("text/", "application/json")):
             return data.decode("utf-8-sig", "replace")
         return f"[{name} left out: {stated} cannot be shown]"
-    megabytes = most_megabytes(kind)
-    if len(data) > megabytes * 1e6:
-        return f"[{name} left out: it is over the limit of {megabytes} MB]"
+    if len(data) > MOST_MEGABYTES * 1e6:
+        return f"[{name} left out: it is over the limit of {MOST_MEGABYTES} MB]"
     if reason := refuses(kind):
         return f"[{name} left out: {reason}]"
     return Attachment(name=name, media_type=kind, data=base64.b64encode(data).decode())

@@ -32,7 +32,9 @@ def _mended(tool: Any) -> dict[str, Any] | None:
     if not (isinstance(required, list) and all(isinstance(name, str) for name in required)):
         return None
     # Older revisions of the protocol have no boolean schemas.
-    named = {name: {} if each is True else each for name, each in properties.items() if each is not False}
+    named: dict[str, Any] = {
+        name: {} if each is True else each for name, each in properties.items() if each is not False
+    }
     if not all(isinstance(each, dict) for each in named.values()):
         return None
     # Nothing else of a tool is used, so nothing else can spoil it.

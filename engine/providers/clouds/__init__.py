@@ -1,0 +1,1 @@
+"""Azure OpenAI, Amazon Bedrock and Google Vertex: their addresses, bodies and credentials."""
