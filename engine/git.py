@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 # Git sets these for its hooks, editors and aliases. They tie a command to one checkout.
 _CHECKOUT_VARIABLES = {
@@ -16,11 +17,33 @@ _CHECKOUT_VARIABLES = {
     "GIT_PREFIX",
     "GIT_WORK_TREE",
 }
+_HEAD = re.compile(r"ref: refs/heads/(\S+)|([0-9a-f]{40}|[0-9a-f]{64})")
+
+
+class Head(NamedTuple):
+    branch: str
+    commit: str  # given only where there is no branch
 
 
 def untied(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables with which git finds its checkout from the working directory."""
     return {name: value for name, value in environ.items() if name not in _CHECKOUT_VARIABLES}
+
+
+def top_of(folder: Path) -> Path | None:
+    """The root of the checkout that a folder is in."""
+    return next((up for up in (folder, *folder.parents) if os.path.lexists(up / ".git")), None)
+
+
+def head_of(top: Path) -> Head | None:
+    """None if only git can tell: with a reftable, the file names no real branch."""
+    with suppress(OSError):
+        if (file := own_folder(top) / "HEAD").is_file():
+            with file.open("rb") as opened:
+                head = _HEAD.fullmatch(opened.read(500).decode(errors="replace").strip())
+            if head and head[1] != ".invalid":
+                return Head(*head.groups(""))
+    return None
 
 
 def own_folder(top: Path) -> Path:

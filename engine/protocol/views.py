@@ -56,6 +56,7 @@ class Conversation(Data, kw_only=True):
     cost: float | None = None
     context_tokens: int = 0
     context_window: int = 0
+    window_guessed: bool = False  # nothing has told the model's real window yet
     todos: tuple[Todo, ...] = ()
     queue: tuple[QueuedMessage, ...] = ()
     queued_message: str | None = None  # the newest in `queue`
@@ -259,6 +260,7 @@ class Progress(Data):
 class ContextReport(Data):
     window: int
     parts: dict[str, int]  # tokens of system, tools, instructions, messages, tool_results
+    window_guessed: bool = False
 
 
 class Report(Data):

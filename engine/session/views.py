@@ -63,6 +63,7 @@ def conversation(session: Session) -> Conversation:
         cost=state.cost,
         context_tokens=inner.context_tokens if inner else context.tokens_used(session),
         context_window=inner.context_window if inner else context.window(session),
+        window_guessed=inner.window_guessed if inner else context.window_guessed(session),
         todos=state.todos,
         queue=queue,
         queued_message=queue[-1].text if queue else None,

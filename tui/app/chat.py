@@ -82,8 +82,11 @@ class ChatApp(SturdyApp, inherit_bindings=False):
         # Keys skip Textual's queues and bindings, so they act in the order they were typed.
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             self._keys.route(event)
+            if isinstance(event, events.Key) and len(self.ui.composer.text) <= 1:
+                self.ui.status.check_branch()  # Not every terminal reports its focus.
         elif isinstance(event, events.AppFocus | events.AppBlur):
             self._attention.focused = isinstance(event, events.AppFocus)
+            self.ui.status.check_branch()
         else:
             await super().on_event(event)
 

@@ -1,9 +1,10 @@
-"""The bottom row: mode, model, context use and cost."""
+"""The bottom row: mode, model, branch, context use and cost."""
 
 from textual.content import Content
 from textual.widget import Widget
 
 from engine.protocol.views import Conversation
+from tui.app.branch import BranchWatch
 from tui.commands import wording
 from tui.commands.client import SessionClient
 from tui.keymap import Keymap
@@ -17,6 +18,8 @@ _MODE_STYLES = {
     "bypass": "$error",
 }
 _ROLES = {"mirror": "mirror", "observer": "observing"}
+# What a narrower screen gives up, step by step: the level of detail, and the branch's room.
+_FITS = ((2, 40), (1, 40), (1, 20), (0, 20), (0, 12), (0, 0))
 _GAUGE = 8
 _FULL = 0.8  # of the context window; from here on the gauge warns
 
@@ -29,9 +32,17 @@ class StatusLine(Widget):
         self._session = session
         self.conversation = Conversation(session_id="", cwd="")
         self._cycle_key = keymap.label("cycle_mode")
+        self._branch = BranchWatch(self.refresh)
+
+    def check_branch(self) -> None:
+        self._branch.look(self.conversation.cwd)
+
+    def on_unmount(self) -> None:
+        self._branch.stop()
 
     def show(self, conversation: Conversation) -> None:
         before, self.conversation = self.render(), conversation
+        self.check_branch()
         if not self.render().is_same(before):
             self.refresh()
 
@@ -39,14 +50,14 @@ class StatusLine(Widget):
         if not self.conversation.session_id:
             return Content()
         width = self.size.width
-        for detail in (2, 1, 0):
-            left, right = self._left(detail), self._right(detail)
+        for detail, room in _FITS:
+            left, right = self._left(detail, room), self._right(detail)
             if (gap := width - left.cell_length - right.cell_length) >= 2:
                 return left + " " * gap + right
         return left.truncate(width - right.cell_length - 1, ellipsis=True, pad=True) + " " + right
 
-    def _left(self, detail: int) -> Content:
-        view = self.conversation.view
+    def _left(self, detail: int, branch_room: int) -> Content:
+        view, branch = self.conversation.view, self._branch.name
         model = one_line(view.model if detail else view.model.rpartition("/")[2]) or "no model"
         return Content.assemble(
             (
@@ -57,6 +68,7 @@ class StatusLine(Widget):
             " · ",
             (model, "$foreground"),
             f" · {view.reasoning_level}" if detail and view.reasoning_level != "default" else "",
+            f" · {one_line(branch, branch_room)}" if branch and branch_room else "",
         )
 
     def _right(self, detail: int) -> Content:
@@ -72,7 +84,10 @@ class StatusLine(Widget):
             parts.append(Content.styled("unconfined", "$warning"))
         if state.jobs:
             parts.append(Content.styled(wording.plural(state.jobs, "job"), "$secondary"))
-        if state.context_window and state.view.model:
+        if state.window_guessed:
+            if state.context_tokens:
+                parts.append(Content(f"{wording.tokens(state.context_tokens)} tokens"))
+        elif state.context_window and state.view.model:
             used = min(state.context_tokens / state.context_window, 1)
             filled = round(used * _GAUGE)
             colour = "$warning" if used >= _FULL else "$accent"

@@ -162,6 +162,11 @@ def window(session: Session) -> int:
     return session.settings.context_window or known
 
 
+def window_guessed(session: Session) -> bool:
+    model = session.running.turn.model if session.running.turn else session.models.current
+    return not (session.settings.context_window or (model and model.knows_window))
+
+
 def tokens_used(session: Session) -> int:
     history = session.state.history
     if history.token_offset is not None:
@@ -184,4 +189,4 @@ def report(session: Session) -> ContextReport:
     if session.state.history.token_offset is not None:
         scale = tokens_used(session) / sum(parts.values())
         parts = {name: round(tokens * scale) for name, tokens in parts.items()}
-    return ContextReport(window(session), parts)
+    return ContextReport(window(session), parts, window_guessed(session))

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.config.consent import Consent
-from engine.git import own_folder
+from engine.git import head_of, own_folder, top_of
 from engine.session.step import Step
 
 PATIENCE = 1  # seconds for which a request waits for a small repository's status
@@ -18,7 +17,6 @@ _SMALL_INDEX = 500_000  # bytes: some 5,000 files, whose status takes a few hund
 _HEAD_START = 0.5  # seconds, for a request to leave before a large repository's status begins
 _TIME_LIMIT = 60
 _MOST_BYTES = 1_000_000
-_HEAD = re.compile(r"ref: refs/heads/(\S+)|([0-9a-f]{12})(?:[0-9a-f]{28}|[0-9a-f]{52})")
 # Finding renames reads, and may fetch, old contents. A submodule's files are not looked at.
 _STATUS = (
     *("status", "--porcelain", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
@@ -44,24 +42,16 @@ class Status(NamedTuple):
 
 def find_checkout(cwd: Path) -> Checkout | None:
     """Blocking."""
-    top = next((up for up in (cwd, *cwd.parents) if os.path.lexists(up / ".git")), None)
-    if top is None:
+    if (top := top_of(cwd)) is None:
         return None
-    own, head, stamp, size = own_folder(top), None, [], 0
-    with suppress(OSError):
-        if (own / "HEAD").is_file():
-            with (own / "HEAD").open("rb") as file:
-                head = _HEAD.fullmatch(file.read(500).decode(errors="replace").strip())
+    own, head, stamp, size = own_folder(top), head_of(top), [], 0
     for name in ("index", "logs/HEAD"):
         with suppress(OSError):
             status = (own / name).stat()
             stamp.append((status.st_ino, status.st_size, status.st_mtime_ns))
             size = status.st_size if name == "index" else size
-    branch = head and (head[1] or f"none (detached at {head[2]})")
-    # With a reftable, the file names no real branch.
-    return Checkout(
-        top, None if branch == ".invalid" else branch, size <= _SMALL_INDEX, (branch, stamp)
-    )
+    branch = (head.branch or f"none (detached at {head.commit[:12]})") if head else None
+    return Checkout(top, branch, size <= _SMALL_INDEX, (branch, stamp))
 
 
 class GitStatus:
