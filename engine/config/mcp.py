@@ -31,6 +31,10 @@ class McpServerConfig(Section):
     """One copy serves all of a process's sessions with the same folder and settings."""
     enabled: bool = True
     """False leaves it out."""
+    enabled_tools: tuple[str, ...] | None = None
+    """Only these of its tools are offered."""
+    disabled_tools: tuple[str, ...] = ()
+    """These are not."""
     connect_timeout: Seconds = 30
     """Seconds to start and list what it offers."""
     call_timeout: Seconds = 300

@@ -35,6 +35,12 @@ def _off(hooks: Iterable[FoundHook]) -> list[FoundHook]:
     return [msgspec.structs.replace(h, untrusted=True) for h in hooks if h.event in GUARDING]
 
 
+def _codex_servers(path: Path) -> FileSettings:
+    from engine.extensions.mcp.codex import load_codex_servers
+
+    return load_codex_servers(path)
+
+
 class Layer:
     """What is added later wins a clash of names."""
 
@@ -52,6 +58,8 @@ class Layer:
     def add_home(self, config_dir: Path) -> None:
         with suppress(UsageError):  # The session reports that, and keeps the last good config.
             self._warnings += aimless_guards(config_path(), load_config().permissions)
+        codex = self._workspace.environ.get("CODEX_HOME") or self._workspace.home / ".codex"
+        self._add_settings(Path(codex, "config.toml"), _codex_servers)
         self._add_claude_settings(self._workspace.home, None)
         self._add_plugins(config_dir / "plugins")
         for name in (".claude", ".agents", ".tiller"):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import subprocess
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -17,6 +18,23 @@ _MARKED = f"export {reaper.MARK}=$PPID.$$"
 GATED = ("/bin/sh", "-c", f'{_MARKED}; read -r _ && exec "$@"', "sh")
 # It names itself on its stdin, which must be the lifeline, and then has none:
 ANNOUNCED = ("/bin/sh", "-c", f'echo "started $$" >&0; {_MARKED}; exec "$@" </dev/null', "sh")
+_PYTHON_GATE = f"""
+import os, signal, sys
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+os.environ[{reaper.MARK!r}] = f"{{os.getppid()}}.{{os.getpid()}}"
+try:
+    os.read(0, 1) and os.execvp(sys.argv[1], sys.argv[1:])
+except OSError as error:
+    print(sys.argv[1], error.strerror, sep=": ", file=sys.stderr)
+    sys.exit(127)
+"""
+
+
+def gate_for(environ: Mapping[str, str] | None) -> tuple[str, ...]:
+    """`GATED`, unless that shell would drop a variable for its name, such as `API-KEY`."""
+    if all(name.isidentifier() or name.startswith("BASH_FUNC_") for name in environ or ()):
+        return GATED
+    return (*paths.PYTHON, "-S", "-c", _PYTHON_GATE)
 
 
 class Lifeline:

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from engine.process import reaper
-from engine.process.lifeline import GATED, Lifeline
+from engine.process.lifeline import Lifeline, gate_for
 
 Sink = Callable[[bytes], None]
 
@@ -79,7 +79,7 @@ class PipedChild(asyncio.SubprocessProtocol):
     ) -> None:
         """`stop` must follow, even if this raises OSError or ValueError."""
         self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: self, *GATED, *argv, cwd=cwd, env=environ, start_new_session=True
+            lambda: self, *gate_for(environ), *argv, cwd=cwd, env=environ, start_new_session=True
         )
         self._lifeline.tell("started", self._transport.get_pid())
         self.write(b"\n")

@@ -172,6 +172,10 @@ def _resolve(found: Mention, cwd: Path, resources: Collection[str]) -> Attachmen
         path, whole = meaning.path or "", not (meaning.first_line or found.dropped)
         if names_file(path, cwd) or (whole and (path in resources or _names_folder(path, cwd))):
             return meaning
+    for meaning in () if found.dropped else found.meanings:  # A server has more than it lists.
+        uri = re.fullmatch(r"([\w-]+:)[A-Za-z][\w+.-]*:.*[\w/]", meaning.path or "", re.ASCII)
+        if uri and any(each.startswith(uri[1]) for each in resources):
+            return meaning
     return None
 
 

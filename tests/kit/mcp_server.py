@@ -11,10 +11,13 @@ same for `config.toml`. `kit.mcp_http` serves it over HTTP. The script's keys:
     journal    a file that gets {"pid": ...} at the start, then each message received
     banner     a line for stdout that is not JSON
     repeat     how many times a text resource repeats itself
+    instructions  what it says of itself
+    strict     exit unless `initialize` comes first
     stubborn   ignore SIGTERM and the end of stdin
 
 The tools: `echo` returns its arguments as JSON, `reply` returns its arguments as the whole result,
 `pid`, `env{name}`, `hang`, `die`, `flood{stderr, reply}` (bytes), and `grow{name}` adds a tool.
+`ask{method, params}` sends that request to the client, and returns the answer (stdio only).
 The prompt is `review FILE [FOCUS]`. The resources are `note://hello` and `note://picture`.
 """
 
@@ -33,6 +36,7 @@ _RESOURCES = {
     "note://hello": {"text": "Hello from a resource."},
     "note://picture": {"blob": PNG, "mimeType": "image/png"},
 }
+_UNLISTED = {"note://7": {"text": "The seventh note."}}
 _MODERN = {"resultType": "complete", "ttlMs": 0, "cacheScope": "public"}
 _REVIEW = {
     "name": "review",
@@ -74,6 +78,14 @@ class Mock:
     def handle(self, message, send):
         self.record(message)
         method = message.get("method")
+        if self.script.get("strict") and method == "server/discover":
+            os._exit(1)
+        if not method and str(message.get("id")).startswith("for "):
+            result = _text(json.dumps(message.get("result") or message["error"]))
+            return send({"jsonrpc": "2.0", "id": json.loads(message["id"][4:]), "result": result})
+        if method == "tools/call" and message["params"]["name"] == "ask":
+            request = {"jsonrpc": "2.0", "id": f"for {json.dumps(message['id'])}"}
+            return send(request | message["params"]["arguments"])
         if "id" not in message or method in self.script.get("ignore", ()):
             return
         try:
@@ -94,6 +106,7 @@ class Mock:
                     "protocolVersion": "2025-06-18",
                     "capabilities": offers,
                     "serverInfo": about,
+                    "instructions": self.script.get("instructions", ""),
                 }
             case "server/discover" if self.script.get("modern"):
                 return {
@@ -111,12 +124,14 @@ class Mock:
             case "resources/list":
                 listed = [{"uri": uri, "name": uri.rpartition("/")[2]} for uri in _RESOURCES]
                 return self._page("resources", listed, params)
+            case "resources/templates/list":
+                return {"resourceTemplates": []}
             case "prompts/get":
                 given = params["arguments"]
                 text = f"Review {given['file']} for {given.get('focus', 'anything')}."
                 return {"messages": [{"role": "user", "content": {"type": "text", "text": text}}]}
             case "resources/read":
-                found = {"uri": params["uri"], **_RESOURCES[params["uri"]]}
+                found = {"uri": params["uri"], **(_RESOURCES | _UNLISTED)[params["uri"]]}
                 if "text" in found:
                     found["text"] *= self.script.get("repeat", 1)
                 return {"contents": [found]}

@@ -32,10 +32,10 @@ _SMALL_WINDOW = 16_000
 _SYSTEM = SystemItem("You are being tested. Do just what is asked, using the tool when told to.")
 _LOOKUP = ToolSpec(
     "lookup",
-    "Gives the secret number of a word.",
+    "Gives the code number of a word.",
     {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]},
 )
-_LOOK_UP = UserItem("Call lookup for the word apple. Then tell me its secret number.")
+_LOOK_UP = UserItem("Call lookup for the word apple. Then tell me its code number.")
 _NUMBER = "7319"
 
 

@@ -32,7 +32,9 @@ class McpCatalog(Struct, frozen=True):
 
     tools: dict[str, ToolSpec] = {}
     prompts: dict[str, McpPrompt] = {}
-    resources: dict[str, str] = {}  # descriptions, by URI
+    resources: dict[str, str] = {}  # descriptions, by URI or template
+    has_resources: bool = False  # listed or not
+    instructions: str = ""
 
 
 def server_labels(names: Iterable[str]) -> dict[str, str]:

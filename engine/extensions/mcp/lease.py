@@ -1,21 +1,28 @@
 """One server's life: started in the background, and again on use if it has stopped."""
 
 import asyncio
+import os
 import threading
 import zlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
+
+from msgspec.structs import replace
 
 from engine.config.mcp import McpServerConfig
 from engine.errors import TillerError
 from engine.extensions.logfile import LogFile
 from engine.extensions.mcp.catalog import McpCatalog
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
+from engine.extensions.mcp.forms import Form
 from engine.extensions.mcp.variables import expand
 from engine.extensions.mcp.watchers import WATCHERS
 from engine.masking import Masker
 from engine.process.tasks import track
+from engine.protocol.items import Question
 from engine.text import printable
 
 if TYPE_CHECKING:
@@ -33,6 +40,8 @@ _IMPORTING = threading.Lock()
 class Holder(Protocol):
     def on_change(self) -> None: ...
     def on_notice(self, text: str, /) -> None: ...
+    def roots(self) -> Sequence[Path]: ...
+    async def on_question(self, question: Question, /) -> str | None: ...
 
 
 def _import_sdk() -> None:
@@ -45,6 +54,7 @@ class _Run:
 
     def __init__(self) -> None:
         self.connection: McpConnection | None = None
+        self.greeted = False
         self.settled = asyncio.Event()  # connected, or ended
         self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.task: asyncio.Task[None]
@@ -71,7 +81,10 @@ class Lease:
         self._run: _Run | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None  # to give up connecting, or to go idle
-        self._requests = 0
+        self._callers: list[Holder] = []  # of the requests under way
+        self._questions: set[asyncio.Task[str | None]] = set()
+        self._answered = 0
+        self._legacy = False  # it ends on hearing anything before `initialize`
 
     def start(self, after: Iterable[asyncio.Task[None]] = ()) -> None:
         if self._run is None:
@@ -95,8 +108,8 @@ class Lease:
         while self._run and not self._run.settled.is_set():
             await self._run.settled.wait()
 
-    async def request(self, ask: Callable[["McpConnection"], Awaitable[T]]) -> T:
-        self._requests += 1
+    async def request(self, caller: Holder, ask: Callable[["McpConnection"], Awaitable[T]]) -> T:
+        self._callers.append(caller)
         try:
             try:
                 return await self._attempt(ask)
@@ -105,7 +118,9 @@ class Lease:
         except TillerError as error:
             raise TillerError(self._about(str(error))) from None
         finally:
-            self._requests -= 1
+            self._callers.remove(caller)
+            for question in () if self._callers else self._questions:
+                question.cancel()
             self.idle_later()
 
     async def _attempt(self, ask: Callable[["McpConnection"], Awaitable[T]]) -> T:
@@ -115,7 +130,13 @@ class Lease:
             raise TillerError(self.problem or "It was stopped.")
         reply, limit = asyncio.ensure_future(ask(run.connection)), self.config.call_timeout
         try:
-            await asyncio.wait((reply, run.ended), timeout=limit, return_when="FIRST_COMPLETED")
+            answered = None
+            # The user's time over a question is not the server's.
+            while not (reply.done() or run.ended.done()) and (
+                self._questions or answered != self._answered
+            ):
+                answered = self._answered
+                await asyncio.wait((reply, run.ended), timeout=limit, return_when="FIRST_COMPLETED")
             if reply.done():
                 return reply.result()
         except SessionExpired as error:
@@ -144,9 +165,20 @@ class Lease:
 
             limit = _LOGIN_SECONDS if login else config.connect_timeout
             late = f"It was not ready within {limit:g} s."
-            self._set_timer(limit, lambda: lost(late))
+            self._set_timer(limit, lambda: self._fail(run, TillerError(late)))
             announce = self._notify if login else None
-            async with connect(config, self._cwd, self._environ, self.log, lost, announce) as link:
+            async with connect(
+                config,
+                self._cwd,
+                self._environ,
+                self.log,
+                lost,
+                announce,
+                roots=partial(self._roots, config),
+                form=lambda message: Form(self.label, message, self._put_to_user),
+                legacy=self._legacy,
+            ) as link:
+                run.greeted = True
                 self._publish(await link.catalog())
                 if run is not self._run:
                     return
@@ -161,7 +193,34 @@ class Lease:
         except Exception as error:
             self._fail(run, error)
 
+    def _roots(self, config: McpServerConfig) -> Sequence[Path]:
+        """A server lets roots replace the folders in its arguments, so any of those stand."""
+        script = os.path.basename(config.command or "").startswith(("node", "python", "bun"))
+        folder = self._cwd / os.path.expanduser(config.cwd or "")
+        last_first = (
+            folder / os.path.expanduser(arg or "\0") for arg in reversed(config.args[script:])
+        )
+        named = [Path(os.path.abspath(each)) for each in takewhile(os.path.isdir, last_first)]
+        held = (root for holder in self.holders for root in holder.roots())
+        return named[::-1] or list(dict.fromkeys((self._cwd, *held)))
+
+    async def _put_to_user(self, question: Question) -> str | None:
+        if not (holders := self._callers or self.holders):
+            return None
+        asking = track(self._questions, holders[-1].on_question(question))
+        try:
+            await asyncio.wait([asking])
+            return None if asking.cancelled() else asking.result()
+        finally:
+            asking.cancel()
+            self._answered += 1
+
     def _publish(self, catalog: McpCatalog) -> None:
+        only, off = self.config.enabled_tools, self.config.disabled_tools
+        kept = {
+            n: t for n, t in catalog.tools.items() if n not in off and (only is None or n in only)
+        }
+        catalog = replace(catalog, tools=kept)
         if catalog != self.catalog:
             self.catalog = catalog
             for holder in self.holders:
@@ -172,6 +231,14 @@ class Lease:
             return
         reason = printable(self.masker.mask(str(error) or type(error).__name__))[:500]
         self.log.note(reason)
+        if (
+            isinstance(error, ConnectionLost)
+            and self.config.command
+            and not (run.greeted or self._legacy)
+        ):
+            self._legacy = True
+            self.starts -= 1
+            return self.restart()
         if isinstance(error, LoginNeeded):
             self._end(run, "needs login", f"{reason} Run /mcp login {self.label}")
         else:
@@ -203,7 +270,7 @@ class Lease:
             self._timer.cancel()
 
     def _expire(self) -> None:
-        if not self._requests:
+        if not self._callers:
             self.stop()
 
     def _set_timer(self, seconds: float, action: Callable[[], None]) -> None:

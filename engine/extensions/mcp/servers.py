@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,15 +14,19 @@ from engine.errors import TillerError
 from engine.extensions.environment import without_keys
 from engine.extensions.mcp import reports
 from engine.extensions.mcp.catalog import McpCatalog, McpPrompt, qualified_names, server_labels
+from engine.extensions.mcp.forms import Ask
 from engine.extensions.mcp.lease import Lease
 from engine.extensions.mcp.prompt_arguments import fill_arguments
-from engine.extensions.mcp.tool import McpTool
+from engine.extensions.mcp.resource_tools import ListResources, ReadResource
+from engine.extensions.mcp.tool import McpTool, Refuses
 from engine.extensions.mcp.variables import expand
 from engine.masking.values import PROVIDER_KEYS
-from engine.protocol.items import Attachment, Item
+from engine.protocol.items import Attachment, Item, Question
 from engine.protocol.views import Report
+from engine.tools.tool import Output, Tool
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:.")
+_RESTARTED = "[Your session with this server has restarted. What it held in memory is gone.]"
 _SHARED: dict[tuple[asyncio.AbstractEventLoop, str, Path, bytes], Lease] = {}
 
 
@@ -33,8 +38,11 @@ class McpServers:
         on_change: Callable[[], None],
         on_notice: Callable[[str], None],
         provider_keys: Collection[str] = PROVIDER_KEYS,
+        ask: Ask | None = None,
+        roots: Callable[[], Sequence[Path]] = tuple,
     ) -> None:
-        self.on_change, self.on_notice = on_change, on_notice
+        """`roots` gives the session's folders besides `cwd`."""
+        self.on_change, self.on_notice, self._ask, self.roots = on_change, on_notice, ask, roots
         self._provider_keys = provider_keys
         self._cwd, self._environ = cwd, environ
         self._names: dict[str, str] = {}  # by label; disabled servers too
@@ -58,6 +66,9 @@ class McpServers:
         if _catalogs(self._leases) != offered:
             asyncio.get_running_loop().call_soon(self.on_change)
 
+    async def on_question(self, question: Question) -> str | None:
+        return await self._ask(question) if self._ask else None
+
     @property
     def starting(self) -> bool:
         return any(lease.state == "connecting" for lease in self._leases.values())
@@ -75,28 +86,33 @@ class McpServers:
 
     def tools(self) -> list[McpTool]:
         return [
-            McpTool(
-                name,
-                lease.catalog.tools[own],
-                partial(self._lease, label),
-                partial(self._restarted, label),
-            )
+            McpTool(name, lease.catalog.tools[own], partial(self._call, label))
             for label, lease in self._leases.items()
             for name, own in qualified_names(label, lease.catalog.tools).items()
         ]
+
+    def resource_tools(self) -> list[Tool[Any]]:
+        return [ListResources(self), ReadResource(self)] if self.resources() else []
+
+    def instructions(self) -> dict[str, str]:
+        """By label."""
+        return {label: lease.catalog.instructions for label, lease in self._leases.items()}
+
+    async def _call(self, label: str, name: str, args: dict[str, Any], refuses: Refuses) -> Output:
+        """The lease is found at each call: the server's settings may have changed since."""
+        lease = self._lease(label)
+        output = await lease.request(self, lambda link: link.call_tool(name, args, refuses))
+        now = lease, lease.starts
+        before, self._last_called[label] = self._last_called.get(label, now), now
+        if before != now:
+            return msgspec.structs.replace(output, content=f"{_RESTARTED}\n{output.content}")
+        return output
 
     def were_used(self, tools: Collection[str]) -> None:
         """The conversation called these before this process or waking had it."""
         for label, lease in self._leases.items():
             if lease.state != "ready" and any(t.startswith(f"mcp__{label}__") for t in tools):
                 self._last_called[label] = None
-
-    def _restarted(self, label: str) -> bool:
-        """Whether the copy that has just answered is another than at the call before."""
-        lease = self._leases.get(label)
-        now = (lease, lease.starts) if lease else None
-        before, self._last_called[label] = self._last_called.get(label, now), now
-        return before != now
 
     def prompts(self) -> list[McpPrompt]:
         return [
@@ -112,14 +128,15 @@ class McpServers:
         else:
             raise TillerError(f"No MCP server offers /{name}. /mcp NAME lists a server's prompts.")
         arguments = fill_arguments(name, lease.catalog.prompts[own], arg)
-        return await lease.request(lambda link: link.get_prompt(own, arguments))
+        return await lease.request(self, lambda link: link.get_prompt(own, arguments))
 
     def resources(self) -> dict[str, str]:
         """Descriptions, by the mention that attaches each."""
         return {
             f"{label}:{uri}": description
             for label, lease in self._leases.items()
-            for uri, description in lease.catalog.resources.items()
+            for uri, description in (lease.catalog.resources or {"": "Any URI"}).items()
+            if lease.catalog.has_resources
         }
 
     def owns(self, mention: str) -> bool:
@@ -129,7 +146,7 @@ class McpServers:
 
     async def read_resource(self, mention: str) -> Attachment:
         label, _, uri = mention.partition(":")
-        found = await self._lease(label).request(lambda link: link.read_resource(uri))
+        found = await self._lease(label).request(self, lambda link: link.read_resource(uri))
         text = self._lease(label).masker.mask(found.text)
         return msgspec.structs.replace(found, name=mention, text=text)
 

@@ -1,19 +1,17 @@
 """A server's tool, as the model and the permission rules see it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from msgspec.structs import replace
-
-from engine.extensions.mcp.lease import Lease
 from engine.protocol.items import ToolSpec
 from engine.protocol.settings import Settings
 from engine.tools.arguments import Stray
 from engine.tools.tool import DEFAULT_SETTINGS, Context, Output, Tool
 from engine.tools.verdicts import RunOptions
 
+Refuses = Callable[[str], str | None]
+
 _DESCRIPTION_CHARS = 4000
-_RESTARTED = "[Your session with this server has restarted. What it held in memory is gone.]"
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
@@ -21,12 +19,14 @@ class McpTool(Tool[dict[str, Any]]):
     """It always needs permission: that a tool only reads is just the server's own claim."""
 
     def __init__(
-        self, name: str, remote: ToolSpec, lease: Callable[[], Lease], restarted: Callable[[], bool]
+        self,
+        name: str,
+        remote: ToolSpec,
+        call: Callable[[str, dict[str, Any], Refuses], Awaitable[Output]],
     ) -> None:
         self.name = name
         self.description = remote.description[:_DESCRIPTION_CHARS] or remote.name
-        self._remote, self._restarted = remote, restarted
-        self._lease = lease  # found at each call: the server's settings may have changed since
+        self._remote, self._call = remote, call
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -42,12 +42,7 @@ class McpTool(Tool[dict[str, Any]]):
         return raw
 
     async def run(self, args: dict[str, Any], context: Context, options: RunOptions) -> Output:
-        output = await self._lease().request(
-            lambda link: link.call_tool(self._remote.name, args, options.refuses_media)
-        )
-        if self._restarted():
-            return replace(output, content=f"{_RESTARTED}\n{output.content}")
-        return output
+        return await self._call(self._remote.name, args, options.refuses_media)
 
 
 def _portable(schema: dict[str, Any]) -> dict[str, Any]:

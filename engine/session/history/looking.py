@@ -42,6 +42,7 @@ def before_turn(session: Session) -> Look:
         files, taken = asyncio.ensure_future(survey()), False
         try:
             await asyncio.gather(session.setup.settled(), _probe(session))
+            await session.setup.servers_started()
             found = await asyncio.to_thread(_read_instructions, session, nested)
             if coaching.task_of(session):
                 found = found._replace(files=await asyncio.to_thread(_list_files, session))

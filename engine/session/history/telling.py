@@ -1,10 +1,13 @@
 """Telling the model where things stand: once in the system prompt, and then by appending."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from engine.protocol.entries import ItemAdded, SystemReplaced
 from engine.protocol.items import Reason, SystemItem, UserItem
 from engine.session.history import coaching, facts, system_prompt
+from engine.session.history.context import may_use
 from engine.session.history.system_prompt import GENERAL, NESTED, digest_of
 from engine.session.session import Session
 
@@ -48,6 +51,7 @@ def tell_news(session: Session) -> None:
         _facts_note(session, told),
         *(_instructions_note(GENERAL, *each, told) for each in _general(session, told).items()),
         *(_instructions_note(NESTED, *each, told) for each in nested.items()),
+        *_server_notes(session, told),
         *edits,
         _files_note(session.briefing.files, told),
     ]
@@ -78,6 +82,19 @@ def _files_note(files: tuple[str, ...], told: dict[str, str]) -> UserItem | None
     if not files or told.get("Files") == (digest := digest_of(text := coaching.files_note(files))):
         return None
     return UserItem(text, "environment", told={"Files": digest})
+
+
+def _server_notes(session: Session, told: dict[str, str]) -> Iterator[UserItem]:
+    """What MCP servers say of how to use them, for those whose tools the model has."""
+    servers, model = session.project.mcp, session.models.current
+    for label, text in (
+        servers.instructions().items() if servers and model and not model.compact else ()
+    ):
+        topic, digest = f"server:{label}", digest_of(text)
+        tools = (name for name in session.project.tools.names if name.startswith(f"mcp__{label}__"))
+        if text and told.get(topic) != digest and any(may_use(session, name) for name in tools):
+            words = f"The MCP server {label} says this of its tools:\n{text}"
+            yield UserItem(words, "environment", told={topic: digest})
 
 
 def _general(session: Session, told: dict[str, str]) -> dict[str, str]:

@@ -1,12 +1,14 @@
 """Prompts that leave nothing in the log."""
 
+import asyncio
 from collections.abc import Callable
 
 from engine.log.files import new_id
 from engine.log.store import now_ms
 from engine.protocol.events import PromptRaised, PromptResolved
+from engine.protocol.items import Question
 from engine.protocol.views import PromptRequest, Purpose
-from engine.session.step import Step
+from engine.session.step import JobGroup, Step
 
 Answered = Callable[[str | None], None]
 
@@ -34,6 +36,29 @@ class Dialogs:
             purpose=purpose,
         )
         self.show(request, then)
+
+    async def question(self, jobs: JobGroup, question: Question) -> str | None:
+        """For any task. Cancelling it closes the dialog."""
+        answer = asyncio.Future[str | None]()
+        request = PromptRequest(
+            id=new_id(),
+            kind="question",
+            title=question.header,
+            prompt=question.prompt,
+            raised_at=now_ms(),
+            question=question,
+            purpose="question",
+        )
+
+        def answered(value: str | None) -> None:
+            if not answer.done():
+                answer.set_result(value)
+
+        jobs.report(lambda _: self.show(request, answered), None)
+        try:
+            return await answer
+        finally:
+            jobs.report(self.withdraw, request.id)
 
     def show(self, request: PromptRequest, then: Answered) -> None:
         self._open[request.id] = (request, then)

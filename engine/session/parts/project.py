@@ -17,6 +17,7 @@ from engine.config.schema import Config
 from engine.errors import UsageError
 from engine.masking.values import PROVIDER_KEYS
 from engine.protocol.entries import Terms
+from engine.protocol.items import Question
 from engine.session.launch import Launch
 from engine.session.parts.guards import missed_guards
 from engine.tools.tool import Tool
@@ -36,6 +37,8 @@ class Listener(Protocol):
     def changed(self) -> None: ...
 
     def notice(self, text: str) -> None: ...
+
+    async def question(self, question: Question) -> str | None: ...
 
     def notification(self, extension_id: str, method: str, params: Any) -> None: ...
 
@@ -127,7 +130,15 @@ class Project:
         if (servers := self.config.mcp | setup.mcp) and not self.mcp:
             from engine.extensions.mcp.servers import McpServers
 
-            self.mcp = McpServers(self.cwd, environ, listener.changed, listener.notice, keys)
+            self.mcp = McpServers(
+                self.cwd,
+                environ,
+                listener.changed,
+                listener.notice,
+                keys,
+                listener.question,
+                self._further_folders,
+            )
         for server in servers.values():
             self.tools.masker.add_variables(server.env | server.headers | {"URL": server.url or ""})
         if self.mcp:
@@ -140,6 +151,9 @@ class Project:
         if self.plugins:
             self.plugins.configure(setup.plugins)
         self._adopt_hooks(setup, session_id, listener.notice)
+
+    def _further_folders(self) -> list[Path]:
+        return [self.cwd / folder for folder in self._terms.add_dirs]
 
     def add_own_tools(self, tools: Sequence[Tool[Any]]) -> None:
         self._own_tools = tools
@@ -156,7 +170,7 @@ class Project:
 
             tools.append(SkillTool(self.setup.skills))
         tools += self.plugins.tools() if self.plugins else ()
-        tools += self.mcp.tools() if self.mcp else ()
+        tools += (*self.mcp.resource_tools(), *self.mcp.tools()) if self.mcp else ()
         for name in self._offered:
             self.tools.remove(name)
         for tool in tools:

@@ -1,6 +1,7 @@
 """Loading the user's set-up in the background, and asking before a project's applies."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from engine.errors import UsageError
 from engine.faults import explain
 from engine.log.store import SessionLog
 from engine.protocol.events import CatalogChanged, ExtensionNotification
-from engine.protocol.items import AssistantItem
+from engine.protocol.items import AssistantItem, Question
 from engine.protocol.views import Catalog
 from engine.session.launch import Launch
 from engine.session.parts.catalog import catalog_of
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 HEADLESS_WAIT = 30  # seconds for MCP servers and plugins to start
+_SHORT_WAIT = 10  # the same, from their start, where a user is waiting
 _TRUST = "Its set-up runs with your rights. If you say no, Tiller works without it."
 _STILL_GUARDED = (
     "Its deny and ask rules hold, and each hook that guards calls runs or has them ask."
@@ -49,6 +51,7 @@ class SetupLoader:
         self._declined: str | None = None
         self._start_source: str | None = None
         self._greeting: str | None = None
+        self._servers_due = 0.0
         self.catalog = Catalog()
 
     def begin(self, start_source: str | None) -> None:
@@ -91,6 +94,18 @@ class SetupLoader:
 
     def notice(self, text: str) -> None:
         self._jobs.report(partial(self._step.notice, level="warning"), text)
+
+    async def question(self, question: Question) -> str | None:
+        if not self._launch.interactive:
+            self.notice(f"{question.header} for an answer, and nobody is here to give one.")
+            return None
+        return await self._dialogs.question(self._jobs, question)
+
+    async def servers_started(self) -> None:
+        """For a job. A prompt that comes with the start waits a little for their tools."""
+        left = self._servers_due - time.monotonic()
+        if left > 0 and (servers := self._project.mcp) and servers.starting:
+            await servers.wait_ready(left)
 
     def notification(self, extension_id: str, method: str, params: Any) -> None:
         self._jobs.report(self._step.emit, ExtensionNotification(extension_id, method, params))
@@ -187,6 +202,7 @@ class SetupLoader:
         fresh = not project.mcp
         project.adopt(setup, self._log.id, self)
         if fresh and project.mcp:
+            self._servers_due = time.monotonic() + _SHORT_WAIT * self._launch.interactive
             replies = (item for item in state.history.items if isinstance(item, AssistantItem))
             calls = (call for reply in replies for call in reply.calls)
             project.mcp.were_used({tool_behind(call) for call in calls})

@@ -1,8 +1,9 @@
 """A live connection, in Tiller's types and with Tiller's errors."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -26,15 +27,19 @@ from engine.errors import TillerError
 from engine.extensions.logfile import LogFile
 from engine.extensions.mcp.catalog import McpCatalog, McpPrompt, PromptArgument
 from engine.extensions.mcp.failures import ConnectionLost, LoginNeeded, SessionExpired
+from engine.extensions.mcp.forms import Form
 from engine.extensions.mcp.sdk import content
+from engine.extensions.mcp.sdk.listings import mend_tool_list
 from engine.extensions.mcp.sdk.remote import over_http
 from engine.extensions.mcp.sdk.stdio import over_stdio
+from engine.extensions.mcp.tool import Refuses
 from engine.protocol.items import Attachment, Item, ToolSpec
 from engine.text import one_line
 from engine.tools.tool import Output
 from engine.version import __version__
 
 _MAX_LISTED = 1000
+_INSTRUCTION_CHARS = 4000
 _RELIST_SECONDS = 0.1
 _LIST_CHANGED = (
     types.ToolListChangedNotification,
@@ -51,14 +56,18 @@ class McpConnection:
     async def catalog(self) -> McpCatalog:
         client, offers = self._client, self._client.server_capabilities
         tools = await self._pages(client.list_tools, "tools") if offers.tools else []
-        prompts, resources = await asyncio.gather(
+        prompts, resources, templates = await asyncio.gather(
             self._extras(offers.prompts, client.list_prompts, "prompts"),
             self._extras(offers.resources, client.list_resources, "resources"),
+            self._extras(offers.resources, client.list_resource_templates, "resource_templates"),
         )
+        described = {str(r.uri): r for r in resources} | {t.uri_template: t for t in templates}
         return McpCatalog(
             {t.name: ToolSpec(t.name, t.description or "", t.input_schema) for t in tools},
             {prompt.name: _prompt(prompt) for prompt in prompts},
-            {str(r.uri): one_line(r.description or r.name, 300) for r in resources},
+            {uri: one_line(each.description or each.name, 300) for uri, each in described.items()},
+            bool(offers.resources),
+            (client.instructions or "").strip()[:_INSTRUCTION_CHARS],
         )
 
     async def changes(self) -> AsyncIterator[McpCatalog]:
@@ -97,7 +106,7 @@ class McpConnection:
             except (ListenNotSupportedError, MCPError, OAuthError):
                 return
 
-    async def call_tool(self, name: str, args: dict[str, Any], refuses: content.Refuses) -> Output:
+    async def call_tool(self, name: str, args: dict[str, Any], refuses: Refuses) -> Output:
         with _explaining():
             result = await self._client.call_tool(name, args)
         return await asyncio.to_thread(content.tool_output, result, refuses)
@@ -148,8 +157,23 @@ async def connect(
     log: LogFile,
     on_lost: Callable[[str], None],
     announce_login: Callable[[str], None] | None,
+    *,
+    roots: Callable[[], Sequence[Path]],
+    form: Callable[[str], Form],
+    legacy: bool,
 ) -> AsyncIterator[McpConnection]:
+    """`form` is given a server's message to the user. `legacy` begins with `initialize`."""
     stale = asyncio.Event()
+
+    async def list_roots(context: object) -> types.ListRootsResult:
+        listed = [{"uri": root.as_uri(), "name": one_line(root.name)} for root in roots()]
+        return types.ListRootsResult.model_validate({"roots": listed})
+
+    async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+        if isinstance(params, types.ElicitRequestURLParams):
+            return types.ElicitResult(action=await form(params.message).visit(params.url))
+        action, given = await form(params.message).fill(params.requested_schema)
+        return types.ElicitResult(action=action, content=given)
 
     async def hear(message: object) -> None:
         if isinstance(message, _LIST_CHANGED):
@@ -166,7 +190,10 @@ async def connect(
             transport,
             client_info=types.Implementation(name="tiller", version=__version__),
             message_handler=hear,
-            mode="legacy" if config.type == "sse" else "auto",
+            list_roots_callback=list_roots,
+            elicitation_callback=elicit,
+            middleware=[partial(mend_tool_list, log)],
+            mode="legacy" if legacy or config.type == "sse" else "auto",
             log_level="info",  # newer servers send no log messages unless asked
             cache=None,
             validate_tool_results=False,  # the call has run, so the model should see its result

@@ -2,18 +2,18 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
 import mcp_types as types
 
 from engine.errors import TillerError
+from engine.extensions.mcp.tool import Refuses
 from engine.media import MOST_MEGABYTES, media_type
 from engine.protocol.items import AssistantItem, Attachment, Image, Item, TextBlock, UserItem
 from engine.tools.attachments import TEXT_CHARS
 from engine.tools.tool import Output
 
-Refuses = Callable[[str], str | None]
 Contents = types.TextResourceContents | types.BlobResourceContents
 Part = str | Attachment
 
