@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from contextlib import suppress
 
 MOST_MEGABYTES = 20
 _IMAGE_BYTES = 3_750_000  # 5 MB in base64
@@ -35,7 +36,11 @@ def fitted(kind: str, data: bytes) -> tuple[str, bytes]:
             )
             if max(image.size) <= _IMAGE_PIXELS and len(data) <= _IMAGE_BYTES:
                 return kind, data
-            image = ImageOps.exif_transpose(image).convert("RGBA")
+            with suppress(Exception):  # Damaged EXIF raises errors of every kind.
+                image = ImageOps.exif_transpose(image)
+            if image.mode.startswith("I"):  # 16-bit grey, which converting would clip to white
+                image = image.convert("I").point(lambda level: level / 256)
+            image = image.convert("RGBA")
         image.thumbnail((_IMAGE_PIXELS, _IMAGE_PIXELS))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return kind, data

@@ -83,10 +83,11 @@ class Draft:
             self._unsent.append((part, piece))
 
     def end_for(self, reason: str, known: Mapping[str, Stop]) -> None:
-        """Take the server's reason for ending. A refusal stands, whatever follows it."""
+        """Take the server's reason for ending. A bad end stands, whatever follows it."""
         self.explained = True
-        if self.stop != "refusal":
-            self.stop = known.get(reason.lower().partition(":")[0], "unknown")
+        if self.stop not in (None, "end"):
+            return
+        self.stop = known.get(reason.lower().partition(":")[0], "unknown")
         if self.stop == "unknown":
             self.why = (
                 f'The server ended the reply with "{reason[:200]}", so it may be incomplete. '

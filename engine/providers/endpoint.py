@@ -1,6 +1,7 @@
 """Where a provider's requests go."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -59,7 +60,8 @@ def split_url(url: str) -> tuple[str, str]:
     except ValueError:
         valid = False
     if not valid or parts.fragment or " " in url or not url.isprintable():
-        raise UsageError(f"{url!r} is not a base URL. Give one like http://localhost:8000/v1.")
+        shown = re.sub(r"(?<=//).*@|(?s:\?.*)", "", url)  # Either part may hold a key.
+        raise UsageError(f"{shown!r} is not a base URL. Give one like http://localhost:8000/v1.")
     if "@" in parts.netloc:
         raise UsageError("A base URL cannot hold a password. Give the key with /login instead.")
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}", parts.query

@@ -66,6 +66,7 @@ _MANY_IMAGES = r"too many images|too much media|number of images|at most \d+ ima
 _MEDIA_CODE = r'"code": "(invalid_|unsupported_|empty_)?(base64_)?image\w*"'
 _FINAL = r"invalid_request|invalid_prompt|permission_error|_policy|data_residency_mismatch"
 _SEARCH = r"web.?search|server_tool_use|search_result|encrypted_index"
+_SCHEMA = r"schema for function|input_schema|function_declarations|tools[.\[]\d+\S*parameters"
 _NOT_FOUND = r"model_not_found|not_found_error|not a valid model"
 
 
@@ -84,9 +85,9 @@ class Failure(Exception):
         self.most_retries: int | None = None  # for what time is unlikely to mend
 
     def delay(self, attempt: int) -> float:
-        if self.wait:
-            return self.wait
-        return min(LONGEST_BACKOFF, 0.5 * 2.0 ** min(attempt - 1, 10)) * random.uniform(0.75, 1)
+        """A server that names a short wait every time would soon use up the retries."""
+        backoff = min(LONGEST_BACKOFF, 0.5 * 2.0 ** min(attempt - 1, 10)) * random.uniform(0.75, 1)
+        return self.wait if self.wait and attempt == 1 else max(self.wait or 0, backoff)
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
@@ -138,6 +139,8 @@ def _cause(status: int | None, whole: str) -> Cause:
         return "overflow"
     if status == 401 or re.search(_KEY, whole):
         return "key"
+    if status in (400, 422) and re.search(_SCHEMA, whole):
+        return "refused"  # first, since the tool may be named `web_search` or `edit_image`
     if re.search(_REASONING, whole):
         return "reasoning"
     if re.search(_MANY_IMAGES, whole):

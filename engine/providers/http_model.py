@@ -89,6 +89,7 @@ class HttpModel:
         await self._facts.gather(self._get)
 
     async def warm(self, request: Request) -> None:
+        await self._bodies.wire.pictures.scale_ahead(request.items)
         self._bodies.build(request)
         await self._facts.server_answered()  # whose socket will serve
         with contextlib.suppress(ModelError):
@@ -169,7 +170,7 @@ class HttpModel:
             try:
                 reply = await self._attempt(request, key, emit)
             except Failure as failure:
-                reason = str(failure).replace(key, "[key]") if key and key[7:] else str(failure)
+                reason = self._access.without_secrets(str(failure), key)
                 # Another request may have met the same refusal, and found the remedy.
                 mended = self._bodies is not bodies and failure.cause != "passing"
                 if mended or await self._adapt(failure, request, key, notices):
@@ -197,6 +198,7 @@ class HttpModel:
 
     async def _attempt(self, request: Request, key: str | None, emit: Emit) -> Reply:
         connection = await self._connect()
+        await self._bodies.wire.pictures.scale_ahead(request.items)
         wire, body = self._bodies.wire, self._bodies.build(request)
         if self._would_be_cut(body.data):
             await self._check_window(body.data, emit)

@@ -11,7 +11,7 @@ _JSON = (
 )
 _MARK = r"(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)\s*"
 # Prose may quote a call. So bare JSON counts only as the whole reply, and a mark not in a fence.
-_WHOLE = rf"(?s)\s*(?:```\w*\s*)?{_JSON}.*[}}\]]\s*(?:```\s*)?"
+_WHOLE = rf"(?s)\s*+(?:```\w*+\s*+)?{_JSON}.*[}}\]]\s*(?:```\s*)?"
 _MARKED = rf"(?m)^(?:{_MARK}{_JSON}|(?:{_MARK})?<function=([\w-]+)>|\[TOOL_CALLS\]([\w-]+))"
 
 

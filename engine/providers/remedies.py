@@ -34,7 +34,7 @@ _OUTPUT_LIMIT = (
 )
 _NO_TOOLS = r"not support tools|support tool use|tools param requires|enable-auto-tool-choice"
 _LACKS_REASONING = r"missing .?reasoning_content|reasoning_content.{0,40}(missing|passed back)"
-_TOOL = r"schema for function '([\w-]+)'|.*(?:tools|function_declarations)[.\[](\d+)\b"
+_TOOL = r"schema for function '([\w-]+)'|^.*(?:tools|function_declarations)[.\[](\d+)\b"
 
 
 class Remedy(NamedTuple):
@@ -92,6 +92,8 @@ def _for_tools(said: str, wire: Wire, request: Request) -> Remedy | None:
         )
     if "non-empty for object" in said and wire.traits.open_objects:
         return Remedy(_with(wire, open_objects=False))
+    if "eager_input_streaming" in said:  # Every tool has it, so they would go one by one.
+        return None
     if re.search("schema|parameters", said) and (found := re.search(_TOOL, said)):
         for index, tool in enumerate(tools):
             if found[1] == tool.name.lower() or found[2] == str(index):

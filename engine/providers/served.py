@@ -1,6 +1,7 @@
 """What a server says about its own models."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -62,8 +63,15 @@ async def served_window(endpoint: Endpoint, model: ServedModel, get: Get) -> int
 
 
 def _rows(document: Any, key: str) -> list[ServedModel]:
-    try:
-        rows = document if isinstance(document, list) else document[key]  # Together's is bare.
-        return msgspec.convert(rows, list[ServedModel])
-    except (LookupError, TypeError, ValueError, msgspec.ValidationError):
-        return []
+    rows = document.get(key) if isinstance(document, dict) else document  # Together's is bare.
+    return [_row(row) for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []
+
+
+def _row(row: dict[str, Any]) -> ServedModel:
+    """Servers give these names to values of every type. An odd one costs only itself."""
+    known = {}
+    for name in row.keys() & ServedModel.__struct_fields__:
+        with suppress(ValueError, msgspec.ValidationError):
+            alone = msgspec.convert({name: row[name]}, ServedModel, strict=False)
+            known[name] = getattr(alone, name)
+    return ServedModel(**known)

@@ -114,8 +114,10 @@ def endpoint_of(
     """On Bedrock and Vertex the address may be empty, until the credentials name a region."""
     options = config.providers.get(name, ProviderConfig())
     known = PROVIDERS.get(name, Provider(""))
-    # Under a cloud's name, an address with a key of the user's naming is some other server.
-    if known.cloud and options.base_url and options.api_key_env:
+    # Under a cloud's name, an address with a key of the user's naming is some other server. So is
+    # one with a wire, where the cloud leaves no choice of that.
+    other_wire = options.wire and known.cloud != "azure"
+    if known.cloud and options.base_url and (options.api_key_env or other_wire):
         known = Provider("")
     cloud, wire = known.cloud, options.wire or known.wire
     if known.strict_alternation:
@@ -156,7 +158,8 @@ def _headers(name: str, options: ProviderConfig, environ: Mapping[str, str]) -> 
     listed = ""
     if name in ("openai", "openai-chat", "azure"):
         listed = environ.get("OPENAI_CUSTOM_HEADERS", "")
-        headers = {key: environ[var] for key, var in _OPENAI_HEADERS.items() if environ.get(var)}
+        headers = {key: environ.get(var, "").strip() for key, var in _OPENAI_HEADERS.items()}
+        headers = {key: value for key, value in headers.items() if value}
     elif name in ("anthropic", "bedrock", "vertex"):
         listed = environ.get("ANTHROPIC_CUSTOM_HEADERS", "")
     for key, colon, value in (line.partition(":") for line in listed.split("\n") if line.strip()):

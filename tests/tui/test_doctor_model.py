@@ -76,3 +76,10 @@ def test_a_wrong_key_ends_it_and_no_tools_are_a_problem(capsys, serve):
     assert (status, len(server.requests)) == (1, 1) and "OPENAI_API_KEY" in said
     status, said = try_model(capsys, "openai/x", serve(lambda _: "Words."))
     assert status == 1 and "problem: It called no tool" in said
+
+
+def test_a_model_that_thinks_long_is_still_tried(serve, capsys):
+    cut = 'data: {"choices": [{"delta": {"reasoning": "Hm"}, "finish_reason": "length"}]}\n\n'
+    server = serve(lambda request: [Raw(cut)] if request.mentions("Count") else able(request))
+    status, out = try_model(capsys, "openai-chat/fake-model", server)
+    assert status == 0 and "on thinking" in out and "used the result" in out

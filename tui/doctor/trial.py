@@ -119,8 +119,11 @@ class Trial:
     async def _streaming(self) -> Finding:
         began = time.monotonic()
         reply = await self._ask([UserItem("Count from 1 to 10, on one line.")])
+        if not reply.item.text.strip() and reply.stop == "length":
+            fix = "If sessions are slow too, lower /thinking."
+            return warning(f"It streams, but spent all {_REPLY_TOKENS:,} tokens on thinking.", fix)
         if not reply.item.text.strip():
-            return problem("The reply had no text.", self._setting('reasoning_levels = ["low"]'))
+            return problem("The reply had no text.", "Check the server's chat template.")
         first, whole = self._first_delta - began, time.monotonic() - began
         if reply.usage == Usage():
             return warning("It streams, but counts no tokens. So there is no cost to show.")

@@ -51,6 +51,11 @@ class Bedrock(Access):
         version = {"anthropic_version": Messages.headers["anthropic-version"]}
         return version | ({"anthropic_beta": betas} if betas else {})
 
+    def secrets(self, key: str | None) -> list[str]:
+        """A refused signature comes back with all that was signed."""
+        token = self.keys.credential.session_token if isinstance(self.keys, CloudKeys) else None
+        return [*super().secrets(key), token or ""]
+
     def path(self, wire: type[Wire]) -> str:
         return f"/model/{quote(self.model_id, safe=':;')}/invoke-with-response-stream"
 

@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import SplitResult, urljoin, urlsplit
 
 from engine.providers.access import Outgoing
 from engine.providers.endpoint import Endpoint
@@ -138,9 +138,14 @@ def _moved_to(url: str, response: Response) -> str | None:
     with contextlib.suppress(ValueError):
         old, new = urlsplit(url), urlsplit(urljoin(url, response.headers["location"]))
         secured = (old.scheme, new.scheme) == ("http", "https") and old.hostname == new.hostname
-        if old[:2] == new[:2] or (secured and new.port != 0 and new.username is None):
-            return new.geturl()
+        if _origin(old) == _origin(new) or (secured and new.port != 0):
+            return new.geturl() if new.username is None else None
     return None
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    usual_port = 443 if url.scheme == "https" else 80
+    return url.scheme, url.hostname, usual_port if url.port is None else url.port
 
 
 async def _check(response: Response) -> None:

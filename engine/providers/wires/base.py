@@ -1,16 +1,14 @@
 """What a wire format provides."""
 
-import base64
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, ClassVar
 
 from msgspec import structs
 
-from engine.media import fitted
 from engine.process.lines import LineSplitter
 from engine.protocol.items import (
     AssistantItem,
@@ -27,9 +25,10 @@ from engine.providers.draft import Draft
 from engine.providers.endpoint import Endpoint
 from engine.providers.failures import Failure
 from engine.providers.model import Request
+from engine.providers.pictures import Pictures, files_in, files_of
 from engine.providers.reminders import as_text
 from engine.providers.repair import Message, is_blank
-from engine.providers.traits import PDF, Traits
+from engine.providers.traits import Traits
 
 Json = dict[str, Any]
 
@@ -90,6 +89,7 @@ class Wire(ABC):
     refused_media: frozenset[str] = frozenset()  # their data
     refused_fields: frozenset[str] = frozenset()  # as in `reasoning.summary`
     refused_tools: frozenset[str] = frozenset()
+    pictures: Pictures = field(default_factory=Pictures, compare=False)
 
     path: ClassVar[str]
     parser: ClassVar[type[Parser]]
@@ -152,13 +152,7 @@ class Wire(ABC):
         return frozenset(sent[: (len(sent) + 1) // 2])
 
     def _sent_media(self, items: Iterable[Item]) -> list[str]:
-        sources: list[UserItem | ToolResult] = []
-        for item in items:
-            if isinstance(item, ToolResultsItem):
-                sources += item.results
-            elif isinstance(item, UserItem):
-                sources.append(item)
-        files = (file for each in sources for file in _files(each))
+        files = files_in(items)
         return [file.data for file in files if file.data and file.data not in self.refused_media]
 
     def content(self, source: UserItem | ToolResult) -> Iterator[str | Attachment]:
@@ -166,35 +160,16 @@ class Wire(ABC):
         text = source.text if isinstance(source, UserItem) else source.content
         if not is_blank(text):
             yield text
-        for file in _files(source):
+        for file in files_of(source):
             name = file.name or file.path or "attachment"
             if not file.data:
                 yield as_text(file)
             elif file.data in self.refused_media:
                 yield f"[{name} is left out: the server refused it as damaged, large or surplus.]"
             elif self.traits.takes(file.media_type):
-                yield _fitted(Attachment(name, file.media_type.lower(), file.data))
+                yield self.pictures.fitted(Attachment(name, file.media_type.lower(), file.data))
             else:
                 yield f"[{name} ({file.media_type}) is left out: this model cannot take it.]"
-
-
-def _fitted(file: Attachment) -> Attachment:
-    """Tiller scales what it reads, but a history may hold images from elsewhere."""
-    if file.media_type == PDF:
-        return file
-    try:
-        data = base64.b64decode(file.data)
-    except ValueError:
-        return file
-    kind, smaller = fitted(file.media_type, data)
-    return (
-        file if smaller is data else Attachment(file.name, kind, base64.b64encode(smaller).decode())
-    )
-
-
-def _files(source: UserItem | ToolResult) -> list[Attachment]:
-    images = (Attachment("image", image.media_type, image.data) for image in source.images)
-    return [*images, *source.attachments]
 
 
 def data_url(file: Attachment) -> str:

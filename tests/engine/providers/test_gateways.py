@@ -4,6 +4,8 @@ import base64
 import io
 import os
 import random
+import threading
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image as Picture
@@ -11,6 +13,7 @@ from PIL import Image as Picture
 from engine.config.models import ProviderConfig
 from engine.config.schema import Config
 from engine.errors import UsageError
+from engine.media import fitted
 from engine.protocol.items import (
     AssistantItem,
     Image,
@@ -21,8 +24,11 @@ from engine.protocol.items import (
     UserItem,
 )
 from engine.protocol.settings import ModelSetting
-from engine.providers.model import ModelError
+from engine.providers import pictures
+from engine.providers.http.connection import _moved_to
+from engine.providers.model import ModelError, Request
 from engine.providers.registry import default_model, list_models, open_model
+from engine.providers.served import served_models
 from engine.providers.table import endpoint_of
 from kit.steps import HttpError, ToolCall
 
@@ -37,7 +43,7 @@ async def test_headers_come_from_the_sdks_variables_and_from_config(connect, wir
     environ = {
         "ANTHROPIC_CUSTOM_HEADERS": "X-Vendor: anthropic\r\nX-Team: red\n",
         "OPENAI_CUSTOM_HEADERS": "X-Vendor: openai\nX-Team: red",
-        "OPENAI_ORG_ID": "org-1",
+        "OPENAI_ORG_ID": "org-1 \r",
         "GATE_KEY": "k:1",
     }
     client = connect(
@@ -236,3 +242,77 @@ def test_a_server_of_the_users_own_may_bear_a_clouds_name():
     own = ProviderConfig(base_url="http://localhost:1/v1", api_key_env="MY_KEY")
     model = open_model("bedrock/x", Config(providers={"bedrock": own}), {})
     assert (model._endpoint.cloud, model._endpoint.wire) == (None, "openai-chat")
+
+
+def test_a_server_under_a_clouds_name_may_have_a_wire_instead_of_a_key():
+    own = ProviderConfig(wire="openai-chat", base_url="http://localhost:4000")
+    endpoint = endpoint_of("bedrock", Config(providers={"bedrock": own}), {})
+    assert (endpoint.cloud, endpoint.base_url) == (None, "http://localhost:4000/v1")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        HttpError(301, headers={"Location": "https://other.test/v1?code=s3cret%2Fquery"}),
+        HttpError(404, "Cannot POST /v1/responses?code=s3cret/query"),
+        HttpError(403, "Unknown token s3cret-header"),
+        HttpError(400, f"Expired: s3cret{'k' * 900}"),
+    ],
+)
+async def test_an_error_repeats_no_secret_that_was_sent(serve, answer):
+    server, options = serve([[answer]]), ProviderConfig(headers={"x-pass": "Bearer s3cret-header"})
+    environ, url = {"OPENAI_API_KEY": f"s3cret{'k' * 900}"}, f"{server.url}?code=s3cret%2Fquery"
+    model = open_model("openai/fake-model", Config(providers={"openai": options}), environ, url)
+    with pytest.raises(ModelError, match=r"\[key\]") as raised:
+        await model.complete(Request([UserItem("Hi")]), print)
+    await model.aclose()
+    assert "s3cret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("url", ["gate.test/v1?key=s3cret", "htp://me:s3cret@gate.test"])
+def test_a_bad_address_is_shown_without_its_secret(url):
+    with pytest.raises(UsageError, match=r"gate\.test") as raised:
+        endpoint_of("openai", Config(), {}, url)
+    assert "s3cret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("to", "followed"),
+    [
+        ("https://gate.test:443/v2", True),
+        ("https://GATE.test/v2", True),
+        ("https://gate.test:444/v2", False),
+        ("http://gate.test:443/v2", False),
+        ("https://me@gate.test/v2", False),
+    ],
+)
+def test_the_same_server_may_be_spelled_otherwise_in_a_redirect(to, followed):
+    answer = SimpleNamespace(status=308, headers={"location": to})
+    assert bool(_moved_to("https://gate.test/v1", answer)) is followed
+
+
+async def test_an_odd_value_in_a_list_of_models_costs_only_itself():
+    async def get(_):
+        rows = [{"id": "a", "context_length": 8192.0}, {"id": "b", "context_window": {"in": 1}}]
+        return {"data": [*rows, None, {"id": "c", "max_model_len": "4096", "owned_by": 7}]}
+
+    models = await served_models(endpoint_of("vllm", Config(), {}), get)
+    assert [(each.id, each.window) for each in models] == [("a", 8192), ("b", None), ("c", 4096)]
+
+
+async def test_an_image_is_scaled_once_and_off_the_event_loop(connect, monkeypatch):
+    def noting(*image):
+        threads.append(threading.current_thread())
+        return fitted(*image)
+
+    threads = []
+    monkeypatch.setattr(pictures, "fitted", noting)
+    Picture.new("I;16", (2400, 10), 2**15).save(out := io.BytesIO(), "PNG")
+    client = connect("openai", ["Grey.", "Yes."])
+    image = Image("image/png", base64.b64encode(out.getvalue()).decode())
+    await client.ask(UserItem("Look", images=(image,)))
+    await client.ask(UserItem("Sure?"), tools=())  # for which all is encoded anew
+    assert len(threads) == 1 and threads[0] is not threading.current_thread()
+    assert client.sent.mentions("input_image") and not client.sent.mentions(image.data)
+    scaled = Picture.open(io.BytesIO(fitted("image/png", out.getvalue())[1]))
+    assert scaled.getpixel((5, 5)) == (128, 128, 128, 255)

@@ -157,3 +157,15 @@ async def test_compaction_comes_before_the_price_doubles(chat, home, config, com
     for text in ("One", "Two", "Three", "Four"):
         await session.say(text)
     assert bool(session.all(ev.CompactionApplied)) == compacts
+
+
+@pytest.mark.parametrize(("reason", "stop"), [("length", "length"), ("abort", "unknown")])
+def test_a_gateways_closing_stop_does_not_hide_a_bad_end(reason, stop):
+    chunks = ({"choices": [{"delta": {}, "finish_reason": each}]} for each in (reason, "stop"))
+    (parser := ChatParser(Draft("work"))).feed(events(*chunks).text.encode())
+    assert parser.draft.finish().stop == stop
+
+
+def test_a_flood_of_blank_lines_is_no_printed_call():
+    item = AssistantItem((TextBlock("\n" * 300_000),))
+    assert printed_call(item, [ToolSpec("read", "", {})]) is None

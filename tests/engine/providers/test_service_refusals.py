@@ -21,9 +21,10 @@ def refusing(when, message, status=400, **error):
     return lambda request: [HttpError(status, body=body)] if when(request) else "Fine."
 
 
-def test_the_default_retries_outlast_two_minutes(monkeypatch):
+@pytest.mark.parametrize("headers", [{}, {"retry-after": "1"}, {"retry-after-ms": "20"}])
+def test_the_default_retries_outlast_two_minutes(monkeypatch, headers):
     monkeypatch.setattr("random.uniform", min)
-    overloaded = from_response(529, {}, b'{"error": {"type": "overloaded_error"}}')
+    overloaded = from_response(529, headers, b'{"error": {"type": "overloaded_error"}}')
     assert sum(overloaded.delay(n + 1) for n in range(Settings().api_retries)) > 119
 
 
@@ -90,6 +91,7 @@ EXTRA = ": Extra inputs are not permitted"
         ("openai-chat", "stream_options", f"stream_options{EXTRA}", 422, "reasoning_effort"),
         ("ollama", "reasoning_effort", '"llama3" does not support thinking', 400, "tools"),
         ("anthropic", "eager_", f"tools.0.custom.eager_input_streaming{EXTRA}", 400, "tools"),
+        ("anthropic", "eager_", "Not in the schema: tools[0].eager_input_streaming", 400, "tools"),
         ("anthropic", "cache_control", f"cache_control{EXTRA}", 400, "thinking"),
     ],
 )
@@ -224,3 +226,12 @@ def test_a_draft_7_schema_means_the_same_in_the_current_dialect():
     values = [{"items": v} for v in ([1, "a"], ["a", "a"], [1, "a", 2])] + [{"a": 1}, {"b": 1}]
     for validator in (Draft7Validator(old), Draft202012Validator(new)):
         assert list(map(validator.is_valid, values)) == [True, False, False, False, True]
+
+
+@pytest.mark.parametrize("name", ["mcp__brave__web_search", "mcp__art__edit_image"])
+async def test_a_refused_tools_name_is_not_taken_for_the_cause(connect, name):
+    message = f"Invalid schema for function '{name}': 'uri' is not supported as a format."
+    client = connect("openai", refusing(lambda r: r.mentions(name), message))
+    await client.ask(tools=[ToolSpec(each, "", {"type": "object"}) for each in ("a", name)])
+    assert [tool["name"] for tool in client.sent.body["tools"]] == ["a"]
+    assert len(client.server.requests) == 2 and not client.model.refuses("image/png")

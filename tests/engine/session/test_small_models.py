@@ -7,7 +7,7 @@ import pytest
 from engine.config.schema import Config
 from engine.protocol import stream
 from engine.providers.registry import open_model
-from kit.steps import HttpError, ToolCall
+from kit.steps import HttpError, Raw, Text, ToolCall
 
 SMALL = {"model": "openai-chat/tiny-3b", "mode": "bypass"}
 BEFORE, AFTER = "def f():\n    return 1\n", "def f():\n    return 2\n"
@@ -66,7 +66,14 @@ async def test_it_reads_before_it_writes_and_gives_the_text_apart(chat, code):
     assert "".join(each.text for each in session.all(stream.Text)) == "It returns 2."
 
 
-@pytest.mark.parametrize("reply", ["```\ndef g(): ...\n# The rest of it is unchanged\n```", "No."])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "```\ndef g(): ...\n# The rest of it is unchanged\n```",
+        "No.",
+        '```python\n"""Use:\n```sh\ng\n```\n"""\ndef g(): ...\n```',
+    ],
+)
 async def test_a_text_with_parts_left_out_is_not_written(chat, code, reply):
     session = await chat(
         [printed("read", path="a.py"), printed("write", path="a.py"), reply, "How?"], **SMALL
@@ -127,3 +134,22 @@ async def test_any_model_is_told_when_its_edit_breaks_the_syntax(
     session = await chat([[edit], "Done."], mode="bypass")
     await session.say("Go")
     assert session.requests[-1].mentions(said or "not valid") is bool(said)
+
+
+@pytest.mark.parametrize("answer", ['{"name": "app", "version": "1.0.0"}', '{"name": "Ada"}', "{"])
+async def test_an_answer_in_json_is_not_taken_for_a_call(chat, answer):
+    session = await chat([answer], **SMALL)
+    await session.say("Give me an example of JSON.")
+    assert "".join(each.text for each in session.all(stream.Text)) == answer
+    assert len(session.requests) == 1
+
+
+@pytest.mark.parametrize("reason", ["content_filter", "abort"])
+async def test_a_text_that_ended_badly_is_not_written(chat, code, reason):
+    end = {"choices": [{"delta": {}, "finish_reason": reason}]}
+    text = [Text(f"```\n{AFTER}```"), Raw(f"data: {json.dumps(end)}\n\ndata: [DONE]\n\n")]
+    session = await chat(
+        [printed("read", path="a.py"), printed("edit", path="a.py"), text], **SMALL
+    )
+    await session.say("Make f in a.py return 2.")
+    assert code.read_text() == BEFORE and reason in session.all(stream.Failed)[0].message
