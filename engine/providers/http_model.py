@@ -221,7 +221,9 @@ class HttpModel:
     def _would_be_cut(self, body: bytes) -> bool:
         if not (self._facts.trims and (window := self._facts.served_window)):
             return False
-        return len(re.sub(rb";base64,[\w+/=]+", b"", body)) // 4 > window
+        text = re.sub(rb";base64,[\w+/=]+", b"", body)
+        digits = len(text) - len(text.translate(None, b"0123456789"))  # often a token each
+        return len(text) // 4 + digits // 2 > window
 
     async def _check_window(self, body: bytes, emit: Emit, *, replied: bool = False) -> None:
         """Ollama drops the start of a prompt that is too long, and answers the rest."""

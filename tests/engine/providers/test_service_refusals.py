@@ -235,3 +235,11 @@ async def test_a_refused_tools_name_is_not_taken_for_the_cause(connect, name):
     await client.ask(tools=[ToolSpec(each, "", {"type": "object"}) for each in ("a", name)])
     assert [tool["name"] for tool in client.sent.body["tools"]] == ["a"]
     assert len(client.server.requests) == 2 and not client.model.refuses("image/png")
+
+
+async def test_ollama_is_not_sent_more_numbers_than_it_reads(connect):
+    client = connect("ollama", ["What task?"])
+    client.server.pages["/api/ps"] = {"models": [{"name": "fake-model", "context_length": 4096}]}
+    await client.model.prepare(print)
+    with pytest.raises(ContextOverflow):
+        await client.ask(UserItem("20931,48.25\n" * 800))
