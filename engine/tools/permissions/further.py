@@ -32,6 +32,10 @@ _OUTSIDE = {
         r"|(cargo|go|pipx|gem) install (?!(.* )?--root)|uv (tool|python) install "
         r"|rustup (update|install|(toolchain|component|target) (install|add)) "
     ),
+    "changes settings outside the workspace": (
+        r"go env -[wu] |(npm|pip[\d.]*) config (set|delete|unset) (?!(.* )?--(location|site))"
+        r"|rustup default \S"
+    ),
     "installs git hooks": r"(npx )?((pre-commit|lefthook|git lfs) install |husky )",
 }
 _DOWNLOADS = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from engine.tools.needs import Confirm, Need, Runs, Writes
@@ -19,6 +19,8 @@ LARGEST_IGNORED_KEPT = 1_000_000
 
 
 def losses(needs: Sequence[Need], workspace: Workspace) -> Iterator[Confirm]:
+    runs = (need.words for need in needs if isinstance(need, Runs))
+    fed_to_rm = any(words[0] == "xargs" and "rm" in words for words in runs)
     for need in needs:
         lost: Iterator[Path] = iter(())
         if isinstance(need, Writes) and need.removes:
@@ -28,8 +30,9 @@ def losses(needs: Sequence[Need], workspace: Workspace) -> Iterator[Confirm]:
             if what := _lost_in_git(line):
                 yield Confirm(f"`{need.text}` {what}, which nothing can undo.")
             lost = _cleaned(line, min(need.git_folders, default=workspace.cwd), workspace)
-        elif isinstance(need, Runs) and need.words[0] == "find" and "-delete" in need.words:
-            lost = _found_and_deleted(need.words, workspace)
+        elif isinstance(need, Runs) and need.words[0] == "find":
+            deletes = "-delete" in need.words or _runs_rm(need.words) or fed_to_rm
+            lost = _found_and_deleted(need.words, workspace) if deletes else lost
         if path_lost := next(lost, None):
             kind = "git's history" if ".git" in path_lost.parts else "not kept by snapshots"
             name = workspace.show(path_lost)
@@ -57,17 +60,34 @@ def _cleaned(line: GitLine, folder: Path, workspace: Workspace) -> Iterator[Path
             path = Path(os.path.normpath(folder / (name or ".")))
             if line.has(r"-\w*[xX]\w*"):
                 yield from _ignored(path, workspace)
+            if line.has(r"-\w*f\w*f\w*"):  # Forced twice, it deletes other repositories too.
+                new = checkouts.said(
+                    folder,
+                    workspace.environ,
+                    "ls-files",
+                    "-oz",
+                    "--exclude-standard",
+                    "--",
+                    str(path),
+                )
+                stores = (folder / each / ".git" for each in new.split("\0") if each.endswith("/"))
+                yield from filter(Path.is_dir, stores)
+
+
+def _runs_rm(words: Sequence[str | None]) -> bool:
+    return any(a in ("-exec", "-execdir") and b == "rm" for a, b in pairwise(words))
 
 
 def _found_and_deleted(words: Sequence[str | None], workspace: Workspace) -> Iterator[Path]:
     names = [b or "*" for a, b in pairwise(words) if a in ("-name", "-iname")]
     if "-empty" in words:
         return
-    for start in words[1:]:
-        if not start or start.startswith(("-", "(", "!")):
-            break
-        for path in _unkept(real(workspace.locate(start)), workspace):
-            if not names or any(fnmatch(path.name, name) for name in names):
+    starts = list(takewhile(lambda w: not (w or "").startswith(("-", "(", "!")), words[1:]))
+    for start in filter(None, starts or ["."]):
+        for path in _unkept(top := real(workspace.locate(start)), workspace):
+            # `rm -r` takes all that is in a folder that was found.
+            parts = [path.name] if "-delete" in words else path.relative_to(top.parent).parts
+            if not names or any(fnmatch(part, name) for part in parts for name in names):
                 yield path
 
 

@@ -43,6 +43,11 @@ _SECRET_LINE = re.compile(
     rb"(?im)^[^=\n]*?(?:_auth|token|password|authident|secret)[\w\"']*[ \t]*(?:=|: ).*$"
     rb"|<(password|passphrase)>[^<]*</\1>|(?<=://)[^/\s@]+@"
 )
+_GIT_SETTINGS = (".gitconfig", ".config/git/config")
+_SECRET_IN_GIT = re.compile(
+    rb"(?im)^[ \t]*(?:extraheader|[\w-]*(?:token|password|pass))[ \t]*=(?:.*\\\r?\n)*.*$"
+    rb"|(?<=https://)[^/\s@]+@"
+)
 # Where each program keeps what it downloads: a variable that moves it, its usual place, its parts.
 _DOWNLOADS = {
     "cargo": ("CARGO_HOME", ".cargo", "registry/ git/ .package-cache .package-cache-mutate"),
@@ -123,10 +128,14 @@ def link_caches(workspace: Workspace, looks: Looks) -> None:
 
 def without_secrets(workspace: Workspace, looks: Looks) -> Iterator[tuple[Path, Path]]:
     """Each file of settings that holds a secret, with a copy that does not."""
-    for file in (workspace.home / name for name in _MIXED.split()):
-        if looks.exists(file) and looks.exists(file := real(file)):
+    for name in (*_MIXED.split(), *_GIT_SETTINGS):
+        if looks.exists(file := workspace.home / name) and looks.exists(file := real(file)):
+            # In a project of dotfiles, git would commit the copy.
+            if workspace.holds(file) and not workspace.holds(real(workspace.home)):
+                continue
+            secret = _SECRET_IN_GIT if name in _GIT_SETTINGS else _SECRET_LINE
             with suppress(OSError):
-                text, count = _SECRET_LINE.subn(b"", file.read_bytes())
+                text, count = secret.subn(b"", file.read_bytes())
                 if count:
                     yield file, _copy(text)
 

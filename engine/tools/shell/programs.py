@@ -160,6 +160,7 @@ def file_needs(program: str, args: Sequence[Word], folders: Set[Path]) -> Iterat
     for word in _written(program, args, operands, options):
         if (paths := word.paths(folders)) is None:
             yield unknown_file(word)
+            paths = list(word.likely_paths(folders)) if program in _REMOVES else None
         for path in set(paths or ()) - STREAMS:
             moved = program == "mv" and word is not operands[-1]
             whole, removes = moved or program in _WRITES_TREES, program in _REMOVES

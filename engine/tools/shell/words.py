@@ -1,9 +1,10 @@
 """What the shell makes of one word."""
 
 import glob
+import os
 import re
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,6 +21,10 @@ _GLOB = re.compile(r".*[*?]|(?>.*?\[).*\]", re.S)
 # Python's glob differs from the shell's on these classes, and never matches `..`.
 _UNUSUAL_GLOB = re.compile(r"(?>.*?\[)(?>.*?[\^:=.']).*\]|(.*/)?\.[*?\[]", re.S)
 _GLOB_MATCHES = 2000
+_HERE = re.compile(r'("?)(?:\$PWD|\$\{PWD\}|\$\(pwd\))(?="?/)')
+_CHOICES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_LONGEST_GUESSED = 1000
+_MOST_GUESSES = 32
 DEEPEST_PATH = 500  # resolving a path costs the square of its depth
 
 
@@ -27,6 +32,7 @@ class Word(Struct, frozen=True):
     text: str
     value: str | None = None  # None if it is only known once the line runs
     pattern: str | None = None  # if it is a glob
+    likely: str | None = None  # for any other word, a glob with braces that comes close
 
     def paths(self, folders: Iterable[Path]) -> list[Path] | None:
         """The files that it names from any of these folders, or None if there is no telling."""
@@ -47,8 +53,39 @@ class Word(Struct, frozen=True):
             found += matches or [folder / self.pattern]
         return found
 
+    def likely_paths(self, folders: Iterable[Path]) -> Iterator[Path]:
+        """Files that it probably names, though there is no telling that these are all."""
+        for folder, pattern in product(folders, _unbraced(self.pattern or self.likely or "")):
+            if (found := Word(self.text, pattern=pattern).paths([folder])) is not None:
+                yield from filter(os.path.lexists, found)
+                continue
+            # Too many to list, so their folder stands for them, unless that says too much.
+            above = folder / re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+            if not (pattern.startswith("/") or os.path.lexists(above / ".git")):
+                yield above
+
+
+def _unbraced(pattern: str) -> list[str]:
+    patterns = [pattern] if 0 < len(pattern) <= _LONGEST_GUESSED else []
+    while patterns and len(patterns) <= _MOST_GUESSES:
+        found = [_CHOICES.search(each) for each in patterns]
+        if not any(found):
+            break
+        patterns = [
+            f"{each[: at.start()]}{choice}{each[at.end() :]}" if at else each
+            for each, at in zip(patterns, found, strict=True)
+            for choice in (at[1].split(",") if at else [""])
+        ]
+    return list(filter(None, patterns[:_MOST_GUESSES]))
+
 
 def parse_word(text: str, home: Path) -> Word:
+    if here := _HERE.match(text):
+        below = text[here.end() :]
+        if len(below) <= _LONGEST_GUESSED:
+            word = parse_word(f"{here[1]}.{below}", home)
+            likely = glob.escape(word.value) if word.value else word.pattern or word.likely
+            return Word(text, likely=likely)
     rest, value, unquoted = text, "", ""
     if start := _HOME.match(text):
         rest, value, unquoted = (start[1] or "") + text[start.end() :], str(home), "/"
@@ -66,7 +103,7 @@ def parse_word(text: str, home: Path) -> Word:
         pattern += part if kind == "bare" else glob.escape(part)
         unquoted += part if kind == "bare" else "'"
     if _BRACES_OR_TILDE.match(unquoted) or _UNUSUAL_GLOB.match(unquoted):
-        return Word(text)
+        return Word(text, likely=pattern.replace("[^", "[!"))
     if _GLOB.match(unquoted):
         return Word(text, pattern=pattern)
     return Word(text, value)

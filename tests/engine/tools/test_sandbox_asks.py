@@ -21,6 +21,11 @@ git clean -fd
 cat /etc/hostname > ../temp/f
 rm -rf node_modules build a .git/index.lock
 find . -name '*.pyc' -delete
+find . -name __pycache__ -exec rm -rf {} +
+find . -name '*.pyc' | xargs rm
+rm -rf {build,node_modules} "$PWD/a"
+cd build && rm -rf .[!.]*
+npm config set fund false --location project
 ssh -G host
 """
 NETWORK = """
@@ -52,6 +57,12 @@ npm install -g x
 cat ~/.aws/credentials
 echo x >> AGENTS.md
 rm -rf .git
+rm -rf ./.??*
+rm -rf * .[^.]*
+rm -rf {.git,build}
+rm -rf "$PWD/.git"
+go env -w GOFLAGS=-mod=mod
+npm config set fund false
 """
 FOR_GOOD = """
 git stash drop
@@ -65,6 +76,14 @@ rm -rf ./*
 rm -rf .git/objects
 rm -rf third
 find . -name '*.csv' -delete
+find -name '*.csv' -delete
+find data -type f -exec rm {} +
+find . -name raw -prune -exec rm -rf {} \\;
+find data -name '*.csv' -print0 | xargs -0 rm
+rm -rf data/{raw,clean}
+rm -rf "$(pwd)"/data
+rm data/many/*
+git clean -ffd
 """
 
 
@@ -74,7 +93,8 @@ async def test_what_a_line_plainly_needs_is_asked_for_at_once(sandboxed, by_user
         "git remote add work git@example.test:x; printf 'data\\nbuild\\n' > .gitignore;"
         "mkdir -p data/raw build; echo 1 > data/raw/r.csv; echo 1 > build/o;"
         "printf '[dependencies]\\nserde = \"1\"' > Cargo.toml;"
-        "touch -d yesterday data/raw/r.csv build/o"
+        "mkdir data/many; touch data/many/{1..2001}; echo 1 > data/many/1;"
+        "touch -d yesterday data/raw/r.csv build/o data/many/1"
     )
     driver, wrong = sandboxed(), {}
     expected = [(RUNS, None), (NETWORK, "network"), (OUTSIDE, "outside"), (FOR_GOOD, "inside")]

@@ -176,3 +176,14 @@ def test_it_all_holds_for_a_user_who_is_not_root(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     if "not complete" in done.stdout:
         pytest.skip("only root may use the sandbox here")
+
+
+async def test_gits_settings_lose_their_tokens_and_a_projects_file_nothing(sandboxed, by_user):
+    by_user(
+        "git config --global url.https://s3cret@x.test/.insteadOf https://x.test/;"
+        "git config --global http.extraHeader 'Authorization: Bearer s3cret';"
+        "git init -q; echo '_authToken=${T}' > npmrc; ln -s $PWD/npmrc ~/.npmrc;"
+        "git add -A; git commit -qm one"
+    )
+    said = await sandboxed().works("git config --global -l && git status -s")
+    assert "user.name=A" in said and "s3cret" not in said and "npmrc" not in said
