@@ -36,7 +36,8 @@ peers:
 	npm install --prefix .peers @openai/codex @mariozechner/pi-coding-agent
 
 mcp-servers:
-	npm install --silent --prefix .mcp-servers @modelcontextprotocol/server-filesystem@2026.8.31
+	npm install --silent --prefix .mcp-servers @modelcontextprotocol/server-filesystem@2026.8.31 \
+		@agentclientprotocol/sdk@2.14.0
 
 for-running:
 	@sh scripts/install.sh .venv

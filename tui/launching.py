@@ -74,8 +74,8 @@ def terminal_mode() -> Mode:
 class Start:
     """The session that the flags name. Its log is read before the rest of the engine loads."""
 
-    def __init__(self, flags: Namespace, *, for_program: bool = False) -> None:
-        launch = launch_from(flags, interactive=True)
+    def __init__(self, flags: Namespace | Launch, *, for_program: bool = False) -> None:
+        launch = flags if isinstance(flags, Launch) else launch_from(flags, interactive=True)
         if not for_program and os.isatty(0):
             launch = replace(launch, default_mode=terminal_mode())
         self._launch = launch

@@ -17,6 +17,7 @@ SUBCOMMANDS = {
     "send": "deliver a message to a session from outside",
     "host": "show, stop or reload the host of background sessions",
     "rpc": "drive a session with JSON lines on stdio",
+    "acp": "serve an editor, over the Agent Client Protocol",
     "run": "work on a goal in a loop until it is done",
     "emit": "publish an event from inside a loop",
     "doctor": "check the set-up, and say how to fix it",
@@ -30,6 +31,7 @@ class Opening(NamedTuple):
     prompt: str | None = None
     pick_session: bool = False
     fork: bool = False
+    chooses_model: bool = True  # if there is none, with menus
     tail: "TranscriptPage | None" = None  # shown until the session is open
     sessions: "Sequence[SessionRow]" = ()  # for the picker, until it has the exact list
 

@@ -306,6 +306,13 @@ class OutsideEvent(Private, tag="outside_event"):
     source: str = "send"
 
 
+class BufferText(Private, tag="buffer_text"):
+    """The answer to `buffer_wanted`. Null means that the file on disk is up to date."""
+
+    path: str
+    text: str | None = None
+
+
 class Checkpoint(Plain, tag="checkpoint"):
     """Cancel, save and close PTYs. The session lives. Only the host may give `reload`."""
 
@@ -373,6 +380,7 @@ WireCommand = (
     | RollBackIteration
     | SendToBackground
     | OutsideEvent
+    | BufferText
     | Checkpoint
     | KeepWarm
     | HandOver

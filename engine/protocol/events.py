@@ -258,6 +258,13 @@ class ExtensionNotification(BaseEvent, tag="extension_notification"):
     params: Any = None
 
 
+class BufferWanted(BaseEvent, tag="buffer_wanted"):
+    """A call is about to read this file or, with `save`, to change it on disk."""
+
+    path: str
+    save: bool = False
+
+
 class AttachRefused(BaseEvent, tag="attach_refused"):
     """The sender is not attached."""
 
@@ -415,6 +422,7 @@ Event = (
     | External
     | AutoTurnCapReached
     | ExtensionNotification
+    | BufferWanted
     | AttachRefused
     | ClientJoined
     | ClientLeft

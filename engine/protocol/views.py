@@ -27,11 +27,12 @@ def plan_approval(mode: Mode | None, edited: str | None) -> str:
 
 
 class ClientMeta(Data):
-    kind: Literal["tui", "chat", "attach", "rpc", "server", "test"]
+    kind: Literal["tui", "chat", "attach", "rpc", "server", "test", "editor"]
     instance: str = ""
     terminal: str | None = None
     history: Literal["full", "digest"] = "digest"
     tail_items: int = 120
+    buffers: bool = False  # it answers `buffer_wanted`
 
 
 class View(Settings, kw_only=True):
@@ -94,6 +95,7 @@ class PromptRequest(Data, kw_only=True):
     plan: str | None = None
     modes: tuple[Mode, ...] = ()  # to carry out the plan in; `Approve` alone takes the first
     purpose: Purpose = "other"
+    call_id: str | None = None  # of the call that waits for a `confirm`
     asker: str | None = None  # the subagent or iteration that asks, if not the session itself
 
 

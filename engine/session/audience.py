@@ -28,6 +28,11 @@ class Subscriber(EventQueue):
         self.mode: AttachMode = "observe"
         self._lagging = False
 
+    @property
+    def is_editor(self) -> bool:
+        """It may send beside the input's owner, so it leaves that role to a terminal."""
+        return self.meta.kind == "editor"
+
     def deliver(self, envelope: ev.Envelope) -> None:
         """Once it has missed one it gets only answers, until it has caught up by `resync`."""
         event = envelope.event
@@ -103,7 +108,7 @@ class Audience:
             return None
         if self.attached[sender].mode == "observe":
             return "This client only observes. Attach with --takeover to type."
-        if isinstance(command, c.Answer) or ends_for_host:
+        if isinstance(command, c.Answer) or ends_for_host or self.attached[sender].is_editor:
             return None
         return "Another client owns the input. Attach with --takeover to type here."
 
@@ -112,7 +117,9 @@ class Audience:
         client.meta, client.mode = command.client, command.mode
         joins, before = client.id not in self.attached, self.owner
         self.attached[client.id] = client
-        if command.mode == "takeover" or (command.mode == "mirror" and before is None):
+        if command.mode == "takeover" or (
+            command.mode == "mirror" and before is None and not client.is_editor
+        ):
             self.owner = client.id
         elif command.mode == "observe" and before == client.id:
             self.owner = self._next_owner()
@@ -162,4 +169,11 @@ class Audience:
             client.close()
 
     def _next_owner(self) -> int | None:
-        return next((each.id for each in self.attached.values() if each.mode != "observe"), None)
+        return next(
+            (
+                each.id
+                for each in self.attached.values()
+                if each.mode != "observe" and not each.is_editor
+            ),
+            None,
+        )

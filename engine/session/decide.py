@@ -80,6 +80,8 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
             user_shell.send_to_background(session)
         case c.OutsideEvent():
             outside.deliver(session, command.source, command.text)
+        case c.BufferText():
+            session.buffers.take(command)
         case c.HostEvent():
             outside.republish(session, command)
         case c.Checkpoint():

@@ -22,7 +22,7 @@ from engine.session.turn import messages
 
 _HAVE_REPLIES = (c.Query, c.EngineCommand, c.PluginCommand, c.Set, c.Resume)
 _NEED_NOT_WAIT = (c.Attach, c.Resync, c.Answer)
-_LOOKING_AROUND = (c.Query, c.EngineCommand, c.SetDraft)
+_LOOKING_AROUND = (c.Query, c.EngineCommand, c.SetDraft, c.BufferText)
 
 
 @dataclass(eq=False)

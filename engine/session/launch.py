@@ -3,6 +3,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from engine.config.mcp import McpServerConfig
 from engine.protocol.entries import Terms
 from engine.protocol.items import Mode
 
@@ -39,6 +40,7 @@ class Launch:
     deny: Sequence[str] = ()
     add_dirs: Sequence[Path] = ()
     append_system_prompt: str | None = None
+    mcp: Mapping[str, McpServerConfig] = field(default_factory=dict, repr=False)  # an editor's
     tools: Sequence[str] | None = None  # all that it may use
     inherits: Terms | None = None  # for a new session, those of the one that it follows
     interactive: bool = True  # somebody is there to answer asks and questions

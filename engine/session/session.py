@@ -23,6 +23,7 @@ from engine.protocol.views import CommandResult, TranscriptPage
 from engine.session.launch import Launch, Limits
 from engine.session.parts.briefing import Briefing
 from engine.session.parts.budget import Budget
+from engine.session.parts.buffers import Buffers
 from engine.session.parts.dialogs import Dialogs
 from engine.session.parts.draft import SavedDraft
 from engine.session.parts.git_status import GitStatus
@@ -75,6 +76,7 @@ class Session:
         self.running = Running(log.state.todos)
         self.streamed = Streamed(log, step)
         self.dialogs = Dialogs(step)
+        self.buffers: Buffers = parent.buffers if parent else Buffers(jobs)
         self.draft = SavedDraft(log, jobs, has_prompt=launch.interactive and not parent)
         self.budget: Budget = Budget(limits, parent.budget if parent else None)
         self.models: Models = Models(

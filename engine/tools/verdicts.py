@@ -1,6 +1,7 @@
 """What may become of a tool call."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
 
 from engine.protocol.base import Data
 from engine.protocol.items import Item, Question, Todo, ToolResult
@@ -43,6 +44,7 @@ class RunOptions(Data):
     own_shell: bool = False  # with the user's aliases and functions
     private: bool = False  # a `!!command`: the model learns nothing of it, even as a job
     past_items: Callable[[], Iterable[tuple[int, Item]]] = tuple  # for `search_history`
+    unsaved: Callable[[Path], Awaitable[str | None]] | None = None  # a file's text in an editor
     plain: bool = False  # for a small model, which would copy line numbers into its edits
     strict: bool = False  # commands are confined as `sandbox` mode has it
 

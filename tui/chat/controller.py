@@ -146,7 +146,11 @@ class Controller:
             self.outbox.submit(prompt)
         elif prompt:
             self.outbox.send_message(prompt)
-        elif not self._session.conversation.view.model and self._session.role == "owner":
+        elif (
+            opening.chooses_model
+            and not self._session.conversation.view.model
+            and self._session.role == "owner"
+        ):
             self.outbox.choose_model()
 
     def _ask(self, request: PromptRequest) -> None:

@@ -21,7 +21,7 @@ END_EMPTY_AFTER = 5.0
 PARK_AFTER = 60.0
 EVICT_AFTER = 3600.0
 
-_IGNORED = (c.Cancel, c.Answer, c.Save, c.Resync, c.Park, c.HostEvent)
+_IGNORED = (c.Cancel, c.Answer, c.Save, c.Resync, c.Park, c.HostEvent, c.BufferText)
 
 
 class Parked(Struct):

@@ -127,7 +127,7 @@ class Project:
     def adopt(self, setup: "Setup", session_id: str, listener: Listener) -> None:
         self.setup, environ, keys = setup, self._launch.environ, self._provider_keys
         self.tools.set_permissions(self._permissions(self.config))
-        if (servers := self.config.mcp | setup.mcp) and not self.mcp:
+        if (servers := self.config.mcp | setup.mcp | dict(self._launch.mcp)) and not self.mcp:
             from engine.extensions.mcp.servers import McpServers
 
             self.mcp = McpServers(

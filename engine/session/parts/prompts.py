@@ -28,6 +28,7 @@ def request_for(entry: Entry) -> PromptRequest:
                 reach=_REACHES.get(ask.basis),
                 rules=ask.rules,
                 purpose="permission",
+                call_id=ask.tool_use_id,
             )
         case QuestionRaised() as raised:
             return PromptRequest(

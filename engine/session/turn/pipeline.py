@@ -42,6 +42,10 @@ async def review(
         must_ask = said.ask or must_ask
     for each in (call, *equivalents):
         must_ask = unchecked.why_ask(session, each.name) if must_ask is None else must_ask
+    if session.buffers.offered and session.mode != "plan" and project.tools.mutates(call):
+        for path in dict.fromkeys(project.tools.touched(call)):  # or the editor's text would clash
+            if await session.buffers.unsaved(path, save=True) is not None:
+                return call, Reject(f"{path} has unsaved changes. Ask the user to save it.", False)
     seen = Seen(state.history.items, state.finished.values())
     return call, await project.tools.review(call, session.mode, must_ask=must_ask, seen=seen)
 
@@ -61,7 +65,8 @@ def prepare(
 
     async def run() -> Finished:
         may_use = partial(context.may_use, session)
-        finished = await tools.run(call, replace(options, may_use=may_use))
+        unsaved = session.buffers.unsaved if session.buffers.offered else None
+        finished = await tools.run(call, replace(options, may_use=may_use, unsaved=unsaved))
         result = finished.result
         for each in (call, *filter(leaves_a_file, tools.equivalents(call))):
             hooks = session.project.hooked("post_tool", each.name)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from engine.decoding import EncodingName
 from engine.media import MOST_MEGABYTES
-from engine.protocol.items import Image
+from engine.protocol.items import FileSeen, Image
 from engine.protocol.settings import Settings
 from engine.tools.needs import Need, Reads
 from engine.tools.notebooks import Notebook, is_notebook
@@ -25,7 +25,7 @@ from engine.tools.reading import (
     shorten,
     version_of,
 )
-from engine.tools.seen import END, WHOLE, Lines, as_ranges
+from engine.tools.seen import END, WHOLE, Lines, as_ranges, digest, name_of
 from engine.tools.tool import Arguments, Context, Output, PathName, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
 
@@ -80,7 +80,29 @@ class Read(Tool[ReadArguments]):
         return Preview(f"Read {args.path}")
 
     async def run(self, args: ReadArguments, context: Context, options: RunOptions) -> Output:
+        path = context.workspace.locate(args.path)
+        if (
+            options.unsaved
+            and not path.is_dir()
+            and (text := await options.unsaved(path)) is not None
+        ):
+            return await asyncio.to_thread(_read_unsaved, path, text, args, context, options)
         return await asyncio.to_thread(_read, args, context, options)
+
+
+def _read_unsaved(
+    path: Path, text: str, args: ReadArguments, context: Context, options: RunOptions
+) -> Output:
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        (copy := Path(folder, path.name)).write_bytes(data := text.encode(errors="replace"))
+        context.masker.look([copy])
+        content, lines = _rows(copy, replace(args, encoding=""), context, options)
+    seen = FileSeen(
+        name_of(path, context.workspace), digest(data), None if lines == WHOLE else lines
+    )
+    return Output(f"{content}\n[As it is in the user's editor, not yet saved.]", seen=seen)
 
 
 def _read(args: ReadArguments, context: Context, options: RunOptions) -> Output:

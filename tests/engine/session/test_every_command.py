@@ -117,6 +117,7 @@ TABLE = {
     ),
     "edit_queued": (c.EditQueued("gone", "a"), REFUSED),
     "drop_queued": (c.DropQueued("gone"), REFUSED),
+    "buffer_text": (c.BufferText("a.py"), NOTHING),
     "steer_now": (c.SteerNow(), QUIET),
     "set_draft": (c.SetDraft("a"), QUIET),
     "set_mode": (c.SetMode("edit"), QUIET),
