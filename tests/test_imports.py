@@ -15,7 +15,7 @@ TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
 BASE = {"engine.errors", "engine.version", "tiller_launcher", "tui.cli", "tui.options"}
 CONFIG = {"engine.config", "engine.paths", "engine.protocol", "msgspec", "typing_extensions"}
 FIRST_FRAME = BASE | CONFIG | {"engine.faults", "textual", "rich", "platformdirs", "themes"}
-FIRST_FRAME |= {"engine.client", "engine.prompt", "engine.text"}
+FIRST_FRAME |= {"engine.client", "engine.markup", "engine.prompt", "engine.text"}
 FIRST_FRAME |= {
     f"tui.{name}"
     for name in [
@@ -29,6 +29,7 @@ FIRST_FRAME |= {
         "keymap",
         "plaintext",
         "render",
+        "results",
         "terminal",
         "transcript",
     ]

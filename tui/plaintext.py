@@ -1,10 +1,10 @@
 """Outside text made safe to show in a terminal."""
 
-import json
 import re
 from collections.abc import Mapping
+from math import ceil
 
-from engine.text import UNSAFE
+from engine.text import UNSAFE, duration
 from engine.text import one_line as one_line
 from engine.text import printable as printable
 
@@ -26,7 +26,25 @@ _SUBJECT_KEYS = (
     "prompt",
     "task",
     "skill",
+    "message",
 )
+_TITLES = {
+    "apply_patch": "Patch",
+    "ask_user": "Question",
+    "glob": "Find files",
+    "grep": "Search",
+    "load_skill": "Skill",
+    "shell_end": "Stop job",
+    "shell_start": "Open a shell",
+    "subagent_collect": "Wait for a subagent",
+    "subagent_resume": "Resume a subagent",
+    "subagent_start": "Start a subagent",
+    "subagent_status": "Check on a subagent",
+    "subagent_steer": "Steer a subagent",
+    "todo_write": "Todos",
+    "tool_search": "Find tools",
+    "web_fetch": "Fetch",
+}
 
 
 def visible(text: str) -> str:
@@ -48,30 +66,75 @@ def reminder_title(text: str) -> str:
 
 def outside_note(source: str, text: str) -> str:
     """The start of an outside event, such as a job's end."""
-    lines = text.strip().splitlines()
+    lines = re.sub(r"\ASubagent \w+ ended", "It has ended", text).strip().splitlines()
     shown = [line[:400] for line in lines[:_OUTSIDE_LINES]]
     if hidden := len(lines) - len(shown):
         shown.append(f"and {hidden:,} more line{'s' * (hidden > 1)}")
     return f"From {one_line(source, 60)}: " + "\n".join(shown)
 
 
-def call_subject(input: object) -> str:
-    """The command, path or pattern that a tool call acts on, in full and not yet made safe."""
+def call_words(name: str, input: object) -> tuple[str, str]:
+    """What a tool call does, and to what. The second is in full, and not yet made safe."""
+    title = _TITLES.get(name) or tool_title(name)
     if not isinstance(input, Mapping):
-        return str(input or "")
+        return title, str(input or "")
+    if name == "tool_call" and "name" in input:  # a tool that was found by a search
+        return call_words(str(input["name"]), input.get("arguments"))
+    if name in ("shell_send", "shell_end"):
+        job, typed = input.get("session_id", ""), input.get("input") or input.get("chars")
+        if typed := str(typed or input.get("command") or ""):
+            keys = re.sub(r"[\x01-\x08\x0b-\x1a]", lambda c: f"Ctrl+{ord(c[0]) ^ 64:c}", typed)
+            return f"Type into shell {job}".rstrip(), keys.rstrip("\n") or "Enter"
+        return f"{_TITLES.get(name, 'Wait for job')} {job}".rstrip(), ""
+    if name == "todo_write":
+        return title, _progress(input.get("todos") or input.get("plan"))
+    return "Start a job" if name == "bash" and input.get("background") else title, _subject(input)
+
+
+def _subject(input: Mapping[str, object]) -> str:
     if files := _PATCHED_FILE.findall(str(input.get("input") or input.get("patch"))):
         return ", ".join(dict.fromkeys(files))
-    if input.keys() == {"name", "arguments"}:  # a tool that was found by a search
-        return f"{tool_title(str(input['name']))} {call_subject(input['arguments'])}".rstrip()
     for key in _SUBJECT_KEYS:
         if (value := input.get(key)) and isinstance(value, str):
-            folder = input.get("path" if key == "pattern" else "working_directory")
-            return f"{value} in {folder}" if folder else value
-    if any(key in input for key in ("todos", "questions", "plan")):
+            places = ("path", "glob") if key == "pattern" else ("working_directory",)
+            where = [str(place) for each in places if (place := input.get(each)) and place != "."]
+            return f"{value} in {', '.join(where)}" if where else value
+    return "" if "handle_id" in input or "questions" in input else _in_words(input)
+
+
+def _in_words(value: object, depth: int = 0) -> str:
+    if isinstance(value, Mapping | list) and depth > 3:
+        return "…"
+    if isinstance(value, Mapping):
+        parts = [
+            f"{str(key).replace('_', ' ')}: {_in_words(each, depth + 1)}"
+            for key, each in value.items()
+        ]
+    elif isinstance(value, list):
+        parts = [_in_words(each, depth + 1) for each in value]
+    elif isinstance(value, bool):
+        return "yes" if value else "no"
+    else:
+        return "none" if value is None else str(value)
+    return f"({', '.join(parts)})" if depth else ", ".join(parts)
+
+
+def _progress(todos: object) -> str:
+    if not isinstance(todos, list):
         return ""
-    return json.dumps(input, ensure_ascii=False, default=str) if input else ""
+    done = sum(isinstance(each, Mapping) and each.get("status") == "completed" for each in todos)
+    return f"{done} of {len(todos)} done" if todos else "cleared"
 
 
 def describe_call(name: str, input: object) -> str:
     """A tool call on one line, such as "Bash pytest -q"."""
-    return one_line(f"{tool_title(name)} {visible(call_subject(input))}")
+    return one_line(visible(" ".join(call_words(name, input))))
+
+
+def retry_note(attempt: int, of: int, delay: float, reason: str) -> str:
+    when = f"in {duration(ceil(delay))}" if delay else "now"
+    return f"{sentence(reason)} Retry {attempt} of {of} {when}."
+
+
+def sentence(text: str) -> str:
+    return f"{text.rstrip()}{'' if text.rstrip().endswith(('.', '!', '?', '…')) else '.'}"

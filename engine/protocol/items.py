@@ -112,10 +112,17 @@ class UserItem(BaseItem, tag="user"):
     attachments: tuple[Attachment, ...] = ()
     reason: Reason | None = None  # of a reminder that Tiller itself acts on
     told: dict[str, str] | None = None  # the topics that it brings up to date, each with a digest
+    command_lines: int = 1  # of a `!` command
 
     @property
     def typed(self) -> bool:
         return self.synthetic in (None, "steer")
+
+    @property
+    def shell(self) -> tuple[str, str]:
+        """The command and its output."""
+        lines = self.text.removeprefix("$ ").split("\n", self.command_lines)
+        return "\n".join(lines[: self.command_lines]), "".join(lines[self.command_lines :])
 
     @property
     def is_reminder(self) -> bool:
@@ -223,3 +230,4 @@ class QueuedMessage(Data):
     synthetic: str | None = None
     survives_cancel: bool = False  # queued by a program, which has no prompt to return it to
     urgent: bool = False  # a steer for which the calls that have not begun are skipped
+    command_lines: int = 1  # as in a user item

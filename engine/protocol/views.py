@@ -273,6 +273,7 @@ class Report(Data):
     columns: tuple[str, ...] = ()  # their headings; with none, a row is a name and its value
     output: str = ""  # its lines and spacing matter
     hint: str = ""
+    title: str = ""  # for a panel, if it gets one
 
     def __str__(self) -> str:
         gap = " - " if self.columns else ": "

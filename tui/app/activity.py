@@ -133,7 +133,7 @@ class ActivityLine(Widget):
         if self._progress.text:
             return _describe_progress(self._progress, self.size.width)
         if (retry := self._retry) and now < self._retry_at:
-            countdown = f"Retry {retry.attempt}/{retry.of} in {ceil(self._retry_at - now)}s"
+            countdown = f"Retry {retry.attempt} of {retry.of} in {ceil(self._retry_at - now)}s"
             return Content.assemble((countdown, "$warning"), f" · {one_line(retry.reason, 80)}")
         doing = _ACTIVITIES.get(self._conversation.activity, self._phase or "Waiting for the model")
         return Content.styled(doing, "$accent")

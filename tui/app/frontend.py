@@ -16,7 +16,6 @@ from themes.loader import load_theme
 from tui.app import theming
 from tui.app.activity import ActivityLine
 from tui.app.dialogs.queue import DialogQueue
-from tui.app.reports import as_markdown
 from tui.app.scrollback import Scrollback
 from tui.app.status import StatusLine
 from tui.app.todos import TodoPanel
@@ -55,7 +54,6 @@ class AppFrontend:
         self.transcript = Transcript(self._theme)
         self.activity = ActivityLine(self.keymap)
         self.todos = TodoPanel()
-        self._todos_hidden = False
         warn = partial(self.say, level="warning")
         self.composer = Composer(
             self.keymap,
@@ -87,15 +85,18 @@ class AppFrontend:
 
             self._add_panel(LoopPanel)
         covered = self.dialogs.current is not None
-        self.todos.show(() if covered or self._todos_hidden else self.session.conversation.todos)
+        self.todos.show(self.session.conversation.todos, covered=covered)
         for panel in self._panels.values():
             panel.update(covered=covered)
 
     def say(self, text: str, level: Level = "info") -> None:
         self.transcript.add_note(text, level)
 
-    def show_report(self, report: Report) -> None:
-        self.transcript.add_note(as_markdown(report), markdown=True)
+    def show_report(self, report: Report, on_typing: Callable[[], None] | None = None) -> None:
+        from tui.app.dialogs.report import ReportViewer
+
+        if report.title or not self.transcript.add_report(report):
+            self.dialogs.add(ReportViewer(self.dialog_context(), report, on_typing), lambda _: None)
 
     def give_back(self, text: str) -> None:
         self.composer.give_back(text)
@@ -161,8 +162,7 @@ class AppFrontend:
 
     def toggle_todos(self) -> None:
         if self.session.conversation.todos:
-            self._todos_hidden = not self._todos_hidden
-            self.update_panels()
+            self.todos.toggle()
         else:
             self.activity.flash("There are no todos yet.")
 

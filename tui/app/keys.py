@@ -76,6 +76,8 @@ class KeyRouter:
             ui.session.send(SendToBackground())
         elif not ui.dialogs.current and (line := ui.keymap.unclaimed(plugin_keys).get(key)):
             self._outbox.submit(line)
+        elif is_text and key in ("?", "question_mark") and ui.composer.blank and self._may_help():
+            self._help()
         elif action == "quit" and not ui.composer.text:
             ui.quit()
         elif ui.dialogs.yield_to_typing():
@@ -83,6 +85,15 @@ class KeyRouter:
                 ui.composer.handle_key(event)
             else:
                 ui.composer.handle_paste(event)
+
+    def _may_help(self) -> bool:
+        return self._held is None and not self._ui.dialogs.current
+
+    def _help(self) -> None:
+        """If typing goes on, the question mark was the start of a message."""
+        from tui.commands.table import help_for
+
+        self._ui.show_report(help_for(self._ui), lambda: self._ui.give_back("?"))
 
     def _may_be_running(self) -> bool:
         """Otherwise Ctrl+B keeps its meaning in a line editor."""

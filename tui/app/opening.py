@@ -3,11 +3,11 @@
 import asyncio
 from importlib import import_module
 
+from engine.markup.blocks import parse_blocks
 from engine.version import __version__
 from tui.commands import wording
 from tui.keymap import Keymap
 from tui.render.code import highlight
-from tui.render.markdown.parser import parse_blocks
 
 _WARM_AFTER = 0.3  # seconds in which the set-up, the connection and a first request come first
 _DEFERRED = ("tui.commands.dispatch", "tui.app.dialogs.requests", "tui.app.dialogs.picker")

@@ -22,10 +22,31 @@ class TodoPanel(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._todos: Sequence[Todo] = ()
+        self._covered = self._hidden = False
+        self._recalled = False  # the user has asked to see this finished list
 
-    def show(self, todos: Sequence[Todo]) -> None:
-        if todos != self._todos:
-            self._todos, self.display = todos, bool(todos)
+    @property
+    def _finished(self) -> bool:
+        return all(todo.status == "completed" for todo in self._todos)
+
+    def show(self, todos: Sequence[Todo], *, covered: bool) -> None:
+        if (todos, covered) != (self._todos, self._covered):
+            self._recalled &= todos == self._todos
+            self._todos, self._covered = todos, covered
+            self._arrange()
+
+    def toggle(self) -> None:
+        if self._finished:
+            self._recalled = not self._recalled
+        else:
+            self._hidden = not self._hidden
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """A finished list gets out of the way."""
+        wanted = self._recalled if self._finished else not self._hidden
+        self.display = wanted and not self._covered
+        if self.display:
             self.refresh(layout=True)
 
     def _window(self) -> Sequence[Todo]:

@@ -4,12 +4,12 @@ import asyncio
 
 from engine.config.choices import save_choice
 from engine.errors import UsageError
+from engine.markup.blocks import code_blocks
 from themes.loader import theme_names
 from tui.commands import wording
 from tui.commands.frontend import Frontend
 from tui.commands.menus import Choice, Menu, Preview
 from tui.plaintext import one_line
-from tui.render.markdown import code_blocks
 
 _THEME_SAMPLE = """\
 --- a/course.py

@@ -32,6 +32,8 @@ def command_in(written: str, catalog: Catalog) -> Slash | Shell | None:
     if written.startswith("!"):
         line = written.removeprefix("!").removeprefix("!")
         return Shell(plain(line).strip(), private=written.startswith("!!"))
+    if written.strip() == "?":
+        return Slash("help", "")
     if written.startswith("/"):
         from tui.commands import dispatch
 

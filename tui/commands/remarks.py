@@ -43,7 +43,7 @@ def remark_on(event: ev.Event) -> Remark | None:
         case ev.Reloading():
             return Remark("The host is restarting. This terminal reconnects by itself.")
         case ev.CostCapReached(scope, cost, cap):
-            spent = f"The {scope} has cost {dollars(cost)}, and its limit is {dollars(cap)}."
+            spent = f"The cost is now {dollars(cost)}, and the limit for {scope} is ${cap:g}."
             return Remark(spent, "warning")
     return None
 

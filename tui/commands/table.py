@@ -3,6 +3,7 @@
 from engine.protocol import commands as c
 from engine.protocol.items import MODES
 from engine.protocol.settings import REASONING_LEVELS
+from engine.protocol.views import Report
 from themes.loader import theme_names
 from tui.commands import (
     agents,
@@ -24,11 +25,11 @@ def _sends(command: c.Command) -> Run:
     return lambda ui, _: ui.session.send(command)
 
 
-def _help(ui: Frontend, _: str) -> None:
+def help_for(ui: Frontend) -> Report:
     from tui.commands.extras import extra_commands  # which builds on this table
 
     extras = extra_commands(ui.session.catalog).values()
-    ui.show_report(reference.command_help([*COMMANDS, *extras], ui.keymap))
+    return reference.command_help([*COMMANDS, *extras], ui.keymap)
 
 
 def _keys(ui: Frontend, _: str) -> None:
@@ -43,7 +44,7 @@ async def _palette(ui: Frontend, _: str) -> None:
 
 _C = SlashCommand
 COMMANDS = (
-    _C("help", "List the commands", _help),
+    _C("help", "List the commands", lambda ui, _: ui.show_report(help_for(ui))),
     _C("new", "Start an empty session", sessions.new, aliases=("clear",)),
     _C("resume [NAME]", "Open another session", sessions.resume, "refused"),
     _C("sessions [NAME]", "See the live sessions, and switch to one", hosting.board),

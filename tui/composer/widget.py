@@ -68,6 +68,10 @@ class Composer(Widget, can_focus=True):
         """What is being typed: the draft, unless a search or a queued message has text."""
         return plain(self._prompt.editor.buffer.expanded or self._prompt.draft.buffer.expanded)
 
+    @property
+    def blank(self) -> bool:
+        return self._prompt.editor is self._prompt.draft and not self._prompt.draft.buffer.text
+
     def give_back(self, text: str) -> None:
         """Put text ahead of the draft."""
         self._prompt.give_back(text)

@@ -8,7 +8,7 @@ import sys
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.surrogates import encode_json
-from tui.plaintext import printable
+from tui.plaintext import printable, retry_note
 
 
 async def read_stdin(size: int = 2**16) -> bytes:
@@ -49,7 +49,7 @@ def diagnose(event: ev.Event) -> None:
         case ev.SystemNotice(text) | stream.Notice(text):
             warn(text)
         case stream.Retrying(attempt, of, delay, reason):
-            warn(f"{reason} Retry {attempt} of {of} in {delay:.0f} s.")
+            warn(retry_note(attempt, of, delay, reason))
         case ev.LoaderProgress(progress) if progress.text and not progress.done:
             warn(progress.text)
         case ev.Lagged(dropped):

@@ -10,12 +10,14 @@ from engine.protocol.items import (
     ThinkingBlock,
     ToolResult,
     ToolResultsItem,
+    ToolUseBlock,
     UserItem,
 )
 from engine.protocol.loop import briefing_title
 from engine.protocol.views import TranscriptPage
 from tui.commands.wording import plural
-from tui.plaintext import describe_call, outside_note, reminder_title
+from tui.plaintext import describe_call, outside_note, reminder_title, retry_note
+from tui.results import QUIET, measure, output_of
 
 _RECENT_ENTRIES = 12
 _RESULT_LINES, _DIFF_LINES, _RESULT_WIDTH = 4, 20, 200
@@ -28,7 +30,7 @@ class LineTranscript:
         self.shell_running = False
         self._write = write
         self._entries: set[str] = set()
-        self._calls: dict[str, str] = {}  # descriptions of those whose results are not printed yet
+        self._calls: dict[str, ToolUseBlock] = {}  # those whose results are not printed yet
         self._reply = ""  # in flight
         self._printed = 0  # characters of it
         self._thinking = False
@@ -62,7 +64,7 @@ class LineTranscript:
             case stream.Retrying(attempt, of, delay, reason):
                 void = " The reply so far is discarded." if self._printed else ""
                 self._forget_reply()
-                self._write(f"Retry {attempt} of {of} in {delay:.0f} s: {reason}{void}")
+                self._write(retry_note(attempt, of, delay, reason) + void)
             case stream.ToolUse(id, name, input) if id not in self._calls:
                 self.shell_running = True
                 self._write(f"Running: {describe_call(name, input)}")
@@ -83,7 +85,8 @@ class LineTranscript:
         match entry.payload:
             case ItemAdded(UserItem(synthetic="shell") as item):
                 self.shell_running = False
-                self._write(item.text.rstrip())
+                command, output = item.shell
+                self._write("\n".join(["$ " + command.replace("\n", "\n> "), output]).rstrip())
             case ItemAdded(UserItem(outside=(source, text))):
                 self._write(outside_note(source, text))
             case ItemAdded(UserItem() as item) if item.typed and briefing_title(item.text):
@@ -120,9 +123,10 @@ class LineTranscript:
         self.last_reply = item.text or self.last_reply
         thoughts = (block.thinking for block in item.blocks if isinstance(block, ThinkingBlock))
         self.last_details = "\n".join(thoughts) or self.last_details
-        self._calls = {call.id: describe_call(call.name, call.input) for call in item.calls}
-        for description in self._calls.values():
-            self._write(f"Tool: {description}")
+        self._calls = {call.id: call for call in item.calls}
+        for call in item.calls:
+            if call.name not in QUIET:  # The line for its result says it all.
+                self._write(f"Tool: {describe_call(call.name, call.input)}")
 
     def _print_reply(self, end: int) -> None:
         lines = self._reply[self._printed : end].removesuffix("\n")
@@ -134,13 +138,14 @@ class LineTranscript:
         self._reply, self._printed, self._thinking = "", 0, False
 
     def _print_result(self, result: ToolResult) -> None:
-        if (description := self._calls.pop(result.tool_use_id, None)) is None:
+        if (call := self._calls.pop(result.tool_use_id, None)) is None:
             return
-        self.last_details = result.diff or result.content
+        self.last_details = result.diff or output_of(call.name, result.content)
         outcome = result.outcome or ("failed" if result.is_error else "done")
-        lines = self.last_details.splitlines()
+        lines = [] if call.name in QUIET and outcome == "done" else self.last_details.splitlines()
         shown = lines[: _DIFF_LINES if result.diff else _RESULT_LINES]
-        self._write(f"{outcome.capitalize()}: {description}")
+        facts = filter(None, (describe_call(call.name, call.input), measure(call.name, result)))
+        self._write(f"{outcome.capitalize()}: {', '.join(facts)}")
         for line in shown:
             self._write(f"  {line[:_RESULT_WIDTH]}{'...' * (len(line) > _RESULT_WIDTH)}")
         if hidden := len(lines) - len(shown):

@@ -26,6 +26,16 @@ Span = tuple[str, Ink]
 Spans = tuple[Span, ...]
 
 
+class Mark(NamedTuple):
+    """Markup that is shown as the text from `start` to `end`, which is usually none."""
+
+    start: int
+    end: int
+    source: str
+    scope_start: int  # with `scope_end`, the text that it applies to
+    scope_end: int
+
+
 class Line(NamedTuple):
     """One line of text. Only `spans` can be selected and found; the gutters cannot."""
 
@@ -34,9 +44,10 @@ class Line(NamedTuple):
     rest: Spans = ()  # and of the rows that it wraps onto
     fill: str = ""  # the background from the gutter to the right edge
     fit: Literal["words", "cells", "clip", "rule"] = "words"
-    marker: str = ""  # stands for the gutter when copied, such as "- "
+    source: str | None = None  # the lines of Markdown that it stands for
+    marks: tuple[Mark, ...] = ()
     glued: bool = False  # the rest of an overlong line: copied with no line break before it
-    chrome: bool = False  # a label of ours, left out when copying
+    chrome: bool = False  # a label of ours, left out of a copy unless it has a source
 
     @property
     def text(self) -> str:
@@ -52,7 +63,7 @@ class Columns(NamedTuple):
     divider: str = " │ "
     first: Spans = ()
     rest: Spans = ()
-    marker: str = ""
+    source: str | None = None
     glued: bool = False
     chrome: bool = False
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from engine.protocol.items import UserItem
 from tui.plaintext import one_line, printable, reminder_title
 from tui.render.block import PART_LINES, Block, Look, estimate_rows, parts_for
-from tui.render.lines import ACCENT, BORDER, MUTED, PLAIN, AnyLine, Ink, Line, Spans, indented
+from tui.render.lines import ACCENT, BOLD, BORDER, MUTED, PLAIN, AnyLine, Ink, Line, Spans, indented
 from tui.render.markdown import Document
-from tui.render.markdown.inline import linked
+from tui.render.markdown.inline import linked, prose_line
 
 INDENT: Spans = (("  ", PLAIN),)
 RAIL: Spans = (("  │ ", BORDER),)
@@ -167,7 +167,7 @@ class Reasoning(Folded):
             excerpt = self.text.lstrip()[:400].partition("\n")[0]
         if look.unfolded:
             return (title,)
-        return title, (f"  {one_line(excerpt.translate(_MARKUP), 300)}", MUTED)
+        return title, (f"  {prose_line(one_line(excerpt, 300), MUTED).text}", MUTED)
 
 
 class Note(Prose):
@@ -175,7 +175,7 @@ class Note(Prose):
 
     def __init__(self, text: str, level: str = "info", *, markdown: bool = False, title: str = ""):
         super().__init__(text)
-        self._level, self._markdown, self._title = level, markdown, one_line(title, 2000)
+        self._level, self._markdown, self._title = level, markdown, printable(title[:2000]).strip()
 
     @cached_property
     def _plain(self) -> list[str]:
@@ -193,9 +193,8 @@ class Note(Prose):
             texts = self._plain[part * PART_LINES : (part + 1) * PART_LINES]
             lines = [Line(tuple(linked(text, ink))) for text in texts]
         if self._title and part == 0:
-            lines.insert(0, Line(((self._title, Ink(bold=True)),)))
-        has_bullet = self._markdown and not self._title and self.text.startswith("- ")
-        first = INDENT if part or has_bullet else ((glyph, Ink(colour, bold=True)),)
+            lines[:0] = [Line(((text, BOLD),)) for text in self._title.split("\n")]
+        first = INDENT if part else ((glyph, Ink(colour, bold=True)),)
         return [indented(line, INDENT if at else first, INDENT) for at, line in enumerate(lines)]
 
     def count(self, needle: str) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from engine.protocol.base import Data
 from tui.render.block import Place
+from tui.render.copying import Picked, copied
 from tui.render.lines import Ink, restyled
 from tui.render.viewport import Shown, Viewport
 from tui.render.wrap import GUTTER, Piece, graphemes, width_of
@@ -30,20 +31,12 @@ class Selection(Data):
         return start[3] if line == start[:3] else 0, end[3] if line == end[:3] else length
 
     def text(self, viewport: Viewport) -> str:
-        output: list[str] = []
+        picked = []
         for place, line in viewport.lines_from(self.start):
-            offsets = self.within(place, len(line.text))
-            if offsets is None:
+            if (offsets := self.within(place, len(line.text))) is None:
                 break
-            if line.chrome:
-                continue
-            if output and not line.glued:
-                output.append("\n")
-            # A list's marker belongs to the line, but not to a few words out of it.
-            if offsets[0] == 0 and self.start.order[:3] != self.end.order[:3] and not line.glued:
-                output.append(line.marker)
-            output.append(line.text[offsets[0] : offsets[1]])
-        return "".join(output).strip("\n")
+            picked.append(Picked(line, *offsets))
+        return copied(picked)
 
 
 def character_at(shown: Shown, x: int) -> Selection:

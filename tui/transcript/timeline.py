@@ -17,6 +17,7 @@ from engine.protocol.items import (
 from engine.protocol.loop import briefing_title
 from tui.plaintext import one_line, outside_note
 from tui.render.block import Block
+from tui.transcript import runs
 from tui.transcript.calls import Call
 from tui.transcript.messages import Folded, Note, Prompt, Prose, Reasoning, Reminder, Reply
 
@@ -45,6 +46,7 @@ class Timeline:
             if block.entry is not None and block.entry <= self.end - keep:
                 self._orphans = [call for call in self._orphans if call.index >= block.index]
                 self._splice(0, block.index, [])
+                self._fold(0, 0)
                 return block.entry
         return None
 
@@ -60,6 +62,7 @@ class Timeline:
         earlier.end_turn()
         self._orphans += earlier._orphans
         self._splice(0, 0, earlier.blocks)
+        self._fold(0, len(earlier.blocks))
 
     def feed(self, payload: stream.StreamPayload) -> None:
         match payload:
@@ -77,7 +80,7 @@ class Timeline:
             case stream.ToolUse(id, name, input):
                 if id not in self._calls:
                     self._drop_shell()
-                    self._shell = self._calls[id] = Call(id, name, title="shell")
+                    self._shell = self._calls[id] = Call(id, name, title="Shell")
                     self.add(self._shell)
                 self._calls[id].set_input(input, "running")
             case stream.ToolResultDelta(id, text) if id in self._calls:
@@ -116,8 +119,8 @@ class Timeline:
         match item:
             case UserItem(synthetic="shell"):
                 self._drop_shell()
-                command, _, output = item.text.removeprefix("$ ").partition("\n")
-                call = Call("", "bash", title="shell")
+                command, output = item.shell
+                call = Call("", "bash", title="Shell")
                 call.set_input({"command": command}, "running")
                 call.finish(ToolResult("", output))
                 call.set_status("ran")
@@ -191,6 +194,16 @@ class Timeline:
     def _finish(self, call: Call, result: ToolResult) -> None:
         call.finish(result)
         self._changed_from(call.index)
+        if call.only_looked:
+            self._fold(call.index, call.index + 1)
+
+    def _fold(self, start: int, end: int) -> None:
+        """Regroup the runs that touch these blocks."""
+        while start and runs.belongs(self.blocks[start - 1]):
+            start -= 1
+        while end < len(self.blocks) and runs.belongs(self.blocks[end]):
+            end += 1
+        self._splice(start, end, [*runs.regrouped(self.blocks[start:end])])
 
     def _give_up_calls(self) -> None:
         for call in self._calls.values():
@@ -239,7 +252,7 @@ def _settled(kind: type[Reply | Reasoning], text: str, streamed: list[Block]) ->
 def _space(block: Block, before: Sequence[Block]) -> None:
     """One-line calls of the same reply sit together."""
     if isinstance(block, Call) and before and isinstance(before[-1], Call):
-        block.spaced = not before[-1].quiet
+        block.apart = not before[-1].quiet
 
 
 def _sentence(reason: str) -> str:

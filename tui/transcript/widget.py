@@ -11,14 +11,15 @@ from textual.strip import Strip
 
 from engine.protocol import stream
 from engine.protocol.items import ToolResultsItem
-from engine.protocol.views import TranscriptPage
+from engine.protocol.views import Report, TranscriptPage
 from themes.schema import Theme
 from tui.render.block import Block, Place
 from tui.render.lines import Ink, Line
 from tui.render.pane import LEFT_MARGIN, Pane, Pieces
-from tui.render.viewport import Shown
+from tui.render.report import ReportBlock
+from tui.render.viewport import Shown, Viewport
 from tui.render.wrap import wrap
-from tui.transcript.messages import Note, Reply, Welcome
+from tui.transcript.messages import INDENT, Note, Reply, Welcome
 from tui.transcript.pacing import Pacer
 from tui.transcript.search import Search
 from tui.transcript.selection import Selection, character_at, highlighted, ink_at, line_at, word_at
@@ -103,8 +104,19 @@ class Transcript(Pane, can_focus=False):
         self._timeline.end_turn()
         self._paint()
 
-    def add_note(self, text: str, level: str = "info", *, markdown: bool = False) -> None:
-        self._timeline.add(Note(text, level, markdown=markdown))
+    def add_note(self, text: str, level: str = "info") -> None:
+        self._add(Note(text, level))
+
+    def add_report(self, report: Report) -> bool:
+        """False, with nothing added, if its start would be off the screen."""
+        trial = Viewport([block := ReportBlock(report, INDENT)])
+        trial.width, room = self._viewport.width, self._viewport.height
+        if fits := len(list(islice(trial.rows_from(Place(block)), room + 2))) <= room + 1:
+            self._add(block)
+        return fits
+
+    def _add(self, block: Block) -> None:
+        self._timeline.add(block)
         self._unseen = True
         self._paint()
 

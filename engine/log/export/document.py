@@ -119,8 +119,8 @@ def _facts(lineage: Lineage, state: State) -> dict[str, str | None]:
 
 def _parts(payload: e.Payload, calls: dict[str, Call]) -> Iterator[Part]:
     match payload:
-        case e.ItemAdded(i.UserItem(text=text, synthetic="shell")):
-            command, _, output = text.removeprefix("$ ").partition("\n")
+        case e.ItemAdded(i.UserItem(synthetic="shell") as item):
+            command, output = item.shell
             yield Call("shell", {"command": command}, i.ToolResult("", output))
         case e.ItemAdded(i.UserItem(outside=(source, text))):
             yield Aside(f"From {source}", text, markdown=False)

@@ -5,7 +5,6 @@ from functools import cache
 from html import escape
 from pathlib import Path
 
-from markdown_it import MarkdownIt
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import Lexer
@@ -14,12 +13,16 @@ from pygments.util import ClassNotFound
 
 from engine.log.export.document import Aside, Call, Part, Prompt, Reply, read_document
 from engine.log.replay import Lineage
+from engine.markup.blocks import new_parser
+from engine.markup.inline import Piece, pieces
 from engine.masking import Masker
 from engine.protocol.items import Image
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_LONGEST_HIGHLIGHTED = 20_000
+_LONGEST_HIGHLIGHTED = _LONGEST_STYLED = 20_000
+_TAGS = {"code": "code", "italic": "em", "bold": "strong", "strike": "s"}
+_LINKED = ("http://", "https://", "mailto:")
 _PAGE = """\
 <!doctype html>
 <html lang="en">
@@ -57,8 +60,34 @@ def _highlighted(code: str, language: str, _attributes: str = "") -> str:
     return highlight(code, lexer, _formatter) if lexer else escape(code)
 
 
-# Without the image rule, an image is shown as a link to it.
-_markdown = MarkdownIt("js-default", {"html": False, "highlight": _highlighted}).disable("image")
+_markdown = new_parser().disable(["inline", "text_join"])
+_markdown.options["highlight"] = _highlighted
+
+
+def _prose(text: str) -> str:
+    """Read as the screen reads it. An image is shown as a link to it."""
+    tokens = _markdown.parse(text)
+    for token in tokens:
+        if token.type == "inline":
+            html = "<br>\n".join(map(_styled, token.content.split("\n")))
+            token.type, token.content = "html_inline", html
+        elif token.type == "math":
+            token.type, token.content = "html_block", f"<pre>{escape(token.content)}</pre>"
+        elif token.type == "list_item_open" and token.info:
+            token.attrs["value"] = token.info
+    return str(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+def _styled(line: str) -> str:
+    return "".join(map(_piece, pieces(line))) if len(line) <= _LONGEST_STYLED else escape(line)
+
+
+def _piece(piece: Piece) -> str:
+    html = escape(piece.shown)
+    for style, tag in _TAGS.items():
+        html = f"<{tag}>{html}</{tag}>" if html and style in piece.styles else html
+    linked = html and piece.url.lower().startswith(_LINKED)
+    return f'<a href="{escape(piece.url)}">{html}</a>' if linked else html
 
 
 def render(lineage: Lineage, masker: Masker) -> str:
@@ -82,7 +111,7 @@ def _part(part: Part) -> str:
                 f'<p dir="auto">{escape(item.text)}</p>{chips}{_images(item.images)}</section>'
             )
         case Reply(text):
-            return f'<section class="reply" dir="auto">{_markdown.render(text)}</section>'
+            return f'<section class="reply" dir="auto">{_prose(text)}</section>'
         case Call(name, _, result):
             status = f"<em>{escape(part.status)}</em>" if part.status else ""
             body = "".join(_code(language, code) for language, code in part.sections())
@@ -94,7 +123,7 @@ def _part(part: Part) -> str:
         case Aside(title, text, markdown):
             if not text:
                 return f'<p class="notice">{escape(title)}</p>'
-            body = _markdown.render(text) if markdown else _code("text", text)
+            body = _prose(text) if markdown else _code("text", text)
             return f'<details class="aside"><summary>{escape(title)}</summary>{body}</details>'
 
 

@@ -136,7 +136,8 @@ def interject(session: Session, command: c.Interject) -> None:
 def append_aside(session: Session, item: UserItem) -> None:
     """Add to the history as soon as that splits nothing, and start no turn for it."""
     if session.running.turn or "rewind" in session.running.now:
-        queue.enqueue(session, "steer", item.text, synthetic=item.synthetic)
+        lines = item.command_lines
+        queue.enqueue(session, "steer", item.text, synthetic=item.synthetic, command_lines=lines)
     else:
         if not session.state.prompts:  # An open plan stays open.
             starting.make_ready(session)

@@ -35,16 +35,18 @@ def enqueue(
     synthetic: str | None = None,
     survives_cancel: bool = False,
     id: str | None = None,
+    command_lines: int = 1,
 ) -> None:
     if survives_cancel and sum(each.survives_cancel for each in session.state.queue) >= MAX_QUEUED:
         raise Refused(f"{MAX_QUEUED} prompts are queued. Send this one again once a turn is over.")
     message = QueuedMessage(id or new_id(), kind, text, attachments, synthetic, survives_cancel)
-    session.record(MessageQueued(message))
+    session.record(MessageQueued(replace(message, command_lines=command_lines)))
 
 
 def deliver(session: Session, message: QueuedMessage, *, as_steer: bool) -> None:
     tag = message.synthetic or ("steer" if as_steer else None)
-    session.record(ItemAdded(user_item(message.text, tag, message.attachments), message.id))
+    item = user_item(message.text, tag, message.attachments)
+    session.record(ItemAdded(replace(item, command_lines=message.command_lines), message.id))
     if tag == "steer":
         session.stream(SteeringDelivered(message.text, message.id))
 

@@ -60,5 +60,6 @@ def _finish(session: Session, running: UserCommand, output: str, *, failed: bool
     if running.private:
         session.record(Noted(f"$ {running.command}", output, private=True))
     else:
-        append_aside(session, UserItem(f"$ {running.command}\n{output}", "shell"))
+        text, lines = f"$ {running.command}\n{output}", running.command.count("\n") + 1
+        append_aside(session, UserItem(text, "shell", command_lines=lines))
     session.record(UserShellSet())

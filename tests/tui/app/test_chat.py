@@ -144,6 +144,7 @@ async def test_square_brackets_are_never_markup(serve, project):
         for shown, key in ((f"touch '{odd}'", "n"), ("[b]x[a=1].txt", "y"), (f"asks {odd}", "1")):
             await chat.dialog(shown)
             await chat.press(key)
+        await chat.press("ctrl+t")
         await chat.see(*(f"{kind} {odd}" for kind in ("prompt", "reply", "todo", "error")))
         await chat.idle()
         await chat.send(f"/rename title {odd}")

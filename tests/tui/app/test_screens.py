@@ -85,7 +85,7 @@ async def test_retry_countdown(serve, project):
     server = serve([[HttpError(429, "Slow down", {"Retry-After": "20"})]])
     async with chatting(project, server) as chat:
         await chat.send("Hello")
-        await chat.see("Retry 1/3 in 20s")
+        await chat.see("Retry 1 of 10 in 20s")
 
 
 async def test_permission_for_a_command(serve, project, snapshot, size):

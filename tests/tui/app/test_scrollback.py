@@ -12,4 +12,4 @@ async def test_old_messages_leave_memory_and_come_back_in_order(monkeypatch, hom
         assert transcript.earlier > 30 and transcript.find("Step 3.") == (0, 0)
         await chat.app.ui.scrollback.to_top()
         await chat.see("go", "Step 0.")
-        assert [transcript.find(word)[1] for word in ("Step ", "Glob")] == [30, 30]
+        assert [transcript.find(word)[1] for word in ("Step ", "Find files")] == [30, 30]

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.markup.blocks import code_blocks
 from kit.workloads import markdown
 from tui.render.lines import PLAIN
-from tui.render.markdown import Document, code_blocks
+from tui.render.markdown import Document
 from tui.render.markdown.blocks import chunk_lines
 from tui.render.markdown.chunks import Chunk
 from tui.render.wrap import wrap
@@ -42,7 +43,7 @@ def shown(text, width=60):
 
 
 def uncut(text):
-    return list(chunk_lines(Chunk(text), (), ((), ()), PLAIN))
+    return list(chunk_lines(Chunk(text), ((), ()), PLAIN))
 
 
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=25).map("".join), st.data())
@@ -90,11 +91,10 @@ def test_a_docstring_is_not_cut_in_two():
     }
 
 
-def test_a_late_definition_completes_an_early_link():
-    document = Document("See [the docs].\n\n" + "Filler.\n\n" * 300)
-    assert document.lines(0)[0].text == "See [the docs]."
-    document.append("[the docs]: https://example.test/docs")
-    assert "https://example.test/docs" in {ink.link for _, ink in document.lines(0)[0].spans}
+def test_a_link_definition_is_shown_and_can_be_followed():
+    first, _, last = lines_of(Document("See [the docs].\n\n[the docs]: https://example.test/docs"))
+    assert (first.text, last.text) == ("See [the docs].", "[the docs]: https://example.test/docs")
+    assert "https://example.test/docs" in {ink.link for _, ink in last.spans}
 
 
 @pytest.mark.parametrize(
@@ -104,9 +104,9 @@ def test_a_late_definition_completes_an_early_link():
         ("- [ ] open\n- [X] shut\n-", ["[ ] open", "[✓] shut", "•"]),
         ("Short\nlines", ["Short", "lines"]),
         ("word " * 13 + "\n*flows* on", [("word " * 12).strip(), "word flows on"]),
-        ("3. a\n3. b", ["3. a", "4. b"]),
-        ("Title\r\n===\r\ntext", ["Title", "", "text"]),
-        ("a&#x202e;b&#13;c\x1b[2Jd", ["abcd"]),
+        ("3. a\n3. b", ["3. a", "3. b"]),
+        ("Title\r\n===\r\ntext", ["Title", "===", "text"]),
+        ("a&#x202e;b\u202ec\x1b[2Jd\u2028e", ["a&#x202e;bcd e"]),
         ("[bank](http://evil.test)", ["bank (http://evil.test)"]),
         ("|a|b|\n|-|-:|\n|xx|100|", ["a  │   b", "───┼────", "xx │ 100"]),
     ],

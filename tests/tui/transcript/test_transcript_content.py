@@ -24,7 +24,7 @@ async def test_a_live_turn_ends_up_as_it_is_read_from_the_log():
             (history(reply), "Bash ls · waiting"),
             (stream.ToolUse("1", "bash", {"command": "ls"}), "Bash ls · running"),
             (stream.ToolResultDelta("1", "10%\r\x1b[32m90%"), "│ 90%"),
-            (stream.ToolResultReady(ToolResult("1", "a.py")), "Bash ls · done"),
+            (stream.ToolResultReady(ToolResult("1", "a.py")), "✓ Bash ls\n"),
             (history(log[2]), "│ a.py"),
         ]:
             app.transcript.feed(payload)
@@ -105,7 +105,7 @@ async def test_a_result_finds_its_call_on_an_earlier_page():
         assert app.heard == [1]
         for _ in "twice":
             app.transcript.prepend(page(said(call("1", "bash", command="make"))))
-        assert app.text().split() == ["✓", "Bash", "make", "·", "done", "│", "output"]
+        assert app.text().split() == ["✓", "Bash", "make", "│", "output"]
         assert app.transcript.earlier == 0
 
 

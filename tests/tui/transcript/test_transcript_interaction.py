@@ -77,14 +77,15 @@ async def test_a_click_or_the_key_folds():
 
 async def test_a_copy_is_the_source_without_wraps_or_gutters():
     command = "curl\t" + " ".join(f"--flag{n}=漢字" for n in range(20)) + " last"
-    app = Host(said(f"1. Run\n\n   ```sh\n   {command}\n     second\n   ```\n2. Done"))
+    source = f"1. Run\n\n   ```sh\n   {command}\n     second\n   ```\n2. Done"
+    app = Host(said(source))
     async with app.run_test() as pilot:
         await drag(pilot, app.spot("curl"), (70, app.spot("second")[1]))
         assert app.heard == [f"{command}\n  second"]
         await pilot.resize_terminal(40, 30)
         assert app.transcript.selected_text() == app.heard[0]
         await drag(pilot, (30, 29), (0, 0))
-        assert app.heard[1] == f"1. Run\n\n{command}\n  second\n2. Done"
+        assert app.heard[1] == source
 
 
 async def test_double_click_takes_a_word_and_a_click_follows_a_link():

@@ -29,7 +29,7 @@ def _hanging(text: str) -> Line:
     if not text.startswith(_ITEM):
         return Line(((text, PLAIN),))
     rest = ((" " * len(_ITEM), PLAIN),)
-    return Line(((text.removeprefix(_ITEM), PLAIN),), ((_ITEM, PLAIN),), rest, marker=_ITEM)
+    return Line(((text.removeprefix(_ITEM), PLAIN),), ((_ITEM, PLAIN),), rest)
 
 
 class _Text(CodeBlock):

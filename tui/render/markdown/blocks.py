@@ -1,18 +1,18 @@
 """One chunk of Markdown as styled lines."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from engine.markup.blocks import DEEPEST, parse_blocks
 from tui.render.code import highlight
 from tui.render.lines import ACCENT, BOLD, BORDER, MUTED, PLAIN, AnyLine, Columns, Ink, Line, Span
-from tui.render.markdown.chunks import GLUE, Chunk, is_blank, list_starts
-from tui.render.markdown.inline import inline_spans
-from tui.render.markdown.parser import DEEPEST, Reference, parse_blocks
+from tui.render.markdown.chunks import GLUE, Chunk, is_blank
+from tui.render.markdown.inline import prose_line
 from tui.render.wrap import width_of
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ _HEADINGS = {
 _MINOR_HEADING = Ink(bold=True, italic=True)
 _BULLETS = "•◦▪"
 _TASK = re.compile(r"\[([ xX])\] +")
+_WRAPPED_FROM = 60  # characters
+_NEXT_WORD = re.compile(r"[\s*(]*[^\W\d_]+\**[,.]?(?: |$)")
 _CODE_EDGE = ((" ", Ink(on="surface")),)
 _WRAPPED_CODE_EDGE = (("↳", Ink("muted", "surface")),)
 
@@ -34,10 +36,8 @@ SharedWidths = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 @lru_cache(maxsize=128)
-def chunk_lines(
-    chunk: Chunk, references: tuple[Reference, ...], widths: SharedWidths, ink: Ink
-) -> tuple[AnyLine, ...]:
-    return tuple(_Writer(chunk, references, widths, ink).write())
+def chunk_lines(chunk: Chunk, widths: SharedWidths, ink: Ink) -> tuple[AnyLine, ...]:
+    return tuple(_Writer(chunk, widths, ink).write())
 
 
 def table_rows(tokens: "Sequence[Token]", start: int) -> list[tuple[int, list[str]]]:
@@ -56,39 +56,33 @@ class _Container(Struct):
 
     first: Span
     rest: Span
-    marker: str
     quote: bool = False
     used: bool = False
 
 
 class _Writer:
-    def __init__(
-        self, chunk: Chunk, references: tuple[Reference, ...], widths: SharedWidths, ink: Ink
-    ) -> None:
-        self._chunk, self._references, self._widths, self._ink = chunk, references, widths, ink
+    """Each line of the source goes to one of the lines that are shown, to be copied with it."""
+
+    def __init__(self, chunk: Chunk, widths: SharedWidths, ink: Ink) -> None:
+        self._chunk, self._widths, self._ink = chunk, widths, ink
         self._source = chunk.source.split("\n")
         self._tokens = parse_blocks(chunk.source)
         self._containers: list[_Container] = []
         self._lines: list[AnyLine] = []
         self._spaced = -1  # the last source line that was given its gap
+        self._given = chunk.lead  # the first source line that has not gone to any
 
     def write(self) -> list[AnyLine]:
         tokens, containers = self._tokens, self._containers
-        starts = list_starts(self._chunk, tokens)
-        counters: list[int | None] = []
         for index, token in enumerate(tokens):
             at = token.map[0] if token.map else -1
             if token.map and token.type != "inline":
                 self._gap(token, at)
             match token.type:
-                case "bullet_list_open" | "ordered_list_open":
-                    counters.append(starts.get(id(token)))
-                case "bullet_list_close" | "ordered_list_close":
-                    counters.pop()
                 case "list_item_open":
-                    containers.append(self._item(index, counters))
+                    containers.append(self._item(index))
                 case "blockquote_open":
-                    containers.append(_Container(("▎ ", MUTED), ("▎ ", MUTED), "> ", quote=True))
+                    containers.append(_Container(("▎ ", MUTED), ("▎ ", MUTED), quote=True))
                 case "list_item_close" | "blockquote_close":
                     if tokens[index - 1].nesting == 1:
                         self._empty(tokens[index - 1])
@@ -100,12 +94,15 @@ class _Writer:
                 case "heading_open":
                     ink = _HEADINGS.get(token.tag, _MINOR_HEADING)
                     self._prose(at, tokens[index + 1].content, ink)
+                case "math":
+                    for number, text in enumerate(token.content.split("\n"), at):
+                        self._add(number, Line(((_unglued(text), self._ink),)))
                 case "fence" | "code_block":
                     self._code(at, token)
                 case "table_open":
                     self._table(at, index)
                 case "hr":
-                    self._add(at, Line(fit="rule", marker="---"))
+                    self._add(at, Line(fit="rule"))
         return self._lines
 
     def _gap(self, token: "Token", at: int) -> None:
@@ -113,48 +110,51 @@ class _Writer:
         if at <= self._spaced or at < self._chunk.lead:
             return
         self._spaced = at
+        blank = at > 0 and is_blank(self._source[at - 1])
         if token.level == 0 and not 0 < at == self._chunk.lead:
             wanted = bool(self._lines) or self._chunk.spaced
         else:
-            wanted = is_blank(self._source[at - 1])
+            wanted = blank
         if wanted:
-            self._lines.append(Line(first=tuple(each.rest for each in self._containers)))
+            lines = self._source[at - blank if at == self._chunk.lead else self._given : at]
+            gutter, source = tuple(each.rest for each in self._containers), "\n".join(lines)
+            self._lines.append(
+                Line(first=gutter, source=source if lines else None, chrome=not lines)
+            )
+            self._given = at
 
-    def _add(self, at: int, line: AnyLine) -> None:
+    def _add(self, at: int, line: AnyLine, end: int = 0) -> None:
+        """It stands for the source's line `at`, and for any others up to `end`."""
         containers = self._containers
         if at >= self._chunk.lead:
-            if containers:
-                first = tuple(each.rest if each.used else each.first for each in containers)
-                marker = "".join(
-                    " " * len(each.marker) if each.used and not each.quote else each.marker
-                    for each in containers
-                )
-                code = isinstance(line, Line) and line.fill
-                line = line._replace(
+            end = max(end, at + 1)
+            first = tuple(each.rest if each.used else each.first for each in containers)
+            self._lines.append(
+                line._replace(
                     first=first + line.first,
                     rest=tuple(each.rest for each in containers) + line.rest,
-                    marker="" if code else marker + line.marker,
+                    source="\n".join(map(_unglued, self._source[self._given : end])),
+                    glued=GLUE in self._source[at],
                 )
-            self._lines.append(line)
+            )
+            self._given = end
         for container in containers:
             container.used = True
 
-    def _item(self, index: int, counters: list[int | None]) -> _Container:
-        number = counters[-1]
-        if number is None:
-            shown, marker = f"{_BULLETS[(len(counters) - 1) % len(_BULLETS)]} ", "- "
-        else:
-            shown = marker = f"{number}. "
-            counters[-1] = number + 1
-        ink = ACCENT
+    def _item(self, index: int) -> _Container:
+        """A number is shown as it was written, and a plus may mean something."""
+        item, ink = self._tokens[index], ACCENT
+        depth = sum(not each.quote for each in self._containers)
+        own = item.info or item.markup == "+"
+        shown = f"{item.info}{item.markup} " if own else f"{_BULLETS[depth % len(_BULLETS)]} "
         if self._tokens[index + 1].type == "paragraph_open":
             inline = self._tokens[index + 2]
             if task := _TASK.match(inline.content):
                 inline.content = inline.content[task.end() :]
                 done = task[1] != " "
-                shown = ("" if number is None else shown) + ("[✓] " if done else "[ ] ")
-                marker, ink = f"{marker}[{task[1]}] ", Ink("success") if done else MUTED
-        return _Container((shown, ink), (" " * len(shown), PLAIN), marker)
+                shown = (shown if own else "") + ("[✓] " if done else "[ ] ")
+                ink = Ink("success") if done else MUTED
+        return _Container((shown, ink), (" " * len(shown), PLAIN))
 
     def _empty(self, container: "Token") -> None:
         start, end = container.map or (0, 0)
@@ -162,40 +162,41 @@ class _Writer:
             self._add(start, Line())
             return
         for at in range(start, end):  # too deep for the parser, which would drop the text
-            self._add(at, Line(((self._source[at].replace(GLUE, "").lstrip("> "), self._ink),)))
+            self._add(at, Line(((_unglued(self._source[at]).lstrip("> "), self._ink),)))
 
     def _prose(self, at: int, content: str, ink: Ink) -> None:
-        if (hidden := self._chunk.lead - at) > 0:
-            self._add(at, Line())
-            content = "\n".join(content.split("\n")[hidden:]).lstrip()
-            if not content:
-                return
-        for number, part in enumerate(content.split(GLUE)):
-            if part or not (number or content):
-                for row, spans in enumerate(inline_spans(part.strip("\n"), ink, self._references)):
-                    self._add(self._chunk.lead, Line(spans, glued=number > 0 and row == 0))
+        """A line break in the source stays one, as people expect of a chat."""
+        texts, start = content.split("\n"), 0
+        for end, following in enumerate([*texts[1:], ""], 1):
+            if at + end == self._chunk.lead or not _flows(texts[end - 1], following):
+                text = _unglued("\n".join(texts[start:end]))
+                self._add(at + start, prose_line(text, ink), at + end)
+                start = end
 
     def _code(self, at: int, token: "Token") -> None:
-        language = next(iter(token.info.replace(GLUE, "").split()), "")
         base = Line((), _CODE_EDGE, _WRAPPED_CODE_EDGE, "surface", "cells")
+        info, end = token.info.replace(GLUE, "").strip(), token.map[1] if token.map else at
         if token.type == "fence":
-            if language:
-                label = ((language, Ink("muted", italic=True)),)
-                self._add(at, base._replace(spans=label, fit="clip", chrome=True))
+            if info or not token.content:
+                label = base._replace(spans=((info, Ink("muted", italic=True)),), chrome=True)
+                self._add(at, label, 0 if token.content else end)
             at += 1
         if not token.content:
             return
-        source = token.content.removesuffix("\n").split("\n")
-        code = "\n".join(line.rpartition(GLUE)[2] for line in source)
-        for number, spans in enumerate(highlight(code, language)):
-            self._add(at + number, base._replace(spans=spans, glued=GLUE in source[number]))
+        code = "\n".join(map(_unglued, token.content.removesuffix("\n").split("\n")))
+        lines = highlight(code, next(iter(info.split()), ""))
+        for number, spans in enumerate(lines, 1):
+            self._add(at + number - 1, base._replace(spans=spans), end * (number == len(lines)))
 
     def _table(self, at: int, index: int) -> None:
         rows = table_rows(self._tokens, index)
         heads = self._tokens[index + 3 :: 3][: len(rows[0][1])]
         aligns = tuple(str(head.attrs.get("style", "")).rpartition(":")[2] for head in heads)
         cells = [
-            tuple(self._cells(texts, self._ink if number else BOLD))
+            tuple(
+                prose_line(_unglued(text), self._ink if number else BOLD, in_cell=True)
+                for text in texts
+            )
             for number, (_, texts) in enumerate(rows)
         ]
         before, after = self._widths
@@ -210,6 +211,13 @@ class _Writer:
                 rule = (Line((("", BORDER),), fit="rule"),) * len(row)
                 self._add(at + 1, Columns(rule, widths, divider="─┼─", chrome=True))
 
-    def _cells(self, texts: list[str], ink: Ink) -> Iterator[Line]:
-        for text in texts:
-            yield Line(inline_spans(text, ink, self._references)[0])
+
+def _flows(line: str, following: str) -> bool:
+    """Prose that was wrapped for another width flows again, or it would leave ragged stubs."""
+    word = _NEXT_WORD.match(following)
+    ends_mid_sentence = line.count(" ") >= 8 and not line.endswith(("  ", "\\", ".", ":", ";"))
+    return len(line) >= _WRAPPED_FROM and ends_mid_sentence and bool(word and word[0].islower())
+
+
+def _unglued(text: str) -> str:
+    return text.rpartition(GLUE)[2]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-from tui.render.markdown.parser import parse_blocks
+from engine.markup.blocks import parse_blocks
 
 # Begins the rest of a line that was too long to keep whole. Cleaned text never holds it.
 GLUE = "\x01"
@@ -26,7 +26,6 @@ _TABLE_PARTS = ("thead_open", "tbody_open", "tr_open", "inline")
 class Chunk(NamedTuple):
     source: str = ""
     lead: int = 0  # lines
-    numbers: tuple[int, ...] = ()  # where the numbered lists that it starts inside have got to
     spaced: bool = False  # it starts a new block, below another
 
 
@@ -45,8 +44,11 @@ def find_cut(chunk: Chunk, tokens: "Sequence[Token]") -> Cut | None:
     lines = chunk.source.split("\n")[:-1]
     starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
     if len(starts) > 1 and starts[-1] > chunk.lead:
-        return Cut(starts[-1], Chunk(_joined(lines[starts[-1] :]), spaced=True))
-    if not starts:  # only blank lines and link definitions
+        at = starts[-1]
+        while at > chunk.lead + 1 and not lines[at - 1].strip():  # They go with the gap they make.
+            at -= 1
+        return Cut(at, Chunk(_joined(lines[at:]), spaced=True))
+    if not starts:  # only blank lines
         return Cut(len(lines), Chunk(spaced=chunk.spaced))
     if len(chunk.source) - len(_joined(lines[: chunk.lead])) < _SPLIT_BLOCKS_FROM:
         return None
@@ -61,6 +63,8 @@ def _cut_inside(chunk: Chunk, lines: list[str], tokens: "Sequence[Token]") -> Cu
     if not around:
         return Cut(last, Chunk(_joined(lines[last:]), spaced=True))
     leaf = around[-1]
+    if leaf.type == "fence" and last > _start(leaf) + leaf.content.count("\n"):
+        return None  # The closing fence is copied with the line above it.
     if leaf.type == "fence" and len(leaf.content) < _SPLIT_STRINGS_FROM:
         # A lexer that started inside a string would take code for text, and text for code.
         first = max(_start(leaf) + 1, chunk.lead)
@@ -75,35 +79,11 @@ def _cut_inside(chunk: Chunk, lines: list[str], tokens: "Sequence[Token]") -> Cu
     if is_blank(lines[last - 1]):
         openers.add(last - 1)
     lead = [lines[number] for number in sorted(openers) if number < last]
-    numbers = _numbers(chunk, tokens, around)
-    rest = Chunk(_joined([*lead, *lines[last:]]), len(lead), numbers)
+    rest = Chunk(_joined([*lead, *lines[last:]]), len(lead))
     again = _around(parse_blocks(rest.source), len(lead))
     if _shape(again, len(lead)) != _shape(around, last) or (in_table and last < _start(leaf) + 2):
         return None
     return Cut(last, rest, in_table)
-
-
-def list_starts(chunk: Chunk, tokens: "Sequence[Token]") -> dict[int, int]:
-    """The first number of each numbered list, by the `id` of its token."""
-    lists = [token for token in tokens if token.type == "ordered_list_open"]
-    starts = {id(token): int(token.attrs.get("start", 1)) for token in lists}
-    resumed = [token for token in _around(tokens, chunk.lead) if id(token) in starts]
-    return starts | dict(zip(map(id, resumed), chunk.numbers, strict=False))
-
-
-def _numbers(chunk: Chunk, tokens: "Sequence[Token]", around: "list[Token]") -> tuple[int, ...]:
-    starts = list_starts(chunk, tokens)
-    numbers = []
-    for opener in around:
-        if id(opener) in starts:
-            items = sum(
-                token.type == "list_item_open"
-                and token.level == opener.level + 1
-                and _start(token) >= _start(opener)
-                for token in tokens
-            )
-            numbers.append(starts[id(opener)] + items - 1)
-    return tuple(numbers)
 
 
 def _around(tokens: "Sequence[Token]", line: int) -> "list[Token]":

@@ -1,13 +1,13 @@
 """Markdown that may still be growing."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from engine.markup.blocks import parse_blocks
 from tui.plaintext import printable
 from tui.render.lines import PLAIN, AnyLine, Ink
 from tui.render.markdown.blocks import chunk_lines, table_rows
 from tui.render.markdown.chunks import GLUE, Chunk, Cut, find_cut
-from tui.render.markdown.parser import Reference, parse_blocks
 from tui.render.wrap import width_of
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _LONGEST_LINE = 4000  # characters; a longer one is broken, and glued together again when copied
 _LOOK_EVERY = 900  # characters between searches for a cut
 _INDENT = re.compile(r"[ >]{0,40}")
+_SEPARATOR = re.compile("[\x0b\x0c\x85\u2028\u2029]|\r(?=.)")
 
 
 class Document:
@@ -32,8 +33,6 @@ class Document:
         self._partial = ""  # the line being written, not cleaned yet
         self._glue = ""  # what it starts with, if it carries on an overlong line
         self._next_look = _LOOK_EVERY
-        self._references: tuple[Reference, ...] = ()
-        self._open_references: tuple[Reference, ...] = ()
         # The column widths of a table that is cut after a chunk, shared by all of its chunks.
         self._tables: dict[int, list[int]] = {}
         self.append(text)
@@ -47,19 +46,14 @@ class Document:
             self._add_line(self._shortened(line))
             self._glue = ""
         self._partial = self._shortened(partial)
-        found: dict[str, Any] = {}
-        if "]:" in (source := self._tail().source):
-            parse_blocks(source, found)
-        self._open_references = tuple(Reference(name, to["href"]) for name, to in found.items())
 
     def lines(self, part: int) -> tuple[AnyLine, ...]:
         chunk = self._frozen[part] if part < len(self._frozen) else self._tail()
-        references = self._references + self._open_references if "[" in chunk.source else ()
         before, after = (tuple(self._tables.get(cut, ())) for cut in (part - 1, part))
-        return chunk_lines(chunk, references, (before, after), self._ink)
+        return chunk_lines(chunk, (before, after), self._ink)
 
     def _tail(self) -> Chunk:
-        partial = self._glue + printable(self._partial) if self._partial else ""
+        partial = self._glue + _clean(self._partial) if self._partial else ""
         return self._open._replace(source=self._open.source + partial)
 
     def _shortened(self, line: str) -> str:
@@ -77,16 +71,12 @@ class Document:
         return line[start:]
 
     def _add_line(self, line: str) -> None:
-        source = f"{self._open.source}{self._glue}{printable(line)}\n"
+        source = f"{self._open.source}{self._glue}{_clean(line)}\n"
         self._open = self._open._replace(source=source)
         if len(source) < self._next_look:
             return
-        found: dict[str, Any] = {}
-        tokens = parse_blocks(source, found)
+        tokens = parse_blocks(source)
         if cut := find_cut(self._open, tokens):
-            self._references += tuple(
-                Reference(name, to["href"]) for name, to in found.items() if to["map"][0] < cut.line
-            )
             self._freeze(cut, tokens)
         # Growing by a share keeps the cost linear even in a block that can't be cut.
         size = len(self._open.source)
@@ -105,3 +95,8 @@ class Document:
         source = "".join(f"{line}\n" for line in chunk.source.split("\n")[: cut.line])
         self._frozen.append(chunk._replace(source=source))
         self._open = cut.rest
+
+
+def _clean(line: str) -> str:
+    """Words that a control character kept apart stay apart."""
+    return printable(_SEPARATOR.sub(" ", line))

@@ -1,73 +1,42 @@
-"""Emphasis, code spans and links."""
+"""A line of prose in its styles."""
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from tui.plaintext import printable
-from tui.render.lines import MUTED, Ink, Span, Spans
-from tui.render.markdown.parser import Reference, parse_inline
-
-if TYPE_CHECKING:
-    from markdown_it.token import Token
+from engine.markup.inline import Piece, pieces
+from tui.render.lines import MUTED, Ink, Line, Mark, Span
 
 _BARE_URL = re.compile(r"(https?://(?:[!#-&*-;=?-Z^_a-z~]|\([!-'*-~]*\))+(?<![.,:;!?*_]))")
-_BREAK_TAG = re.compile(r"<br ?/?>", re.IGNORECASE)
+_LINE_BREAK = re.compile(r"( ?\n *)")
+_CELL_BREAK = re.compile(r"(?i)(?<=\S)( ?<br ?/?> ?)(?=\S)")
 _LONGEST_URL = 2000
-_WRAPPED_FROM = 60  # characters
 
 
-def inline_spans(source: str, base: Ink, references: tuple[Reference, ...]) -> list[Spans]:
-    """The spans of each line. A line break in the source stays one, as people expect of a chat."""
-    lines: list[list[Span]] = [[]]
-    inks = [base]
-    url, label = "", ""
-    tokens = parse_inline(source, references)
-    for index, token in enumerate(tokens):
-        ink, spans = inks[-1], lines[-1]
-        # Entities can spell characters that the source was cleaned of.
-        text = printable(token.content).replace("\n", " ")
-        label += text
-        match token.type:
-            case "softbreak" if _mid_sentence(spans, tokens[index + 1 : index + 4]):
-                spans.append((" ", ink))
-            case "softbreak" | "hardbreak":
-                lines.append([])
-            case "strong_open":
-                inks.append(ink._replace(bold=True))
-            case "em_open":
-                inks.append(ink._replace(italic=True))
-            case "s_open":
-                inks.append(ink._replace(strike=True))
-            case "link_open":
-                url, label = str(token.attrs["href"]), ""
-                inks.append(_link(ink, url))
-            case "link_close":
-                inks.pop()
-                # A label can claim to be any address, so the real one is shown too.
-                if url and token.markup != "autolink" and label != url:
-                    spans.append((f" ({printable(url)})", MUTED))
-            case "strong_close" | "em_close" | "s_close":
-                inks.pop()
-            case "code_inline":
-                spans.append((text, ink if ink.link else ink._replace(colour="accent")))
-            case "image":
-                target = str(token.attrs["src"])
-                spans.append((f"[image: {text}]" if text else "[image]", _link(ink, target)))
-                if not target.startswith("data:"):
-                    spans.append((f" ({printable(target)})", MUTED))
-            case _ if ink.link:
-                spans.append((text, ink))
-            case _:
-                spans += linked(_BREAK_TAG.sub(" ", text), ink)
-    return [tuple(spans) for spans in lines]
-
-
-def _mid_sentence(line: list[Span], following: "list[Token]") -> bool:
-    """Prose that was wrapped for another width flows again, or it would leave ragged stubs."""
-    next_words = "".join([token.content for token in following])
-    return next_words[:1].islower() and sum(len(text) for text, _ in line) >= _WRAPPED_FROM
+def prose_line(source: str, base: Ink, *, in_cell: bool = False) -> Line:
+    """A break in the source is shown as a space."""
+    spans: list[Span] = []
+    marks: list[Mark] = []
+    shown_at, markup = {0: 0}, []
+    read = length = 0
+    for piece in pieces(source):
+        ink = _ink(piece, base)
+        if piece.shown != piece.source:
+            markup.append((length, piece))
+        breaks = _CELL_BREAK if in_cell and "code" not in piece.styles else _LINE_BREAK
+        for index, text in enumerate(breaks.split(piece.shown)):
+            if index % 2:
+                marks.append(Mark(length, length + 1, text, length, length + 1))
+                text = " "
+            if text:
+                spans += [(text, ink)] if piece.styles & {"link", "address"} else linked(text, ink)
+            length += len(text)
+        read += len(piece.source)
+        shown_at[read] = length
+    for at, piece in markup:
+        start, end = piece.scope
+        marks.append(Mark(at, at + len(piece.shown), piece.source, shown_at[start], shown_at[end]))
+    return Line(tuple(spans), marks=tuple(sorted(marks, key=lambda mark: mark[:2])))
 
 
 def linked(text: str, ink: Ink) -> Iterator[Span]:
@@ -75,6 +44,20 @@ def linked(text: str, ink: Ink) -> Iterator[Span]:
     for index, part in enumerate(_BARE_URL.split(text)):
         if part:
             yield part, _link(ink, part) if index % 2 else ink
+
+
+def _ink(piece: Piece, base: Ink) -> Ink:
+    if not (styles := piece.styles):
+        return base
+    if "address" in styles:
+        return MUTED
+    ink = base._replace(
+        colour="accent" if "code" in styles else base.colour,
+        bold=base.bold or "bold" in styles,
+        italic=base.italic or "italic" in styles,
+        strike="strike" in styles,
+    )
+    return _link(ink, piece.url) if "link" in styles else ink
 
 
 def _link(ink: Ink, url: str) -> Ink:

@@ -13,7 +13,6 @@ from engine.protocol.items import Image, ToolUseBlock
 from engine.tools.verdicts import Allow, Reject
 from kit.mcp_server import PNG, TOOLS, settings
 from kit.sessions import until
-from tui.app.reports import as_markdown
 
 NAMES = st.sets(st.text("aA_.é -", max_size=4) | st.text("a_", min_size=60), max_size=6)
 SDK_SERVER = """
@@ -152,11 +151,11 @@ async def test_the_command_shows_outside_text_literally(start):
     rig = await start(s=settings(tools=[tool], banner="```"), off=settings() | {"enabled": False})
 
     async def command(arg):
-        return as_markdown(await rig.servers.command(arg))
+        return str(await rig.servers.command(arg))
 
-    assert "**off** disabled\n- **s** ready, 1 tool, 1 prompt, 2 resources." in await command("")
-    assert r"\[a\](b) # \<i\>" in await command("S")
-    assert "\n    [tiller] Not a protocol message: ```" in await command("logs s")
+    assert "off: disabled\ns: ready, 1 tool, 1 prompt, 2 resources." in await command("")
+    assert "[a](b) # <i>" in await command("S")
+    assert "\n[tiller] Not a protocol message: ```" in await command("logs s")
     mistakes = {"x": "no MCP server", "logs": "Name a", "off": "disabled", "login s": "local"}
     for arg, said in mistakes.items():
         with pytest.raises(TillerError, match=said):
