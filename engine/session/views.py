@@ -67,7 +67,7 @@ def conversation(session: Session) -> Conversation:
         todos=state.todos,
         queue=queue,
         queued_message=queue[-1].text if queue else None,
-        confined=session.project.tools.confined,
+        confined=session.project.tools.sandbox.confined,
         jobs=session.project.tools.jobs.running,
         driver=session.running.driver.name if session.running.driver else None,
         keep_warm=session.step.audience.warm,

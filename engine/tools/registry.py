@@ -56,7 +56,7 @@ class Registry:
     def remove(self, name: str) -> None:
         self._tools.pop(name, None)
 
-    def specs(self, compact: bool, taker: Taker) -> list[ToolSpec]:
+    def specs(self, compact: bool, taker: Taker = ANYONE) -> list[ToolSpec]:
         tools = [each for each in self._tools.values() if each.brief or not compact]
         specs = [each.spec(compact, taker.settings) for each in tools if taker.may_use(each.name)]
         specs = [spec for spec in specs if taker.patches or spec.name != "apply_patch"]
@@ -67,7 +67,7 @@ class Registry:
         return [*kept, self._search.spec_for(searchable), self._call.spec(compact)]
 
     def understood(self, call: ToolUseBlock) -> ToolUseBlock:
-        """The same object if it needs no change. What is still wrong is `tool_for`'s to say."""
+        """As it will run, and as hooks and rules must see it. The same object if it is that."""
         if call.problem or not (tool := self.get(call.name)):
             return call
         given = Schema(tool.schema).fitted(tool.translate(call.input), tool.aliases)

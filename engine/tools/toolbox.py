@@ -12,7 +12,7 @@ from engine.config.permissions import PermissionsConfig
 from engine.config.sandbox import SandboxConfig
 from engine.errors import TillerError
 from engine.masking import Masker
-from engine.protocol.items import Attachment, Mode, Question, ToolResult, ToolSpec, ToolUseBlock
+from engine.protocol.items import Attachment, Mode, Question, ToolResult, ToolUseBlock
 from engine.tools import secrets
 from engine.tools.attachments import load_attachment
 from engine.tools.builtin import BUILT_IN
@@ -24,7 +24,7 @@ from engine.tools.permissions.policy import Concern, Policy, read_denial
 from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.permissions.rules import Rule
 from engine.tools.processes import Processes
-from engine.tools.registry import ANYONE, Registry, Taker
+from engine.tools.registry import Registry
 from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.seen import Seen
 from engine.tools.tool import Context, Output, Preview, Tool, ToolError
@@ -52,7 +52,7 @@ class Toolbox:
     ) -> None:
         self._workspace = workspace = Workspace(cwd, environ, add_dirs)
         workspace.session_id = session_id
-        self._rules = Rulebook(workspace, permissions)
+        self.rules = Rulebook(workspace, permissions)
         self.sandbox = Sandbox(workspace, sandbox, secret_names)
         self.masker = masker = Masker(environ, workspace.roots)
         processes = Processes(workspace)
@@ -67,23 +67,14 @@ class Toolbox:
             self.jobs,
             self._guards,
         )
-        self._tools = Registry(BUILT_IN)
+        self.registry = Registry(BUILT_IN)
         self._reviewed: tuple[ToolUseBlock, Sequence[Need]] | None = None  # the latest
 
     def set_permissions(self, permissions: PermissionsConfig) -> None:
-        self._rules = Rulebook(self._workspace, permissions)
+        self.rules = Rulebook(self._workspace, permissions)
 
     def set_consent(self, consent: Consent) -> None:
         self._workspace.consent = consent
-
-    def set_sandbox(self, config: SandboxConfig) -> None:
-        """For the commands that start from now on."""
-        self.sandbox.configure(config)
-
-    @property
-    def confined(self) -> bool | None:
-        """Whether commands without a human's yes are confined. None until that is known."""
-        return self.sandbox.confined
 
     async def probe_sandbox(self, mode: Mode = "ask") -> bool:
         if mode == "sandbox":
@@ -101,34 +92,6 @@ class Toolbox:
         await asyncio.to_thread(self.reach, ToolUseBlock("", "bash", {"command": "true"}))
         await self.sandbox.stand_by(strict)
 
-    def remember(self, rules: Sequence[str]) -> None:
-        """Allow these in this project from now on. Blocking."""
-        self._rules.remember(list(rules))
-
-    def forget(self, rule: str) -> bool:
-        """Drop a remembered rule, if there is one. Blocking."""
-        return self._rules.forget(rule.strip())
-
-    def describe_rules(self) -> str:
-        return self._rules.describe()
-
-    def add(self, tool: Tool[Any]) -> None:
-        self._tools.add(tool)
-
-    def remove(self, name: str) -> None:
-        self._tools.remove(name)
-
-    @property
-    def names(self) -> list[str]:
-        return self._tools.names
-
-    def specs(self, compact: bool = False, taker: Taker = ANYONE) -> Sequence[ToolSpec]:
-        return self._tools.specs(compact, taker)
-
-    def understood(self, call: ToolUseBlock) -> ToolUseBlock:
-        """The call as it will run, which is how hooks and rules must see it."""
-        return self._tools.understood(call)
-
     def equivalents(self, call: ToolUseBlock) -> list[ToolUseBlock]:
         """The calls of `edit` and `write` that a patch amounts to."""
         try:
@@ -139,7 +102,7 @@ class Toolbox:
 
     def concurrent(self, call: ToolUseBlock) -> bool:
         """Whether the call may run beside its neighbours."""
-        return bool((tool := self._tools.get(call.name)) and tool.concurrent)
+        return bool((tool := self.registry.get(call.name)) and tool.concurrent)
 
     def mutates(self, call: ToolUseBlock) -> bool:
         """Whether the call may change files. Of a shell line, only its review can rule that out."""
@@ -185,7 +148,7 @@ class Toolbox:
 
     async def run(self, call: ToolUseBlock, options: RunOptions) -> Finished:
         try:
-            tool, args = self._parse(call := self.understood(call))
+            tool, args = self._parse(call := self.registry.understood(call))
             needs = await asyncio.to_thread(self._prepare, call, options)
             context = structs.replace(self._context, needs=needs)
             if options.strict and tool.runs_commands and self.sandbox.complete is not True:
@@ -196,7 +159,7 @@ class Toolbox:
                 output = await tool.run(args, context, options)
             if output.content != NO_OUTPUT:  # It may show a secret file that is new.
                 await asyncio.to_thread(secrets.look_near, call, (), self._context, output.content)
-            if remark := self._tools.remark(call):
+            if remark := self.registry.remark(call):
                 output = structs.replace(output, content=f"{output.content}\n{remark}")
         except Exception as error:  # whatever goes wrong, the call must get its result
             output = Output(self._explain(error), is_error=True)
@@ -220,7 +183,7 @@ class Toolbox:
             return attachment
         path = self._workspace.locate(attachment.path)
         try:
-            if rule := read_denial(self._rules, path):
+            if rule := read_denial(self.rules, path):
                 raise ToolError(f"the rule {rule.text} denies reading it.")
             if self._workspace.leads_out(path) and not self._workspace.consent.everything:
                 raise ToolError(f"it is a link out of the project. To send it, name {real(path)}.")
@@ -247,7 +210,7 @@ class Toolbox:
     def _parse(self, call: ToolUseBlock) -> tuple[Tool[Any], Any]:
         if call.problem:
             raise ToolError(f"The call was not run: {call.problem}")
-        tool = self._tools.tool_for(call := self.understood(call))
+        tool = self.registry.tool_for(call := self.registry.understood(call))
         return tool, tool.parse(secrets.unmasked_input(call, self._context))
 
     def _needs_reviewed(self, call: ToolUseBlock) -> Sequence[Need] | None:
@@ -281,7 +244,7 @@ class Toolbox:
 
             needs = with_plain_needs(needs, self._workspace, sandbox, tool.starts_commands)
         mode = "ask" if lacking else mode
-        policy = Policy(self._workspace, self._rules, mode, tool.name, sandbox, runs)
+        policy = Policy(self._workspace, self.rules, mode, tool.name, sandbox, runs)
         # A denial comes before the preview, which would look into a forbidden file.
         concerns = policy.judge(needs, must_ask)
         if isinstance(concerns, Reject):
@@ -317,13 +280,13 @@ class Toolbox:
         return self._presentable(" ".join(reasons[:3]), _REASON_BYTES)
 
     def _guards(self) -> tuple[list[Rule], list[Rule]]:
-        return self._rules.deny, self._rules.ask
+        return self.rules.deny, self.rules.ask
 
     def _hidden(self, path: Path) -> bool:
-        return any(rule.covers_path("read", path) for rule in self._rules.deny)
+        return any(rule.covers_path("read", path) for rule in self.rules.deny)
 
     def _asks_first(self, path: Path) -> bool:
-        return any(rule.covers_path("read", path) for rule in self._rules.ask)
+        return any(rule.covers_path("read", path) for rule in self.rules.ask)
 
     def _presentable(self, text: str, limit: int) -> str:
         return bounded(self._context.masker.mask(text), limit)

@@ -38,10 +38,10 @@ def permissions(session: Session, arg: str) -> CommandResult:
     verb, _, rule = arg.partition(" ")
     if not arg:
         mode = f"The mode is {session.state.mode}."
-        return CommandResult.of(Report(mode, output=tools.describe_rules()))
+        return CommandResult.of(Report(mode, output=tools.rules.describe()))
     if verb.lower() != "forget":
         raise Refused("Use /permissions to list the rules, or /permissions forget RULE.")
-    saved, flagged = tools.forget(rule), terms.forget(session, rule.strip())
+    saved, flagged = tools.rules.forget(rule.strip()), terms.forget(session, rule.strip())
     if not (saved or flagged):
         raise Refused(
             f"{rule} is not a rule that you saved here or gave as a flag. "

@@ -116,7 +116,7 @@ def tool_specs(session: Session, model: Model | None = None) -> Sequence[ToolSpe
     model = model or session.models.current
     settings = session.running.turn.settings if session.running.turn else session.settings
     taker = Taker(settings, offered, patches=bool(model and model.patches))
-    return session.project.tools.specs(bool(model and model.compact), taker)
+    return session.project.tools.registry.specs(bool(model and model.compact), taker)
 
 
 def leads(item: Item) -> bool:

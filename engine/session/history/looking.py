@@ -130,7 +130,7 @@ def _nested_told(session: Session) -> list[str]:
 
 
 async def _probe(session: Session) -> None:
-    if session.project.tools.confined is None and facts.wanted(session) == "all":
+    if session.project.tools.sandbox.confined is None and facts.wanted(session) == "all":
         await session.project.tools.probe_sandbox()
 
 

@@ -103,7 +103,7 @@ class Project:
         news, self._stamp = self._stamp != self._read_stamp, self._read_stamp
         if isinstance(config, Config):
             self.tools.set_permissions(self._permissions(config))
-            self.tools.set_sandbox(config.sandbox)
+            self.tools.sandbox.configure(config.sandbox)
             self._take_secrets(config)
             self.config = config
         return news
@@ -172,11 +172,11 @@ class Project:
         tools += self.plugins.tools() if self.plugins else ()
         tools += (*self.mcp.resource_tools(), *self.mcp.tools()) if self.mcp else ()
         for name in self._offered:
-            self.tools.remove(name)
+            self.tools.registry.remove(name)
         for tool in tools:
-            self.tools.add(tool)
+            self.tools.registry.add(tool)
         self._offered = {tool.name for tool in tools}
-        for warning in missed_guards(self.permissions, self.tools.names):
+        for warning in missed_guards(self.permissions, self.tools.registry.names):
             warn(warning)
 
     async def wait_ready(self, timeout: float) -> None:

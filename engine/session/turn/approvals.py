@@ -44,7 +44,7 @@ def _open_call(session: Session, call_id: str | None) -> ToolUseBlock | None:
 
 async def _answer_ask(session: Session, ask: e.AskRaised, value: str | None) -> None:
     if (value or "").strip().lower() == "always" and ask.rules:
-        await in_thread(partial(session.project.tools.remember, ask.rules))
+        await in_thread(partial(session.project.tools.rules.remember, ask.rules))
     if ask.id not in session.state.prompts:  # The turn has been stopped meanwhile.
         return
     session.record(e.AskResolved(ask.id, is_yes(value)))

@@ -59,7 +59,7 @@ def approve(turn: Turn, call: ToolUseBlock, ask: e.AskRaised) -> None:
 
 def _review(session: Session, turn: Turn, call: ToolUseBlock) -> None:
     """Also after a yes: a deny rule or mode that came in while the ask was open still counts."""
-    ask, call = turn.approved.pop(call.id, None), session.project.tools.understood(call)
+    ask, call = turn.approved.pop(call.id, None), session.project.tools.registry.understood(call)
     asked = replace(call, input=ask.input) if ask and ask.input is not None else call
 
     def reviewed(review: tuple[ToolUseBlock, Verdict]) -> None:

@@ -21,25 +21,21 @@ async def review(
     """For a job. Gives the call as hooks have left it, and whether it may run."""
     project, state, must_ask = session.project, session.state, None
     await session.setup.settled()
-    call = project.tools.understood(call)
+    call = project.tools.registry.understood(call)
     equivalents = project.tools.equivalents(call)
     for each in (call, *equivalents):
         if not context.may_use(session, each.name):
             return call, Reject(f"You do not have the tool {each.name}.", denied=False)
-    for each in equivalents if hooked else ():
+    for each in (*equivalents, call) if hooked else ():
         if hooks := project.hooked("pre_tool", each.name):
             said = await hooks.pre_tool(each)
             if said.deny:
                 return call, Reject(f"Denied by a hook: {said.deny}")
-            if said.input not in (None, each.input):
+            if each is call and said.input is not None:
+                call = replace(call, input=said.input)
+            elif said.input not in (None, each.input):
                 return call, Reject(_CANNOT_REWRITE, denied=False)
             must_ask = said.ask or must_ask
-    if hooked and (hooks := project.hooked("pre_tool", call.name)):
-        said = await hooks.pre_tool(call)
-        if said.deny:
-            return call, Reject(f"Denied by a hook: {said.deny}")
-        call = call if said.input is None else replace(call, input=said.input)
-        must_ask = said.ask or must_ask
     for each in (call, *equivalents):
         must_ask = unchecked.why_ask(session, each.name) if must_ask is None else must_ask
     if session.buffers.offered and session.mode != "plan" and project.tools.mutates(call):

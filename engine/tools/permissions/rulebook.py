@@ -33,10 +33,12 @@ class Rulebook:
     def allow(self) -> list[Rule]:
         return self._configured + self._saved
 
-    def remember(self, texts: list[str]) -> None:
+    def remember(self, texts: Sequence[str]) -> None:
+        """Allow these in this project from now on. Blocking."""
         self._save(added=texts)
 
     def forget(self, text: str) -> bool:
+        """Drop a remembered rule, if there is one. Blocking."""
         if found := any(rule.text == text for rule in self._load()):
             self._save(dropped=text)
         return found

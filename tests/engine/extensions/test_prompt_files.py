@@ -74,7 +74,7 @@ async def test_the_model_sees_a_skill_only_once_it_loads_it(project, environ, pu
     assert "pdf: Fill in forms" in tool.description
     assert "qpdf" not in tool.description and "ship" not in tool.description
     tools = Toolbox(project, environ, PermissionsConfig())
-    tools.add(tool)
+    tools.registry.add(tool)
     pdf, ship = (ToolUseBlock("1", "load_skill", {"skill": name}) for name in ("PDF", "ship"))
     assert not isinstance(await tools.review(pdf, "plan"), Ask | Reject)
     options = RunOptions(Settings(), lambda _: None)

@@ -36,13 +36,13 @@ async def test_writes_reach_only_the_workspace_temp_and_cache(tools, mechanism, 
 
 async def test_config_adds_folders_or_switches_it_off(tools, mechanism, outside):
     driver = tools()
-    assert driver.box.confined is None
-    assert await driver.box.probe_sandbox() is driver.box.confined is True
-    driver.box.set_sandbox(SandboxConfig(writable=("../outside", "missing")))
+    assert driver.box.sandbox.confined is None
+    assert await driver.box.probe_sandbox() is driver.box.sandbox.confined is True
+    driver.box.sandbox.configure(SandboxConfig(writable=("../outside", "missing")))
     assert await succeeds(driver, "touch ../outside/f")
-    driver.box.set_sandbox(SandboxConfig(enabled=False))
+    driver.box.sandbox.configure(SandboxConfig(enabled=False))
     assert await succeeds(driver, "touch ~/f")
-    assert driver.box.confined is False
+    assert driver.box.sandbox.confined is False
 
 
 async def test_config_switches_the_network_off(tools, mechanism):
@@ -50,7 +50,7 @@ async def test_config_switches_the_network_off(tools, mechanism):
     with socket.create_server(("127.0.0.1", 0)) as server:
         line = f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
         assert await succeeds(driver, line)
-        driver.box.set_sandbox(SandboxConfig(network=False))
+        driver.box.sandbox.configure(SandboxConfig(network=False))
         assert "no network" in (await driver.run("bash", command=line)).content
 
 
@@ -153,7 +153,7 @@ async def test_bypass_lets_confined_commands_write_temporary_files(tools, mechan
     assert await driver.outcome("bash", "bypass", command="echo x > ../outside/f") == "ask"
     assert await driver.outcome("write", "bypass", path="../temp/f", content="") == "allow"
     assert await driver.outcome("write", "bypass", path="../outside/f", content="") == "ask"
-    driver.box.set_sandbox(SandboxConfig(enabled=False))
+    driver.box.sandbox.configure(SandboxConfig(enabled=False))
     assert await driver.outcome("bash", "bypass", command=line) == "ask"
 
 
@@ -165,4 +165,4 @@ async def test_the_report_says_what_is_missing(tools, mechanism):
     assert (".git/hooks" in sentence) is (mechanism == "Landlock")
     driver = tools()
     assert await succeeds(driver, f"{sys.executable} -c pass")
-    assert driver.box.confined is bool(mechanism)
+    assert driver.box.sandbox.confined is bool(mechanism)

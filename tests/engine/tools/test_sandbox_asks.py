@@ -111,7 +111,7 @@ async def test_always_remembers_the_program_for_the_network_alone(sandboxed):
     ask = await driver.review("bash", "sandbox", command="npm install a")
     assert ask.summary == "Run in the sandbox, with the network: npm install a"
     assert ask.rules == ("network(npm *)",)
-    driver.box.remember(ask.rules)
+    driver.box.rules.remember(ask.rules)
     for line, basis in (("cd . && npm ci | tail -1", "network"), ("npm test", "inside")):
         verdict = await driver.review("bash", "sandbox", command=line)
         assert (type(verdict).__name__, verdict.basis) == ("Allow", basis)

@@ -197,6 +197,6 @@ async def test_the_probe_tries_the_network_that_will_be_used(tools, outside, mon
     monkeypatch.setattr(network.PrivateNetwork, "__init__", refused)
     monkeypatch.setattr(mechanisms, "works", mechanisms.works.__wrapped__)
     driver = tools()
-    driver.box.set_sandbox(SandboxConfig(network=False))
+    driver.box.sandbox.configure(SandboxConfig(network=False))
     assert (await driver.run("bash", command="echo runs")).content == "runs"
     assert "not complete" in (await driver.review("bash", "sandbox", command="make")).why

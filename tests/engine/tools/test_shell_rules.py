@@ -203,7 +203,7 @@ async def test_a_search_that_may_show_a_denied_file_asks(tools, project):
 )
 async def test_always_saves_narrow_rules_that_settle_the_ask(tools, line, rules):
     assert (await tools().review("bash", command=line)).rules == rules
-    tools().box.remember(rules)
+    tools().box.rules.remember(rules)
     assert await tools().outcome("bash", command=line) == ("allow" if rules else "ask")
 
 

@@ -77,12 +77,12 @@ async def test_a_malformed_rule_is_named_and_the_old_rules_stay(tools, rule):
 @pytest.mark.parametrize("path", ["f", "a [1]/b*/f"])
 async def test_always_lasts_until_it_is_forgotten(tools, path):
     (rule,) = (await tools().review("write", **writing(path))).rules
-    tools().box.remember([rule])
+    tools().box.rules.remember([rule])
     later = tools()
     assert await later.outcome("write", **writing(path)) == "allow"
     assert await later.outcome("write", **writing("other/f")) == "ask"
-    assert rule in later.box.describe_rules()
-    assert later.box.forget(rule)
+    assert rule in later.box.rules.describe()
+    assert later.box.rules.forget(rule)
     assert await later.outcome("write", **writing(path)) == "ask"
 
 
@@ -98,7 +98,7 @@ class Remote(Tool):
 )
 async def test_an_added_tool_needs_a_rule(tools, rule, outcome):
     driver = tools([rule])
-    driver.box.add(Remote())
+    driver.box.registry.add(Remote())
     assert await driver.outcome(Remote.name) == outcome
 
 
@@ -133,7 +133,10 @@ async def test_only_lines_that_may_write_count_as_mutating(tools, line, mutates)
 
 
 async def test_compact_specs_hold_only_required_arguments(tools):
-    specs = {spec.name: list(spec.input_schema["properties"]) for spec in tools().box.specs(True)}
+    specs = {
+        spec.name: list(spec.input_schema["properties"])
+        for spec in tools().box.registry.specs(True)
+    }
     assert specs == {
         "read": ["path"],
         "bash": ["command"],

@@ -55,7 +55,7 @@ def site():
 @pytest.fixture
 def box(project):
     box = Toolbox(project, {}, PermissionsConfig())
-    box.add(WebFetch())
+    box.registry.add(WebFetch())
     return box
 
 

@@ -32,7 +32,7 @@ class Rig:
     def toolbox(self, **rules):
         toolbox = Toolbox(self.cwd, self.environ, PermissionsConfig(**rules))
         for tool in self.servers.tools():
-            toolbox.add(tool)
+            toolbox.registry.add(tool)
         return toolbox
 
     async def call(self, tool, /, server="s", refuses=lambda _: None, **args):

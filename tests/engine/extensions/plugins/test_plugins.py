@@ -55,7 +55,7 @@ class Rig:
     def changed(self):
         self.changes += 1
         for tool in self.plugins.tools():
-            self.box.add(tool)
+            self.box.registry.add(tool)
 
     def told(self, *notification):
         self.notifications.append(notification)
