@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 
 from engine import paths, version
@@ -16,13 +17,8 @@ UPGRADED = (
 )
 
 
-def _installed() -> tuple[int, int] | None:
-    """Every install writes this file anew."""
-    with contextlib.suppress(OSError):
-        return (status := os.stat(version.__file__)).st_ino, status.st_mtime_ns
-    return None
-
-
+# Every install writes this file anew.
+_installed = partial(paths.stamp, version.__file__, of_content=True)
 _RUNNING = _installed()
 
 
@@ -44,11 +40,7 @@ def record(text: str) -> Path | None:
 
     text = Masker(os.environ).mask(text)
     with contextlib.suppress(OSError):
-        path = paths.make_private(paths.data_dir()) / "errors.log"
-        full = path.exists() and path.stat().st_size > MAX_LOG_BYTES
-        with open(
-            path, "w" if full else "a", errors="replace", opener=paths.private_opener
-        ) as file:
-            file.write(f"{time.ctime()}\n{text}\n")
+        path, entry = paths.data_dir() / "errors.log", f"{time.ctime()}\n{text}\n"
+        paths.append_private(path, entry.encode(errors="replace"), MAX_LOG_BYTES)
         return path
     return None

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from engine.paths import stamp
+
 # Git sets these for its hooks, editors and aliases. They tie a command to one checkout.
 _CHECKOUT_VARIABLES = {
     "GIT_COMMON_DIR",
@@ -44,6 +46,12 @@ def head_of(top: Path) -> Head | None:
             if head and head[1] != ".invalid":
                 return Head(*head.groups(""))
     return None
+
+
+def stamp_of(top: Path) -> list[tuple[int, ...] | None]:
+    """It differs once the index or HEAD has been written."""
+    own = own_folder(top)
+    return [stamp(own / name, of_content=True) for name in ("index", "HEAD", "logs/HEAD")]
 
 
 def own_folder(top: Path) -> Path:

@@ -88,13 +88,18 @@ def loop_dir(cwd: Path, loop_id: str) -> Path:
     return Path(os.path.realpath(cwd), LOOP_FOLDER, loop_id[:8])
 
 
-def stamp(path: Path | str) -> tuple[int, ...] | None:
-    """It differs once the file has changed. None if there is no such file."""
+def stamp(path: Path | str, *, of_content: bool = False) -> tuple[int, ...] | None:
+    """It differs once the file, or just its content, has changed. None if there is no such file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):  # The name may hold a NUL.
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return (
+        status.st_ino,
+        status.st_size,
+        status.st_mtime_ns,
+        0 if of_content else status.st_ctime_ns,
+    )
 
 
 def make_private(folder: Path) -> Path:
@@ -128,3 +133,13 @@ def write_private(path: Path, data: bytes) -> None:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def append_private(path: Path, data: bytes, most: int) -> None:
+    """Once the file is over `most` bytes, only the lines of its newer half stay."""
+    make_private(path.parent)
+    with open(path, "ab", opener=private_opener) as file:
+        file.write(data)
+    if path.stat().st_size > most:
+        newer = path.read_bytes()[-most // 2 :]
+        write_private(path, newer[newer.find(b"\n") + 1 :])

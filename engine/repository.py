@@ -10,7 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.git import own_folder
+from engine import paths
+from engine.config.consent import Consent
+from engine.git import own_folder, top_of
 from engine.process.git import INERT, OFFLINE, Git
 
 _SECONDS = 10  # a config can include a named pipe
@@ -58,8 +60,7 @@ class Wish(NamedTuple):
 def wishes(folder: Path, environ: Mapping[str, str], *, checkout: bool = False) -> list[Wish]:
     """Those of the folder's repository and of its submodules. `checkout` adds a new worktree's."""
     found: list[Wish] = []
-    holder = next((up for up in (folder, *folder.parents) if os.path.lexists(up / ".git")), None)
-    tops = [Path(os.path.realpath(holder))] if holder else []
+    tops = [Path(os.path.realpath(holder))] if (holder := top_of(folder)) else []
     for count, top in enumerate(tops):
         try:
             if count == _MOST_REPOSITORIES:
@@ -69,6 +70,10 @@ def wishes(folder: Path, environ: Mapping[str, str], *, checkout: bool = False) 
         except subprocess.TimeoutExpired:
             found.append(Wish(top / ".git", "settings that git never finishes reading"))
     return list(dict.fromkeys(found))
+
+
+def untrusted(folder: Path, environ: Mapping[str, str], consent: Consent) -> list[Wish]:
+    return [wish for wish in wishes(folder, environ) if not consent.covers(str(wish))]
 
 
 def overrides(refused: Sequence[Wish]) -> list[str] | None:
@@ -168,10 +173,7 @@ def _settings(
 def submodules(top: Path, environ: Mapping[str, str]) -> list[Path]:
     """The index names them, whatever `.gitmodules` says."""
     index = Path(top, environ.get("GIT_INDEX_FILE") or own_folder(top) / "index")
-    try:
-        stamp = (status := index.stat()).st_ino, status.st_ctime_ns, status.st_size
-    except OSError:
-        stamp = None
+    stamp = paths.stamp(index)
     # Listing a large index takes long enough to be felt before each command.
     if not (stamp and (known := _listed.get(index)) and known[0] == stamp):
         listing = "\0" + _ask(top, environ, *INERT, "ls-files", "--stage", "-z")

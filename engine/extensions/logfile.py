@@ -1,6 +1,5 @@
 """The stderr of an MCP server or a plugin, and Tiller's remarks on it."""
 
-import os
 from contextlib import suppress
 
 from engine import paths
@@ -18,23 +17,13 @@ class LogFile:
 
     def write(self, data: bytes) -> None:
         with suppress(OSError):  # a full disk must not take the server down
-            paths.make_private(self.path.parent)
-            with open(self.path, "ab", opener=paths.private_opener) as file:
-                file.write(self._masker.mask_bytes(data))
-                full = file.tell() > MAX_BYTES
-            if full:
-                paths.write_private(self.path, self._last(MAX_BYTES // 4))
+            paths.append_private(self.path, self._masker.mask_bytes(data), MAX_BYTES)
 
     def note(self, text: str) -> None:
         self.write(f"[tiller] {text[:1000]}\n".encode(errors="replace"))
 
     def tail(self) -> str:
         try:
-            return printable(self._last(_TAIL_BYTES).decode(errors="replace")).strip()
+            return printable(self.path.read_bytes()[-_TAIL_BYTES:].decode(errors="replace")).strip()
         except OSError:
             return ""
-
-    def _last(self, count: int) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - count))
-            return file.read()

@@ -44,8 +44,8 @@ class History:
         # The break comes first, so that a line cut short by a kill cannot swallow this one.
         line = f"\n{json.dumps([text, session_id] if session_id else text)}".encode()
         if len(line) <= MAX_ENTRY_BYTES:
-            with suppress(OSError):
-                _append(line)
+            with suppress(OSError), paths.locked(_path().with_suffix(".lock")):
+                paths.append_private(_path(), line, MAX_FILE_BYTES)
                 stored = True
         self._added = [*self._added[-MAX_ENTRIES:], (text, session_id, stored)]
 
@@ -69,16 +69,6 @@ def forget(sessions: Collection[str], is_theirs: Callable[[str], bool]) -> list[
 
 def _path() -> Path:
     return paths.data_dir() / "history.jsonl"
-
-
-def _append(line: bytes) -> None:
-    path = _path()
-    with paths.locked(path.with_suffix(".lock")):
-        with open(path, "ab", opener=paths.private_opener) as file:
-            file.write(line)
-        if path.stat().st_size > MAX_FILE_BYTES:
-            newer = path.read_bytes()[-MAX_FILE_BYTES // 2 :]
-            paths.write_private(path, newer.partition(b"\n")[2])
 
 
 def _read(line: bytes) -> tuple[str, str] | None:

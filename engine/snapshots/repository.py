@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from engine import paths
-from engine.git import exclude_file, own_folder
+from engine.git import exclude_file, own_folder, stamp_of, top_of
 from engine.snapshots import git
 
 _ENTRY = re.compile(
@@ -37,18 +37,9 @@ def return_packs(store: Path) -> None:
     shutil.rmtree(borrowed_dir(store), ignore_errors=True)
 
 
-def git_state(root: bytes) -> list[tuple[int, int, int]] | None:
+def git_state(root: bytes) -> object:
     """Differs once the index or HEAD has been written. None outside a repository."""
-    folder = Path(os.fsdecode(root))
-    top = next((up for up in (folder, *folder.parents) if os.path.lexists(up / ".git")), None)
-    if top is None:
-        return None
-    own, state = own_folder(top), []
-    for name in ("index", "HEAD", "logs/HEAD"):
-        with suppress(OSError):
-            status = os.stat(own / name)
-            state.append((status.st_ino, status.st_size, status.st_mtime_ns))
-    return state
+    return (top := top_of(Path(os.fsdecode(root)))) and stamp_of(top)
 
 
 class Repository:

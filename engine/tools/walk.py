@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from engine.git import top_of
 from engine.ignores import NO_RULES, Rules, ignored, rules_in
 from engine.repository import tracked_but_ignored
 
@@ -44,9 +45,8 @@ def is_ignored(file: Path, root: Path) -> bool:
 
 def rg_flags(root: Path) -> list[str]:
     # Within a repository, --no-require-git would also apply the ignore files above it.
-    in_repository = any(os.path.exists(folder / ".git") for folder in (root, *root.parents))
     flags = ["--no-config", "--hidden", "--glob=!.git", "--null"]
-    return flags if in_repository else [*flags, "--no-require-git"]
+    return flags if top_of(root) else [*flags, "--no-require-git"]
 
 
 def _ask_ripgrep(rg: str, root: Path, ignored_too: bool) -> Iterator[str]:

@@ -67,8 +67,7 @@ class Checkout:
         return text + _UNFILTERED if text and filtered else text
 
     def _disarm(self) -> None:
-        wishes = repository.wishes(self._cwd, self._environ)
-        refused = [wish for wish in wishes if not self._consent.covers(str(wish))]
+        refused = repository.untrusted(self._cwd, self._environ, self._consent)
         if (options := repository.overrides(refused)) is None:
             raise TillerError(repository.refusal(refused))
         if refused:

@@ -4,12 +4,11 @@ import asyncio
 import os
 import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from engine.config.consent import Consent
-from engine.git import head_of, own_folder, top_of
+from engine.git import head_of, own_folder, stamp_of, top_of
 from engine.session.step import Step
 
 PATIENCE = 1  # seconds for which a request waits for a small repository's status
@@ -44,14 +43,10 @@ def find_checkout(cwd: Path) -> Checkout | None:
     """Blocking."""
     if (top := top_of(cwd)) is None:
         return None
-    own, head, stamp, size = own_folder(top), head_of(top), [], 0
-    for name in ("index", "logs/HEAD"):
-        with suppress(OSError):
-            status = (own / name).stat()
-            stamp.append((status.st_ino, status.st_size, status.st_mtime_ns))
-            size = status.st_size if name == "index" else size
+    head, index = head_of(top), own_folder(top) / "index"
+    small = not os.path.isfile(index) or os.path.getsize(index) <= _SMALL_INDEX
     branch = (head.branch or f"none (detached at {head.commit[:12]})") if head else None
-    return Checkout(top, branch, size <= _SMALL_INDEX, (branch, stamp))
+    return Checkout(top, branch, small, stamp_of(top))
 
 
 class GitStatus:
@@ -98,9 +93,11 @@ class GitStatus:
             self.latest = Status(problem="git cannot be run here")
 
     async def _ask_git(self, top: Path, consent: Consent) -> Status:
+        from engine import repository
         from engine.process.git import INERT, OFFLINE, READ_ONLY, Git
 
-        if (options := await asyncio.to_thread(self._disarming, consent)) is None:
+        refused = await asyncio.to_thread(repository.untrusted, self._cwd, self._environ, consent)
+        if (options := repository.overrides(refused)) is None:
             return Status(problem="the repository's settings are not trusted")
         git = Git(self._cwd, {**self._environ, **READ_ONLY, **OFFLINE}, (*INERT, *options))
         process = git.start(*_STATUS)
@@ -108,12 +105,6 @@ class GitStatus:
             return await asyncio.to_thread(_read, process, top)
         finally:
             process.kill()
-
-    def _disarming(self, consent: Consent) -> list[str] | None:
-        from engine import repository
-
-        wishes = repository.wishes(self._cwd, self._environ)
-        return repository.overrides([wish for wish in wishes if not consent.covers(str(wish))])
 
 
 def _read(process: subprocess.Popen[bytes], top: Path) -> Status:
