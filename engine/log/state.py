@@ -3,7 +3,7 @@
 from typing import assert_never
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from engine.log.loop_state import LoopState, fold
 from engine.log.projection import Projection
@@ -191,22 +191,6 @@ def with_setting(now: s.Settings, setting: s.Setting) -> s.Settings:
     match setting:
         case s.ModelSetting():
             return replace(now, model=setting.model, base_url=setting.base_url)
-        case s.ReasoningLevel():
-            return replace(now, reasoning_level=setting.level)
-        case s.ContextWindow():
-            return replace(now, context_window=setting.tokens)
-        case s.CompactionModel():
-            return replace(now, compaction_model=setting.model)
-        case s.ApiRetries():
-            return replace(now, api_retries=setting.n)
-        case s.SubagentTimeout():
-            return replace(now, subagent_timeout=setting.secs)
-        case s.MaxToolOutput():
-            return replace(now, max_tool_output=setting.bytes)
-        case s.BashTimeout():
-            return replace(now, bash_timeout=setting.secs)
-        case s.BashMaxTimeout():
-            return replace(now, bash_max_timeout=setting.secs)
         case s.SystemPrompt():
             return replace(now, system_prompt=setting.text or None)
         case s.GrantWorkerModel():
@@ -214,5 +198,6 @@ def with_setting(now: s.Settings, setting: s.Setting) -> s.Settings:
             return replace(now, worker_models=tuple(granted))
         case s.ReloadPrompt():
             return now
-        case _:
-            assert_never(setting)
+        case _:  # The others hold one value, and are tagged with the name of its field.
+            (value,) = astuple(setting)
+            return replace(now, **{tag_of(setting): value})

@@ -7,7 +7,6 @@ things twice.
 from collections.abc import Iterable
 
 from engine.protocol import stream
-from engine.protocol.entries import ItemAdded
 from engine.protocol.items import AssistantItem, ToolResultsItem
 from engine.protocol.views import TranscriptPage
 from engine.session.children.child import ChildSession
@@ -25,9 +24,8 @@ class Mirror:
 
     def follow(self, payload: stream.StreamPayload) -> None:
         match payload:
-            case stream.MessageHistory(entries):
+            case stream.MessageHistory(entries, items=items):
                 self._total += len(entries)
-                items = (e.payload.item for e in entries if isinstance(e.payload, ItemAdded))
                 if any(isinstance(item, AssistantItem | ToolResultsItem) for item in items):
                     self._live, self._calls = Live(), {}
             case stream.ToolUse(call_id):

@@ -3,8 +3,8 @@
 from typing import Any
 
 from engine.protocol.base import Data
-from engine.protocol.entries import Entry
-from engine.protocol.items import ToolResult, Usage
+from engine.protocol.entries import Entry, ItemAdded
+from engine.protocol.items import Item, ToolResult, Usage
 
 
 class BaseStream(Data, tag_field="type"):
@@ -65,6 +65,10 @@ class MessageHistory(BaseStream, tag="message_history"):
     """
 
     entries: tuple[Entry, ...]
+
+    @property
+    def items(self) -> list[Item]:
+        return [each.payload.item for each in self.entries if isinstance(each.payload, ItemAdded)]
 
 
 class UsageReport(BaseStream, tag="usage"):

@@ -9,7 +9,6 @@ import msgspec
 from engine.log.store import now_ms
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.entries import ItemAdded
 from engine.protocol.items import AssistantItem, Todo
 from engine.protocol.loop import COORDINATOR, IterationRow, LoopView
 from engine.surrogates import encode_json
@@ -106,10 +105,7 @@ class Translator:
             case stream.Text(text):
                 yield "text_delta", {**here, "delta": text}
             # Calls are announced from the reply, so that one which is denied has a start too.
-            case stream.MessageHistory(entries):
-                items = (
-                    each.payload.item for each in entries if isinstance(each.payload, ItemAdded)
-                )
+            case stream.MessageHistory(items=items):
                 for call in (c for i in items if isinstance(i, AssistantItem) for c in i.calls):
                     self._started[call.id] = now_ms()
                     about = {"tool_name": call.name, "tool_call_id": call.id, "input": call.input}

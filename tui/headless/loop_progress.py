@@ -2,7 +2,6 @@
 
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.entries import ItemAdded
 from engine.protocol.items import AssistantItem
 from engine.text import duration
 from tui.headless.stdio import diagnose, warn
@@ -18,10 +17,8 @@ def show(event: ev.Event) -> None:
             _print(f"  {describe_call(name, arguments)}")
         case stream.ToolResultReady(result) if result.is_error:
             _print(f"  {one_line(result.content)}")
-        case stream.MessageHistory(entries):
-            for item in (
-                each.payload.item for each in entries if isinstance(each.payload, ItemAdded)
-            ):
+        case stream.MessageHistory(items=items):
+            for item in items:
                 if isinstance(item, AssistantItem) and item.text:
                     _print(item.text)
         case ev.SignalPublished(signal):

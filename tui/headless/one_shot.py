@@ -14,7 +14,6 @@ from engine.prompt import mentions
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.entries import ItemAdded
 from engine.protocol.items import Usage, UserItem
 from engine.protocol.views import ClientMeta
 from engine.session.handle import DEFAULT_GRACE, drain_hooks
@@ -130,11 +129,10 @@ def _follow(event: ev.Event, outcome: Outcome) -> None:
             outcome.denials.append({"tool": tool, "input": arguments, "reason": reason, "by": by})
             if by:  # Its own results are not shown.
                 warn(one_line(f"{by}: {describe_call(tool, arguments)}: {reason}", 300))
-        case stream.MessageHistory(entries):
-            for entry in entries:
-                match entry.payload:
-                    case ItemAdded(UserItem(is_reminder=True) as item):
-                        warn(reminder_title(item.text))
+        case stream.MessageHistory(items=items):
+            for item in items:
+                if isinstance(item, UserItem) and item.is_reminder:
+                    warn(reminder_title(item.text))
         case ev.CompactionFailed(message):
             warn(message)
         case ev.CompactionStarted():

@@ -11,6 +11,7 @@ from functools import partial
 
 import msgspec
 
+from engine.client.client import Client
 from engine.log.state import State
 from engine.log.store import open_log
 from engine.protocol import commands as c
@@ -125,11 +126,7 @@ class ChildSession:
             self.ended.set()
 
     async def _listen(self) -> None:
-        seq = 0
-        async for envelope in self._link:
-            if isinstance(envelope.event, ev.Lagged):
-                self._link.send(c.Resync(since_seq=seq))
-            seq = envelope.seq
+        async for envelope in Client(self._link).events():
             self._parent.jobs.report(self._relay, envelope.event)
 
     def _relay(self, event: ev.Event) -> None:

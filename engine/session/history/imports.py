@@ -30,7 +30,7 @@ def objection_of(session: Session) -> Callable[[Path], str | None]:
 
             trust, accepted = consent.everything, consent.accepted
             setup = load_setup(project.cwd, environ, trust=trust, accepted=accepted)
-        rules = project.permissions_with(setup)
+        rules = project.rules_of(project.config, setup)
         # Nobody is asked about an import, so an ask rule keeps it out too.
         against = PermissionsConfig(deny=(*rules.deny, *rules.ask))
         return Rulebook(Workspace(project.cwd, environ, ()), against)

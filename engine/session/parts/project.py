@@ -67,7 +67,7 @@ class Project:
         self._variables: dict[str, str] = {}
         self.environ = ChainMap(self._variables, dict(launch.environ))
         self._provider_keys = keys = set(PROVIDER_KEYS) | _own_keys(config)
-        rules = self._permissions(config)
+        rules = self.rules_of(config)
         folders = [Path(folder) for folder in terms.add_dirs]
         self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, [*keys], lineage[0])
         self.tools.set_consent(self.consent)
@@ -102,7 +102,7 @@ class Project:
         """False if it has been taken already. A broken one leaves the last good one in force."""
         news, self._stamp = self._stamp != self._read_stamp, self._read_stamp
         if isinstance(config, Config):
-            self.tools.set_permissions(self._permissions(config))
+            self.tools.set_permissions(self.rules_of(config))
             self.tools.sandbox.configure(config.sandbox)
             self._take_secrets(config)
             self.config = config
@@ -115,18 +115,18 @@ class Project:
 
     @property
     def permissions(self) -> PermissionsConfig:
-        return self._permissions(self.config)
+        return self.rules_of(self.config)
 
     def set_terms(self, terms: Terms) -> None:
         self._terms = terms
-        self.tools.set_permissions(self._permissions(self.config))
+        self.tools.set_permissions(self.rules_of(self.config))
 
     def hooked(self, event: HookEvent, tool: str | None = None) -> "Hooks | None":
         return self.hooks if self.hooks and self.hooks.wants(event, tool) else None
 
     def adopt(self, setup: "Setup", session_id: str, listener: Listener) -> None:
         self.setup, environ, keys = setup, self._launch.environ, self._provider_keys
-        self.tools.set_permissions(self._permissions(self.config))
+        self.tools.set_permissions(self.rules_of(self.config))
         if (servers := self.config.mcp | setup.mcp | dict(self._launch.mcp)) and not self.mcp:
             from engine.extensions.mcp.servers import McpServers
 
@@ -210,10 +210,7 @@ class Project:
             self.tools.masker.add_key(name, self.environ.get(name, ""))
         self.tools.masker.set_reveal(config.secrets.reveal)
 
-    def permissions_with(self, setup: "Setup") -> PermissionsConfig:
-        return self._permissions(self.config, setup)
-
-    def _permissions(self, config: Config, setup: "Setup | None" = None) -> PermissionsConfig:
+    def rules_of(self, config: Config, setup: "Setup | None" = None) -> PermissionsConfig:
         setup = setup or self.setup
         own, terms = config.permissions, self._terms
         found = setup.permissions if setup else PermissionsConfig()

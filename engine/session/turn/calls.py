@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from engine.faults import explain
 from engine.log.files import new_id
@@ -120,7 +120,9 @@ def _reviewed(
             finish(session, turn, ToolResult(call.id, verdict.reason, True, outcome=outcome))
         case Ask() if attended:
             turn.calls.discard(call.id)
-            session.record(_raised(call, verdict, rewritten=call is not original))
+            rewritten = None if call is original else call.input
+            about = {**asdict(verdict), "tool_use_id": call.id, "tool": call.name}
+            session.record(e.AskRaised(id=new_id(), input=rewritten, **about))
         case Ask():
             # No flag settles what a hook, an ask rule or a protected path asks.
             why = "They can allow it with --mode or --allow." if verdict.rules else verdict.why
@@ -131,22 +133,6 @@ def _reviewed(
             session.record(e.QuestionRaised(new_id(), verdict, call.id))
         case Question():
             finish(session, turn, ToolResult(call.id, NOBODY_TO_ANSWER))
-
-
-def _raised(call: ToolUseBlock, ask: Ask, *, rewritten: bool) -> e.AskRaised:
-    return e.AskRaised(
-        id=new_id(),
-        summary=ask.summary,
-        protected_why=ask.protected_why,
-        tool_use_id=call.id,
-        tool=call.name,
-        why=ask.why,
-        command=ask.command,
-        diff=ask.diff,
-        rules=ask.rules,
-        basis=ask.basis,
-        input=call.input if rewritten else None,
-    )
 
 
 def _run(
