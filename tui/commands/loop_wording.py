@@ -1,15 +1,10 @@
 """A loop's state in a few words, for the panel, the menus and line mode."""
 
-import time
-
+from engine.log.store import now_ms
 from engine.protocol.loop import IterationRow, LoopView, TaskCounts
 from engine.protocol.views import Conversation
 from tui.commands import wording
 from tui.plaintext import one_line
-
-
-def now_ms() -> float:
-    return time.time() * 1000
 
 
 def label(row: IterationRow) -> str:
@@ -25,7 +20,7 @@ def doing(row: IterationRow, loop: LoopView) -> str:
 
 
 def spent(row: IterationRow, conversation: Conversation) -> str:
-    taken, tasks = float(row.duration_ms), row.tasks
+    taken, tasks = row.duration_ms, row.tasks
     if row.status == "running" and conversation.loop:
         taken = now_ms() - conversation.loop.iteration_clock_ms
     if row.status in ("running", "interrupted"):

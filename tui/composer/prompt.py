@@ -37,7 +37,9 @@ class Prompt:
         self.queue = QueuePanel(request, self._files_in)
         self.suggestions = Suggestions(self.draft.buffer, complete_command, on_change)
         self.history = History()
-        self.recall = Recall(self.history, self.draft.buffer)
+        self.recall = Recall(
+            self.history, lambda: self.draft.buffer.expanded, self.draft.buffer.reset
+        )
         self._found = Popup()
         self._submit, self._request = submit, request
 

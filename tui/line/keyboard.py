@@ -18,6 +18,7 @@ from tui.chat.outbox import Outbox
 from tui.chat.tasks import Spawn
 from tui.commands.menus import Choice, Menu
 from tui.commands.reading import preview
+from tui.composer.recall import Recall
 from tui.editor import edit_text
 from tui.line.completing import Completer
 from tui.line.frontend import LineFrontend
@@ -38,8 +39,7 @@ class Keyboard:
         self._ui, self._console, self._outbox, self._spawn = ui, console, outbox, spawn
         self._history = History()
         self._completer = Completer(ui, console)
-        self._recalled: list[str] = []  # earlier prompts and then the draft, while Up walks them
-        self._recall_at = 0
+        self._recall = Recall(self._history, lambda: console.draft, console.set_draft)
         self._pressed_at: dict[str, float] = {}
         self._plugin_keys: set[str] = set()
         self._saving: asyncio.TimerHandle | None = None
@@ -133,9 +133,9 @@ class Keyboard:
 
     def _clear(self) -> None:
         self._history.session_id = self._ui.session.conversation.session_id
+        self._recall.finish()
         self._history.add(self._console.draft.strip())
         self._console.message.reset()
-        self._recalled = []
         self._save_draft()
 
     def _follow_up(self) -> None:
@@ -187,13 +187,7 @@ class Keyboard:
         elif step < 0 and not buffer.text and self._ui.session.conversation.queue:
             self._spawn(edit_queue(self._ui))
         else:
-            if not self._recalled:
-                self._recalled = [*self._history.entries(), ""]
-                self._recall_at = len(self._recalled) - 1
-            if 0 <= self._recall_at + step < len(self._recalled):
-                self._recalled[self._recall_at] = buffer.text
-                self._recall_at += step
-                self._console.set_draft(self._recalled[self._recall_at])
+            self._recall.step(step)
 
     async def _search_history(self) -> None:
         rows = [Choice(text, plain(text)) for text in reversed(self._history.entries())]

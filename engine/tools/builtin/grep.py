@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
+from engine.text import plural
 from engine.tools.globs import translate
 from engine.tools.needs import Need, Reads
 from engine.tools.output import leading_rows
@@ -122,7 +123,7 @@ class Grep(Tool[GrepArguments]):
                 rows.append((context.workspace.show(file) + count, True))
         texts = leading_rows([text for text, _ in rows], options.settings.max_tool_output)
         total = sum(counts.values())
-        summary = f"{_some(total, 'line')} in {_some(len(files), 'file')}"
+        summary = f"{plural(total, 'line')} in {plural(len(files), 'file')}"
         shown = sum(counted for _, counted in rows[: len(texts)])
         if shown < (total if args.output_mode == "content" else len(files)):
             notes.append(f"{shown} shown, of {summary}. Narrow the pattern, the path or the glob.")
@@ -134,10 +135,6 @@ class Grep(Tool[GrepArguments]):
             notes.append("Some files could not be read.")
         texts = texts if files else ["No matches."]
         return Output("\n".join([*texts, *(f"[{note}]" for note in notes)]))
-
-
-def _some(count: int, thing: str) -> str:
-    return f"{count} {thing}{'s' * (count != 1)}"
 
 
 def _root(args: GrepArguments, context: Context) -> Path:
@@ -213,7 +210,7 @@ async def _count(
 
 def _named(files: Sequence[Path], context: Context) -> str:
     first = context.workspace.show(min(files, key=lambda file: (len(file.parts), file)))
-    return first if len(files) == 1 else f"{first} and {_some(len(files) - 1, 'more file')}"
+    return first if len(files) == 1 else f"{first} and {plural(len(files) - 1, 'more file')}"
 
 
 def _shares(files: Sequence[Path], counts: dict[Path, int], most: int) -> dict[Path, int]:

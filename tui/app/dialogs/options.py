@@ -20,12 +20,12 @@ class Option(NamedTuple):
 
 class OptionDialog(Dialog):
     unprompted = True
+    asks_for = ""  # if set, Tab puts a line to type in where the options were
 
     def __init__(self, around: DialogContext, body: Preview) -> None:
         super().__init__(around, body)
         self.add_class("-asks")
         self.cursor = Cursor()
-        self._placeholder = ""
         self._moved = False
 
     def options(self) -> Sequence[Option]:
@@ -41,7 +41,7 @@ class OptionDialog(Dialog):
 
     def below(self) -> Rows:
         if self.buffer:
-            return [*self.gap, entry(self.buffer, self._placeholder, self.columns)]
+            return [*self.gap, entry(self.buffer, self.asks_for, self.columns)]
         choices = [(option.key, option.label) for option in self.options()]
         height = max(self.room - 4 - 4 * len(self.gap), 3)
         return [*self.gap, *self.cursor.wrapped(choices, self.columns, height, lit=self.lit)]
@@ -49,6 +49,9 @@ class OptionDialog(Dialog):
     def press(self, event: events.Key) -> bool:
         if self.buffer:
             return self._write(self.buffer, event)
+        if event.key == "tab" and self.asks_for:
+            self.buffer = Buffer()
+            return True
         options = self.options()
         if event.key in ("up", "down"):
             if self.lit:
@@ -63,10 +66,6 @@ class OptionDialog(Dialog):
                 self.choose(index)
                 return True
         return False
-
-    def ask_for_words(self, placeholder: str) -> None:
-        """Put a line to type in where the options were."""
-        self.buffer, self._placeholder = Buffer(), placeholder
 
     def choose(self, index: int) -> None:
         self.cursor.index, self._moved = index, True

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from textual import events
 from textual.content import Content
 
 from engine.protocol.views import PromptRequest
@@ -48,6 +47,8 @@ class PermissionDialog(OptionDialog):
             body = Preview(request.diff, "diff") if request.diff else Preview(request.prompt)
         super().__init__(around, body)
         self._request, self._owns_input = request, owns_input
+        if request.tool:
+            self.asks_for = "Tell the model why not, or what to do instead"
         if request.purpose == "trust":
             self.cursor.index = 1  # a stray Enter at start-up must not let a stranger's hooks run
 
@@ -83,12 +84,6 @@ class PermissionDialog(OptionDialog):
             return ["Esc cancels"]
         does = "stops the turn" if self._owns_input() else "denies"
         return ["Tab adds a reason", f"{self.around.keymap.label('cancel')} {does}"]
-
-    def press(self, event: events.Key) -> bool:
-        if event.key == "tab" and self._request.tool and not self.buffer:
-            self.ask_for_words("Tell the model why not, or what to do instead")
-            return True
-        return super().press(event)
 
     def submit_text(self, text: str) -> None:
         self.close(f"n: {text}" if text else "n")

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 
-from textual import events
 from textual.content import Content
 
 from engine.protocol.items import Mode
@@ -17,6 +16,8 @@ from tui.editor import edit_text
 
 
 class PlanDialog(OptionDialog):
+    asks_for = "What should change?"
+
     def __init__(self, around: DialogContext, plan: str, modes: Sequence[Mode]) -> None:
         super().__init__(around, Preview(plan, "markdown"))
         self._proposed = self._plan = plan
@@ -43,12 +44,6 @@ class PlanDialog(OptionDialog):
         if self.buffer:
             return ["Enter plans again", "Esc goes back"]
         return ["Tab asks for changes", "Esc rejects"]
-
-    def press(self, event: events.Key) -> bool:
-        if event.key == "tab" and not self.buffer:
-            self.ask_for_words("What should change?")
-            return True
-        return super().press(event)
 
     def submit_text(self, text: str) -> None:
         if text:

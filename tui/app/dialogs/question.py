@@ -11,10 +11,13 @@ from tui.app.dialogs import rows
 from tui.app.dialogs.base import DialogContext
 from tui.app.dialogs.options import Option, OptionDialog
 from tui.commands.menus import Preview
+from tui.composer.buffer import Buffer
 from tui.plaintext import one_line
 
 
 class QuestionDialog(OptionDialog):
+    asks_for = "Your answer"
+
     def __init__(self, around: DialogContext, request: PromptRequest) -> None:
         self._question = request.question or Question(request.title, request.prompt)
         super().__init__(around, Preview(self._question.prompt))
@@ -51,9 +54,7 @@ class QuestionDialog(OptionDialog):
         if self.buffer:
             only_field = not self._question.options and event.key in ("escape", "tab")
             return not only_field and super().press(event)
-        if event.key == "tab":
-            self._write_answer()
-        elif self._question.multi and event.key == "space":
+        if self._question.multi and event.key == "space":
             self.choose(self.cursor.index)
         elif self._question.multi and event.key == "enter" and on_option and self.lit:
             self._ticked = self._ticked or {self.cursor.index}
@@ -73,4 +74,4 @@ class QuestionDialog(OptionDialog):
             self.submit_text("")
 
     def _write_answer(self) -> None:
-        self.ask_for_words("Your answer")
+        self.buffer = Buffer()
