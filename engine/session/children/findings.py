@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from engine.protocol.items import Item, UserItem
 from engine.protocol.stream import StreamPayload, Text, ToolResultReady
-from engine.session.history.summaries import abridge, as_text
+from engine.session.history.summaries import as_text
+from engine.tools.output import bounded
 
-_MOST_CHARS = 12_000
+_MOST_BYTES = 12_000
 
 
 def so_far(items: Sequence[Item], in_flight: Sequence[StreamPayload]) -> str:
@@ -22,4 +23,4 @@ def so_far(items: Sequence[Item], in_flight: Sequence[StreamPayload]) -> str:
         elif isinstance(payload, Text):
             parts.append(f"Assistant: {payload.text}")
     text = "\n\n".join(filter(None, parts))
-    return f"\n\nIts work so far:\n{abridge(text, _MOST_CHARS)}" if text else ""
+    return f"\n\nIts work so far:\n{bounded(text, _MOST_BYTES)}" if text else ""

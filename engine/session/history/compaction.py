@@ -14,12 +14,13 @@ from engine.protocol.entries import Compacted, UsageCounted
 from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
 from engine.providers.model import ContextOverflow, Model, Request
 from engine.session.history import context, restating, unfinished
-from engine.session.history.summaries import abridge, summarise, summarise_in_place
+from engine.session.history.summaries import summarise, summarise_in_place
 from engine.session.parts.models import with_server
 from engine.session.parts.running import Turn
 from engine.session.parts.secrets import masked_text
 from engine.session.session import Session
 from engine.session.step import JobGroup
+from engine.tools.output import bounded
 
 DUE_AT = 0.8  # of the window
 FULL_AT = 0.95  # beyond this, no reply has room
@@ -203,9 +204,9 @@ def _digest(session: Session, span: Span, summary: str | None, window: int) -> U
     limit = min(window * CHARS_PER_TOKEN // 20, 8000)
     first, latest = session.state.first_request, session.state.latest_request
     kept = session.state.history.items[span.end :]
-    parts.append(f"The user's first request:\n{abridge(first, limit)}" if first else "")
+    parts.append(f"The user's first request:\n{bounded(first, limit)}" if first else "")
     if latest != first and not any(isinstance(i, UserItem) and i.text == latest for i in kept):
-        parts.append(f"The user's latest request:\n{abridge(latest, limit)}")
+        parts.append(f"The user's latest request:\n{bounded(latest, limit)}")
     if context.may_use(session, context.HISTORY_TOOL):
         parts.append(f"{context.HISTORY_TOOL} finds the exact words of anything earlier.")
     return UserItem("\n\n".join(filter(None, parts)), restating.TAG)

@@ -12,8 +12,8 @@ from engine.errors import TillerError
 from engine.log.tokens import CHARS_PER_TOKEN
 from engine.protocol.items import AssistantItem, Attachment, Item, ToolResultsItem, UserItem
 from engine.session.history.facts import printable
-from engine.session.history.summaries import abridge
 from engine.session.session import Session
+from engine.tools.output import bounded
 from engine.tools.seen import Seen
 
 TAG = "compaction_summary"
@@ -43,7 +43,7 @@ def plan(items: Sequence[Item], end: int, window: int) -> Iterator[UserItem]:
                     text = reply.text
             if text and source < end:
                 heading = "The plan that the user approved, of which some or all may be done:"
-                text = abridge(text, _room(window, _PLAN_SHARE))
+                text = bounded(text, _room(window, _PLAN_SHARE))
                 yield UserItem(f"{heading}\n\n{text}", TAG, reason="plan")
             return
 
@@ -83,7 +83,7 @@ def running(session: Session) -> Iterator[UserItem]:
     for job in jobs.rows():
         with contextlib.suppress(TillerError):  # The model knows nothing of a `!!command`.
             if jobs.get(job.id).running:
-                lines.append(f"- job or shell {job.id}: {abridge(job.command, 300)}")
+                lines.append(f"- job or shell {job.id}: {bounded(job.command, 300)}")
     for row in subagents.rows() if subagents else ():
         if row.status == "running":
             lines.append(f"- {row.name} with the handle_id {row.handle_id}: {row.task}")

@@ -8,6 +8,7 @@ from engine.log.tokens import CHARS_PER_TOKEN
 from engine.protocol.entries import UsageCounted
 from engine.protocol.items import AssistantItem, Item, SystemItem, ToolResultsItem, UserItem
 from engine.providers.model import ContextOverflow, Model, ModelError, Request, reply_cost
+from engine.tools.output import bounded
 
 _KEEP = (
     "Keep the user's goals and constraints, what they have allowed or refused, decisions and their "
@@ -23,15 +24,8 @@ _ASK = (
     f"carry on from it. {_KEEP} Reply with the summary alone, and call no tool."
 )
 _LONGEST_SUMMARY = 16_000  # tokens
-_TOOL_CHARS = 2000
+_TOOL_BYTES = 2000
 _SMALLEST_PIECE = 500
-
-
-def abridge(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    gap = f"\n[... {len(text) - limit} characters left out ...]\n"
-    return text[: limit // 2] + gap + text[-limit // 2 :]
 
 
 def _paragraphs(items: Sequence[Item]) -> Iterator[str]:
@@ -44,11 +38,11 @@ def _paragraphs(items: Sequence[Item]) -> Iterator[str]:
                 yield f"Assistant: {item.text}"
             for call in item.calls:
                 arguments = msgspec.json.encode(call.input).decode()
-                yield f"Call: {call.name} {abridge(arguments, _TOOL_CHARS)}"
+                yield f"Call: {call.name} {bounded(arguments, _TOOL_BYTES)}"
         elif isinstance(item, ToolResultsItem):
             for result in item.results:
                 label = "Error" if result.is_error else "Result"
-                yield f"{label}: {abridge(result.content, _TOOL_CHARS)}"
+                yield f"{label}: {bounded(result.content, _TOOL_BYTES)}"
 
 
 def as_text(items: Sequence[Item]) -> str:
@@ -97,7 +91,7 @@ async def summarise(
     size = window * CHARS_PER_TOKEN // 2
     while at < len(text):
         parts = [
-            f"The summary so far:\n{abridge(summary, size // 2)}" if summary else "",
+            f"The summary so far:\n{bounded(summary, size // 2)}" if summary else "",
             f"<transcript>\n{text[at : at + size]}\n</transcript>",
             f"Pay most attention to: {focus}" if focus else "",
             "Write the summary of everything above.",
