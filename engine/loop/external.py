@@ -10,7 +10,7 @@ from engine.loop.routing import backend_for
 from engine.protocol.items import AssistantItem, TextBlock, ToolUseBlock, Usage, UserItem
 from engine.protocol.loop import Backend, LoopSpec
 from engine.protocol.stream import Text
-from engine.providers.model import Emit, ModelError, Reply, Report, Request
+from engine.providers.model import Emit, Model, ModelError, Reply, Request
 from engine.session.history.snapshots import recorded
 from engine.session.session import Session
 from engine.session.turn import pipeline
@@ -50,9 +50,10 @@ async def vet_commands(session: Session, spec: LoopSpec) -> None:
             )
 
 
-class CommandModel:
+class CommandModel(Model):
     """Its one reply is all that the command printed."""
 
+    name = ""
     compact = patches = knows_window = False
     price_step = None
     context_window = 1 << 30  # The agent looks after its own context.
@@ -87,21 +88,6 @@ class CommandModel:
             return [*_FROM_FILE, str(file), *command]
         fits = len(prompt.encode()) <= _ARGUMENT_BYTES and "\0" not in prompt
         return [*command, prompt if fits else f"Read {file} and do what it says."]
-
-    def pending_download(self) -> None:
-        return None
-
-    async def prepare(self, report: Report) -> None:
-        pass
-
-    async def warm(self, request: Request) -> None:
-        pass
-
-    async def priced(self) -> None:
-        pass
-
-    def cost(self, usage: Usage) -> None:
-        return None
 
     def refuses(self, media_type: str) -> str:
         return "An external agent takes text only."

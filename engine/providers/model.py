@@ -70,6 +70,8 @@ Report = Callable[[Progress], None]
 
 
 class Model(Protocol):
+    """A subclass may leave out the methods that have nothing to do or to tell."""
+
     @property
     def name(self) -> str:
         """PROVIDER/ID."""
@@ -96,21 +98,26 @@ class Model(Protocol):
 
     def pending_download(self) -> str | None:
         """What `prepare` would download, with its size, in words. None if nothing."""
+        return None
 
     async def prepare(self, report: Report) -> None:
         """Get ready without blocking the loop. Safe to call again, at once, or after a cancel."""
+        return None
 
     async def warm(self, request: Request) -> None:
         """Do ahead of time what helps a request that will extend this one. Never fails."""
+        return None
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         """Stream one reply, retrying where that helps. Cancelling closes the connection."""
 
     async def priced(self) -> None:
         """Wait until `cost` is as well informed as it will be."""
+        return None
 
     def cost(self, usage: Usage) -> float | None:
         """US dollars, or None if the price is unknown."""
+        return None
 
     def refuses(self, media_type: str) -> str | None:
         """Why it cannot take an attachment of this type, or None if it can."""

@@ -194,13 +194,6 @@ class Toolbox:
         except (TillerError, OSError, ValueError) as error:
             raise TillerError(f"Cannot attach {attachment.path}: {self._explain(error)}") from None
 
-    def send_to_background(self) -> bool:
-        """Make the running command a job, if there is one. Its call returns at once."""
-        return self.jobs.send_to_background()
-
-    async def close_shells(self) -> None:
-        await self.jobs.close_shells()
-
     async def aclose(self) -> None:
         kept = any(row.state == "kept" for row in self.jobs.rows())
         await self.jobs.aclose()

@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from engine.config.hooks import HookConfig, PluginHook
@@ -12,9 +11,8 @@ from engine.errors import TillerError
 from engine.extensions.plugins.commands import PluginOutput, run_program, substitute
 from engine.extensions.plugins.extension import Extension, Surroundings
 from engine.extensions.plugins.manifest import Command, Plugin
-from engine.extensions.plugins.replies import Decided, DriverNext, DriverStop, Invoked
+from engine.extensions.plugins.replies import Decided, DriverNext, DriverStop, Invoked, Selection
 from engine.extensions.plugins.tool import ExtensionTool, tool_name
-from engine.masking.values import PROVIDER_KEYS
 from engine.process.tasks import track
 from engine.protocol.items import ToolResult, ToolUseBlock
 from engine.tools.tool import Tool
@@ -26,18 +24,8 @@ DECISION_SECONDS = 5.0
 class Plugins:
     """Plugins and commands are given by name, in any letter case."""
 
-    def __init__(
-        self,
-        cwd: Path,
-        environ: Mapping[str, str],
-        on_change: Callable[[], None],
-        on_notification: Callable[[str, str, Any], None],
-        on_notice: Callable[[str], None],
-        provider_keys: Collection[str] = PROVIDER_KEYS,
-    ) -> None:
-        self._around = Surroundings(
-            cwd, environ, on_change, on_notification, on_notice, provider_keys
-        )
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
         self._plugins: dict[str, Plugin] = {}
         self._extensions: dict[str, Extension] = {}
         self._closing: set[asyncio.Task[None]] = set()
@@ -115,15 +103,7 @@ class Plugins:
         return invoked
 
     async def driver_decision(
-        self,
-        plugin: str,
-        *,
-        run_id: str,
-        decision_id: str,
-        outcome: str,
-        error_kind: str | None,
-        model: str | None,
-        effort: str | None,
+        self, plugin: str, run_id: str, outcome: str, selection: Selection
     ) -> DriverNext | None:
         """The driver's next turn, or None if it stops."""
         extension = self._extensions.get(plugin.lower())
@@ -132,11 +112,11 @@ class Plugins:
             raise TillerError(f"The plugin {plugin} has ended since it began this run.")
         decision = {
             "run_id": run_id,
-            "decision_id": decision_id,
+            "decision_id": os.urandom(8).hex(),
             "outcome": outcome,
-            "error_kind": error_kind,
-            "model": model,
-            "effort": effort,
+            "error_kind": None if outcome == "success" else outcome,
+            "model": selection.model,
+            "effort": selection.effort,
         }
         params = {"command": "__session_driver__", "decision": decision}
         reply = await extension.request("command.invoke", params, Decided, DECISION_SECONDS)

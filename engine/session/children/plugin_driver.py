@@ -9,7 +9,6 @@ from engine.errors import TillerError
 from engine.extensions.plugins import replies
 from engine.extensions.plugins.host import Plugins
 from engine.faults import explain
-from engine.log.files import new_id
 from engine.log.store import now_ms
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -126,16 +125,8 @@ class PluginDriver:
     def _report(self, outcome: Outcome, feedback: str | None = None) -> None:
         self._driving = False
         self._session.emit(ev.DriverTurnOutcome(outcome, _told(self._selection), feedback))
-        decide = partial(
-            self._plugins.driver_decision,
-            self.name,
-            run_id=self._start.run_id,
-            decision_id=new_id(),
-            outcome=outcome,
-            error_kind=None if outcome == "success" else outcome,
-            model=self._selection.model,
-            effort=self._selection.effort,
-        )
+        about = (self.name, self._start.run_id, outcome, self._selection)
+        decide = partial(self._plugins.driver_decision, *about)
         self._jobs.start(decide, self._decided)
 
     def _decided(self, step: replies.DriverNext | None) -> None:

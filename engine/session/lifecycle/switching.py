@@ -76,7 +76,7 @@ async def end(session: Session, command: c.End) -> None:
 
 async def checkpoint(session: Session, command: c.Checkpoint, client: int) -> None:
     cancelling.stop_work(session, "restart")
-    await Elsewhere(session.project.tools.close_shells)
+    await Elsewhere(session.project.tools.jobs.close_shells)
     session.notice("Saved for a restart." if command.reason == "reload" else "Saved.")
     session.reply(client, c.CHECKPOINT_REPLY_ID, {"ok": True})
 

@@ -144,10 +144,11 @@ class Project:
         if self.mcp:
             self.mcp.configure(servers)
         if setup.plugins and not self.plugins:
+            from engine.extensions.plugins.extension import Surroundings
             from engine.extensions.plugins.host import Plugins
 
             callbacks = (listener.changed, listener.notification, listener.notice)
-            self.plugins = Plugins(self.cwd, environ, *callbacks, keys)
+            self.plugins = Plugins(Surroundings(self.cwd, environ, *callbacks, keys))
         if self.plugins:
             self.plugins.configure(setup.plugins)
         self._adopt_hooks(setup, session_id, listener.notice)

@@ -44,7 +44,7 @@ def run_shell(session: Session, command: RunShell) -> None:
 
 
 def send_to_background(session: Session) -> None:
-    if not session.project.tools.send_to_background():
+    if not session.project.tools.jobs.send_to_background():
         raise Refused("No shell command is running.")
 
 

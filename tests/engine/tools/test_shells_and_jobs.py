@@ -75,7 +75,7 @@ async def test_five_shells_at_most_and_closing_them_spares_jobs(tools):
     for _ in range(5):
         assert not (await driver.run("shell_start")).is_error
     assert "At most 5" in (await driver.run("shell_start")).content
-    await driver.box.close_shells()
+    await driver.box.jobs.close_shells()
     assert [row.state for row in driver.box.jobs.rows()] == ["active", *["stopped"] * 5]
 
 
@@ -135,11 +135,11 @@ async def test_a_job_reports_its_end_once_and_only_if_nobody_stopped_it(tools, m
 
 async def test_a_running_command_can_be_sent_to_the_background(tools, project):
     driver = tools()
-    assert not driver.box.send_to_background()
+    assert not driver.box.jobs.send_to_background()
     line = "echo one; until [ -e go ]; do sleep 0.02; done; echo two"
     call = asyncio.create_task(driver.run("bash", command=line))
     await until(lambda: driver.live)
-    assert driver.box.send_to_background()
+    assert driver.box.jobs.send_to_background()
     result = await call
     assert result.content.startswith("one\n")
     assert "as job 1" in result.content

@@ -16,8 +16,11 @@ from engine.config.permissions import PermissionsConfig
 from engine.errors import TillerError
 from engine.extensions.hooks import Hooks
 from engine.extensions.plugins import commands, extension, host
+from engine.extensions.plugins.extension import Surroundings
 from engine.extensions.plugins.host import Plugins
 from engine.extensions.plugins.manifest import PERMISSIONS, load_plugins
+from engine.extensions.plugins.replies import Selection
+from engine.masking.values import PROVIDER_KEYS
 from engine.protocol.items import ToolUseBlock
 from engine.protocol.settings import Settings
 from engine.tools.toolbox import Toolbox
@@ -50,7 +53,8 @@ class Rig:
         self.notices, self.notifications, self.changes = [], [], 0
         self.environ = dict(os.environ)
         self.box = Toolbox(project, self.environ, PermissionsConfig())
-        self.plugins = Plugins(project, self.environ, self.changed, self.told, self.notices.append)
+        callbacks = (self.changed, self.told, self.notices.append)
+        self.plugins = Plugins(Surroundings(project, self.environ, *callbacks, PROVIDER_KEYS))
 
     def changed(self):
         self.changes += 1
@@ -77,10 +81,7 @@ class Rig:
         return await self.plugins.invoke("puppet", "go", json.dumps(order))
 
     async def decide(self, plugin="puppet", run_id="r"):
-        unused = dict.fromkeys(("error_kind", "model", "effort"))
-        return await self.plugins.driver_decision(
-            plugin, run_id=run_id, decision_id="d", outcome="success", **unused
-        )
+        return await self.plugins.driver_decision(plugin, run_id, "success", Selection())
 
 
 @pytest.fixture
@@ -238,12 +239,14 @@ async def test_removing_a_plugin_stops_all_that_it_started(rig, tmp_path):
 
 OWNER = """
 import asyncio, os, pathlib
+from engine.extensions.plugins.extension import Surroundings
 from engine.extensions.plugins.host import Plugins
 from engine.extensions.plugins.manifest import load_plugins
 
 async def main():
     here = pathlib.Path.cwd()
-    plugins = Plugins(here, os.environ, int, lambda *told: print(*told[2], flush=True), print)
+    tell = lambda *told: print(*told[2], flush=True)
+    plugins = Plugins(Surroundings(here, os.environ, int, tell, print, ()))
     plugins.configure(load_plugins(here)[0])
     await plugins.invoke("puppet", "go", '{"stubborn": true}')
 
