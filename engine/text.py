@@ -1,6 +1,8 @@
 """Outside text and lengths of time, made fit to be shown."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 ESCAPE_SEQUENCE = re.compile(
     r"""
@@ -42,3 +44,12 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def map_strings(data: Any, change: Callable[[str], str], key: Callable[[str], str] = str) -> Any:
+    """A JSON value with its texts changed, and the names of its fields by `key`."""
+    if isinstance(data, dict):
+        return {key(name): map_strings(value, change, key) for name, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [map_strings(value, change, key) for value in data]
+    return change(data) if isinstance(data, str) else data

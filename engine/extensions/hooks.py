@@ -6,6 +6,7 @@ import shutil
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,31 +76,20 @@ class Hooks:
         return bool(self._matching(event, tool))
 
     async def pre_tool(self, call: ToolUseBlock) -> PreTool:
-        hooks = self._matching("pre_tool", call.name)
-        replies = await self._gather(hooks, lambda hook: self._call_fields(hook, call))
-        if deny := _joined(reply.block or reply.halt for reply in replies):
-            return PreTool(deny=deny)
+        hooks, new = self._matching("pre_tool", call.name), None
+        replies = await self._gather(hooks, partial(self._call_fields, call=call))
         for hook, reply in zip(hooks, replies, strict=True):
-            if reply.input is not None:
-                foreign = _is_claude(hook) or call.name == "shell_send"
-                new = (
-                    calls.updated_input(call.name, call.input, reply.input)
-                    if foreign
-                    else reply.input
-                )
-                others = [each for each in hooks if each is not hook]
-                return await self._check_rewritten(replace(call, input=new), others, replies)
-        return PreTool(ask=_joined(reply.ask for reply in replies))
-
-    async def _check_rewritten(
-        self, call: ToolUseBlock, others: Sequence[HookConfig], earlier: Sequence[Reply]
-    ) -> PreTool:
-        """The other hooks have passed a call that is not the one to run."""
-        replies = await self._gather(others, lambda hook: self._call_fields(hook, call))
-        if deny := _joined(reply.block or reply.halt for reply in replies):
+            if reply.input is not None and not _objection(replies):
+                new = reply.input
+                if _is_claude(hook) or call.name == "shell_send":
+                    new = calls.updated_input(call.name, call.input, new)
+                # The other hooks have passed a call that is not the one to run.
+                rewritten = partial(self._call_fields, call=replace(call, input=new))
+                replies += await self._gather([h for h in hooks if h is not hook], rewritten)
+                break
+        if deny := _objection(replies):
             return PreTool(deny=deny)
-        asks = dict.fromkeys(reply.ask for reply in (*earlier, *replies))
-        return PreTool(input=call.input, ask=_joined(asks))
+        return PreTool(input=new, ask=_joined(dict.fromkeys(reply.ask for reply in replies)))
 
     async def post_tool(self, call: ToolUseBlock, result: ToolResult) -> str | None:
         """The result's new content, if a hook has replaced it or added to it."""
@@ -122,7 +112,7 @@ class Hooks:
     async def user_prompt(self, text: str) -> PromptCheck:
         hooks = self._matching("user_prompt")
         replies = await self._gather(hooks, lambda _: {"prompt": text})
-        if block := _joined(reply.block or reply.halt for reply in replies):
+        if block := _objection(replies):
             return PromptCheck(block=block)
         answers = zip(hooks, replies, strict=True)
         unchecked = _joined(r.unchecked for hook, r in answers if repr(hook) not in self._excused)
@@ -263,6 +253,10 @@ class Hooks:
         if child.lingers:
             self._lingering.append(child)
         return read_reply(status, bytes(stdout.data), bytes(stderr.data), hook.event, claude)
+
+
+def _objection(replies: Iterable[Reply]) -> str | None:
+    return _joined(reply.block or reply.halt for reply in replies)
 
 
 def _unchecked(why: str) -> Reply:

@@ -3,8 +3,8 @@
 import codecs
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ MAX_CHARS = 100_000
 MAX_TOTAL_CHARS = 300_000
 MAX_IMPORT_DEPTH = 5
 MAX_WARNINGS = 20
-_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
 
 
@@ -104,31 +103,17 @@ def _named(folder: Path, *wanted: str) -> Path | None:
     return next(filter(os.path.isfile, (folder / n for n in sorted(names, key=str.lower))), None)
 
 
-def _outside_code(line: str) -> str:
-    """A code span runs from some backticks to the next run of as many."""
-    parts = re.split("(`+)", line)
-    last = {part: index for index, part in enumerate(parts)}
-    kept, at = [], 0
-    while at < len(parts):
-        if at % 2 and last[parts[at]] > at:
-            at = parts.index(parts[at], at + 1)
-        else:
-            kept.append(parts[at])
-        at += 1
-    return "".join(kept)
+@lru_cache(maxsize=64)  # The files are read again for each turn.
+def _imports(text: str) -> list[str]:
+    """Those outside fences and code spans."""
+    if "@" not in text:
+        return []
+    from markdown_it import MarkdownIt
 
-
-def _imports(text: str) -> Iterator[str]:
-    fence = ""
-    for line in text.splitlines():
-        if fence:
-            closes = line.strip().startswith(fence) and not line.strip().strip(fence[0])
-            fence = "" if closes else fence
-        elif opening := _FENCE.match(line):
-            fence = opening[1]
-        elif "@" in line:
-            for name in _IMPORT.findall(_outside_code(line)):
-                yield name.partition("#")[0].rstrip(".,;:!?)").replace("\\ ", " ")
+    blocks = MarkdownIt("zero").enable(["fence", "backticks"]).parse(text)
+    prose = ("".join(t.content for t in b.children or () if t.type == "text") for b in blocks)
+    names = _IMPORT.findall("\n".join(prose))
+    return [name.partition("#")[0].rstrip(".,;:!?)").replace("\\ ", " ") for name in names]
 
 
 class _Reader:

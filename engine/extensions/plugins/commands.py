@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from engine.errors import TillerError
 from engine.process.piped import Capture, PipedChild
+from engine.text import map_strings
 
 COMMAND_SECONDS = 120.0
 KEPT_BYTES = 100_000
@@ -51,11 +52,4 @@ def _text(stream: Capture) -> str:
 
 def substitute(template: Any, arg: str) -> Any:
     """Fill in `${args}` in the texts of a JSON value. The words cannot change its shape."""
-    match template:
-        case str():
-            return template.replace("${args}", arg)
-        case list():
-            return [substitute(each, arg) for each in template]
-        case dict():
-            return {key: substitute(each, arg) for key, each in template.items()}
-    return template
+    return map_strings(template, lambda text: text.replace("${args}", arg))

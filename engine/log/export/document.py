@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 
 from engine.log.codec import decode_entry
-from engine.log.export.source import is_private, map_strings
+from engine.log.export.source import is_private
 from engine.log.replay import Lineage, lines_at
 from engine.log.state import State, title_from
 from engine.masking import Masker
 from engine.protocol import entries as e
 from engine.protocol import items as i
-from engine.text import without_escapes
+from engine.text import map_strings, without_escapes
 
 _SUBJECT_KEYS = ("command", "pattern", "path", "url", "prompt", "task")
 _LAST_DATE_MS = 253_402_300_799_000  # the end of the year 9999
@@ -100,7 +100,8 @@ def read_document(lineage: Lineage, masker: Masker) -> Document:
     document.parts += (Aside(clean(warning)) for warning in lineage.warnings)
     calls: dict[str, Call] = {}
     for entry in filter(None, map(decode_entry, lines_at(lineage.paths, state.history.transcript))):
-        masked = msgspec.convert(map_strings(msgspec.to_builtins(entry), clean), e.Entry)
+        # Masking has to come before any escaping, which would disguise a secret.
+        masked = msgspec.convert(map_strings(msgspec.to_builtins(entry), clean, clean), e.Entry)
         document.parts += _parts(masked.payload, calls)
     return document
 

@@ -2,12 +2,13 @@
 
 import json
 
-from engine.log.export.source import is_private, map_strings
+from engine.log.export.source import is_private
 from engine.log.replay import OFFSET_BITS, Lineage, lines_at
 from engine.masking import Masker
 from engine.protocol import entries as e
 from engine.protocol.settings import ModelSetting
 from engine.surrogates import encode_json
+from engine.text import map_strings
 
 # A fork's header ends these on replay. With that header moved to the top, they have to go.
 _NOT_INHERITED = (
@@ -27,7 +28,7 @@ def render(lineage: Lineage, masker: Masker) -> str:
 
     lines, previous = [], None
     for line in lines_at(lineage.paths, _places(lineage)):
-        entry = map_strings(json.loads(line), masker.mask) | {"parent_id": previous}
+        entry = map_strings(json.loads(line), masker.mask, masker.mask) | {"parent_id": previous}
         if entry["payload"]["kind"] == "header":
             entry["payload"]["header"] |= {"parent_session_id": None, "parent_tip_entry_id": None}
         lines.append(encode_json(entry).decode() + "\n")
