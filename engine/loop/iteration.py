@@ -142,9 +142,8 @@ class Iteration:
                 self.send(c.SetTodos(self._todos, told=True))  # The prompt lists them.
             where = str(self._folder.scratchpad.relative_to(session.project.cwd.resolve()))
             notes, tasks = self._folder.notes(), context.todo_lines(self._todos)
-            self.send(
-                c.Prompt(prompting.compose(self._loop.spec, self.hat, began, where, notes, tasks))
-            )
+            briefing = prompting.compose(self._loop.spec, self.hat, began, where, notes, tasks)
+            self.send(c.Prompt(briefing, "iteration"))
             for message in steers:
                 self.steer(message)
             return

@@ -106,7 +106,8 @@ Reason = Literal["interrupted", "restored", "plan_on", "plan_off", "plan_approve
 class UserItem(BaseItem, tag="user"):
     text: str
     # Where the text came from, unless it is an ordinary prompt. The user typed those tagged
-    # "steer". "shell" holds `$ command`, a line break and the output of a `!` command.
+    # "steer". "iteration" is a loop's prompt, which counts as theirs.
+    # "shell" holds `$ command`, a line break and the output of a `!` command.
     synthetic: str | None = None
     images: tuple[Image, ...] = ()
     attachments: tuple[Attachment, ...] = ()
@@ -116,7 +117,7 @@ class UserItem(BaseItem, tag="user"):
 
     @property
     def typed(self) -> bool:
-        return self.synthetic in (None, "steer")
+        return self.synthetic in (None, "steer", "iteration")
 
     @property
     def shell(self) -> tuple[str, str]:

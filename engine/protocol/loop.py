@@ -18,7 +18,6 @@ iteration's, whose `stream` events follow, and with the session's own when the l
 `Conversation.todos` are the tasks, and `activity` is never `idle` while the loop runs.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Literal, Self
 
@@ -32,12 +31,6 @@ SESSION_MODEL = "default"  # as a backend's name
 ROWS_IN_VIEW = 50
 
 StopReason = Literal["completed", "max_iterations", "error", "interrupted"]
-
-
-def briefing_title(prompt: str) -> str | None:
-    """The heading of an iteration's prompt, under which front ends fold the rest."""
-    found = re.match(r"## (Iteration \d+: .*)\n", prompt)
-    return found[1] if found else None
 
 
 class LoopOptions(Sparse, kw_only=True):

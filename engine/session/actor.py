@@ -192,8 +192,12 @@ class Actor:
             closing = bool(events) and isinstance(events[-1], ev.Idle)
             events.insert(len(events) - closing, ev.ConversationChanged(now))
         addressed = [(e.client if isinstance(e, ev.Attached) else None, e) for e in events]
-        # `ended` is the last that a client hears.
-        for only, event in sorted((*addressed, *private), key=lambda e: type(e[1]) is ev.Ended):
+        # `ended` is the last that a client hears, or else its own leaving.
+        left = {event.client for event in events if isinstance(event, ev.ClientLeft)}
+        ordered = sorted(
+            (*addressed, *private), key=lambda e: (type(e[1]) is ev.Ended, e[0] not in left)
+        )
+        for only, event in ordered:
             self._seq += only is None
             step.trace.write_event(event)
             self.audience.deliver(ev.Envelope(self.id, self._seq, now_ms(), event), only)

@@ -77,8 +77,13 @@ class Inbox:
     def refuse_unsaved(self, error: TillerError) -> None:
         """Those of a step that has failed, and those that were still under way."""
         for letter in dict.fromkeys((*self._handled, *self._waiting, *self._owed)):
-            if letter.command and not isinstance(letter.command, c.Detach | c.End):
-                self._refuse(letter, error)
+            match letter.command:
+                case None | c.Detach(id=None) | c.End(id=None):
+                    pass
+                case c.Detach(id=id) if id is not None:  # Leaving needs nothing from the log.
+                    self._step.tell(letter.sender, ev.CommandDone(id))
+                case _:
+                    self._refuse(letter, error)
         self.close()
         self._wake()
 

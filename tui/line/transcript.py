@@ -13,7 +13,6 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
-from engine.protocol.loop import briefing_title
 from engine.protocol.views import TranscriptPage
 from tui.commands.wording import plural
 from tui.plaintext import describe_call, outside_note, reminder_title, retry_note
@@ -89,8 +88,8 @@ class LineTranscript:
                 self._write("\n".join(["$ " + command.replace("\n", "\n> "), output]).rstrip())
             case ItemAdded(UserItem(outside=(source, text))):
                 self._write(outside_note(source, text))
-            case ItemAdded(UserItem() as item) if item.typed and briefing_title(item.text):
-                self._write(f"{briefing_title(item.text)}.")
+            case ItemAdded(UserItem(text, "iteration")):
+                self._write(text.partition("\n")[0].lstrip("# ") + ".")
             case ItemAdded(UserItem() as item) if item.typed:
                 self._write(f"\nYou: {item.text}")
                 for attachment in item.attachments:

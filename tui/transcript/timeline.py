@@ -14,7 +14,6 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
-from engine.protocol.loop import briefing_title
 from tui.plaintext import one_line, outside_note
 from tui.render.block import Block
 from tui.transcript import runs
@@ -128,8 +127,9 @@ class Timeline:
                 self._insert(call)
             case UserItem(outside=(source, text)):
                 self._insert(Note(outside_note(source, text)))
-            case UserItem() if item.typed and (title := briefing_title(item.text)):
-                self._insert(Folded(one_line(title), item.text.partition("\n")[2].lstrip()))
+            case UserItem(synthetic="iteration"):
+                heading, _, rest = item.text.partition("\n")
+                self._insert(Folded(one_line(heading.lstrip("# ")), rest.lstrip()))
             case UserItem() if item.typed:
                 self._insert(Prompt(item))
             case UserItem(is_reminder=True):

@@ -27,7 +27,7 @@ class Prompt:
 
     @property
     def speaker(self) -> str:
-        return "You, steering" if self.item.synthetic else "You"
+        return "You, steering" if self.item.synthetic == "steer" else "You"
 
     @property
     def attached(self) -> list[str]:

@@ -138,7 +138,8 @@ def task_of(session: Session) -> Task | None:
             task = None if any(each.outcome for each in item.results) else task
         elif isinstance(item, UserItem) and (item.typed or item.reason == "interrupted"):
             words = item.text[:2000]
-            wanted = not item.synthetic and _CHANGE.search(words) and _PROJECT.search(words)
+            prompted = item.synthetic in (None, "iteration")
+            wanted = prompted and _CHANGE.search(words) and _PROJECT.search(words)
             task = Task(words, [], items[-1]) if wanted else None
     return task
 

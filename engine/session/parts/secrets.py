@@ -27,7 +27,7 @@ def masked_entry(payload: e.Payload, masker: Masker) -> e.Payload:
         return payload
     if isinstance(content, UserItem | QueuedMessage):
         masker.look()
-        if content.synthetic in (None, "steer"):
+        if content.synthetic in (None, "steer", "iteration"):
             masker.accept(content.text)
     return masker.mask_all(payload)
 

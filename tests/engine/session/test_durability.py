@@ -14,6 +14,7 @@ from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import queries as q
 from engine.protocol import stream
+from engine.session import actor
 from engine.tools.toolbox import Toolbox
 from kit.sessions import last_text, until
 from kit.steps import ToolCall
@@ -190,6 +191,25 @@ async def test_a_session_ends_even_if_that_cannot_be_logged(chat, disk):
     assert isinstance(session.events[-1], ev.Ended) and disk.has(e.AskRaised)
     disk.fails = lambda _: False
     assert (await chat(script, resume=session.id)).snapshot.pending_prompts
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("kind", [c.Detach, c.End])
+async def test_a_client_that_leaves_gets_its_answer_first(chat, disk, monkeypatch, kind, fails):
+    session = await chat(script)
+    await session.say("hello")
+    advance = actor.advance
+
+    def writing(current, **how):
+        monkeypatch.setattr(actor, "advance", advance)
+        current.record(e.Renamed("in the same step"))
+
+    monkeypatch.setattr(actor, "advance", writing)
+    disk.fails = lambda _: fails
+    session.send(kind(id=7))
+    await session.next(ev.ClientLeft | ev.Ended)
+    (answer,) = session.all(ev.CommandDone | ev.Refusal)
+    assert (answer.id, isinstance(answer, ev.Refusal)) == (7, fails and kind is c.End)
 
 
 async def test_a_log_that_cannot_even_be_reopened_ends_the_session_in_words(
