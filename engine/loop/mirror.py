@@ -40,10 +40,6 @@ class Mirror:
 
     def in_flight(self) -> tuple[stream.StreamPayload, ...]:
         payloads: list[stream.StreamPayload] = [*self._live.deltas()]
-        for call_id, payload in self._calls.items():
-            payloads.append(payload)
-            if isinstance(payload, stream.ToolUse):
-                payloads.append(
-                    stream.ToolResultDelta(call_id, self._live.outputs.get(call_id, ""))
-                )
+        for call in self._calls.values():
+            payloads += self._live.under_way(call) if isinstance(call, stream.ToolUse) else [call]
         return tuple(payloads)

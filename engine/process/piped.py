@@ -20,7 +20,7 @@ STDIN, STDOUT, STDERR = range(3)
 DRAIN_SECONDS = 0.2  # after an exit, for the output that is still on its way
 
 
-async def set_within(event: asyncio.Event, seconds: float) -> bool:
+async def set_within(event: asyncio.Event, seconds: float | None) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

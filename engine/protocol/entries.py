@@ -295,3 +295,9 @@ class Entry(Data, kw_only=True):
     parent_id: str | None = None
     ts_ms: int = 0
     payload: Payload
+
+
+def is_private(payload: Payload) -> bool:
+    """A `!!command` leaves these two, which no export holds. A `!command` is an item as well."""
+    is_output = isinstance(payload, Noted) and payload.private
+    return is_output or isinstance(payload, UserShellSet)

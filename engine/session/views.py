@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from engine.log.loop_state import LoopState
 from engine.log.state import title_from
 from engine.protocol.loop import SESSION_MODEL, HatChoice, LoopOutcome, LoopView
-from engine.protocol.stream import StreamPayload, ToolResultDelta, ToolResultReady, ToolUse
+from engine.protocol.stream import StreamPayload, ToolResultReady, ToolUse
 from engine.protocol.views import (
     Activity,
     Conversation,
@@ -133,11 +133,8 @@ def in_flight(session: Session) -> tuple[StreamPayload, ...]:
         if call.id in state.finished:
             payloads.append(ToolResultReady(state.finished[call.id]))
         elif call.id in state.started:
-            payloads.append(ToolUse(call.id, call.name, call.input))
-            payloads.append(
-                ToolResultDelta(call.id, session.streamed.live.outputs.get(call.id, ""))
-            )
+            payloads += session.streamed.live.under_way(ToolUse(call.id, call.name, call.input))
     if running := session.running.command:
-        payloads.append(ToolUse(running.id, "bash", {"command": running.command}))
-        payloads.append(ToolResultDelta(running.id, running.output.outputs.get(running.id, "")))
+        call_made = ToolUse(running.id, "bash", {"command": running.command})
+        payloads += running.output.under_way(call_made)
     return tuple(payloads)

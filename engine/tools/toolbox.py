@@ -35,7 +35,7 @@ _DIFF_BYTES = 500_000
 _REASON_BYTES = 1000
 _ERROR_BYTES = 4000
 _SUMMARY_CHARS = 120
-_FILE_TOOLS = ("read", "edit", "write", "apply_patch", "glob", "grep")
+FILE_TOOLS = ("read", "edit", "write", "apply_patch", "glob", "grep")
 _DEFAULT_SANDBOX = SandboxConfig()
 
 
@@ -120,14 +120,11 @@ class Toolbox:
         except Exception:  # The call itself fails too, and says why.
             return [], True
 
-    def names_files(self, call: ToolUseBlock) -> bool:
-        return call.name in _FILE_TOOLS
-
     def touched(self, call: ToolUseBlock) -> list[Path]:
         """The files or folders that a call of a file tool names."""
         try:
             tool, args = self._parse(call)
-            needs = tool.needs(args, self._context) if tool.name in _FILE_TOOLS else ()
+            needs = tool.needs(args, self._context) if tool.name in FILE_TOOLS else ()
             return [real(need.path) for need in needs if isinstance(need, Reads | Writes)]
         except Exception:  # Its review has failed too, and said why.
             return []

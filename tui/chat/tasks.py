@@ -7,6 +7,7 @@ from typing import Any
 
 from engine.errors import TillerError
 from engine.faults import explain
+from engine.process.tasks import track
 
 Spawn = Callable[[Coroutine[Any, Any, object]], asyncio.Task[object]]
 
@@ -23,8 +24,7 @@ class Tasks:
         return bool(self._running)
 
     def spawn(self, job: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
-        task = asyncio.create_task(job)
-        self._running.add(task)
+        task = track(self._running, job)
         task.add_done_callback(self._finish)
         return task
 
@@ -43,7 +43,6 @@ class Tasks:
             self._say(explain(error))
 
     def _finish(self, task: asyncio.Task[object]) -> None:
-        self._running.discard(task)
         self.changed.set()
         if not task.cancelled() and (error := task.exception()):
             self.report(error, once=False)

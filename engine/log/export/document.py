@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from engine.log.codec import decode_entry
-from engine.log.export.source import is_private
 from engine.log.replay import Lineage, lines_at
 from engine.log.state import State, title_from
 from engine.masking import Masker
@@ -143,7 +142,7 @@ def _parts(payload: e.Payload, calls: dict[str, Call]) -> Iterator[Part]:
             yield Aside(title, _words(digest))
         case e.Superseded(digest):
             yield Aside("Continued from a summary", _words(digest))
-        case e.Noted(title, text, markdown) if not is_private(payload):
+        case e.Noted(title, text, markdown) if not e.is_private(payload):
             yield Aside(title, text, markdown)
 
 

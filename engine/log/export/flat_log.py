@@ -2,7 +2,6 @@
 
 import json
 
-from engine.log.export.source import is_private
 from engine.log.replay import OFFSET_BITS, Lineage, lines_at
 from engine.masking import Masker
 from engine.protocol import entries as e
@@ -41,7 +40,7 @@ def _places(lineage: Lineage) -> list[int]:
     model = lineage.header.model if lineage.header else ""
     inherited, own = [], []
     for entry, place in lineage.entries():
-        if is_private(entry.payload):
+        if e.is_private(entry.payload):
             continue
         if place >= own_start:
             own.append(place)

@@ -1,7 +1,6 @@
 """A session's subagents: starting them, following them, and their live rows."""
 
 import asyncio
-import contextlib
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from engine.log import files
 from engine.log.replay import read_header
 from engine.log.state import title_from
+from engine.process.piped import set_within
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
@@ -83,8 +83,7 @@ class Subagents:
     async def collect(self, handle_id: str, timeout: float | None) -> Subagent:
         subagent = self.find(handle_id)
         subagent.awaited = True
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(subagent.over.wait(), timeout)
+        await set_within(subagent.over, timeout)
         subagent.awaited = False
         return subagent
 

@@ -91,7 +91,11 @@ def _server_notes(session: Session, told: dict[str, str]) -> Iterator[UserItem]:
         servers.instructions().items() if servers and model and not model.compact else ()
     ):
         topic, digest = f"server:{label}", digest_of(text)
-        tools = (name for name in session.project.tools.registry.names if name.startswith(f"mcp__{label}__"))
+        tools = (
+            name
+            for name in session.project.tools.registry.names
+            if name.startswith(f"mcp__{label}__")
+        )
         if text and told.get(topic) != digest and any(may_use(session, name) for name in tools):
             words = f"The MCP server {label} says this of its tools:\n{text}"
             yield UserItem(words, "environment", told={topic: digest})

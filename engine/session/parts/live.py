@@ -22,6 +22,7 @@ from engine.protocol.stream import (
     Text,
     Thinking,
     ToolResultDelta,
+    ToolUse,
     ToolUseDelta,
 )
 from engine.session.step import Step
@@ -58,6 +59,10 @@ class Live:
                 first = msgspec.structs.replace(first, text=text)
             merged.append(first)
         return merged
+
+    def under_way(self, call: ToolUse) -> tuple[ToolUse, ToolResultDelta]:
+        """What a new client is told of a call that runs."""
+        return call, ToolResultDelta(call.id, self.outputs.get(call.id, ""))
 
     def blocks(self) -> tuple[Block, ...]:
         """The part of an unfinished reply that is worth keeping: its words, not half a call."""

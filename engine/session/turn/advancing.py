@@ -23,6 +23,7 @@ from engine.session.turn import (
 )
 from engine.session.turn.calls import advance_calls
 from engine.session.turn.replies import request_reply
+from engine.tools.toolbox import FILE_TOOLS
 
 MAX_EXTENSIONS = 3  # by todos, coaching and stop hooks together
 _GO_ON = "The interruption is over: the user has asked you to go on from where you stopped."
@@ -87,7 +88,7 @@ def _looks_after_calls(session: Session, turn: Turn) -> bool:
     match history.items[-2:]:
         case [AssistantItem(calls=calls), ToolResultsItem(results)]:
             saw = {each.tool_use_id for each in results if each.seen}  # such as a patch in `bash`
-            named = [c for c in calls if c.id in saw or session.project.tools.names_files(c)]
+            named = [c for c in calls if c.id in saw or c.name in FILE_TOOLS]
             if named and history.origins[-1].id not in turn.vetted:
                 turn.vetted.add(history.origins[-1].id)
                 turn.wait_for(looking.after_calls(session, named), partial(looking.take, session))
