@@ -15,7 +15,7 @@ from engine.config.consent import Consent
 from engine.git import own_folder, top_of
 from engine.process.git import INERT, OFFLINE, Git
 
-_SECONDS = 10  # a config can include a named pipe
+SECONDS = 10  # a config can include a named pipe
 _MOST_REPOSITORIES = 200
 
 # These match `key=value`.
@@ -98,7 +98,7 @@ def refusal(refused: Sequence[Wish]) -> str:
 
 def is_tracked(file: Path, top: Path, environ: Mapping[str, str]) -> bool:
     try:
-        return bool(_ask(top, environ, *INERT, "--literal-pathspecs", "ls-files", "--", str(file)))
+        return bool(ask(top, environ, *INERT, "--literal-pathspecs", "ls-files", "--", str(file)))
     except subprocess.TimeoutExpired:
         return False
 
@@ -108,8 +108,8 @@ def committed_files(folder: Path, environ: Mapping[str, str], *, ever: bool) -> 
     now = ("ls-files", "--with-tree=HEAD")
     log = ("log", "--all", "--reflog", "--name-only", "--no-renames", "--format=", "-m", "--root")
     try:
-        top = folder / _ask(folder, environ, "rev-parse", "--show-cdup").strip()
-        said = _ask(top, environ, *INERT, *((*log, "--no-show-signature") if ever else now), "-z")
+        top = folder / ask(folder, environ, "rev-parse", "--show-cdup").strip()
+        said = ask(top, environ, *INERT, *((*log, "--no-show-signature") if ever else now), "-z")
     except subprocess.TimeoutExpired:
         return None
     return {Path(os.path.normpath(top / name)) for name in set(said.split("\0")) if name}
@@ -118,7 +118,7 @@ def committed_files(folder: Path, environ: Mapping[str, str], *, ever: bool) -> 
 def tracked_but_ignored(folder: Path) -> list[str]:
     """Regular files, by their paths from that folder."""
     try:
-        said = _ask(folder, os.environ, *INERT, "ls-files", "-ciz", "--exclude-standard")
+        said = ask(folder, os.environ, *INERT, "ls-files", "-ciz", "--exclude-standard")
     except subprocess.TimeoutExpired:
         return []
     found = ((name, os.path.join(os.path.realpath(folder), name)) for name in said.split("\0"))
@@ -127,7 +127,7 @@ def tracked_but_ignored(folder: Path) -> list[str]:
 
 def _wishes_of(top: Path, environ: Mapping[str, str], checkout: bool) -> Iterator[Wish]:
     def place(*question: str) -> Path | None:
-        answer = _ask(top, environ, "rev-parse", *question).removesuffix("\n")
+        answer = ask(top, environ, "rev-parse", *question).removesuffix("\n")
         return Path(os.path.realpath(top / answer)) if answer else None
 
     if not (own := place("--absolute-git-dir")):
@@ -151,19 +151,19 @@ def _wishes_of(top: Path, environ: Mapping[str, str], checkout: bool) -> Iterato
         chosen_here = any(key == "core.hookspath" for _, key, _ in settings)
         common = place("--git-common-dir") or own
         by_default = hooks == Path(os.path.realpath(common / "hooks"))
-        named = _ask(top, environ, "config", "--path", "core.hooksPath")
+        named = ask(top, environ, "config", "--path", "core.hooksPath")
         if chosen_here or by_default or not os.path.isabs(named):  # else they are the user's own
             yield from (Wish(hooks, f"the hook {name}", is_hook=True) for name in found)
 
 
 def _uses_lfs(top: Path, environ: Mapping[str, str]) -> bool:
-    return bool(_ask(top, environ, *INERT, "ls-files", "--", ":(attr:filter=lfs)"))
+    return bool(ask(top, environ, *INERT, "ls-files", "--", ":(attr:filter=lfs)"))
 
 
 def _settings(
     top: Path, environ: Mapping[str, str], *which: str
 ) -> Iterator[tuple[Path, str, str]]:
-    said = _ask(top, environ, "config", *which, "--includes", "--show-origin", "--list", "-z")
+    said = ask(top, environ, "config", *which, "--includes", "--show-origin", "--list", "-z")
     parts = said.split("\0")
     for origin, entry in zip(parts[::2], parts[1::2], strict=False):
         key, _, value = entry.partition("\n")
@@ -176,14 +176,15 @@ def submodules(top: Path, environ: Mapping[str, str]) -> list[Path]:
     stamp = paths.stamp(index)
     # Listing a large index takes long enough to be felt before each command.
     if not (stamp and (known := _listed.get(index)) and known[0] == stamp):
-        listing = "\0" + _ask(top, environ, *INERT, "ls-files", "--stage", "-z")
+        listing = "\0" + ask(top, environ, *INERT, "ls-files", "--stage", "-z")
         _listed[index] = known = stamp, re.findall(r"\x00160000 [^\t]*\t([^\0]*)", listing)
     folders = (top / name for name in known[1])
     return [Path(os.path.realpath(each)) for each in folders if os.path.lexists(each / ".git")]
 
 
-def _ask(top: Path, environ: Mapping[str, str], *args: str) -> str:
+def ask(top: Path, environ: Mapping[str, str], *args: str) -> str:
+    """Git's answer, which is empty if there is no git. Raises TimeoutExpired."""
     try:
-        return os.fsdecode(Git(top, {**environ, **OFFLINE}).output_within(_SECONDS, *args))
+        return os.fsdecode(Git(top, {**environ, **OFFLINE}).output_within(SECONDS, *args))
     except OSError:
         return ""

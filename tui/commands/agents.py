@@ -32,8 +32,4 @@ async def agents(ui: Frontend, _: str) -> None:
 
     picked = await ui.pick(Menu("Open which subagent?", load=load, live=True))
     if row := next((row for row in ui.session.subagents if row.handle_id == picked), None):
-        await open_subagent(ui, row)
-
-
-async def open_subagent(ui: Frontend, row: SubagentRow) -> None:
-    await ui.show_child(name(row), row.handle_id)
+        await ui.show_child(name(row), row.handle_id)

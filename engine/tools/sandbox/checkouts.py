@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import TillerError
-from engine.process.git import INERT, OFFLINE, Git
+from engine.process.git import INERT
+from engine.repository import SECONDS, ask, submodules
 from engine.tools.sandbox.looks import Looks
 from engine.tools.workspace import real, within
 
 CONFIGS = ("config", "config.worktree")
 _SETTINGS = ("hooks", *CONFIGS, "commondir", "gitdir")
-_SECONDS = 10
 _MOST_FOLDERS = 5000
 # A build or an install makes these again.
 _REBUILT = (
@@ -25,15 +25,11 @@ REBUILT = frozenset(_REBUILT.split())
 
 
 def said(folder: Path, environ: Mapping[str, str], *question: str) -> str:
-    """Git's answer, which is empty if there is no git."""
     try:
-        git = Git(folder, {**environ, **OFFLINE}, INERT if question[0] != "config" else ())
-        return os.fsdecode(git.output_within(_SECONDS, *question))
-    except OSError:
-        return ""
+        return ask(folder, environ, *(INERT if question[0] != "config" else ()), *question)
     except subprocess.TimeoutExpired:
         raise TillerError(
-            f"Nothing ran: git {question[0]} did not answer within {_SECONDS} s in {folder}, so "
+            f"Nothing ran: git {question[0]} did not answer within {SECONDS} s in {folder}, so "
             "the sandbox cannot tell what to guard. The user should look at that repository."
         ) from None
 
@@ -127,8 +123,6 @@ def walk(root: Path, looks: Looks | None = None) -> Iterator[os.DirEntry[str]]:
 
 def checkouts_in(roots: Sequence[Path], environ: Mapping[str, str]) -> set[Path]:
     """Those that a walk finds, bare ones too, and those that git would enter as submodules."""
-    from engine.repository import submodules
-
     marks = (entry for root in roots for entry in walk(root) if entry.name in (".git", "HEAD"))
     tops = [Path(mark.path).parent for mark in marks]
     above = (top_of(root, Looks()) for root in roots)

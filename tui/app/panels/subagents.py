@@ -5,7 +5,7 @@ from functools import partial
 from textual.content import Content
 
 from tui.app.panels.base import Panel, Row
-from tui.commands.agents import doing, name, open_subagent, spent
+from tui.commands.agents import doing, name, spent
 
 
 class SubagentPanel(Panel):
@@ -14,8 +14,9 @@ class SubagentPanel(Panel):
         return title, f"/agents opens one · {self.ui.keymap.label('cancel')} stops them"
 
     def rows(self) -> list[Row]:
+        show = self.ui.show_child
         return [
-            Row(row.status, name(row), doing(row), spent(row), partial(open_subagent, self.ui, row))
-            for row in self.ui.session.subagents
-            if row.status == "running"
+            Row(r.status, name(r), doing(r), spent(r), partial(show, name(r), r.handle_id))
+            for r in self.ui.session.subagents
+            if r.status == "running"
         ]
