@@ -13,6 +13,7 @@ import pytest
 from engine.config.load import config_path, load_config
 from engine.deleting import delete_session
 from engine.log.listing import list_sessions, search_sessions
+from engine.log.replay import Lineage
 from engine.prompt.history import History
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -161,6 +162,8 @@ async def test_a_loop_goes_on_in_its_iteration_with_its_guidance(resume):
     assert loop.outcome.exit_status == 0 and len(loop.iterations) == 3
     going_on, following = session.requests
     assert going_on.mentions("Write a page") and following.mentions("Mind the title")
+    first = Lineage(loop.iterations[0].session_id).replay().history.items
+    assert [item.synthetic for item in first if getattr(item, "typed", False)] == ["iteration"]
 
 
 def test_every_key_of_the_config_keeps_its_value():

@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.log.upgrade import upgraded
 from engine.protocol import stream
 from engine.protocol.entries import Entry, ItemAdded
 from engine.protocol.items import AssistantItem, TextBlock, UserItem
@@ -25,3 +26,12 @@ def test_a_resync_neither_repeats_nor_loses_a_line(rest, data):
     else:
         transcript.catch_up(TranscriptPage(entries=(ASKED, answered)), [])
     assert "\n".join(lines) == "\nYou: go\nTiller: " + reply.removesuffix("\n")
+
+
+def test_only_a_loops_own_prompt_is_folded():
+    text, lines = "## Iteration 3: x\n\nMy notes", []
+    typed, loops = (
+        Entry(id=str(t), payload=ItemAdded(UserItem(text, t))) for t in (None, "iteration")
+    )
+    LineTranscript(lines.append).open(TranscriptPage(entries=(upgraded(typed), loops)), [])
+    assert lines == [f"\nYou: {text}", "Iteration 3: x."]
