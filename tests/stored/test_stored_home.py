@@ -90,6 +90,7 @@ async def test_a_session_shows_all_that_it_did(resume, project, home, name):
         "messages": (await session.query(q.MessagesQuery()))[1:],
     }
     then = json.loads(moved(STORED / f"shown/{name}.json", project))
+    then["conversation"]["view"]["api_retries"] = 10  # none chose it, and the default has risen
     assert narrowed(as_json(now), then) == then
     assert not [each for each in session.all(ev.SystemNotice) if each.level != "info"]
     assert not session.requests

@@ -132,7 +132,7 @@ async def test_only_lines_that_may_write_count_as_mutating(tools, line, mutates)
     assert box.mutates(call) is mutates
 
 
-async def test_compact_specs_hold_only_required_arguments(tools):
+async def test_compact_specs_hold_only_the_arguments_that_a_small_model_needs(tools):
     specs = {
         spec.name: list(spec.input_schema["properties"])
         for spec in tools().box.registry.specs(True)
@@ -141,7 +141,8 @@ async def test_compact_specs_hold_only_required_arguments(tools):
         "read": ["path"],
         "bash": ["command"],
         "write": ["path", "content"],
-        "edit": ["path", "old_string", "new_string"],
+        "edit": ["path", "old_string", "new_string", "replace_all"],
+        "grep": ["pattern"],
     }
 
 
