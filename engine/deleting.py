@@ -107,5 +107,7 @@ def _typed(payload: e.Payload) -> Iterator[str]:
             yield message.text
         case e.UserShellSet(str(text)) | e.Renamed(text) | e.Noted(text):
             yield text
+        case e.CommentSet(comment):
+            yield comment.text
         case e.LoopStarted(spec):
             yield spec.objective

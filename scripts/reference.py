@@ -9,6 +9,7 @@ from config_reference import config_reference
 from tui.commands import reference
 from tui.commands.table import COMMANDS
 from tui.keymap import Keymap
+from tui.review.keys import BINDINGS
 
 DOCS = Path(__file__).parent.parent / "docs"
 TABLE = re.compile(r"(?<=<!-- scripts/reference.py writes this table -->\n\n)(?:\|.*\n)+")
@@ -31,6 +32,7 @@ def main() -> None:
     parts = {
         "commands.md": (TABLE, table(("Command", "Does", "During a turn", "Also"), commands)),
         "keys.md": (TABLE, table(("Key", "Does", "Name in `[keys]`"), keys)),
+        "review.md": (TABLE, table(("Key", "Does"), [(b.label, b.does) for b in BINDINGS])),
         "configuration.md": (REST, config_reference()),
     }
     for name, (place, text) in parts.items():

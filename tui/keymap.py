@@ -9,6 +9,7 @@ from engine.errors import UsageError
 class Action(NamedTuple):
     keys: str  # the defaults, in the form that config takes
     description: str
+    yields: bool = False  # it goes without a default key that the user has given to another
 
 
 ACTIONS = {
@@ -23,6 +24,7 @@ ACTIONS = {
     "todos": Action("ctrl+t", "Show or hide the todo list"),
     "background": Action("ctrl+b", "Send the running command to the background"),
     "find": Action("ctrl+f", "Find in the session"),
+    "review": Action("ctrl+s", "Review what the last turn changed", yields=True),
     "palette": Action("ctrl+p", "Open the command palette"),
     "history_search": Action("ctrl+r", "Search earlier prompts"),
     "external_editor": Action("ctrl+g", "Edit the prompt in $EDITOR"),
@@ -70,6 +72,9 @@ class Keymap:
         self._keys = {
             name: _parse(name, chosen.get(name, action.keys)) for name, action in ACTIONS.items()
         }
+        taken = {key for name in chosen for key in self._keys[name]}
+        for name in (name for name in ACTIONS.keys() - chosen if ACTIONS[name].yields):
+            self._keys[name] = tuple(key for key in self._keys[name] if key not in taken)
         if not self._keys["send"]:
             raise UsageError("[keys] in config.toml leaves send without a key. Give it one.")
         self._actions: dict[str, str] = {}

@@ -5,6 +5,7 @@ from typing import assert_never
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
+from engine.log import review_state
 from engine.log.loop_state import LoopState, fold
 from engine.log.projection import Projection
 from engine.protocol import entries as e
@@ -24,7 +25,7 @@ from engine.protocol.items import (
 
 TITLE_LENGTH = 64
 _DELIVERIES = 64
-SHOWN = (e.ItemAdded, e.Cancelled, e.Compacted, e.Superseded, e.Noted)
+SHOWN = (e.ItemAdded, e.Cancelled, e.Compacted, e.Superseded, e.Noted, e.FilesChanged)
 
 
 class State(Struct, weakref=True):
@@ -54,6 +55,7 @@ class State(Struct, weakref=True):
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
     loop: LoopState | None = None
+    review: review_state.ReviewState = field(default_factory=review_state.ReviewState)
 
     @property
     def title(self) -> str:
@@ -68,6 +70,7 @@ def title_from(prompt: str) -> str:
 def apply(state: State, entry: e.Entry, place: int) -> None:
     """`place` is where the entry is on disk."""
     history, payload = state.history, entry.payload
+    review_state.fold(state.review, payload, history.last)
     match payload:
         case e.ItemAdded():
             _add_item(state, payload, entry.id)
@@ -118,6 +121,10 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
         case e.FilesSaved(restore=True):
             state.restoring = payload.change if payload.moment == "before" else None
         case e.Cancelled() | e.Noted() | e.FilesSaved() | e.Unknown():
+            pass
+        case (
+            e.FilesChanged() | e.CommentSet() | e.CommentsDropped() | e.SeenMarked() | e.Reverted()
+        ):
             pass
         case _ if isinstance(payload, e.LoopPayload):
             pass

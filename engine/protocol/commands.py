@@ -6,6 +6,7 @@ from engine.protocol.base import Data
 from engine.protocol.items import Attachment, Item, QueueKind, Todo
 from engine.protocol.loop import LoopOptions
 from engine.protocol.queries import SessionQuery
+from engine.protocol.review import Comment
 from engine.protocol.settings import Setting
 from engine.protocol.views import AttachMode, ClientMeta, Progress
 
@@ -187,6 +188,39 @@ class UndoRewind(Plain, tag="undo_rewind"):
     """Put the conversation and files back as they were before the last `rewind`."""
 
 
+class SetComment(Private, tag="set_comment"):
+    """Keep a comment of the review, in place of the one with its id. Empty text drops it."""
+
+    comment: Comment
+
+
+class SendComments(Private, tag="send_comments"):
+    """Send all comments as one message, after `text`. During a turn it is a steer."""
+
+    text: str = ""
+
+
+class MarkSeen(Plain, tag="mark_seen"):
+    """Mark this version of a changed file as seen, or as not seen."""
+
+    path: str
+    version: str
+    seen: bool = True
+
+
+class Revert(Plain, tag="revert"):
+    """Take back these hunks of a `comparison`, counted from 0, or the whole file."""
+
+    scope: str
+    path: str
+    version: str
+    hunks: tuple[int, ...] | None = None
+
+
+class UndoRevert(Plain, tag="undo_revert"):
+    """Bring back what the last `revert` took, if the file has not changed since."""
+
+
 class Fork(Plain, tag="fork"):
     """Continue in a copy of this session, of its first `keep_items` items if given."""
 
@@ -362,6 +396,11 @@ WireCommand = (
     | Compact
     | Rewind
     | UndoRewind
+    | SetComment
+    | SendComments
+    | MarkSeen
+    | Revert
+    | UndoRevert
     | Fork
     | NewSession
     | Resume

@@ -7,6 +7,7 @@ from msgspec import field
 from engine.protocol.base import Data, Sparse
 from engine.protocol.items import Item, Mode, Question, QueuedMessage, Todo, ToolResult, Usage
 from engine.protocol.loop import IterationRow, LoopOutcome, LoopSpec, Signal
+from engine.protocol.review import Comment
 from engine.protocol.settings import Setting
 
 FORMAT_VERSION = 1
@@ -186,6 +187,38 @@ class FilesSaved(BasePayload, tag="files"):
     moment: Literal["before", "after"]
     snapshot: str  # the same as `change`, except in what 0.1.0 wrote
     restore: bool = False
+    by_user: bool = False  # a `!command` or a revert, which is no part of a turn
+
+
+class FilesChanged(BasePayload, tag="files_changed"):
+    """Ends a turn that changed files. The lines of very many files are not counted."""
+
+    changes: tuple[str, ...]
+    files: int
+    added: int = 0
+    removed: int = 0
+
+
+class CommentSet(BasePayload, tag="comment"):
+    """Adds a comment to the review, or replaces the one with its id."""
+
+    comment: Comment
+
+
+class CommentsDropped(BasePayload, tag="comments_dropped"):
+    ids: tuple[str, ...]
+
+
+class SeenMarked(BasePayload, tag="seen"):
+    path: str
+    version: str
+    seen: bool = True
+
+
+class Reverted(BasePayload, tag="reverted"):
+    change: str
+    what: str
+    undone: bool = False  # it no longer waits to be undone
 
 
 class Rewound(BasePayload, tag="rewound"):
@@ -283,6 +316,11 @@ Payload = (
     | ToolFinished
     | UserShellSet
     | FilesSaved
+    | FilesChanged
+    | CommentSet
+    | CommentsDropped
+    | SeenMarked
+    | Reverted
     | Rewound
     | Noted
     | LoopPayload

@@ -68,6 +68,34 @@ class RestorePlanQuery(BaseQuery, tag="restore_plan"):
     after: bool = False
 
 
+class ChangesQuery(BaseQuery, tag="changes"):
+    """Changes: of the `turn`, `session`, `tree`, `branch` or a git range.
+
+    A long list has its counts of lines only if it is asked for as `counted`.
+    """
+
+    scope: str = ""
+    counted: bool = False
+
+
+class ComparisonQuery(BaseQuery, tag="comparison"):
+    """Comparison: both sides of one of those files, and its hunks."""
+
+    scope: str
+    path: str
+
+
+class FindChangeQuery(BaseQuery, tag="find_change"):
+    """A list of the paths that have this text in or near a hunk, in any letter case."""
+
+    scope: str
+    text: str
+
+
+class ReviewNotesQuery(BaseQuery, tag="review_notes"):
+    """ReviewNotes."""
+
+
 class SubagentRowsQuery(BaseQuery, tag="subagent_rows"):
     """A list of SubagentRow."""
 
@@ -116,4 +144,8 @@ SessionQuery = (
     | ExpandQuery
     | RestorePreviewQuery
     | RestorePlanQuery
+    | ChangesQuery
+    | ComparisonQuery
+    | FindChangeQuery
+    | ReviewNotesQuery
 )

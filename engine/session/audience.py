@@ -154,7 +154,8 @@ class Audience:
         if only is None:
             if isinstance(event, ev.TurnStarted | ev.LifecycleChanged) or not self.attached:
                 self._held.clear()
-            self._held.append(envelope)
+            if not isinstance(event, ev.QueryResult):  # It can be large, and its asker gets it.
+                self._held.append(envelope)
             listeners = [*self.attached.values()]
         else:
             listeners = [*filter(None, [self.known.get(only)])]

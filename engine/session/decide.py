@@ -57,6 +57,10 @@ async def decide(session: Session, command: c.Command, client: int) -> Session |
             compaction.compact(session, command)
         case c.Rewind() | c.UndoRewind() | c.Retry():
             await _go_back(session, command)
+        case c.SetComment() | c.SendComments() | c.MarkSeen() | c.Revert() | c.UndoRevert():
+            from engine.session.console.review.table import obey
+
+            await obey(session, command)
         case c.Query():
             session.reply(client, command.id, queries.answer(session, command.query))
         case c.EngineCommand():

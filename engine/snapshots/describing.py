@@ -39,14 +39,11 @@ def listed(undos: dict[bytes, Undo]) -> Iterable[tuple[bytes, Undo]]:
                 yield path, undo
 
 
-def describe(
-    folder: Folder, plan: Plan, *, forwards: bool = False, diffs: bool = True
-) -> RestorePlan:
-    """With `forwards` the diffs lead from the targets to the files as they are."""
+def describe(folder: Folder, plan: Plan, *, diffs: bool = True) -> RestorePlan:
     changes, left, root = list[FileChange](), [], folder.root
     for path, undo in listed(plan.undos):
         name = label(root, path, undo.target or undo.now)
-        if undo.obstacle and not forwards:
+        if undo.obstacle:
             left.append(FileLeft(name, undo.obstacle))
             continue
         source = label(root, undo.source, undo.target) if undo.source else None
@@ -54,8 +51,7 @@ def describe(
         if source:
             diff = f"{name} was moved to {source}\n"
         elif diffs and len(changes) < MOST_FILES:
-            old, new = (undo.target, undo.now) if forwards else (undo.now, undo.target)
-            diff = compare(folder.store.contents, name, old, new, _PREVIEW_LINES)
+            diff = compare(folder.store.contents, name, undo.now, undo.target, _PREVIEW_LINES)
         changes.append(FileChange(name, _action(undo), diff, bool(undo.doubt), undo.doubt, source))
     return RestorePlan(tuple(changes), tuple(left), _caveats(plan), _scope(folder, plan))
 

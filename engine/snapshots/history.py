@@ -15,7 +15,7 @@ from engine.errors import TillerError
 from engine.protocol.loop import FileDiff
 from engine.protocol.views import FileLeft, RestorePlan
 from engine.snapshots import describing, planning, pruning, restoring, upgrading
-from engine.snapshots.coverage import LARGEST_UNTRACKED
+from engine.snapshots.coverage import LARGEST_UNTRACKED, is_ignored
 from engine.snapshots.folder import Folder, with_missing_folders
 from engine.snapshots.keeper import Keeper
 from engine.snapshots.onlooking import Edit, Onlooker
@@ -27,6 +27,8 @@ from engine.snapshots.versions import Version
 T = TypeVar("T")
 # A span's id. For a change that 0.1.0 stored, the ids of its snapshots before and after.
 Recorded = tuple[str, str | None]
+# A name, its path, and what was there before and after.
+NetChange = tuple[str, bytes, Version | None, Version | None]
 
 _HEARTBEAT = 0.5  # seconds
 _DIFF_LINES = 2000
@@ -128,10 +130,42 @@ class FileHistory:
         """What undoing these changes would do."""
         return await self._with_plan(changes, describing.describe)
 
-    async def diff_since(self, changes: Sequence[Recorded]) -> str:
-        """A unified diff of the files that these changes touched, from before them to now."""
-        plan = await self._with_plan(changes, lambda f, p: describing.describe(f, p, forwards=True))
-        return "".join(file.diff for file in plan.changes)
+    async def net_changes(self, changes: Sequence[Recorded]) -> tuple[list[NetChange], int]:
+        """What these changes did, whatever came after, and how many of them are not known.
+
+        Ignored files that a command has made without naming them are taken for a build's."""
+
+        def net(folder: Folder) -> tuple[list[NetChange], int]:
+            ids = self._ids(folder, changes)
+            made = folder.store.changes(ids)
+            named = {change.path for change in made if change.claim == Claim.NAMED}
+            found = [
+                (describing.label(self._root, path), path, old, new)
+                for path, (old, new) in planning.net_effect(made).items()
+                if old
+                or path in named
+                or not ((now := folder.store.known(path)) and is_ignored(now))
+            ]
+            # The latest may be a call that has yet to begin.
+            return found, sum(not folder.store.span(id) for id in ids[:-1] or ids)
+
+        return await self._run(net, "Cannot compare the files")
+
+    async def copies(self, oids: Sequence[bytes]) -> dict[bytes, bytes]:
+        """The saved contents, less those that are missing or damaged."""
+
+        def read(folder: Folder) -> dict[bytes, bytes]:
+            found = {}
+            for oid in oids:
+                with contextlib.suppress(OSError), folder.store.contents.open(oid) as file:
+                    found[oid] = file.read()
+            return found
+
+        return await self._run(read, "Cannot compare the files")
+
+    async def flush(self) -> None:
+        """Before a file is replaced whose only other copy is the saved one."""
+        await self._run(lambda folder: folder.store.flush(), "Cannot save the files")
 
     async def prepare(
         self, id: str, changes: Sequence[Recorded], *, overwrite: bool

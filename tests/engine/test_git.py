@@ -6,11 +6,10 @@ import subprocess
 
 import pytest
 
-from engine.config.consent import Consent
 from engine.errors import UsageError
 from engine.git import complaint
 from engine.loop.worktree import enter_worktree
-from engine.session.console import diff
+from engine.protocol.queries import ChangesQuery
 from engine.tools.walk import project_files
 from kit.folders import Recorder
 from tui.launching import launch_from
@@ -77,7 +76,7 @@ async def test_diff_is_proof_against_settings_and_writes_nothing(sh, shown, proj
 
 
 async def test_diff_says_when_it_is_cut(sh, shown, monkeypatch):
-    monkeypatch.setattr(diff, "MAX_BYTES", 1000)
+    monkeypatch.setattr("engine.changes.reading.MAX_PATCH_CHARS", 1000)
     sh(f"{REPOSITORY}; seq 100000 > a")
     text = await shown()
     assert len(text) < 1100 and text.endswith("The rest is not shown\n")
@@ -90,10 +89,11 @@ async def test_diff_follows_the_sessions_variables_and_not_the_hosts(sh, shown, 
     assert "+two" in await shown(environ=os.environ | variables)
 
 
-async def test_diff_leaves_an_ignored_folder_to_the_snapshots(sh, project):
+async def test_diff_leaves_an_ignored_folder_to_the_snapshots(sh, chat, project):
     sh(f"{REPOSITORY}; echo out > .git/info/exclude; mkdir out clean; touch out/f")
-    assert await diff.Checkout(project / "out", os.environ, Consent()).uncommitted() is None
-    assert await diff.Checkout(project / "clean", os.environ, Consent()).uncommitted() == ""
+    for folder, scope in (("out", "session"), ("clean", "tree")):
+        session = await chat([], cwd=project / folder)
+        assert (await session.query(ChangesQuery()))["scope"] == scope
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from textual.app import App
 
 from engine.config.schema import Config
 from engine.protocol.queries import ChildTranscriptQuery
+from engine.protocol.review import Changes, ReviewNotes
 from engine.protocol.views import ChildTranscript, ContextReport, Report
 from themes.loader import load_theme
 from tui.app import theming
@@ -48,10 +49,12 @@ class AppFrontend:
         self.keymap = Keymap(config.keys)
         self.tasks = Tasks(lambda text: self.say(text, "error"))
         self._app, self._mouse = app, config.ui.mouse
+        self.reviewed = ""
         self._theme = theming.starting_theme(config)
         theming.apply(app, self._theme)
 
         self.transcript = Transcript(self._theme)
+        self.transcript.name_review_key(self.keymap.label("review"))
         self.activity = ActivityLine(self.keymap)
         self.todos = TodoPanel()
         warn = partial(self.say, level="warning")
@@ -84,7 +87,9 @@ class AppFrontend:
             from tui.app.panels.loop import LoopPanel
 
             self._add_panel(LoopPanel)
-        covered = self.dialogs.current is not None
+        covered = (dialog := self.dialogs.current) is not None
+        self.transcript.display = not (dialog and dialog.fills)
+        self.status.display = self.activity.display = not (dialog and dialog.takes == "screen")
         self.todos.show(self.session.conversation.todos, covered=covered)
         for panel in self._panels.values():
             panel.update(covered=covered)
@@ -111,6 +116,15 @@ class AppFrontend:
 
         await self.dialogs.ask(DiffViewer(self.dialog_context(), diff))
 
+    async def review(self, changes: Changes, notes: ReviewNotes) -> None:
+        from tui.review.screen import ReviewScreen
+        from tui.review.state import Review
+
+        review = Review(self.session, changes, notes)
+        await review.read(review.blocks[0])
+        await self.dialogs.ask(ReviewScreen(self.dialog_context(), self, review))
+        self.reviewed = review.changes.scope
+
     async def show_context(self, report: ContextReport) -> None:
         from tui.app.dialogs.viewers import ContextViewer
 
@@ -124,11 +138,13 @@ class AppFrontend:
             ChildViewer(self.dialog_context(), self.session, title, session_id, page)
         )
 
-    async def copy(self, text: str) -> None:
+    async def copy(self, text: str) -> str:
         from tui.terminal import clipboard
 
-        if driver := running_driver(self._app):
-            self.activity.flash(await clipboard.copy(text, driver.write))
+        if not (driver := running_driver(self._app)):
+            return ""
+        self.activity.flash(outcome := await clipboard.copy(text, driver.write))
+        return outcome
 
     async def open_link(self, url: str) -> None:
         """Open a web link in a desktop's browser. Any other link is copied."""
@@ -141,11 +157,11 @@ class AppFrontend:
         if not (web and local and await asyncio.to_thread(webbrowser.open, url)):
             await self.copy(url)
 
-    async def edit_file(self, path: Path) -> None:
+    async def edit_file(self, path: Path, line: int | None = None) -> None:
         from tui.composer.outside import suspended
         from tui.editor import edit_file
 
-        await edit_file(path, suspended(self._app))
+        await edit_file(path, suspended(self._app), line)
 
     def last_reply(self) -> str:
         return self.transcript.last_reply()

@@ -43,6 +43,7 @@ class KeyRouter:
         }
         self._without_dialog: dict[str, Callable[[], object]] = {
             "find": self._find,
+            "review": lambda: outbox.run("diff", "turn"),
             "palette": lambda: outbox.run("palette"),
         }
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from engine.prompt import mentions
 from engine.prompt.marks import plain
 from engine.protocol.items import Attachment
+from engine.protocol.review import Changes, ReviewNotes
 from engine.protocol.views import ContextReport, Report
 from tui.commands.client import SessionClient
 from tui.commands.menus import Choice, Menu
@@ -17,6 +18,7 @@ Level = Literal["info", "warning", "error"]
 class Frontend(Protocol):
     session: SessionClient
     keymap: Keymap
+    reviewed: str  # the scope of the last review
 
     def say(self, text: str, level: Level = "info") -> None:
         """Add a note to the transcript. The model never sees it."""
@@ -31,14 +33,17 @@ class Frontend(Protocol):
 
     async def show_diff(self, diff: str) -> None: ...
 
+    async def review(self, changes: Changes, notes: ReviewNotes) -> None: ...
+
     async def show_context(self, report: ContextReport) -> None: ...
 
     async def show_child(self, title: str, session_id: str) -> None:
         """Show the transcript of a subagent, or of a loop's iteration."""
 
-    async def copy(self, text: str) -> None: ...
+    async def copy(self, text: str) -> str:
+        """Says how that went, and returns those words."""
 
-    async def edit_file(self, path: Path) -> None:
+    async def edit_file(self, path: Path, line: int | None = None) -> None:
         """Open the user's editor and wait until it closes."""
 
     def last_reply(self) -> str: ...

@@ -18,14 +18,6 @@ async def context(ui: Frontend, _: str) -> None:
     await ui.show_context(await ui.session.query(ContextReportQuery(), ContextReport))
 
 
-async def diff(ui: Frontend, arg: str) -> None:
-    result = await ui.session.run("diff", arg)
-    if result.kind == "output" and result.text.strip():
-        await ui.show_diff(result.text)
-    else:
-        ui.say(result.text.strip() or "Nothing has changed.")
-
-
 async def memory(ui: Frontend, _: str) -> None:
     paths = await listed(ui, "memory", "paths")
     rows = [Choice(path, wording.folder(path)) for path in paths]

@@ -13,6 +13,7 @@ from tui.commands import (
     loop,
     models,
     reference,
+    reviewing,
     rewinding,
     sessions,
     turns,
@@ -72,7 +73,12 @@ COMMANDS = (
     _C("compact [FOCUS]", "Summarise the history to free context", turns.compact, "waits"),
     _C("context", "Show what fills the context window", inspecting.context),
     _C("btw QUESTION", "Ask aside, outside the history", inspecting.aside, takes_prompt=True),
-    _C("diff", "Show the uncommitted changes", inspecting.diff),
+    _C(
+        "diff [WHAT]",
+        "Review changes: comment on them, or revert",
+        reviewing.diff,
+        values=lambda: reviewing.WORDS,
+    ),
     _C(
         "review [WHAT]",
         "Have the model review the changes",

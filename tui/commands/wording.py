@@ -3,6 +3,7 @@
 import os
 import time
 
+from engine.protocol.entries import FilesChanged
 from engine.text import duration as duration
 from engine.text import plural as plural
 
@@ -35,3 +36,10 @@ def folder(path: str) -> str:
     """A path with `~` for the home folder. It never touches the disk."""
     home = os.path.expanduser("~")  # Pathlib would take 30 ms for a list of 1,000 sessions.
     return "~" + path.removeprefix(home) if f"{path}/".startswith(f"{home}/") else path
+
+
+def changed_files(tally: FilesChanged, key: str) -> str:
+    """The last line of a turn. `key` opens the review, if any does."""
+    lines = f": +{tally.added:,} -{tally.removed:,}" * bool(tally.added or tally.removed)
+    way = f"{key or '/diff turn'} reviews {'it' if tally.files == 1 else 'them'}"
+    return f"Changed {plural(tally.files, 'file')}{lines}. {way}."

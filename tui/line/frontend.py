@@ -8,7 +8,8 @@ from textwrap import indent
 from engine.config.choices import load_choices
 from engine.config.schema import Config
 from engine.errors import TillerError
-from engine.protocol.queries import ChildTranscriptQuery
+from engine.protocol.queries import ChangesQuery, ChildTranscriptQuery
+from engine.protocol.review import Changes, ReviewNotes
 from engine.protocol.views import ContextReport, Report, TranscriptPage
 from themes.loader import DEFAULT_THEME, load_theme, theme_names
 from tui import editor
@@ -34,6 +35,7 @@ class LineFrontend:
         self.console = console
         self.transcript = LineTranscript(console.write)
         self.floor = asyncio.Lock()  # held by the one menu or question that is being put
+        self.reviewed = ""
         self._quit = quit
         self._theme = str(load_choices().get("theme") or config.theme or DEFAULT_THEME)
 
@@ -53,6 +55,13 @@ class LineFrontend:
     async def show_diff(self, diff: str) -> None:
         self.say(visible(diff).rstrip("\n"))
 
+    async def review(self, changes: Changes, notes: ReviewNotes) -> None:
+        from tui.review.printing import print_review
+
+        if not changes.counted:
+            changes = await self.session.query(ChangesQuery(changes.scope, counted=True), Changes)
+        await print_review(self.session, changes, notes, self.say)
+
     async def show_context(self, report: ContextReport) -> None:
         self.say(f"Context: {sum(report.parts.values()):,} of {report.window:,} tokens")
         for name, count in report.parts.items():
@@ -64,11 +73,12 @@ class LineFrontend:
         LineTranscript(lambda text: self.say(indent(text, "| ", bool))).catch_up(page, ())
         self.say("End of that transcript.")
 
-    async def copy(self, text: str) -> None:
-        self.say(await clipboard.copy(text, self._ask_terminal))
+    async def copy(self, text: str) -> str:
+        self.say(outcome := await clipboard.copy(text, self._ask_terminal))
+        return outcome
 
-    async def edit_file(self, path: Path) -> None:
-        await editor.edit_file(path, self.console.handed_over())
+    async def edit_file(self, path: Path, line: int | None = None) -> None:
+        await editor.edit_file(path, self.console.handed_over(), line)
 
     def last_reply(self) -> str:
         return self.transcript.last_reply

@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from engine.protocol import stream
-from engine.protocol.entries import Cancelled, Compacted, Entry, ItemAdded, Noted, Superseded
+from engine.protocol.entries import (
+    Cancelled,
+    Compacted,
+    Entry,
+    FilesChanged,
+    ItemAdded,
+    Noted,
+    Superseded,
+)
 from engine.protocol.items import (
     AssistantItem,
     TextBlock,
@@ -14,7 +22,7 @@ from engine.protocol.items import (
     UserItem,
 )
 from engine.protocol.views import TranscriptPage
-from tui.commands.wording import plural
+from tui.commands.wording import changed_files, plural
 from tui.plaintext import describe_call, outside_note, reminder_title, retry_note
 from tui.results import QUIET, measure, output_of
 
@@ -110,6 +118,8 @@ class LineTranscript:
                 self._write(f"{title}.")
             case Superseded():
                 self._write("Earlier messages were summarised.")
+            case FilesChanged() as tally:
+                self._write(changed_files(tally, ""))
             case Noted(title, text, markdown):
                 self.shell_running &= markdown
                 self._write(f"{title}\n{text.rstrip()}")

@@ -3,7 +3,7 @@
 from tui.keymap import ACTIONS
 
 _LEFT_TO_THE_TERMINAL = {
-    *("find", "paste_image", "redraw", "page_up", "page_down"),
+    *("find", "review", "paste_image", "redraw", "page_up", "page_down"),
     *("scroll_up", "scroll_down", "to_top", "to_bottom"),
 }
 KEYS = {

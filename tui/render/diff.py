@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import groupby, zip_longest
+from functools import cache
+from itertools import groupby, product, zip_longest
 
 from msgspec import Struct
 
@@ -17,7 +18,7 @@ _NAME = re.compile(r"\w+")
 _GIT_HEADERS = ("diff --git ", "index ")
 _MODE = re.compile(r"(new file|deleted file|new) mode ")
 _LONGEST_COMPARED = 400  # characters
-_MOST_COMPARISONS = 200
+_MOST_COMPARISONS = 900
 _FILLS = {"+": "added", "-": "removed", " ": ""}
 _SIGNS = {"+": "success", "-": "error", " ": "muted"}
 
@@ -47,6 +48,10 @@ class Diff:
     def length(self, wide: bool) -> int:
         return len(self._pairs if self._split(wide) else self._rows)
 
+    def first_change(self, wide: bool) -> int:
+        rows = [old or new for old, new in self._pairs] if self._split(wide) else self._rows
+        return next((at for at, row in enumerate(rows) if row and row.sign in ("+", "-")), 0)
+
     def lines(self, start: int, end: int, wide: bool) -> list[AnyLine]:
         if not self._split(wide):
             rows = self._rows[start:end]
@@ -68,19 +73,27 @@ class Diff:
 
     def _line(self, row: _Row, spans: dict[_Row, Spans], number: int) -> Line:
         if row.sign == "file":
-            return Line(((row.text, BOLD),), fit="cells")
+            return Line(((row.text, BOLD),))
         if row.sign == "remark":
-            return Line(((row.text, MUTED),), fit="cells")
-        fill = _FILLS[row.sign]
-        sign = (f"{row.sign} ", Ink(_SIGNS[row.sign], fill, bold=bool(fill)))
-        label = Ink("muted", fill)
-        return Line(
-            _with_changed_words(row, spans[row]),
-            first=((f" {number:>{self._digits}} ", label), sign),
-            rest=((" " * (self._digits + 4), label),),
-            fill=fill,
-            fit="cells",
-        )
+            return Line(((row.text, MUTED),))
+        return code_line(row.sign, spans[row], number, self._digits, row.partner)
+
+
+def code_line(
+    sign: str, spans: Spans, number: int, digits: int, partner: str | None = None
+) -> Line:
+    """`partner` is the line that this one replaces, or is replaced by."""
+    fill = _FILLS[sign]
+    label = Ink("muted", fill)
+    return Line(
+        spans if partner is None else _with_changed_words(sign, spans, partner),
+        first=(
+            (f" {number:>{digits}} ", label),
+            (f"{sign} ", Ink(_SIGNS[sign], fill, bold=bool(fill))),
+        ),
+        rest=((" " * (digits + 2) + "↪ ", label),),
+        fill=fill,
+    )
 
 
 def _parse(unified: str, clean: Callable[[str], str]) -> list[_Row]:
@@ -123,26 +136,40 @@ def _pair(rows: Sequence[_Row]) -> list[_Pair]:
         if not changed:
             pairs += [(row, row) for row in run]
             continue
-        for old, new in _matched(*([row for row in run if row.sign == sign] for sign in "-+")):
+        removed, added = ([row for row in run if row.sign == sign] for sign in "-+")
+        for left, right in paired([row.text for row in removed], [row.text for row in added]):
+            old, new = (
+                None if left is None else removed[left],
+                None if right is None else added[right],
+            )
             if old and new:
                 old.partner, new.partner = new.text, old.text
             pairs.append((old, new))
     return pairs
 
 
-def _matched(old: list[_Row], new: list[_Row]) -> list[_Pair]:
+def paired(old: Sequence[str], new: Sequence[str]) -> list[tuple[int | None, int | None]]:
     """Line up the two most alike lines, then those above them and those below."""
-    if 1 < len(old) * len(new) <= _MOST_COMPARISONS:
-        before, after = ([set(_NAME.findall(row.text)) for row in side] for side in (old, new))
-        likeness, left, right = max(
-            (len(one & other) / max(len(one | other), 1), left, right)
-            for left, one in enumerate(before)
-            for right, other in enumerate(after)
-        )
-        if likeness >= 0.5:
-            above = _matched(old[:left], new[:right])
-            return [*above, (old[left], new[right]), *_matched(old[left + 1 :], new[right + 1 :])]
-    return list(zip_longest(old, new))
+
+    @cache
+    def names(text: str) -> set[str]:
+        return set(_NAME.findall(text[:_LONGEST_COMPARED]))
+
+    @cache
+    def likeness(left: int, right: int) -> float:
+        one, other = names(old[left]), names(new[right])
+        return len(one & other) / max(len(one | other), 1)
+
+    def within(lefts: range, rights: range) -> list[tuple[int | None, int | None]]:
+        if 1 < len(lefts) * len(rights) <= _MOST_COMPARISONS:
+            left, right = max(product(lefts, rights), key=lambda pair: likeness(*pair))
+            if likeness(left, right) >= 0.5:
+                above = within(range(lefts.start, left), range(rights.start, right))
+                below = within(range(left + 1, lefts.stop), range(right + 1, rights.stop))
+                return [*above, (left, right), *below]
+        return list(zip_longest(lefts, rights))
+
+    return within(range(len(old)), range(len(new)))
 
 
 def _highlighted(rows: Sequence[_Row]) -> dict[_Row, Spans]:
@@ -157,13 +184,14 @@ def _highlighted(rows: Sequence[_Row]) -> dict[_Row, Spans]:
     return spans
 
 
-def _with_changed_words(row: _Row, spans: Spans) -> Spans:
-    if row.partner is None or max(len(row.text), len(row.partner)) > _LONGEST_COMPARED:
+def _with_changed_words(sign: str, spans: Spans, partner: str) -> Spans:
+    text = "".join([words for words, _ in spans])
+    if max(len(text), len(partner)) > _LONGEST_COMPARED:
         return spans
     from difflib import SequenceMatcher
 
-    added = row.sign == "+"
-    mine, theirs = _WORD.findall(row.text), _WORD.findall(row.partner)
+    added = sign == "+"
+    mine, theirs = _WORD.findall(text), _WORD.findall(partner)
     old, new = (theirs, mine) if added else (mine, theirs)
     matcher = SequenceMatcher(None, old, new, autojunk=False)
     if matcher.ratio() < 0.5:  # a rewrite: marking nearly every word says nothing
@@ -172,5 +200,5 @@ def _with_changed_words(row: _Row, spans: Spans) -> Spans:
         if change != "equal":
             words = (new_start, new_end) if added else (old_start, old_end)
             start, end = (sum(map(len, mine[:word])) for word in words)
-            spans = tuple(restyled(spans, start, end, f"{_FILLS[row.sign]}_word"))
+            spans = tuple(restyled(spans, start, end, f"{_FILLS[sign]}_word"))
     return spans

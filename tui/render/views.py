@@ -31,6 +31,16 @@ class StripView(Pane):
         trial.width = max(width - MARGINS, 1)
         return max(len(list(islice(trial.rows_from(Place(self._block)), viewport.height))), 1)
 
+    def reveal_first_change(self, width: int, height: int) -> None:
+        """For a diff whose context would fill the view."""
+        if isinstance(block := self._block, DiffBlock):
+            trial = Viewport([block])
+            trial.width, trial.height = max(width - MARGINS, 1), height
+            change = Place(block, *divmod(block.first_change(trial.look(block)), PART_LINES))
+            if len(list(islice(trial.rows_before(change), height))) > height // 2:
+                trial.reveal(change)
+                self._viewport.top = trial.top
+
     def _compose_frame(self) -> None:
         super()._compose_frame()
         # Nothing grows here, so following the end would only lose the top when the view shrinks.
@@ -41,6 +51,9 @@ class StripView(Pane):
 class DiffBlock(Block):
     def __init__(self, unified: str) -> None:
         self._diff = Diff(unified, visible, name_files=True)
+
+    def first_change(self, look: Look) -> int:
+        return self._diff.first_change(look.wide)
 
     def parts(self, look: Look) -> int:
         return parts_for(self._diff.length(look.wide))

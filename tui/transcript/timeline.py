@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from engine.protocol import stream
-from engine.protocol.entries import Cancelled, Compacted, Entry, ItemAdded, Noted, Superseded
+from engine.protocol.entries import (
+    Cancelled,
+    Compacted,
+    Entry,
+    FilesChanged,
+    ItemAdded,
+    Noted,
+    Superseded,
+)
 from engine.protocol.items import (
     AssistantItem,
     Item,
@@ -14,6 +22,7 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
+from tui.commands.wording import changed_files
 from tui.plaintext import one_line, outside_note
 from tui.render.block import Block
 from tui.transcript import runs
@@ -25,6 +34,7 @@ class Timeline:
     def __init__(self, changed_from: Callable[[int], None] = lambda index: None) -> None:
         self.blocks: list[Block] = []
         self.end = 0  # the number of the next entry
+        self.review_key = ""
         self._changed_from = changed_from
         self._reply: list[Block] = []  # streamed and not yet committed
         self._calls: dict[str, Call] = {}  # those whose results are not yet committed
@@ -51,7 +61,7 @@ class Timeline:
 
     def prepend(self, entries: Iterable[Entry], start: int) -> None:
         earlier = Timeline()
-        earlier.end = start
+        earlier.end, earlier.review_key = start, self.review_key
         earlier.commit(entries)
         for orphan in self._orphans[:]:
             if orphan.result and (call := earlier._calls.pop(orphan.id, None)):
@@ -107,6 +117,8 @@ class Timeline:
                     if not markdown:
                         self._drop_shell()
                     self._insert(Note(text, markdown=markdown, title=title))
+                case FilesChanged() as tally:
+                    self._insert(Note(changed_files(tally, self.review_key)))
             self.end += 1
 
     def end_turn(self) -> None:

@@ -104,6 +104,9 @@ class Transcript(Pane, can_focus=False):
         self._timeline.end_turn()
         self._paint()
 
+    def name_review_key(self, label: str) -> None:
+        self._timeline.review_key = label
+
     def add_note(self, text: str, level: str = "info") -> None:
         self._add(Note(text, level))
 

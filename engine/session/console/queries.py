@@ -9,6 +9,7 @@ from engine.log.store import SessionLog
 from engine.log.tokens import text_tokens
 from engine.protocol import queries as q
 from engine.protocol.items import SystemItem
+from engine.protocol.review import ReviewNotes
 from engine.protocol.settings import ModelSetting
 from engine.protocol.views import ChildTranscript, Point
 from engine.providers.registry import list_models
@@ -55,6 +56,14 @@ def answer(session: Session, query: q.SessionQuery) -> object:
             return lambda: _points(session, query.last)
         case q.RestorePreviewQuery() | q.RestorePlanQuery():
             return lambda: _restore_plan(session, query)
+        case q.ChangesQuery() | q.ComparisonQuery() | q.FindChangeQuery():
+            from engine.session.console.review import scopes
+
+            return lambda: scopes.answer(session, query)
+        case q.ReviewNotesQuery():
+            review = session.state.review
+            undoable = review.reverts[-1].what if review.reverts else None
+            return ReviewNotes(tuple(review.comments.values()), undoable)
         case q.IterationsQuery():
             return lambda: session.features.loops().reports(session, query.include_content)
         case q.IterationChangesQuery():

@@ -6,12 +6,19 @@ from functools import partial
 from engine.errors import TillerError
 from engine.protocol.commands import EngineCommand
 from engine.protocol.views import CommandResult
-from engine.session.console import actions, diff, jobs, login, reports, side_question
+from engine.session.console import actions, jobs, login, reports, side_question
 from engine.session.history import looking
 from engine.session.session import Session
 from engine.session.step import Elsewhere
 
 Handler = Callable[[Session, str], CommandResult | Callable[[], Awaitable[CommandResult]]]
+
+
+def _diff(session: Session, scope: str) -> Callable[[], Awaitable[CommandResult]]:
+    from engine.session.console.review.scopes import as_patch
+
+    return as_patch(session, scope)
+
 
 COMMANDS: dict[str, Handler] = {
     "btw": side_question.ask,
@@ -19,7 +26,7 @@ COMMANDS: dict[str, Handler] = {
     "config": reports.config,
     "context": reports.context,
     "cost": reports.cost,
-    "diff": diff.working_tree,
+    "diff": _diff,
     "export": actions.export,
     "jobs": jobs.jobs,
     "mcp": actions.mcp,

@@ -39,7 +39,7 @@ def edits_note(
         if edit.how == "changed" and edit.digest:
             # The user's yes to reading a file elsewhere was for that one time.
             inside = not Path(edit.name).is_absolute()
-            diff = _diff(masker, *edit.texts) if edit.texts and inside else ""
+            diff = short_diff(masker, *edit.texts) if edit.texts and inside else ""
             if diff and (room := room - len(diff)) >= 0:
                 parts.append(f"--- {edit.name}, as you saw it\n+++ {edit.name}, now\n{diff}")
             else:
@@ -48,7 +48,7 @@ def edits_note(
     return UserItem("\n\n".join(parts), "environment", told=told or {"files": ""})
 
 
-def _diff(masker: Masker, *versions: bytes) -> str:
+def short_diff(masker: Masker, *versions: bytes) -> str:
     """Masked whole, since a secret that a diff has cut up would no longer be recognised."""
     texts = [data.decode(codec_for(data, ""), "replace").replace("\r\n", "\n") for data in versions]
     if any("\0" in text for text in texts):

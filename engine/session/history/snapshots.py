@@ -36,7 +36,11 @@ def learn_folder(session: Session) -> None:
 
 
 def recorded(
-    session: Session, call: ToolUseBlock | None, run: Callable[[], Awaitable[T]]
+    session: Session,
+    call: ToolUseBlock | None,
+    run: Callable[[], Awaitable[T]],
+    *,
+    by_user: bool = False,
 ) -> Callable[[], Awaitable[T]]:
     """Logs the call as a change, and wraps it so that it can be undone, however it ends.
 
@@ -44,7 +48,7 @@ def recorded(
     """
     owner, project, id = session.parent or session, session.project, new_id()
     if owner is session:
-        session.record(FilesSaved(id, "before", id))
+        session.record(FilesSaved(id, "before", id, by_user=by_user))
     else:
         owner.jobs.report(owner.record, FilesSaved(id, "before", id))
 

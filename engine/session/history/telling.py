@@ -14,7 +14,7 @@ from engine.session.session import Session
 _PLAN_ON = "Plan mode is on. Explore with read-only tools and change nothing."
 _PLAN_REPLY = (
     " Settle open choices with ask_user. Your final reply is the plan, which the user will "
-    "approve, edit or reject."
+    "approve, edit or reject. Head it `# Plan`, and give no other reply that heading."
 )
 _PLAN_OFF = "Plan mode is off. You may change files and run commands again."
 

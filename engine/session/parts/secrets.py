@@ -13,6 +13,7 @@ _MASKED = (
     e.Cancelled,
     e.QuestionResolved,
     e.Noted,
+    e.CommentSet,
     e.UserShellSet,
     e.Renamed,
     e.LoopGuided,

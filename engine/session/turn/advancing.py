@@ -18,8 +18,10 @@ from engine.session.turn import (
     interruptions,
     limits,
     open_todos,
+    plans,
     queue,
     starting,
+    tally,
 )
 from engine.session.turn.calls import advance_calls
 from engine.session.turn.replies import request_reply
@@ -115,7 +117,7 @@ def _conclude(session: Session, turn: Turn, reply: AssistantItem) -> None:
         turn.extensions += 1
         session.record(context.reminder(advice, "coaching"))
     elif not hooking.check_stop(session, turn, partial(_extend_for_hook, session, turn)):
-        _finish(session, turn.lead_in + reply.text)
+        tally.before_the_end(session, turn, partial(_finish, session, turn.lead_in + reply.text))
 
 
 def _extend_for_hook(session: Session, turn: Turn, reason: str) -> None:
@@ -137,7 +139,7 @@ def _finish(session: Session, text: str) -> None:
     queue.deliver_steers(session)
     session.stream(done)
     session.notify("done", text[:200])
-    planned = session.state.mode == "plan" and text.strip() and not session.state.queue
+    planned = session.state.mode == "plan" and plans.is_plan(text) and not session.state.queue
     if planned and session.launch.interactive and not session.parent:
         approvals.offer_plan(session, text)
 

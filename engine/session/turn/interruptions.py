@@ -11,7 +11,7 @@ from engine.session.history import unfinished
 from engine.session.parts.budget import LimitReached
 from engine.session.session import Session
 from engine.session.step import Step
-from engine.session.turn import queue
+from engine.session.turn import queue, tally
 
 
 def stop_summary(session: Session) -> None:
@@ -24,6 +24,7 @@ def _stop_turn(session: Session, outcome: Failed | None = None) -> None:
     stop_summary(session)
     session.running.end_turn(session.state.todos, outcome)
     unfinished.keep_unfinished(session, crashed=False)
+    tally.after_a_stop(session)
 
 
 def cancel_turn(session: Session, cause: str | None = None) -> None:

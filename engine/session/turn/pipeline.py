@@ -74,4 +74,4 @@ def prepare(
     def leaves_a_file(change: ToolUseBlock) -> bool:
         return any(path.exists() for path in tools.touched(change))
 
-    return recorded(session, call, run) if tools.mutates(call) else run
+    return recorded(session, call, run, by_user=options.by_user) if tools.mutates(call) else run

@@ -16,6 +16,7 @@ from engine.protocol import stream
 from engine.protocol.base import tag_of
 from engine.protocol.items import UserItem
 from engine.protocol.loop import LoopOptions
+from engine.protocol.review import Comment
 from engine.protocol.views import ClientMeta
 from kit.sessions import as_host, last_text, summarising, until
 from kit.steps import Stall, Text, ToolCall
@@ -135,6 +136,11 @@ TABLE = {
         c.UndoRewind(),
         ("idle refused > idle", *REFUSED[1:4], "live idle refused > idle"),
     ),
+    "set_comment": (c.SetComment(Comment("1", "a", "")), QUIET),
+    "send_comments": (c.SendComments(), REFUSED),
+    "mark_seen": (c.MarkSeen("a", ":"), QUIET),
+    "revert": (c.Revert("turn", "a", ":"), REFUSED),
+    "undo_revert": (c.UndoRevert(), REFUSED),
     "fork": (c.Fork(), only_when_idle("resumed", "idle", "refused")),
     "start_loop": (
         c.StartLoop(LoopOptions(objective="STALL")),

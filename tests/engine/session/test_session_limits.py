@@ -76,18 +76,22 @@ def repository(project):
     subprocess.run(["sh", "-ec", commit], cwd=project, check=True)
 
 
-@pytest.mark.parametrize("size", past(2_000_000, 10))
-async def test_a_huge_diff_is_cut(chat, project, repository, size):
-    (project / "a").write_text("a line\n" * 1000)
-    (project / "b").write_text("a line\n" * (size // 7))
+async def test_a_huge_diff_is_cut(chat, project, repository):
+    (project / "a").write_text("a line\n" * (2_000_001 // 7))
     text = (await (await chat([])).run("diff"))["text"]
     assert len(text) < 2_000_100 and text.endswith("The rest is not shown\n")
 
 
-async def test_new_files_beyond_200_are_left_out(chat, project, repository):
+async def test_a_file_too_large_to_compare_is_named(chat, project, repository):
+    (project / "a").write_bytes(b"a" * 5_000_001)
+    assert "over 5 MB" in (await (await chat([])).run("diff"))["text"]
+
+
+async def test_files_beyond_the_limit_are_counted(chat, project, repository, monkeypatch):
+    monkeypatch.setattr("engine.changes.listing.MAX_FILES", 200)
     many_files(project, 201)
     text = (await (await chat([])).run("diff"))["text"]
-    assert text.count("new file mode") == 200 and text.endswith("The rest is not shown\n")
+    assert text.count("new file mode") == 200 and "first 200 of 201 files" in text
 
 
 async def test_a_first_message_that_overflows_the_window_returns_to_the_prompt(chat):

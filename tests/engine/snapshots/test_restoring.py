@@ -63,7 +63,7 @@ async def test_the_plan_has_diffs(here):
     assert (a.action, b.action, c.action) == ("restore", "create", "delete")
     assert a.diff == "--- a/a\n+++ b/a\n@@ -0,0 +1 @@\n+one\n"
     assert c.diff.count("\n") < 500 and c.diff.endswith("The rest is not shown\n")
-    assert "-gone\n" in await here.history.diff_since(made)
+    assert "+gone\n" in b.diff
 
 
 async def test_only_the_first_files_get_a_diff(here):

@@ -1,7 +1,7 @@
 """What all dialogs share: fixed rows above and below a body that scrolls."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from textual import events
 from textual.app import ComposeResult
@@ -21,9 +21,18 @@ from tui.composer.readline import edit
 from tui.keymap import Keymap
 from tui.plaintext import printable
 from tui.render.pane import Pane
+from tui.render.views import StripView
 
 _FRAME = 3  # columns of border and padding
 _PADDED = 14  # rows; with less room than this, blank rows are left out
+_SCROLLS: dict[str, Callable[[Pane], None]] = {
+    "page_up": lambda body: body.page(-1),
+    "page_down": lambda body: body.page(1),
+    "scroll_up": lambda body: body.scroll_rows(-1),
+    "scroll_down": lambda body: body.scroll_rows(1),
+    "to_top": lambda body: body.to_top(),
+    "to_bottom": lambda body: body.to_bottom(),
+}
 
 
 class DialogContext(NamedTuple):
@@ -39,6 +48,7 @@ class Dialog(Widget, can_focus_children=False):
     DEFAULT_CSS = """
     Dialog { height: auto; background: $surface; border-left: outer $accent; }
     Dialog.-asks { border-left: outer $warning; }
+    Dialog.-fills { height: 1fr; }
     Dialog > Static { height: auto; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
     Dialog > StripView { max-height: 100vh; }
     Dialog > .-well { margin: 0 1; }
@@ -46,6 +56,8 @@ class Dialog(Widget, can_focus_children=False):
     unprompted = False  # it may open while the user is typing, so it waits for a pause
     answers_session = False  # it stands for one of the session's prompts
     locked = False  # it is only shown, since this terminal may not answer
+    # What it takes the place of. One that asks also covers the transcript if it needs the room.
+    takes: Literal["nothing", "transcript", "screen"] = "nothing"
     scroll_hint = "PgDn shows more"
 
     def __init__(self, around: DialogContext, body: Preview | None = None) -> None:
@@ -55,7 +67,7 @@ class Dialog(Widget, can_focus_children=False):
         self.buffer: Buffer | None = None  # while there is a line to type in
         self.armed = False
         self.body: Pane | None = None if body is None else view_of(body, around.theme())
-        self.overflows = False
+        self.overflows = self.cramped = self._scrolled = False
         self.columns = self.room = 0
         self._above, self._below = Static(), Static()
 
@@ -76,17 +88,20 @@ class Dialog(Widget, can_focus_children=False):
         """Whether the key meant something here."""
         raise NotImplementedError
 
-    def edit(self, event: events.Key | events.Paste) -> bool:
+    def edit(self, event: events.Key | events.Paste, *, several_lines: bool = False) -> bool:
         """Apply the prompt's editing to the line, if there is one. Nothing in it is folded."""
         if not (buffer := self.buffer):
             return False
         before = buffer.text
         if isinstance(event, events.Paste):
-            buffer.replace(buffer.caret, buffer.caret, printable(" ".join(event.text.splitlines())))
+            text = ("\n" if several_lines else " ").join(event.text.splitlines())
+            buffer.replace(buffer.caret, buffer.caret, printable(text))
         else:
             action = self.around.keymap.action(event.key)
             typed = event.character if event.is_printable else None
-            if action == "newline" or not edit(buffer, event.key, action, typed):
+            if (action == "newline" and not several_lines) or not edit(
+                buffer, event.key, action, typed
+            ):
                 return False
         if buffer.has_folds:
             buffer.unfold_all()
@@ -101,17 +116,16 @@ class Dialog(Widget, can_focus_children=False):
         """Act on a row of choices."""
 
     def body_height(self, needed: int, free: int) -> int:
-        return max(min(needed, free), 1)
+        return max(free if self.takes == "transcript" else min(needed, free), 1)
 
     @property
     def gap(self) -> Rows:
-        return [Content()] if self.room >= _PADDED else []
+        return [Content()] if self.room >= _PADDED and not self.cramped else []
 
     def take(self, event: events.Key | events.Paste) -> bool:
         if isinstance(event, events.Paste):
             taken = self.edit(event)
-        elif self.body and self.overflows and event.key in ("pageup", "pagedown"):
-            self.body.page(1 if event.key == "pagedown" else -1)
+        elif self._scroll(event.key):
             return True
         else:
             taken = self.press(event)
@@ -119,8 +133,22 @@ class Dialog(Widget, can_focus_children=False):
             self.draw()
         return taken
 
-    def fit(self, width: int, room: int) -> None:
-        self.columns, self.room = max(width - _FRAME, 10), room
+    def _scroll(self, key: str) -> bool:
+        action = self.around.keymap.action(key) or ""
+        if not (self.body and self.overflows and action in _SCROLLS):
+            return False
+        self._scrolled = True
+        _SCROLLS[action](self.body)
+        return True
+
+    @property
+    def fills(self) -> bool:
+        return self.cramped or self.takes != "nothing"
+
+    def fit(self, width: int, room: int, *, cramped: bool = False) -> None:
+        """A `cramped` one has all the room that there is, and no blank rows."""
+        self.columns, self.room, self.cramped = max(width - _FRAME, 10), max(room, 1), cramped
+        self.set_class(self.fills, "-fills")
         self.draw()
 
     def draw(self) -> None:
@@ -133,6 +161,8 @@ class Dialog(Widget, can_focus_children=False):
             needed = self.body.get_content_height(Size(), Size(width, self.room + 1), width)
             height = self.body.styles.height = self.body_height(needed, free)
             self.body.display, self.overflows = height > 0, needed > height > 0
+            if self.cramped and not self._scrolled and isinstance(self.body, StripView):
+                self.body.reveal_first_change(width, height)
         self._above.update(Content("\n").join(above))
         self._below.update(Content("\n").join([*below, self._hint_row(), *self.gap]))
 

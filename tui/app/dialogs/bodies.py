@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from themes.schema import Theme
 from tui.commands.menus import Preview
-from tui.render.lines import PLAIN, Line
+from tui.render.lines import MUTED, PLAIN, Line
 from tui.render.views import CodeBlock, DiffBlock, MarkdownBlock, StripView
 
 _ITEM = "  - "
@@ -17,7 +17,7 @@ def view_of(content: Preview, theme: Theme) -> StripView:
         case "diff":
             return StripView(DiffBlock(content.text), theme, "-well")
         case "code":
-            return StripView(CodeBlock(content.text, content.language), theme, "-well")
+            return StripView(_Code(content.text, content.language), theme, "-well")
         case "markdown":
             return StripView(MarkdownBlock(content.text), on_surface)
         case "text":
@@ -30,6 +30,13 @@ def _hanging(text: str) -> Line:
         return Line(((text, PLAIN),))
     rest = ((" " * len(_ITEM), PLAIN),)
     return Line(((text.removeprefix(_ITEM), PLAIN),), ((_ITEM, PLAIN),), rest)
+
+
+class _Code(CodeBlock):
+    """A row that only goes on from the last must not pass for a command of its own."""
+
+    def _styled(self, texts: list[str]) -> list[Line]:
+        return [Line(line.spans, rest=(("↪ ", MUTED),)) for line in super()._styled(texts)]
 
 
 class _Text(CodeBlock):

@@ -17,6 +17,7 @@ from tui.editor import edit_text
 
 class PlanDialog(OptionDialog):
     asks_for = "What should change?"
+    takes = "transcript"  # which ends in the same plan
 
     def __init__(self, around: DialogContext, plan: str, modes: Sequence[Mode]) -> None:
         super().__init__(around, Preview(plan, "markdown"))

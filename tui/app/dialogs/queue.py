@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 PAUSE = 0.5  # seconds without typing before a dialog that came unasked takes keys
 _ROOMY = 20  # rows; on a shorter screen a dialog takes the prompt's place
+_AROUND = 2  # rows: the activity and the status line
+_TRANSCRIPT_ROWS = 3
 
 
 class DialogQueue:
@@ -90,19 +92,25 @@ class DialogQueue:
 
     def arrange(self) -> None:
         """Share out the screen between the dialog and the prompt."""
-        app, dialog = self._app, self.current
+        app, dialog, composer = self._app, self.current, self._composer
         in_charge = dialog is not None and dialog.armed
-        roomy = app.size.height >= _ROOMY
-        keeps_draft = dialog is not None and dialog.unprompted and roomy
-        self._composer.display = not in_charge or keeps_draft
+        (width, height), roomy = app.size, app.size.height >= _ROOMY
+        keeps_prompt = not in_charge or (dialog is not None and dialog.unprompted and roomy)
+        if dialog and dialog.takes == "screen":
+            dialog.fit(width, height)
+        elif dialog:
+            prompt_rows = max(composer.outer_size.height, 3)
+            spare = _AROUND + _TRANSCRIPT_ROWS * (roomy and dialog.takes == "nothing")
+            dialog.fit(width, height - spare - prompt_rows * keeps_prompt)
+            if dialog.overflows and dialog.answers_session:
+                keeps_prompt = not in_charge or (keeps_prompt and bool(composer.text))
+                dialog.fit(width, height - _AROUND - prompt_rows * keeps_prompt, cramped=True)
+        composer.display = keeps_prompt
         self._make_way()
         if in_charge:
             app.screen.set_focus(None)
         else:
-            self._composer.focus_editor()
-        if dialog:
-            prompt_rows = max(self._composer.outer_size.height, 3) if self._composer.display else 0
-            dialog.fit(app.size.width, app.size.height - prompt_rows - (5 if roomy else 2))
+            composer.focus_editor()
 
     def _show_next(self) -> None:
         self._stop_arming()

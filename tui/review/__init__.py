@@ -1,0 +1,1 @@
+"""Reviewing changes: a screen of its own, and the same rows as text for line mode."""
