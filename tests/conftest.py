@@ -19,6 +19,8 @@ SVGImageExtension.dirname = classmethod(
     lambda cls, *, test_location: str(SNAPSHOTS / test_location.basename)
 )
 
+STORES_OF_OTHER_AGENTS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_DATA_HOME")
+
 _numbers = count()
 _seeded = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, **_seeded)
@@ -69,6 +71,7 @@ def home(tmp_path_factory, monkeypatch, nobody_home):
         theirs = name.startswith(
             ("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_", "AWS_BEARER_", "NO_COLOR")
         )
+        theirs = theirs or name in STORES_OF_OTHER_AGENTS or name.startswith("PI_CODING_AGENT_")
         if theirs or name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN")):
             monkeypatch.delenv(name)
     monkeypatch.setenv(

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 SUBCOMMANDS = {
     "sessions": "list stored sessions, or search their text",
+    "import": "go on with a session from another agent",
     "export": "write a session as Markdown, HTML or JSONL",
     "attach": "open the screen on a session that is running elsewhere",
     "send": "deliver a message to a session from outside",

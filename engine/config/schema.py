@@ -1,3 +1,4 @@
+import re
 from typing import Annotated
 
 from msgspec import Meta, field
@@ -46,6 +47,14 @@ class Config(SessionConfig):
     """The full-screen interface."""
     keys: dict[str, str] = field(default_factory=dict)
     """`action = "key,key"`, for the actions in [Keys](keys.md)."""
+
+    @property
+    def key_variables(self) -> set[str]:
+        """The environment variables that hold its providers' keys."""
+        providers = self.providers.values()
+        headers = " ".join(value for each in providers for value in each.headers.values())
+        named = {each.api_key_env for each in providers if each.api_key_env}
+        return named | set(re.findall(r"\$\{(\w*(?:KEY|TOKEN|SECRET|AUTH)\w*)\}", headers))
 
     def __post_init__(self) -> None:
         super().__post_init__()

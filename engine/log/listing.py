@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -94,13 +95,13 @@ def _tail_backwards(id: str, size: int) -> Iterator[Item]:
             yield entry.payload.item
 
 
+def message_shown(item: Item) -> tuple[str, str] | None:
+    if isinstance(item, UserItem) and item.typed:
+        return "user", item.text[:_PREVIEW_LENGTH]
+    if isinstance(item, AssistantItem) and item.text.strip():
+        return "assistant", item.text[:_PREVIEW_LENGTH]
+    return None
+
+
 def _messages(newest_first: Iterator[Item]) -> list[tuple[str, str]]:
-    messages: list[tuple[str, str]] = []
-    for item in newest_first:
-        if isinstance(item, UserItem) and item.typed:
-            messages.insert(0, ("user", item.text[:_PREVIEW_LENGTH]))
-        elif isinstance(item, AssistantItem) and item.text.strip():
-            messages.insert(0, ("assistant", item.text[:_PREVIEW_LENGTH]))
-        if len(messages) == PREVIEW_MESSAGES:
-            break
-    return messages
+    return list(islice(filter(None, map(message_shown, newest_first)), PREVIEW_MESSAGES))[::-1]

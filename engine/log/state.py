@@ -37,6 +37,7 @@ class State(Struct, weakref=True):
     first_request: str = ""
     latest_request: str = ""
     mode: Mode = "ask"
+    mode_chosen: bool = False
     mode_before_plan: Mode = "ask"
     mode_worked_in: Mode | None = None  # that of the last reply outside plan mode
     settings: s.Settings = field(default_factory=s.Settings)
@@ -56,6 +57,12 @@ class State(Struct, weakref=True):
     cost: float | None = None
     loop: LoopState | None = None
     review: review_state.ReviewState = field(default_factory=review_state.ReviewState)
+    imported: bool = False  # so it began with no system prompt and no mode
+
+    @property
+    def is_newly_imported(self) -> bool:
+        """It has yet to be opened, and so to get a model and a mode."""
+        return self.imported and not self.mode_chosen
 
     @property
     def title(self) -> str:
@@ -94,7 +101,7 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
         case e.ModeSet():
             if state.mode != "plan":
                 state.mode_before_plan = state.mode
-            state.mode = parse_mode(payload.mode) or "ask"
+            state.mode, state.mode_chosen = parse_mode(payload.mode) or "ask", True
         case e.TodosSet():
             state.todos = payload.items
             if not payload.by_tool:
@@ -116,6 +123,8 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
             state.finished[payload.result.tool_use_id] = payload.result
         case e.UserShellSet():
             state.user_shell = payload.command
+        case e.Imported():
+            state.imported = True
         case e.Rewound():
             state.last_rewind = payload
         case e.FilesSaved(restore=True):

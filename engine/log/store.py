@@ -298,7 +298,7 @@ class SessionLog:
         if not os.fstat(self._fd).st_nlink:
             raise OSError(errno.ENOENT, "it has been deleted")
         if not self._durable:  # The file is new, so its name must be made durable too.
-            _sync_folder(self.path.parent)
+            sync_folder(self.path.parent)
 
     def _unwritable(self, error: OSError) -> LogUnwritable:
         return LogUnwritable(
@@ -329,7 +329,7 @@ def _copy(source: int, path: Path) -> int:
         with open(source, "rb", closefd=False) as old, open(fd, "ab", closefd=False) as new:
             shutil.copyfileobj(old, new)
         os.fsync(fd)
-        _sync_folder(path.parent)
+        sync_folder(path.parent)
     except OSError:
         os.close(fd)
         path.unlink(missing_ok=True)
@@ -337,7 +337,7 @@ def _copy(source: int, path: Path) -> int:
     return fd
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     fd = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(fd)

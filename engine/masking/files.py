@@ -91,8 +91,7 @@ class SecretFiles:
 
     def _configs(self, named: Iterable[Path], text: str) -> Iterator[str]:
         names = dict.fromkeys("".join(each) for each in _SHOWN.findall(text))
-        configs = (name for name in names if _CONFIG_FILE.fullmatch(name.rpartition("/")[2]))
-        shown = islice(configs, _SHOWN_CONFIGS)
+        shown = islice(filter(is_config, names), _SHOWN_CONFIGS)
         for path in (*named, *(root / name for name in shown for root in self._roots[:1])):
             top = next(filter(path.is_relative_to, self._roots), path.parent)
             of_tests = any(map(_OF_TESTS.fullmatch, path.relative_to(top).parts[:-1]))
@@ -147,6 +146,10 @@ class SecretFiles:
         )
         self._listings[folder] = changed, files, folders, len(entries)
         return files, folders, len(entries)
+
+
+def is_config(path: str) -> bool:
+    return bool(_CONFIG_FILE.fullmatch(path.rpartition("/")[2]))
 
 
 def may_hold_secrets(path: str) -> bool:

@@ -237,6 +237,14 @@ class Noted(BasePayload, tag="note"):
     private: bool = False  # left out of every export
 
 
+class Imported(BasePayload, tag="imported"):
+    """Ends the entries that came from another agent's session."""
+
+    agent: str
+    id: str
+    digest: str  # of that conversation, to tell whether it has gone on since
+
+
 class LoopStarted(BasePayload, tag="loop_started"):
     spec: LoopSpec
 
@@ -323,6 +331,7 @@ Payload = (
     | Reverted
     | Rewound
     | Noted
+    | Imported
     | LoopPayload
     | Unknown
 )

@@ -8,6 +8,7 @@ from engine.protocol.commands import Cancel, NewSession, SetDraft
 from engine.protocol.views import SessionRow
 from tui.commands import wording
 from tui.commands.frontend import Frontend, confirm
+from tui.commands.importing import OtherAgents
 from tui.commands.menus import Choice, Menu, Preview
 from tui.plaintext import one_line
 
@@ -47,9 +48,9 @@ async def resume(
 
 async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str | None:
     """`listed` is the rough list, if that has been read already."""
-    from engine.log.listing import list_sessions, search_sessions, session_preview
+    from engine.log.listing import list_sessions, search_sessions
 
-    here = ui.session.conversation
+    here, agents = ui.session.conversation, OtherAgents(ui)
 
     def rows(sessions: Sequence[SessionRow]) -> list[Choice]:
         others = [row for row in sessions if row.id != here.session_id]
@@ -60,13 +61,13 @@ async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str |
         return rows(listed or await asyncio.to_thread(list_sessions, roughly=True))
 
     async def load() -> list[Choice]:
-        return await asyncio.to_thread(lambda: rows(list_sessions()))
+        return await asyncio.to_thread(lambda: rows(agents.beside(list_sessions())))
 
     async def search(text: str) -> list[Choice]:
         return await asyncio.to_thread(lambda: rows(search_sessions(text)))
 
     async def preview(id: str) -> Preview:
-        messages = await asyncio.to_thread(session_preview, id)
+        messages = await asyncio.to_thread(agents.messages, id)
         lines = (
             f"{'❯' if role == 'user' else ' '} {one_line(text, 300)}" for role, text in messages
         )
@@ -77,7 +78,7 @@ async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str |
 
         await asyncio.to_thread(delete_session, id)
 
-    return await ui.pick(
+    return await agents.pick(
         Menu(
             "Resume a session",
             searchable=True,

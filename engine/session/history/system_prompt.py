@@ -65,9 +65,9 @@ def method(session: Session) -> str:
 
 
 def is_unfinished(session: Session) -> bool:
-    """No request has been made yet, so the history holds the method at most."""
-    items = session.state.history.items
-    return not items or (not session.state.system and items[0] in _OPENINGS)
+    """No request has been made yet, so the system prompt is the method at most."""
+    state, items = session.state, session.state.history.items
+    return not items or (not state.system and (state.imported or items[0] in _OPENINGS))
 
 
 def compose(session: Session) -> str:

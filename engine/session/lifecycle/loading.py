@@ -152,5 +152,7 @@ def _apply_launch(session: Session, choice: ModelSetting) -> None:
     terms.save(session, terms.merged(session.launch, session.state.terms))
     if (choice.model, choice.base_url) != (settings.model, settings.base_url):
         log.append(e.SettingSet(choice), lazily=True)
-    if mode and mode != session.state.mode:
+    if session.state.is_newly_imported:
+        log.append(e.ModeSet(starting_mode(session.launch, session.project)))
+    elif mode and mode != session.state.mode:
         log.append(e.ModeSet(mode), lazily=True)

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from engine.errors import TillerError
 from engine.log.lookup import find_session
+from engine.log.state import State
 from engine.log.store import SessionLog, open_log
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -182,9 +183,11 @@ def _like(session: Session) -> Launch:
     )
 
 
-def _for_another(session: Session) -> Launch:
+def _for_another(session: Session, stored: State) -> Launch:
     """The flags go along to a stored session. Limits that came from this one's log do not."""
     launch, given = launch_again(session), session.launch.limits
+    if stored.is_newly_imported:
+        launch = replace(_like(session), inherits=None)
     limits = replace(launch.limits, max_requests=given.max_requests)
     return replace(launch, limits=given if given.max_cost is None else limits)
 
@@ -207,7 +210,7 @@ async def resume(session: Session, command: c.Resume, client: int) -> Session | 
         by_id = found.lower().startswith(command.query.strip().lower())
         via: Literal["name", "id", "fork"] = "fork" if command.fork else "id" if by_id else "name"
         resumed = ev.Resumed(command.id, session.log.id, log.id, via)
-        following = await _switch(session, _for_another(session), log, resumed)
+        following = await _switch(session, _for_another(session, log.state), log, resumed)
         terms.tell_kept(following)
         return following
     except TillerError as error:

@@ -1,7 +1,6 @@
 """The folder that a session works in, with the config, set-up and tools that go with it."""
 
 import asyncio
-import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -43,13 +42,6 @@ class Listener(Protocol):
     def notification(self, extension_id: str, method: str, params: Any) -> None: ...
 
 
-def _own_keys(config: Config) -> set[str]:
-    providers = config.providers.values()
-    headers = " ".join(value for each in providers for value in each.headers.values())
-    named = {each.api_key_env for each in providers if each.api_key_env}
-    return named | set(re.findall(r"\$\{(\w*(?:KEY|TOKEN|SECRET|AUTH)\w*)\}", headers))
-
-
 class Project:
     """Hooks, MCP servers and plugins are None, and not even imported, until one is configured."""
 
@@ -66,7 +58,7 @@ class Project:
         self._own_tools: Sequence[Tool[Any]] = ()
         self._variables: dict[str, str] = {}
         self.environ = ChainMap(self._variables, dict(launch.environ))
-        self._provider_keys = keys = set(PROVIDER_KEYS) | _own_keys(config)
+        self._provider_keys = keys = set(PROVIDER_KEYS) | config.key_variables
         rules = self.rules_of(config)
         folders = [Path(folder) for folder in terms.add_dirs]
         self.tools = Toolbox(cwd, self.environ, rules, folders, config.sandbox, [*keys], lineage[0])
@@ -206,8 +198,8 @@ class Project:
             self.hooks.call_plugin = self.plugins.call_hook if self.plugins else None
 
     def _take_secrets(self, config: Config) -> None:
-        self._provider_keys |= _own_keys(config)  # in place: the extensions hold this set
-        for name in _own_keys(config):
+        self._provider_keys |= config.key_variables  # in place: the extensions hold this set
+        for name in config.key_variables:
             self.tools.masker.add_key(name, self.environ.get(name, ""))
         self.tools.masker.set_reveal(config.secrets.reveal)
 

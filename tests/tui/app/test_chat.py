@@ -11,6 +11,7 @@ from engine.config.choices import load_choices
 from engine.log import files
 from engine.log.store import SessionLog
 from engine.protocol.views import Progress, Report
+from kit.other_agents import install
 from kit.screens import NARROW, chatting, pin_surroundings
 from kit.steps import HttpError, Stall, Text, ToolCall
 from tui.options import Opening
@@ -284,6 +285,23 @@ async def test_resume_finds_opens_and_deletes_sessions(serve, project, home):
         await chat.see("1 of 1")
         await chat.press("enter")
         await chat.until(lambda: chat.app.session.conversation.title == "First topic")
+
+
+async def test_resume_goes_on_with_another_agents_session_in_this_model_and_mode(serve, project):
+    stored = install("pi", project)
+    async with chatting(project, server := serve(["Going on."]), mode="edit") as chat:
+        await chat.send("/resume")
+        await chat.dialog("Fix the typo in app.py  pi")
+        await chat.press("ctrl+d", "y")
+        await chat.see("Tiller only reads it")
+        await chat.press("enter")
+        await chat.see("Imported from pi", "edit mode")
+        await chat.ask("Go on", "Going on.")
+        assert server.requests[-1].mentions("Nothing else.") and stored.exists()
+        await chat.send("/clear")
+        await chat.gone("Going on.")
+        await chat.send("/resume")
+        await chat.dialog("1 of 1")
 
 
 async def test_a_session_in_use_can_be_forked(serve, project):
