@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from bench import job_kills
 from bench.kills import kill_once
 from engine.log import files
 from kit.sessions import MODEL, TILLER, last_text
@@ -12,6 +13,11 @@ from kit.terminal import Terminal
 @pytest.mark.parametrize("seed", range(6))
 def test_a_kill_at_a_random_instant_loses_nothing(seed):
     assert kill_once(seed)[0] == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_kill_of_a_terminal_or_the_host_leaves_no_job_and_loses_no_work(seed):
+    assert job_kills.kill_once(seed)[0] == []
 
 
 def test_the_prompt_and_the_draft_are_back_after_a_kill(serve, project, home):

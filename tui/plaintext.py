@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from math import ceil
 
-from engine.text import UNSAFE, duration
+from engine.protocol.items import LAST_OUTPUT
+from engine.text import UNSAFE, duration, plural
 from engine.text import one_line as one_line
 from engine.text import printable as printable
 
@@ -65,11 +66,14 @@ def reminder_title(text: str) -> str:
 
 
 def outside_note(source: str, text: str) -> str:
-    """The start of an outside event, such as a job's end."""
-    lines = re.sub(r"\ASubagent \w+ ended", "It has ended", text).strip().splitlines()
-    shown = [line[:400] for line in lines[:_OUTSIDE_LINES]]
-    if hidden := len(lines) - len(shown):
-        shown.append(f"and {hidden:,} more line{'s' * (hidden > 1)}")
+    """The start of an outside event. Of a job's last output, the end."""
+    text = re.sub(r"\ASubagent \w+ ended", "It has ended", text)
+    lines = [line[:400] for line in text.strip().splitlines()]
+    shown, hidden = lines[:_OUTSIDE_LINES], len(lines) - _OUTSIDE_LINES
+    if hidden > 0 and LAST_OUTPUT in shown[:2]:
+        shown = [*lines[:2], f"… {plural(hidden, 'earlier line')}", *lines[2 + hidden :]]
+    elif hidden > 0:
+        shown.append(f"and {plural(hidden, 'more line')}")
     return f"From {one_line(source, 60)}: " + "\n".join(shown)
 
 

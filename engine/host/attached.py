@@ -8,7 +8,6 @@ from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import AttachMode
 from engine.session.actor import Actor
-from engine.session.session import Session
 
 
 class AttachedLink:
@@ -46,12 +45,6 @@ class AttachedLink:
         """Other clients are attached to a session of this process."""
         attached = self.actor.audience.attached if self.actor else {}
         return any(each is not getattr(self._link, "client", None) for each in attached.values())
-
-    @property
-    def has_jobs(self) -> bool:
-        """Background jobs run in this process, and so cannot move with the session."""
-        now = self.actor.current if self.actor else None
-        return isinstance(now, Session) and bool(now.project.tools.jobs.running)
 
     @property
     def is_needed(self) -> bool:

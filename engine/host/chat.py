@@ -14,10 +14,11 @@ from engine.host.hangups import restrain_if_unattended, take_notes
 from engine.log.lookup import find_session
 from engine.protocol import commands as c
 from engine.protocol import events as ev
-from engine.protocol.views import AttachMode, ClientMeta, Status
+from engine.protocol.views import AttachMode, ClientMeta, JobRow, Status
 from engine.session.actor import Actor
 from engine.session.launch import Launch, Limits
 from engine.session.opening import open_stored
+from engine.text import plural
 
 LISTEN_AFTER = 0.25  # seconds, so that the first frame comes first
 LEAVE_TIME = 2  # seconds that another process gets to confirm a detach
@@ -40,6 +41,7 @@ class ChatLink(FollowingLink):
         local = isinstance(session, Actor) and session.session.project.config
         self.config = local or load_config()
         self._launch = launch or Launch()
+        self._keeps_jobs = False
 
     async def run(self) -> None:
         listening = asyncio.create_task(self._listen())
@@ -47,6 +49,11 @@ class ChatLink(FollowingLink):
             await super().run()
         finally:
             listening.cancel()
+
+    @property
+    def jobs_left_behind(self) -> list[JobRow]:
+        """Of sessions that it has switched from. They stay in this process, and end with it."""
+        return [job for actor in self._left_behind() for job in actor.active_jobs]
 
     def take_over(self) -> None:
         self._mode = "mirror"  # for the sessions that it switches to
@@ -83,11 +90,38 @@ class ChatLink(FollowingLink):
                 return
             target: Actor | str = session_id
             with self._holding():
-                if not await locate(session_id):
+                if here := await self._locals.find(session_id):
+                    target = here
+                elif not await locate(session_id):
                     fresh = replace(self._launch, model=None, base_url=None, mode=None, fork=False)
                     target = await open_stored(replace(fresh, resume=session_id, limits=Limits()))
                 await self._attach(target, "observe" if self._mode == "observe" else "mirror")
             self._spawn(self._let_go(left))
+
+    def _left_behind(self) -> list[Actor]:
+        shown = self._current and self._current.actor
+        return [actor for actor in self._locals.running if actor is not shown and not actor.ended]
+
+    async def _let_go(self, link: AttachedLink) -> None:
+        if link is not self._current and link.actor and link.actor.active_jobs:
+            return link.close()
+        await super()._let_go(link)
+
+    async def _relay(self, link: AttachedLink) -> None:
+        try:
+            await super()._relay(link)
+        finally:
+            if link is self._current and self._left_behind():  # The chat is over.
+                self._spawn(self._release_left_behind())
+
+    async def _release_left_behind(self) -> None:
+        for actor in self._left_behind():
+            keeps = self._keeps_jobs and bool(actor.active_jobs)
+            needed = keeps or actor.at_work or actor.audience.warm or bool(actor.audience.attached)
+            if needed and not keeps:
+                actor.send(c.EngineCommand(0, "jobs", "stop all"))
+            self.moving |= needed
+            await self._locals.release(actor, needed=needed)
 
     def _route(self, link: AttachedLink, command: c.Command) -> None:
         if isinstance(command, c.Resume) and not command.fork:
@@ -120,7 +154,12 @@ class ChatLink(FollowingLink):
             if self._leaving or not (link := self._current):
                 return
             self._leaving = True
-        had_jobs = link.has_jobs
+        self._keeps_jobs, jobs = may_stay, len(link.actor.active_jobs if link.actor else ())
+        others = [
+            f"Another goes on, with {plural(len(each.active_jobs), 'job')}: tiller attach {each.id}"
+            for each in self._left_behind()
+            if may_stay and each.active_jobs
+        ]
         if not (actor := link.actor):
             link.send(c.Detach(hung_up=hung_up))
             asyncio.get_running_loop().call_later(LEAVE_TIME, link.close)
@@ -139,10 +178,9 @@ class ChatLink(FollowingLink):
         else:
             await self._locals.end(actor)
         if not actor or actor.end_reason == "handed_over":
-            but = ", but its background jobs were stopped" if had_jobs else ""
-            self.parting_words = (
-                f"The session goes on{but}. To return: tiller attach {link.session_id}"
-            )
+            too = f", with {plural(jobs, 'job')}" if jobs else ""
+            words = f"The session goes on{too}. To return: tiller attach {link.session_id}"
+            self.parting_words = "\n".join([words, *others])
 
     async def _listen(self) -> None:
         await asyncio.sleep(LISTEN_AFTER)

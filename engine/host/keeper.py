@@ -9,7 +9,7 @@ from collections.abc import Coroutine, Sequence
 from engine.config.load import load_config
 from engine.errors import TillerError
 from engine.faults import explain
-from engine.host import reloading, shared_servers, sockets
+from engine.host import parcels, reloading, shared_servers, sockets
 from engine.host.handshake import Open, Reload, Stop
 from engine.host.reloading import Kept, Manifest
 from engine.host.server import Server
@@ -58,6 +58,8 @@ class Host:
         if self._closing:
             raise ConnectionAbortedError
         if isinstance(request, Open):
+            if request.launch.jobs:
+                await asyncio.to_thread(parcels.fetch, request.launch.jobs)
             actor = await open_stored(request.launch)
             if self._closing:
                 actor.current.log.close()

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+from dataclasses import replace
 
 from engine.errors import TillerError
-from engine.host import sockets
+from engine.host import parcels, sockets
 from engine.host.server import Server
 from engine.host.starting import open_in_host, reach_host
 from engine.protocol import commands as c
@@ -16,12 +17,24 @@ class LocalSessions:
 
     def __init__(self) -> None:
         self.running: dict[Actor, asyncio.Task[None]] = {}
+        self._ending: set[Actor] = set()
         self._server: Server | None = None
         self._name = ""
 
     def start(self, actor: Actor) -> asyncio.Task[None]:
-        self.running[actor] = task = asyncio.create_task(self._run(actor))
-        return task
+        """Unless it runs already."""
+        if actor not in self.running:
+            self.running[actor] = asyncio.create_task(self._run(actor))
+        return self.running[actor]
+
+    async def find(self, session_id: str) -> Actor | None:
+        """One that is ending is waited for, so that its log is free or the host has it."""
+        for actor, task in list(self.running.items()):
+            if actor.id == session_id:
+                if not (actor.ended or actor in self._ending):
+                    return actor
+                await asyncio.wait([task])
+        return None
 
     async def _run(self, actor: Actor) -> None:
         try:
@@ -30,6 +43,7 @@ class LocalSessions:
                 await _pass_on(actor)
         finally:
             del self.running[actor]
+            self._ending.discard(actor)
 
     async def hand_over(self, actor: Actor, gone: int = 0) -> None:
         """If no host can be started, this raises and the session stays as it is.
@@ -53,6 +67,7 @@ class LocalSessions:
 
     async def end(self, actor: Actor) -> None:
         if task := self.running.get(actor):
+            self._ending.add(actor)
             actor.send(c.End())
             await asyncio.shield(task)
 
@@ -67,8 +82,10 @@ class LocalSessions:
 
 
 async def _pass_on(actor: Actor) -> None:
+    launch = actor.relaunch()
     try:
-        await open_in_host(actor.relaunch())
+        with parcels.on_offer(launch.jobs) as jobs:
+            await open_in_host(replace(launch, jobs=jobs))
     except TillerError as error:
         way_out = f"The session is saved: tiller --resume {actor.id}"
         raise TillerError(f"The host did not take the session. {error} {way_out}") from None

@@ -43,7 +43,8 @@ def _start_again(lock: int, listener: int, manifest: Manifest) -> None:
         finally:
             os._exit(0)
     os.dup2(reading, 0)
-    for fd in (lock, listener):
+    parcels = (kept.launch.jobs for kept in manifest.sessions if kept.launch.jobs)
+    for fd in (lock, listener, *(fd for parcel in parcels for fd in parcel.held())):
         os.set_inheritable(fd, True)
     command = [*host_command(lock, listener), str(writer)]
     os.execv(command[0], command)

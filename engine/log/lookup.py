@@ -1,6 +1,7 @@
 """From `--continue` and `--resume` to a session id."""
 
 import contextlib
+import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +17,17 @@ from engine.surrogates import well_formed
 def _mentions(path: Path, word: bytes) -> bool:
     with contextlib.suppress(OSError), path.open("rb") as file:
         return any(word in line for line in file)
+    return False
+
+
+def _holds_jobs(path: Path) -> bool:
+    """It is open in some process, and jobs came along to it."""
+    if _mentions(path, b'"jobs"'):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
     return False
 
 
@@ -42,7 +54,7 @@ def latest_loop(cwd: Path) -> str:
 def latest_session(cwd: Path) -> str:
     for path, header in _of_folder(cwd):
         begun = header.parent_session_id or files.draft_path(path.stem).exists()
-        if begun or _mentions(path, b'"item"'):
+        if begun or _mentions(path, b'"item"') or _holds_jobs(path):
             return path.stem
     raise UsageError(
         f"There is no session to continue in {cwd}. "

@@ -51,6 +51,7 @@ class State(Struct, weakref=True):
     started: set[str] = field(default_factory=set)  # of the open calls
     finished: dict[str, ToolResult] = field(default_factory=dict)  # likewise
     user_shell: str | None = None  # the `!command` that is running
+    jobs: tuple[e.KnownJob, ...] = ()
     last_rewind: e.Rewound | None = None
     restoring: str | None = None  # the change that is its restore, until that has ended
     usage: Usage = field(default_factory=Usage)
@@ -125,6 +126,8 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
             state.user_shell = payload.command
         case e.Imported():
             state.imported = True
+        case e.JobsKnown():
+            state.jobs = payload.jobs
         case e.Rewound():
             state.last_rewind = payload
         case e.FilesSaved(restore=True):
@@ -172,6 +175,7 @@ def _add_item(state: State, added: e.ItemAdded, entry_id: str) -> None:
 
 def _move_branch(state: State, keep: int) -> None:
     state.history.cut(keep, state.todos)
+    state.jobs = ()  # The model may have lost their start, so it is told of them anew.
     state.started, state.finished = set(), {}
     said = [item for item in state.history.items if isinstance(item, UserItem)]
     typed = [item.text for item in said if item.typed]

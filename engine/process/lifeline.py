@@ -37,6 +37,16 @@ def gate_for(environ: Mapping[str, str] | None) -> tuple[str, ...]:
     return (*paths.PYTHON, "-S", "-c", _PYTHON_GATE)
 
 
+# The same, but a shell stays to write its status to what was its stderr. See `waiting.Reported`.
+REPORTING = (
+    "/bin/sh",
+    "-c",
+    f'echo "started $$" >&0; {_MARKED}; exec </dev/null 3>&2 2>/dev/null; '
+    '(exec "$@" 2>&1 3>&-); echo "$? 0" >&3',
+    "sh",
+)
+
+
 class Lifeline:
     def __init__(self) -> None:
         self.sessions: dict[int, str] = {}  # the last word on each that is not over
@@ -57,19 +67,29 @@ class Lifeline:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-            for session, event in self.sessions.items():
-                self._write(f"{event} {session}")
+            for line in self.sessions.values():
+                self._write(line)
         assert self._reaper.stdin
         return self._reaper.stdin.fileno()
 
-    def tell(self, event: Literal["started", "exited", "over"], session: int) -> None:
+    def tell(
+        self, event: Literal["started", "exited", "over", "free"], session: int, owner: int = 0
+    ) -> None:
+        """`owner` is the Tiller process that started it, if that is another."""
+        line = f"{event} {session} {owner or os.getpid()}"
         if event == "started":
             self.open()
-        if event == "over":
+        if event in ("over", "free"):
             self.sessions.pop(session, None)
         else:
-            self.sessions[session] = event
-        self._write(f"{event} {session}")
+            self.sessions[session] = line
+        self._write(line)
+
+    def give_up(self) -> int | None:
+        """The pipe, if there is a reaper. That now waits for whoever holds it."""
+        pipe = os.dup(self.open()) if self._reaper else None
+        self.close()
+        return pipe
 
     def close_if_idle(self) -> None:
         """After a while, so that commands in a row share one reaper."""

@@ -3,7 +3,8 @@
 Each command leads a POSIX session. That holds more than its process group does: `timeout` and
 job control start groups of their own. On Linux, a child that leaves the session is known by a
 variable in its environment. Run as a script, this reads `started ID`, `exited ID` (the leader is
-gone, others are not) and `over ID` from a pipe, which closes however Tiller ends.
+gone, others are not), `over ID` and `free ID` (it goes on, in other care) from a pipe, which
+closes however Tiller ends. A third word names the Tiller process that started the command.
 """
 
 import os
@@ -28,6 +29,14 @@ def _is_zombie(pid: int) -> bool:
         with open(f"/proc/{pid}/stat", "rb") as file:
             return file.read().rpartition(b") ")[2].startswith(b"Z")
     return False  # elsewhere `getsid` fails for one
+
+
+def is_running(pid: int) -> bool:
+    try:
+        os.getsid(pid)
+        return not _is_zombie(pid)
+    except OSError:
+        return False
 
 
 def _is_marked(pid: int, mark: bytes) -> bool:
@@ -56,12 +65,14 @@ def members(session: int, leader_exited: bool, tiller: int | None = None) -> lis
 
 
 def stop(
-    sessions: dict[int, bool], tiller: int | None = None, grace: float = GRACE_SECONDS
+    sessions: dict[int, bool], owners: dict[int, int] | None = None, grace: float = GRACE_SECONDS
 ) -> None:
-    """Terminate, then force. Each session maps to whether its leader has exited."""
+    """Terminate, then force. Each session maps to whether its leader has exited, and in `owners`
+    to the process that started it, if that is not this one."""
+    marked = [(id, exited, (owners or {}).get(id)) for id, exited in sessions.items()]
     deadline = time.monotonic() + grace
     asked: set[int] = set()
-    while left := [pid for session in sessions.items() for pid in members(*session, tiller)]:
+    while left := [pid for session in marked for pid in members(*session)]:
         late = time.monotonic() - deadline
         for pid in left:
             with suppress(OSError):
@@ -77,13 +88,20 @@ def stop(
 
 def _watch(tiller: int) -> None:
     sessions: dict[int, bool] = {}
+    owners: dict[int, int] = {}
+    freed: set[int] = set()
     for line in sys.stdin:
-        event, word = line.split()
-        if event == "over":
-            sessions.pop(int(word), None)
-        else:
-            sessions[int(word)] = event == "exited"
-    stop(sessions, tiller)
+        event, word, *owner = line.split()
+        session = int(word)
+        if event == "free":
+            freed.add(session)
+        if event in ("over", "free"):
+            sessions.pop(session, None)
+            owners.pop(session, None)
+        elif owner or session not in freed:  # A command may name itself after it was freed.
+            sessions[session] = event == "exited"
+            owners[session] = int(owner[0]) if owner else tiller
+    stop(sessions, owners)
 
 
 if __name__ == "__main__":

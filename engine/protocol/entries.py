@@ -180,6 +180,19 @@ class UserShellSet(BasePayload, tag="user_shell"):
     command: str | None = None
 
 
+class KnownJob(Sparse):
+    id: int
+    began_at_ms: int
+    command: str
+    kept_in: str | None = None  # the file for its output, if it is to outlive Tiller
+
+
+class JobsKnown(BasePayload, tag="jobs"):
+    """The jobs and shells that the model takes to be running. The last wins."""
+
+    jobs: tuple[KnownJob, ...] = ()
+
+
 class FilesSaved(BasePayload, tag="files"):
     """Names a record in the private file store. Only a restore has an `after`, which ends it."""
 
@@ -323,6 +336,7 @@ Payload = (
     | ToolStarted
     | ToolFinished
     | UserShellSet
+    | JobsKnown
     | FilesSaved
     | FilesChanged
     | CommentSet

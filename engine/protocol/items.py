@@ -97,6 +97,7 @@ class SystemItem(BaseItem, tag="system"):
     text: str
 
 
+LAST_OUTPUT = "Its last output:"  # the second line of the news that a job has ended
 _OUTSIDE = "[From outside the conversation: "
 
 

@@ -100,6 +100,12 @@ class SubagentRowsQuery(BaseQuery, tag="subagent_rows"):
     """A list of SubagentRow."""
 
 
+class JobsQuery(BaseQuery, tag="jobs"):
+    """A list of JobRow. That of the job `output_of` has its output."""
+
+    output_of: int | None = None
+
+
 class ChildTranscriptQuery(BaseQuery, tag="child_transcript"):
     """ChildTranscript: the last `items` entries of a subagent or a loop's iteration."""
 
@@ -138,6 +144,7 @@ SessionQuery = (
     | ModelsQuery
     | TreeQuery
     | SubagentRowsQuery
+    | JobsQuery
     | ChildTranscriptQuery
     | IterationsQuery
     | IterationChangesQuery

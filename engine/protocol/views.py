@@ -265,6 +265,19 @@ class ContextReport(Data):
     window_guessed: bool = False
 
 
+class JobRow(Data):
+    id: int
+    command: str
+    state: str  # active, kept, stopped, exited(N), or ended if its status is unknown
+    seconds: float
+    ports: tuple[int, ...] = ()  # TCP, as this machine reaches them
+    output: str = ""  # the end of it, if it was asked for
+
+    @property
+    def running(self) -> bool:
+        return self.state in ("active", "kept")
+
+
 class Report(Data):
     """What a command tells, in plain text, for each front end to lay out."""
 

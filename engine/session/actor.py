@@ -11,7 +11,7 @@ from engine.log.store import LogUnwritable, now_ms
 from engine.process.clock import leave_out_suspensions
 from engine.protocol import commands as c
 from engine.protocol import events as ev
-from engine.protocol.views import AttachMode, ClientMeta, Conversation, Status
+from engine.protocol.views import AttachMode, ClientMeta, Conversation, JobRow, Status
 from engine.session import views
 from engine.session.audience import HOST, Subscriber
 from engine.session.decide import decide
@@ -63,6 +63,13 @@ class Actor:
     def at_work(self) -> bool:
         return isinstance(self.current, Session) and bool(self.current.running.now)
 
+    @property
+    def active_jobs(self) -> list[JobRow]:
+        """Those that would stop if the session ended."""
+        now = self.current
+        rows = now.project.tools.jobs.rows() if isinstance(now, Session) else []
+        return [row for row in rows if row.state == "active"]
+
     def status(self) -> Status:
         now = self.current
         return now.status if isinstance(now, Parked) else views.status(now)
@@ -70,7 +77,10 @@ class Actor:
     def relaunch(self) -> Launch:
         """How another process goes on with this session, once it has been handed over."""
         now = self.current
-        launch = now.launch if isinstance(now, Parked) else switching.launch_again(now)
+        if isinstance(now, Parked):
+            launch = now.launch
+        else:
+            launch = replace(switching.launch_again(now), jobs=now.project.tools.parcel)
         return replace(launch, resume=self.id, fork=False, carry_on=True)
 
     def announce(self, event: ev.Event, only: int | None = None) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from engine.config.mcp import McpServerConfig
 from engine.protocol.entries import Terms
 from engine.protocol.items import Mode
+from engine.tools.jobs.parcel import Parcel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,4 +49,5 @@ class Launch:
     chases_todos: bool = True  # a turn is extended for the todos that it left open
     keep_warm: bool = False
     carry_on: bool = False  # go on with the turn that was handed over
+    jobs: Parcel | None = field(default=None, repr=False)  # those that were handed over
     limits: Limits = field(default_factory=Limits)

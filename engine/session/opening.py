@@ -49,5 +49,10 @@ def open_session(
 
 async def open_stored(launch: Launch) -> Actor:
     """The same, for a process whose other sessions must not wait while a log is read."""
-    log = await asyncio.to_thread(open_named, launch.resume, fork=launch.fork)
-    return open_session(launch, log=log)
+    try:
+        log = await asyncio.to_thread(open_named, launch.resume, fork=launch.fork)
+        return open_session(launch, log=log)
+    except BaseException:
+        if launch.jobs:
+            launch.jobs.drop()
+        raise

@@ -15,17 +15,21 @@ LINE_BYTES = 1023 if sys.platform == "darwin" else 4095
 _LINE_END = re.compile(rb"[\r\n\x03\x04\x15]")  # Enter, or Ctrl with C, D or U
 
 
+def open_ends(size: tuple[int, int] | None) -> tuple[int, int]:
+    """Tiller's and the command's. With a size, in rows and columns, they are a terminal's."""
+    near_end, far_end = os.openpty() if size else os.pipe()
+    if size:
+        fcntl.ioctl(far_end, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
+        os.set_blocking(near_end, False)
+    return near_end, far_end
+
+
 class Channel:
     """It is read to its end, so that no background child blocks on it."""
 
-    def __init__(self, sink: Callable[[bytes], None], size: tuple[int, int] | None) -> None:
-        """With a size, in rows and columns, it is a terminal."""
-        self.sink = sink
+    def __init__(self, sink: Callable[[bytes], None], near_end: int) -> None:
+        self.sink, self.near_end = sink, near_end
         self.closed = asyncio.Event()
-        self.near_end, self.far_end = os.openpty() if size else os.pipe()
-        if size:
-            fcntl.ioctl(self.far_end, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
-            os.set_blocking(self.near_end, False)
         self._unsent = b""
         self._open_line = b""  # typed, with no Enter yet
         self._loop = asyncio.get_running_loop()

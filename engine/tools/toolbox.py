@@ -17,6 +17,7 @@ from engine.tools import secrets
 from engine.tools.attachments import load_attachment
 from engine.tools.builtin import BUILT_IN
 from engine.tools.confining import is_unconfined, with_reach
+from engine.tools.jobs.parcel import Parcel
 from engine.tools.jobs.table import Jobs
 from engine.tools.needs import Need, Reads, Writes, only_reads
 from engine.tools.output import NO_OUTPUT, bounded
@@ -67,6 +68,8 @@ class Toolbox:
             self.jobs,
             self._guards,
         )
+        self.parcel: Parcel | None = None  # the jobs that it has given up
+        self._arrival: asyncio.Task[None] | None = None
         self.registry = Registry(BUILT_IN)
         self._reviewed: tuple[ToolUseBlock, Sequence[Need]] | None = None  # the latest
 
@@ -191,7 +194,25 @@ class Toolbox:
         except (TillerError, OSError, ValueError) as error:
             raise TillerError(f"Cannot attach {attachment.path}: {self._explain(error)}") from None
 
+    def pack_jobs(self) -> None:
+        """Give up those that run, as `parcel`. Await `jobs_settled` first."""
+        if self.jobs.running:
+            from engine.tools.jobs.moving import pack
+
+            self.parcel = pack(self._context)
+
+    def unpack_jobs(self, parcel: Parcel) -> None:
+        """Before any command has run."""
+        from engine.tools.jobs.moving import unpack
+
+        self._arrival = unpack(parcel, self._context)
+
+    async def jobs_settled(self) -> None:
+        if self._arrival:
+            await asyncio.wait([self._arrival])
+
     async def aclose(self) -> None:
+        await self.jobs_settled()
         kept = any(row.state == "kept" for row in self.jobs.rows())
         await self.jobs.aclose()
         await self._context.processes.aclose()

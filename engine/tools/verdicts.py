@@ -41,6 +41,7 @@ class RunOptions(Data):
     refuses_media: Callable[[str], str | None] = lambda _: None
     may_use: Callable[[str], bool] = lambda _: True  # whether the caller has a tool
     by_user: bool = False  # a `!command`
+    watched: bool = False  # somebody is there, so what outlasts its call can become a job
     own_shell: bool = False  # with the user's aliases and functions
     private: bool = False  # a `!!command`: the model learns nothing of it, even as a job
     past_items: Callable[[], Iterable[tuple[int, Item]]] = tuple  # for `search_history`

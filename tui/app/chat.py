@@ -37,7 +37,7 @@ class ChatApp(SturdyApp, inherit_bindings=False):
         self.refusal: Exception | None = None  # why the session could not be opened
         self.kept_text = False  # whether what was typed until then went to the prompt history
         self.session = SessionClient(link)
-        self.ui = ui = AppFrontend(self, self.session, config, self._submit)
+        self.ui = ui = AppFrontend(self, self.session, config, self._submit, self._quit)
         self._opening = opening
         self._attention = Attention(self, notifications=config.ui.notifications)
         self.controller = Controller(ui, Drawing(ui, self._attention), ui.tasks, opening)
@@ -93,6 +93,9 @@ class ChatApp(SturdyApp, inherit_bindings=False):
     def on_resize(self) -> None:
         forget_old_sizes()
         self.call_after_refresh(self.ui.dialogs.arrange)
+
+    def _quit(self) -> None:
+        self.controller.quit()
 
     def _submit(self, written: str, follow_up: bool) -> None:
         self.controller.outbox.submit(written, follow_up=follow_up)

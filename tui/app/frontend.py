@@ -12,7 +12,7 @@ from textual.app import App
 from engine.config.schema import Config
 from engine.protocol.queries import ChildTranscriptQuery
 from engine.protocol.review import Changes, ReviewNotes
-from engine.protocol.views import ChildTranscript, ContextReport, Report
+from engine.protocol.views import ChildTranscript, ContextReport, JobRow, Report
 from themes.loader import load_theme
 from tui.app import theming
 from tui.app.activity import ActivityLine
@@ -43,9 +43,10 @@ class AppFrontend:
         session: SessionClient,
         config: Config,
         submit: Callable[[str, bool], None],
+        quit: Callable[[], None],
     ) -> None:
         """`submit` gets what is entered, and whether it is a follow-up."""
-        self.session = session
+        self.session, self._quit = session, quit
         self.keymap = Keymap(config.keys)
         self.tasks = Tasks(lambda text: self.say(text, "error"))
         self._app, self._mouse = app, config.ui.mouse
@@ -138,6 +139,11 @@ class AppFrontend:
             ChildViewer(self.dialog_context(), self.session, title, session_id, page)
         )
 
+    async def show_jobs(self, rows: list[JobRow], first: int | None) -> None:
+        from tui.app.dialogs.jobs import JobsPanel
+
+        await self.dialogs.ask(JobsPanel(self.dialog_context(), self.session, rows, first))
+
     async def copy(self, text: str) -> str:
         from tui.terminal import clipboard
 
@@ -192,7 +198,7 @@ class AppFrontend:
             self.say("Your terminal has the mouse, for its own selection. /mouse takes it back.")
 
     def quit(self) -> None:
-        self._app.exit()
+        self._quit()
 
     def _add_panel(self, kind: "type[Panel]") -> None:
         if kind not in self._panels:

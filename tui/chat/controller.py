@@ -10,6 +10,7 @@ from typing import Any
 
 from engine.faults import explain
 from engine.protocol import events as ev
+from engine.protocol.commands import Cancel
 from engine.protocol.views import PromptRequest
 from tui.chat.outbox import Outbox
 from tui.chat.screen import ChatView, Withdraw
@@ -33,7 +34,7 @@ class Controller:
         self._ui, self._session, self._screen, self._tasks = ui, ui.session, screen, tasks
         self._opening: Opening | None = opening  # until the session is attached
         self._asked: dict[str, tuple[PromptRequest, Withdraw]] = {}
-        self._observing = False
+        self._observing = self._quitting = False
 
     async def run(self) -> None:
         """Until the user has left, and the session has ended or been left to others."""
@@ -59,6 +60,32 @@ class Controller:
 
         work.add_done_callback(ended)
         return work
+
+    def quit(self) -> None:
+        """The user wishes to leave. Wishing it again while asked about the jobs stops them."""
+        session = self._session
+        asks = not (self._opening or self._quitting)
+        if asks and (session.conversation.jobs or session.link.jobs_left_behind):
+            self._quitting = True
+            self._tasks.spawn(self._quit_with_jobs())
+        else:
+            self.leave()
+
+    async def _quit_with_jobs(self) -> None:
+        from tui.commands.jobs import ask_on_quitting
+
+        session = self._session
+        try:
+            choice = await ask_on_quitting(self._ui)
+        finally:
+            self._quitting = False
+        if choice == "stop":
+            self.leave()
+        elif choice == "keep":
+            if session.working and not session.link.remote:  # Quitting still ends the turn.
+                session.send(Cancel())
+            self._screen.save_draft(leaving=False)
+            session.link.detach()
 
     def leave(self, status: int = 0) -> None:
         if not self.leaving.is_set():

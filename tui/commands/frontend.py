@@ -7,7 +7,7 @@ from engine.prompt import mentions
 from engine.prompt.marks import plain
 from engine.protocol.items import Attachment
 from engine.protocol.review import Changes, ReviewNotes
-from engine.protocol.views import ContextReport, Report
+from engine.protocol.views import ContextReport, JobRow, Report
 from tui.commands.client import SessionClient
 from tui.commands.menus import Choice, Menu
 from tui.keymap import Keymap
@@ -40,6 +40,9 @@ class Frontend(Protocol):
     async def show_child(self, title: str, session_id: str) -> None:
         """Show the transcript of a subagent, or of a loop's iteration."""
 
+    async def show_jobs(self, rows: list[JobRow], first: int | None) -> None:
+        """Show the jobs, or the one numbered `first`."""
+
     async def copy(self, text: str) -> str:
         """Says how that went, and returns those words."""
 
@@ -56,7 +59,8 @@ class Frontend(Protocol):
 
     def toggle_mouse(self) -> None: ...
 
-    def quit(self) -> None: ...
+    def quit(self) -> None:
+        """It asks first, if jobs are running."""
 
 
 class Outgoing(NamedTuple):

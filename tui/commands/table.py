@@ -10,6 +10,7 @@ from tui.commands import (
     hosting,
     inspecting,
     interface,
+    jobs,
     loop,
     models,
     reference,
@@ -93,7 +94,8 @@ COMMANDS = (
     _C("agents", "Open a subagent's transcript", agents.agents),
     _C(
         "jobs [ARGS]",
-        "List background commands, or show, stop or keep one",
+        "Watch background commands, or stop or keep one",
+        jobs.jobs,
         values=lambda: ["show", "stop", "keep"],
     ),
     _C("mcp [ARGS]", "Show the MCP servers, or reconnect one"),

@@ -10,11 +10,11 @@ from engine.config.schema import Config
 from engine.errors import TillerError
 from engine.protocol.queries import ChangesQuery, ChildTranscriptQuery
 from engine.protocol.review import Changes, ReviewNotes
-from engine.protocol.views import ContextReport, Report, TranscriptPage
+from engine.protocol.views import ContextReport, JobRow, Report, TranscriptPage
 from themes.loader import DEFAULT_THEME, load_theme, theme_names
 from tui import editor
 from tui.commands.client import SessionClient
-from tui.commands.frontend import Level
+from tui.commands.frontend import Level, in_engine
 from tui.commands.menus import Menu
 from tui.keymap import Keymap
 from tui.line.console import OUTPUT, Console
@@ -72,6 +72,9 @@ class LineFrontend:
         self.say(f"\nTranscript of {title}")
         LineTranscript(lambda text: self.say(indent(text, "| ", bool))).catch_up(page, ())
         self.say("End of that transcript.")
+
+    async def show_jobs(self, rows: list[JobRow], first: int | None) -> None:
+        await in_engine(self, "jobs", str(first or ""))
 
     async def copy(self, text: str) -> str:
         self.say(outcome := await clipboard.copy(text, self._ask_terminal))

@@ -34,9 +34,7 @@ def run_line(link: "ChatLink", opening: Opening) -> int:
 class LineChat:
     def __init__(self, link: "ChatLink", opening: Opening) -> None:
         self._console = TerminalConsole() if os.isatty(STDIN) else PipeConsole()
-        self._ui = ui = LineFrontend(
-            SessionClient(link), self._console, link.config, lambda: self._controller.leave()
-        )
+        self._ui = ui = LineFrontend(SessionClient(link), self._console, link.config, self._quit)
         self._tasks = Tasks(lambda text: ui.say(text, "error"))
         self._announcer = Announcer(ui, self._tasks.spawn)
         self._controller: Controller = Controller(ui, self._announcer, self._tasks, opening)
@@ -49,6 +47,11 @@ class LineChat:
         reading.cancel()
         await asyncio.wait([reading])
         return self._controller
+
+    def _quit(self) -> None:
+        """A script is not asked about its jobs."""
+        asks = isinstance(self._console, TerminalConsole)
+        (self._controller.quit if asks else self._controller.leave)()
 
     async def _read(self) -> None:
         if isinstance(self._console, TerminalConsole):

@@ -14,7 +14,7 @@ from engine.protocol.settings import ModelSetting
 from engine.protocol.views import ChildTranscript, Point
 from engine.providers.registry import list_models
 from engine.session import views
-from engine.session.console import extras
+from engine.session.console import extras, jobs
 from engine.session.history import compaction, context, looking, system_prompt
 from engine.session.history.rewind import preview, read_tree
 from engine.session.session import Session
@@ -48,6 +48,8 @@ def answer(session: Session, query: q.SessionQuery) -> object:
             return lambda: list_models(config, environ, query.detect, now)
         case q.SubagentRowsQuery():
             return session.running.subagents.rows() if session.running.subagents else ()
+        case q.JobsQuery():
+            return lambda: jobs.rows(session, query.output_of)
         case q.ChildTranscriptQuery():
             return _child_transcript(session, query)
         case q.ExpandQuery():

@@ -3,10 +3,11 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 from engine.errors import TillerError
@@ -54,8 +55,18 @@ def recorded(
 
     async def watched() -> T:
         named, whole = project.tools.reach(call) if call else ([], True)
+        jobs_watch = project.tools.jobs.may_react
         async with project.files.recording(id, named, whole=whole, warn=owner.jobs.warn_later):
-            return await run()
+            result = await run()
+        if jobs_watch:
+            project.tools.jobs.files_changed(await changed(named))
+        return result
+
+    async def changed(named: Sequence[Path]) -> Sequence[Path]:
+        with suppress(TillerError):
+            if (paths := await project.files.changed_paths([(id, None)])) is not None:
+                return [project.cwd / path for path in paths]
+        return named
 
     return watched
 

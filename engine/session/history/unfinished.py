@@ -14,7 +14,8 @@ from engine.protocol.items import (
 from engine.session.history.context import reminder
 from engine.session.session import Session
 
-JOBS_LEFT_BEHIND = UserItem.from_outside(
+# 0.1.0 logged this when a session moved.
+_JOBS_LEFT_BEHIND = UserItem.from_outside(
     "Tiller", "The session moved. Its shells and jobs were stopped, unless kept.", "system_reminder"
 )
 
@@ -27,7 +28,7 @@ def _is_aside(item: Item) -> bool:
     """Something the model should know, which asks nothing of it."""
     if not isinstance(item, UserItem) or item.typed:
         return False
-    told = item == JOBS_LEFT_BEHIND or item.reason == "restored" or bool(item.told)
+    told = item == _JOBS_LEFT_BEHIND or item.reason == "restored" or bool(item.told)
     return told or item.synthetic in ("shell", "compaction_summary")
 
 

@@ -10,14 +10,13 @@ from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
 from engine.protocol.settings import ModelSetting
 from engine.session.history import context, snapshots
 from engine.session.launch import Launch
-from engine.session.lifecycle import sandboxing, terms
+from engine.session.lifecycle import jobs, sandboxing, terms
 from engine.session.lifecycle.recovery import recover
 from engine.session.parts.models import initial_model
 from engine.session.parts.modes import starting_mode
 from engine.session.parts.project import Project
 from engine.session.session import Features, Session
 from engine.session.step import Refused, Step
-from engine.session.turn import outside
 from engine.surrogates import well_formed
 
 
@@ -90,14 +89,14 @@ def begin(session: Session, start_source: str | None) -> None:
 
 def _equip(session: Session, start_source: str | None) -> None:
     """None of this holds up the first frame."""
-    tools = session.project.tools
     session.project.add_own_tools(session.features.own_tools(session))
-    tools.jobs.on_end = partial(session.jobs.report, partial(outside.deliver, session, "job"))
     session.checkpoint_if_due()
     session.setup.begin(start_source)
     session.models.load(partial(context.warm, session))
     snapshots.learn_folder(session)
     sandboxing.connect(session)
+    jobs.connect(session)
+    jobs.take_up(session, session.launch.jobs)
 
 
 def _folder(launch: Launch, log: SessionLog) -> Path:

@@ -37,7 +37,9 @@ class Parked(Struct):
 def may_park(session: Session) -> bool:
     state, running, audience = session.state, session.running, session.step.audience
     only_asks = running.now == ["turn"] and state.prompts and running.between_steps
-    held = audience.attached or audience.warm or state.queue or session.project.tools.jobs.running
+    # Nobody chose to keep the jobs of a terminal that hung up: they last only for its work.
+    jobs = session.project.tools.jobs.running and not session.budget.limits.lifted_by_attaching
+    held = audience.attached or audience.warm or state.queue or jobs
     saved = session.log.on_disk and state.history.items
     return bool(saved and (only_asks or not running.now) and not (held or running.leaving))
 
@@ -48,7 +50,8 @@ def next_timer(session: Session | Parked) -> tuple[float, c.Command] | None:
         return session.since + EVICT_AFTER - time.time(), c.End("evicted")
     if session.step.audience.attached:
         return None
-    if not (session.state.history.items or session.running.now or session.step.audience.warm):
+    wanted = session.step.audience.warm or session.project.tools.jobs.needs_tiller
+    if not (session.state.history.items or session.running.now or wanted):
         return END_EMPTY_AFTER, c.End("idle")
     return (PARK_AFTER, c.Park()) if may_park(session) else None
 

@@ -17,13 +17,11 @@ from engine.protocol import events as ev
 from engine.protocol.entries import SettingSet
 from engine.protocol.settings import ReasoningLevel
 from engine.session import views
-from engine.session.history import unfinished
 from engine.session.launch import Launch
-from engine.session.lifecycle import loading, terms
+from engine.session.lifecycle import jobs, loading, terms
 from engine.session.session import Session
 from engine.session.step import Elsewhere, in_thread
 from engine.session.turn import cancelling
-from engine.session.turn.messages import append_aside
 
 SAVE_TIME = 2
 END_HOOK_TIME = 5
@@ -40,17 +38,25 @@ def abandon(session: Session, end_hook_time: float | None = None) -> None:
         session.step.part(session.project.aclose(end_hook_time))
 
 
-async def release(session: Session, end_hook_time: float | None) -> None:
-    """Save first, and hear the last from its children. Open asks stay in the log."""
+async def release(
+    session: Session, end_hook_time: float | None, *, jobs_go_on: bool = False
+) -> None:
+    """Save first, and hear the last from its children. Open asks stay in the log.
+
+    If its jobs go on, they are left in the toolbox's parcel for the session that follows.
+    """
     session.running.leave("closing")
     save = session.log.checkpoint()
 
     async def saved() -> None:
         await session.running.children_ended(SAVE_TIME)
+        await session.project.tools.jobs_settled()
         if save:
             await asyncio.to_thread(save)
 
     await Elsewhere(saved)
+    if jobs_go_on and not session.parent:
+        session.project.tools.pack_jobs()
     abandon(session, end_hook_time)
 
 
@@ -60,10 +66,12 @@ async def put_away(session: Session, on_cancel: Callable[[], None] | None = None
     await Elsewhere(session.step.parted, on_cancel)
 
 
-async def _close(session: Session, cause: str | None, end_hook_time: float) -> None:
+async def _close(
+    session: Session, cause: str | None, end_hook_time: float, *, jobs_go_on: bool = False
+) -> None:
     if not session.log.read_only:
         cancelling.stop_work(session, cause)
-    await release(session, end_hook_time)
+    await release(session, end_hook_time, jobs_go_on=jobs_go_on)
     session.streamed.discard_if_empty()
 
 
@@ -100,9 +108,7 @@ def ready_to_hand_over(session: Session) -> bool:
 
 
 async def finish_hand_over(session: Session) -> None:
-    if session.project.tools.jobs.running and not session.parent:
-        append_aside(session, unfinished.JOBS_LEFT_BEHIND)
-    await release(session, end_hook_time=None)
+    await release(session, end_hook_time=None, jobs_go_on=True)
     await put_away(session)
     session.log.close(keep_empty=True)
     session.emit(ev.Ended("handed_over"))
@@ -116,14 +122,18 @@ async def _switch(
     keep_items: int | None = None,
 ) -> Session:
     """The old session stays open unless the new one loads. Its end hooks hold nothing up."""
-    following = loading.make_next(session, launch, log, keep_items)
+    following, tools = loading.make_next(session, launch, log, keep_items), session.project.tools
     try:
-        await _close(session, None, END_HOOK_TIME)
+        await _close(session, None, END_HOOK_TIME, jobs_go_on=True)
+        session.log.close()
+        _show(session, following, event, "clear" if isinstance(event, ev.Cleared) else "resume")
     except BaseException:
         log.close()
+        if tools.parcel:
+            tools.parcel.drop()
         raise
-    session.log.close()
-    _show(session, following, event, "clear" if isinstance(event, ev.Cleared) else "resume")
+    jobs.take_up(following, tools.parcel)
+    jobs.say_what_goes_on(following)
     return following
 
 
@@ -168,6 +178,7 @@ def launch_again(session: Session) -> Launch:
         limits=session.budget.carried_on(),
         inherits=None,
         carry_on=False,
+        jobs=None,
     )
 
 

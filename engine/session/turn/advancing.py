@@ -7,7 +7,15 @@ from engine.protocol.events import Idle
 from engine.protocol.items import AssistantItem, ToolResultsItem
 from engine.protocol.settings import Settings
 from engine.protocol.stream import Done
-from engine.session.history import coaching, compaction, context, looking, telling, unfinished
+from engine.session.history import (
+    coaching,
+    compaction,
+    context,
+    job_news,
+    looking,
+    telling,
+    unfinished,
+)
 from engine.session.parts.briefing import Findings
 from engine.session.parts.running import Turn
 from engine.session.parts.settings import with_edits
@@ -101,8 +109,11 @@ def _go_on(session: Session, turn: Turn) -> None:
     if not turn.paused:
         if _looks_after_calls(session, turn):
             return
+        if (jobs := session.project.tools.jobs).unsettled:
+            return turn.wait_for(jobs.settle, lambda _: None)
         limits.nudge_if_stuck(session, turn)
         telling.tell_news(session)
+        job_news.tell(session)
         hooking.add_greeting(session)
         queue.deliver_steers(session)
     session.streamed.restart()
@@ -111,7 +122,9 @@ def _go_on(session: Session, turn: Turn) -> None:
 
 
 def _conclude(session: Session, turn: Turn, reply: AssistantItem) -> None:
-    if not turn.extensions and (advice := open_todos.advice(session, reply)):
+    if turn.extensions < MAX_EXTENSIONS and job_news.tell_late_errors(session):
+        turn.extensions += 1
+    elif not turn.extensions and (advice := open_todos.advice(session, reply)):
         _extend(session, turn, advice)
     elif turn.extensions < MAX_EXTENSIONS and (advice := coaching.advice(session, reply)):
         turn.extensions += 1

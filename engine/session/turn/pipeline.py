@@ -54,7 +54,9 @@ def prepare(
     A command that the user wrote is theirs: no hook hears of it, and no rewind undoes it.
     """
     tools = session.project.tools
-    options = replace(options, strict=session.mode == "sandbox")
+    root = session.parent or session
+    watched = root.launch.interactive and not root.running.loop
+    options = replace(options, strict=session.mode == "sandbox", watched=watched)
     if options.by_user:
         return partial(tools.run, call, options)
     unchecked.note_call(session, call)

@@ -1,6 +1,8 @@
 import asyncio
+import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,11 +12,12 @@ from engine.protocol.settings import Settings
 from engine.tools.confining import confine, outcome
 from engine.tools.jobs.job import Job
 from engine.tools.jobs.scrollback import Scrollback
+from engine.tools.jobs.tail import Tail, redirected_to
 from engine.tools.needs import Beyond, Need, Reads, only_reads
 from engine.tools.output import NO_OUTPUT, Capture
 from engine.tools.own_shell import OwnShell
 from engine.tools.patch.language import patch_in
-from engine.tools.processes import Exit
+from engine.tools.running import Exit
 from engine.tools.tool import Arguments, Context, FolderName, Output, Preview, Tool, ToolError
 from engine.tools.verdicts import RunOptions
 from engine.tools.workspace import real
@@ -22,6 +25,8 @@ from engine.tools.workspace import real
 COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 ENTER_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec env "$@"')
 _NOTES_BYTES = 700
+_BACKGROUNDS = re.compile(r"(?<![&>|<])&(?![&>])|\b(?:nohup|setsid)\b")
+_REDIRECT_LOOKS = 6  # a child opens its file a moment after the line has returned
 
 
 class BashArguments(Arguments):
@@ -118,11 +123,13 @@ class Bash(Tool[BashArguments]):
             grant, confinement = await confine(context, options, attended=not args.background)
             scrollback = Scrollback(context.masker)
             argv, own = _program(args, context, options)
-            child = context.processes.start(argv, scrollback.feed, confinement)
+            child = context.processes.start(
+                argv, scrollback.feed, confinement, lasting=args.background
+            )
             job = Job(args.command, child, scrollback, grant)
             job.private = options.private
             if args.background:
-                return Output(_as_job(job, context, "Started"))
+                return Output(await _as_job(job, context, "Started"))
             try:
                 return await _attend(job, args.timeout, leave, context, options, own)
             finally:
@@ -157,12 +164,17 @@ async def _attend(
         capture.feed(data)
         job.scrollback.feed(data)
 
+    def may_go_on() -> bool:
+        return options.watched and context.jobs.has_room()
+
     channel.sink = own.only_output(feed) if own else feed
     try:
-        ended = await context.processes.finish(job.child, seconds, leave)
+        ended = await context.processes.finish(job.child, seconds, leave, may_go_on)
     finally:
-        channel.sink = lambda _: None
+        channel.sink = job.scrollback.feed
         capture.close()
+    if ended is None or ended.background:
+        job.scrollback.news(final=False)  # this result holds it
     if own and ended and (failure := own.failure()):
         return Output(failure, is_error=True)
     # What a command only reads, such as a table, is wanted as it is.
@@ -170,27 +182,52 @@ async def _attend(
     text = (await capture.folded(lambda: folds)).rstrip("\n")
     failed = ended is not None and ended.status != 0
     if ended is None:
-        channel.sink = job.scrollback.feed
-        job.scrollback.news(final=False)  # this result holds it
-        notes = [_as_job(job, context, "The user sent it to the background. It goes on")]
+        why = "The user sent it to the background" if leave.done() else f"Not done in {seconds:g} s"
+        notes = [await _as_job(job, context, f"{why}. It goes on")]
     else:
         refusals, failed = await outcome(job, text, failed, context)
-        ended = structs.replace(ended, background=()) if job.child.over else ended
+        stays = bool(ended.background) and not job.child.over and may_go_on()
+        ended = structs.replace(ended, background=()) if job.child.over or stays else ended
         notes = [*_notes(ended, seconds, capture.binary), *refusals]
+        if stays:
+            # Nobody waits for the end of a daemon that a build tool started for itself.
+            job.wakes = bool(_BACKGROUNDS.search(job.command))
+            notes.append(await _as_job(job, context, "What it left running goes on"))
         if "apply_patch: command not found" in text:
             notes.append("apply_patch works only as a whole command, with one here-document.")
     content = "\n".join(filter(None, [text, *(f"[{note}]" for note in notes)]))
     return Output(content or NO_OUTPUT, is_error=failed)
 
 
-def _as_job(job: Job, context: Context, lead: str) -> str:
+async def _as_job(job: Job, context: Context, lead: str) -> str:
     number = context.jobs.add(job)
+    if ">" in job.command or "nohup" in job.command:
+        await _follow_log(job, context)
     if job.private:
         return f"It goes on as job {number}. /jobs {number} shows its output."
     return (
         f"{lead} as job {number}. You will be told when it ends. "
         f"With session_id {number}, shell_send reads its output and shell_end stops it."
     )
+
+
+async def _follow_log(job: Job, context: Context) -> None:
+    """After `npm run dev > log &`, the job's output is what that file gets."""
+
+    def find() -> Tail | None:
+        path = redirected_to(job.child.members())
+        if not path or context.hidden(path) or context.asks_first(path):
+            return None
+        if not context.sandbox.may_write(path):
+            return None
+        return Tail(path, path.stat().st_size if ">>" in job.command else 0)
+
+    for _ in range(_REDIRECT_LOOKS):
+        with suppress(OSError):
+            job.log = await asyncio.to_thread(find)
+        if job.log or not job.running:
+            return
+        await asyncio.sleep(0.03)
 
 
 def _notes(ended: Exit, seconds: float, binary: bool) -> Iterator[str]:

@@ -10,9 +10,8 @@ from msgspec import Meta
 
 from engine.tools.builtin.bash import ENTER_FOLDER, check_command, folder_of, steps_into
 from engine.tools.confining import confine
-from engine.tools.jobs.job import Job, Shell
+from engine.tools.jobs.job import PROMPT, Job, Shell
 from engine.tools.jobs.scrollback import Scrollback
-from engine.tools.jobs.table import IDLE_SECONDS
 from engine.tools.needs import Confirm, Need, Reads, Runs, Unclear, Wider
 from engine.tools.sandbox.telling import refusal
 from engine.tools.tool import Arguments, Context, FolderName, Output, Preview, Tool, ToolError
@@ -20,10 +19,9 @@ from engine.tools.verdicts import RunOptions
 
 _READ_SECONDS = 10
 _FIRST_OUTPUT_SECONDS = 2
-_PROMPT = "tiller$ "
 # No startup files, line editing or history expansion: a line means what it says.
 _BASH = ("bash", "--noprofile", "--norc", "--noediting", "+H", "-i")
-_BASH_VARIABLES = (f"PS1={_PROMPT}", "PROMPT_COMMAND=", "HISTFILE=")
+_BASH_VARIABLES = (f"PS1={PROMPT}", "PROMPT_COMMAND=", "HISTFILE=")
 _HARMLESS_INPUT = ("", "\x03")
 _WHOLE_LINES = r"[^\x00-\x08\x0b-\x1f\x7f]*(?<!\\)\n"
 _CHANGES_SHELL = r"(?s)cd|source|\.|export|set|exec|declare|typeset|unset|read|.*=.*"
@@ -50,10 +48,7 @@ class EndArguments(Arguments):
 
 class ShellStart(Tool[StartArguments]):
     name = "shell_start"
-    description = (
-        "Start a command (default: bash) on a terminal, for REPLs and prompts. "
-        f"It is stopped after {IDLE_SECONDS:g} s without input or output."
-    )
+    description = "Start a command (default: bash) on a terminal, for REPLs and prompts."
     arguments = StartArguments
     runs_commands = starts_commands = True
 
@@ -91,14 +86,18 @@ class ShellStart(Tool[StartArguments]):
         scrollback = Scrollback(context.masker)
         child = context.processes.start(argv, scrollback.feed, confinement, (args.rows, args.cols))
         shell = Shell(args.command or "bash", child, scrollback, grant)
+        shell.plain = not args.command
+        shell.wakes = False  # until its first read is over
         shell.pristine = not (args.command or args.env) and args.working_directory == "."
         number = context.jobs.add(shell)
         try:
             patience = _FIRST_OUTPUT_SECONDS if args.command else _READ_SECONDS
-            return _report(number, shell, await shell.settle(_READ_SECONDS, patience), context)
+            settled = await shell.settle(_READ_SECONDS, patience)
         except asyncio.CancelledError:
-            await asyncio.shield(context.jobs.stop(number))  # the model never learns its number
+            await asyncio.shield(context.jobs.stop(number, "model"))  # It never gets the number.
             raise
+        shell.wakes = not (shell.plain or scrollback.at_prompt())  # as a build's end does
+        return _report(number, shell, settled, context)
 
 
 class ShellSend(Tool[SendArguments]):
@@ -138,11 +137,13 @@ class ShellSend(Tool[SendArguments]):
             settled = await job.settle(seconds, patience=seconds + 1)
             return _report(args.session_id, job, settled, context)
         if not job.running:
+            job.end_told = True
             raise ToolError(f"Shell {args.session_id} has ended: {job.state}.\n{job.news()}")
         if job.pristine and args.input not in _HARMLESS_INPUT:
             needs = await asyncio.to_thread(_typed_needs, args.input, job, context)
             job.pristine = not any(map(_changes_shell, needs))
         job.type(args.input)
+        job.wakes = False  # It is driven by hand.
         return _report(args.session_id, job, await job.settle(seconds), context)
 
 
@@ -160,7 +161,7 @@ class ShellEnd(Tool[EndArguments]):
 
     async def run(self, args: EndArguments, context: Context, options: RunOptions) -> Output:
         job = context.jobs.get(args.session_id)
-        await asyncio.shield(context.jobs.stop(args.session_id))
+        await asyncio.shield(context.jobs.stop(args.session_id, "model"))
         return _report(args.session_id, job, True, context)
 
 
@@ -172,7 +173,7 @@ def _typed_needs(text: str, shell: Shell, context: Context) -> list[Need]:
     from engine.tools.shell.analysis import analyse
 
     needs = analyse(text.replace("\r", "\n"), context.workspace)
-    if not (shell.pristine and shell.scrollback.ends_with(_PROMPT)):
+    if not (shell.pristine and shell.scrollback.ends_with(PROMPT)):
         needs.append(Unclear("what typed text does depends on the state of the program"))
     elif not re.fullmatch(_WHOLE_LINES, text):
         needs.append(Unclear("it is not a whole line of plain text"))
@@ -186,7 +187,7 @@ def _changes_shell(need: Need) -> bool:
 
 
 def _report(number: int, job: Job, settled: bool, context: Context) -> Output:
-    text = job.news()
+    text, job.end_told = job.news(), not job.running
     refused = job.grant and refusal(text, True, job.grant)
     notes = [*context.sandbox.take_untold(), *([refused.note] if refused else [])]
     status = job.state if settled else "timeout"

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from engine.errors import TillerError
-from engine.tools.processes import RunningCommand
+from engine.tools.running import RunningCommand
 from engine.tools.sandbox.layout import Grant
 from engine.tools.sandbox.leftovers import Leftovers
 from engine.tools.sandbox.protected_files import ProtectedFiles

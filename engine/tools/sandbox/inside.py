@@ -70,7 +70,7 @@ def _report_ends(lines: dict[int, int]) -> None:
         alone = True
     for pid in ended.keys() & lines.keys():
         try:
-            os.write(lines[pid], struct.pack("ii", ended[pid], alone))
+            os.write(lines[pid], b"%d %d" % (ended[pid], alone))
         except OSError:
             continue  # Tiller has left, and this was a kept job.
         finally:

@@ -50,8 +50,15 @@ class Leftovers:
     def search_due(self) -> bool:
         return bool(self._spans)
 
-    def begin(self, plan: Plan) -> list[str]:
-        """Before a command. Gives what was taken back of others that still run."""
+    @property
+    def shielded(self) -> set[Path]:
+        return set(self._shielded)
+
+    def begin(self, plan: Plan, shielded: set[Path] | None = None) -> list[str]:
+        """Before a command. Gives what was taken back of others that still run.
+
+        A job from another session has the mounts that it began with, which are `shielded`.
+        """
         with self._lock:
             notes = self.sweep() if self._running else []
             tops = {*plan.tops, *self._workspace.roots}
@@ -62,7 +69,7 @@ class Leftovers:
             if not (tops <= self._tops and self._looks and not self._looks.stale()):
                 self._tops |= tops
                 self.accept()
-            guarded = set(plan.layout.guarded)
+            guarded = set(plan.layout.guarded) if shielded is None else shielded
             self._shielded = self._shielded & guarded if self._running else guarded
             self._running += 1
             if plan.layout.strict and not (self._spans and len(self._spans[-1]) == 1):

@@ -32,6 +32,23 @@ def tcp_sockets(pid: int) -> Iterator[TcpSocket]:
                 yield TcpSocket(family, host, int(port, 16), fields[3] == _LISTENING, fields[9])
 
 
+def ports_of(pids: list[int]) -> list[int]:
+    """Those that these processes listen on, in whichever network they are."""
+    if sys.platform == "linux":
+        held = sockets_held(pids)
+        tables = next(filter(None, ([*tcp_sockets(pid)] for pid in pids)), []) if held else []
+        ports = {each.port for each in tables if each.listens and each.inode in held}
+    else:
+        import psutil
+
+        ports = set()
+        for pid in pids:
+            with suppress(psutil.Error):
+                found = psutil.Process(pid).net_connections("tcp")
+                ports |= {each.laddr.port for each in found if each.status == psutil.CONN_LISTEN}
+    return sorted(ports)
+
+
 def sockets_held(pids: Iterable[int]) -> set[str]:
     """Their inodes."""
     held = set()

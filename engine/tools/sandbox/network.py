@@ -12,7 +12,11 @@ from engine.tools.sandbox import bubblewrap
 class PrivateNetwork:
     """It lasts while these descriptors are open, or a process is in it. Making one blocks."""
 
-    def __init__(self) -> None:
+    def __init__(self, descriptors: list[int] | None = None) -> None:
+        """With the descriptors of one that exists, it is that one."""
+        if descriptors:
+            self.descriptors = descriptors
+            return
         # In a user namespace of its own, root needs no NET_ADMIN to bring the loopback up.
         ways = [["--unshare-user"]] if os.geteuid() else [["--unshare-user"], []]
         complaint = b""

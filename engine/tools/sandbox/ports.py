@@ -9,9 +9,11 @@ import os
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
-from engine.process import reaper
-from engine.tools.processes import RunningCommand
+from engine.process.tasks import track
+from engine.tools.jobs.parcel import PackedDoor, Parcel
+from engine.tools.running import RunningCommand
 from engine.tools.sandbox.aftermath import Followed
 from engine.tools.sandbox.layout import Grant
 from engine.tools.sandbox.listeners import TcpSocket, sockets_held, tcp_sockets
@@ -21,6 +23,11 @@ from engine.tools.sandbox.spawners import Spawners
 AskAboutPort = Callable[[int, Callable[[bool | None], None]], None]
 MakeSocket = Callable[[socket.AddressFamily], socket.socket]
 _LOOPBACK = "127.0.0.1"
+
+
+class _Door(NamedTuple):
+    listener: socket.socket
+    server: TcpSocket
 
 
 class Ports:
@@ -33,13 +40,16 @@ class Ports:
     ) -> None:
         self._spawners, self._live, self._tell_user, self._ask = spawners, live, tell_user, ask
         # By whether the server is inside, and its port.
-        self._doors: dict[tuple[bool, int], tuple[socket.socket, asyncio.Task[None]]] = {}
+        self._doors: dict[tuple[bool, int], _Door] = {}
+        self._packed = False
         self._found: dict[bool, tuple[object, list[TcpSocket]]] = {}
         self._answers: dict[int, asyncio.Future[bool | None]] = {}
         self._carrying: set[asyncio.Task[None]] = set()
 
     def refresh(self, about_to_start: Grant | None = None) -> None:
         """A test's short-lived server is left alone: only what outlasts its call gets a door."""
+        if self._packed:
+            return
         lasting = {each.grant.network for each in self._live.values() if not each.attended}
         wanted: dict[tuple[bool, int], TcpSocket] = {}
         if lasting and (inside := self._spawners.offline):
@@ -57,18 +67,43 @@ class Ports:
     def close(self) -> None:
         for key in list(self._doors):
             self._shut(key)
-        for task in self._carrying:
+        for task in () if self._packed else self._carrying:
             task.cancel()
+
+    def outside(self, port: int) -> int:
+        """Where this machine reaches a server that has that port inside."""
+        door = self._doors.get((True, port))
+        return int(door.listener.getsockname()[1]) if door else port
+
+    def pack(self, parcel: Parcel) -> tuple[list[PackedDoor], list[tuple[int, bool]]]:
+        """The doors stay open, so callers only wait. Connections go on while this process does."""
+        self._packed, doors = True, []
+        for (is_inside, _), door in list(self._doors.items()):
+            listener = parcel.put(os.dup(door.listener.fileno()))
+            doors.append(PackedDoor(listener, is_inside, door.server))
+            self._shut((is_inside, door.server.port))
+        answers = {port: each.result() for port, each in self._answers.items() if each.done()}
+        return doors, [(port, answer) for port, answer in answers.items() if answer is not None]
+
+    def unpack(
+        self, parcel: Parcel, doors: list[PackedDoor], answers: list[tuple[int, bool]]
+    ) -> None:
+        for port, answer in answers:
+            self._answers[port] = asyncio.get_running_loop().create_future()
+            self._answers[port].set_result(answer)
+        for door in doors:
+            server = TcpSocket(socket.AddressFamily(door.server[0]), *door.server[1:])
+            self._attend(socket.socket(fileno=parcel.take(door.listener)), door.is_inside, server)
 
     def _commands(self, network: bool) -> dict[RunningCommand, Followed]:
         return {c: each for c, each in self._live.items() if each.grant.network == network}
 
     def _servers(self, pid: int, network: bool) -> list[TcpSocket]:
         listening = [each for each in tcp_sockets(pid) if each.listens]
-        lasting = [c.pid for c, each in self._commands(network).items() if not each.attended]
+        lasting = [c for c, each in self._commands(network).items() if not each.attended]
         known = self._found.get(network)
         if not known or known[0] != (listening, lasting):  # which reads all of /proc
-            held = sockets_held(p for each in lasting for p in reaper.members(each, False))
+            held = sockets_held(p for each in lasting for p in each.members())
             known = (listening, lasting), [each for each in listening if each.inode in held]
             self._found[network] = known
         return known[1]
@@ -93,24 +128,27 @@ class Ports:
                 f"http://localhost:{door.getsockname()[1]} instead."
             )
         door.listen()
+        self._attend(door, is_inside, server)
+
+    def _attend(self, door: socket.socket, is_inside: bool, server: TcpSocket) -> None:
         door.setblocking(False)
-        admitting = asyncio.create_task(self._admit(door, is_inside, server))
-        self._doors[is_inside, server.port] = door, admitting
+        asyncio.get_running_loop().add_reader(door, self._admit, door, is_inside, server)
+        self._doors[is_inside, server.port] = _Door(door, server)
 
     def _shut(self, key: tuple[bool, int]) -> None:
-        door, admitting = self._doors.pop(key)
+        door = self._doors.pop(key).listener
         asyncio.get_running_loop().remove_reader(door)
-        door.shutdown(socket.SHUT_RDWR)  # frees the port now, for the command that is to start
-        admitting.cancel()
-        admitting.add_done_callback(lambda _: door.close())
+        door.close()
 
-    async def _admit(self, door: socket.socket, is_inside: bool, server: TcpSocket) -> None:
-        with suppress(OSError):
-            while True:
-                client, (_, port) = await asyncio.get_running_loop().sock_accept(door)
-                task = asyncio.create_task(self._carry(client, port, is_inside, server))
-                self._carrying.add(task)
-                task.add_done_callback(self._carrying.discard)
+    def _admit(self, door: socket.socket, is_inside: bool, server: TcpSocket) -> None:
+        try:
+            client, (_, port) = door.accept()
+        except (BlockingIOError, ConnectionAbortedError):
+            return
+        except OSError:  # as with no descriptors left. The next refresh opens it again.
+            return self._shut((is_inside, server.port))
+        client.setblocking(False)
+        track(self._carrying, self._carry(client, port, is_inside, server))
 
     async def _carry(
         self, client: socket.socket, client_port: int, is_inside: bool, server: TcpSocket
@@ -128,7 +166,7 @@ class Ports:
 
     def _is_confined(self, client_port: int) -> bool:
         online = self._commands(network=True)
-        held = sockets_held(pid for child in online for pid in reaper.members(child.pid, False))
+        held = sockets_held(pid for child in online for pid in child.members())
         return any(s.port == client_port and s.inode in held for s in tcp_sockets(os.getpid()))
 
     async def _agreed(self, port: int) -> bool:

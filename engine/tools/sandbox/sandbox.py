@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 from engine.config.sandbox import SandboxConfig
 from engine.errors import TillerError
 from engine.masking.values import PROVIDER_KEYS
-from engine.tools.processes import Confinement, RunningCommand
+from engine.tools.jobs.parcel import Parcel
+from engine.tools.processes import Confinement
+from engine.tools.running import RunningCommand
 from engine.tools.sandbox import home, mechanisms, variables
 from engine.tools.sandbox.layout import Grant, plan, protected_places, temporary_folders
 from engine.tools.sandbox.looks import Looks
@@ -139,6 +141,21 @@ class Sandbox:
     def take_untold(self) -> list[str]:
         """What was taken back since the last result, of jobs or after the fact."""
         return self._standing.aftermath.take_untold() if self._stands else []
+
+    def port_outside(self, port: int) -> int:
+        """Where this machine reaches a server that has that port in the private network."""
+        return self._standing.port_outside(port) if self._stands else port
+
+    def pack(self, parcel: Parcel) -> None:
+        """What its jobs need to go on in another session."""
+        parcel.sandbox = self._standing.pack(parcel) if self._stands else None
+        parcel.scratch, self._scratch = str(self._scratch) if self._scratch else None, None
+
+    def unpack(self, parcel: Parcel, jobs: Mapping[RunningCommand, Grant]) -> Awaitable[None]:
+        self._scratch = Path(parcel.scratch) if parcel.scratch else None
+        if not parcel.sandbox:
+            return asyncio.sleep(0)
+        return self._standing.unpack(parcel, parcel.sandbox, jobs, self.folders)
 
     @asynccontextmanager
     async def unconfined(self, approved: bool) -> AsyncIterator[None]:

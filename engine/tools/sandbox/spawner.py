@@ -8,7 +8,6 @@ import socket
 import struct
 import subprocess
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,34 +15,13 @@ from pathlib import Path
 from engine import paths
 from engine.errors import TillerError
 from engine.process import reaper
+from engine.process.waiting import Reported
 from engine.tools.sandbox import bubblewrap, sockets
 from engine.tools.sandbox.layout import Layout
 from engine.tools.sandbox.network import PrivateNetwork
 
 _START_SECONDS = 20
 _ANSWER_SECONDS = 5
-
-
-class Spawned:
-    """As much of `Popen` as a running command needs."""
-
-    def __init__(self, pid: int, line: socket.socket) -> None:
-        self.pid, self._line = pid, line
-        self.returncode: int | None = None
-        self.left_nothing = False
-
-    def wait(self) -> int:
-        with self._line:
-            self._line.settimeout(None)
-            report = b""
-            with suppress(OSError):
-                report = self._line.recv(8, socket.MSG_WAITALL)
-        # With no report the spawner was killed, as by `pkill python`, and the status is lost.
-        while not report and self.pid in reaper.members(self.pid, leader_exited=False):
-            time.sleep(0.1)
-        status, alone = struct.unpack("ii", report) if report else (-signal.SIGKILL, False)
-        self.left_nothing, self.returncode = bool(alone), status
-        return int(status)
 
 
 class Spawner:
@@ -110,7 +88,7 @@ class Spawner:
 
     def spawn(
         self, argv: Sequence[str], environ: Mapping[str, str], cwd: Path, output: int, lifeline: int
-    ) -> Spawned:
+    ) -> Reported:
         words = [os.fsencode(word) for word in argv]
         variables = {os.fsencode(name): os.fsencode(value) for name, value in environ.items()}
         variables.pop(mark := reaper.MARK.encode(), None)
@@ -129,7 +107,7 @@ class Spawner:
             raise TillerError(
                 "The sandbox stopped answering, and nothing ran. Try again."
             ) from None
-        return Spawned(pid, line)
+        return Reported(pid, line)
 
     def socket(self, family: socket.AddressFamily) -> socket.socket:
         """A TCP socket of the network inside. Raises OSError."""

@@ -1,5 +1,6 @@
 """A session's standing sandboxes: one for each layout in use, made anew when the files change."""
 
+import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,6 +41,13 @@ class Spawners:
                 self._standing[layout] = spawner
                 self._close(*self._standing.keys() - {p.layout for _, p in self._plans.values()})
             return planned, spawner
+
+    def copy_of_network(self) -> list[int]:
+        return [os.dup(each) for each in self._network.descriptors] if self._network else []
+
+    def join_network(self, descriptors: list[int]) -> None:
+        """Before the first sandbox is made."""
+        self._network = PrivateNetwork(descriptors) if descriptors else None
 
     def dismiss(self) -> None:
         """Frees their memory. The network stays. Blocking."""

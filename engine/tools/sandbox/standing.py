@@ -1,11 +1,14 @@
 """All that a session keeps going for its commands under bubblewrap."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from engine.tools.processes import Confinement, RunningCommand
+from engine.errors import TillerError
+from engine.tools.jobs.parcel import PackedSandbox, Parcel
+from engine.tools.processes import Confinement
+from engine.tools.running import RunningCommand
 from engine.tools.sandbox import home, variables
 from engine.tools.sandbox.aftermath import Aftermath, Followed
 from engine.tools.sandbox.layout import Grant
@@ -24,7 +27,7 @@ class Standing:
     def __init__(
         self, workspace: Workspace, tell_user: Callable[[str], None], ask: AskAboutPort | None
     ) -> None:
-        self._workspace = workspace
+        self._workspace, self._tell_user = workspace, tell_user
         self._cache = home.own_cache()
         self._spawners = Spawners(workspace)
         self._leftovers = Leftovers(workspace)
@@ -71,6 +74,43 @@ class Standing:
     async def stand_by(self, grant: Grant, folders: Sequence[Path]) -> None:
         self._dismiss_later()
         await asyncio.to_thread(self._spawners.ready, grant, folders)
+
+    def port_outside(self, port: int) -> int:
+        return self._ports.outside(port)
+
+    def pack(self, parcel: Parcel) -> PackedSandbox:
+        network = [*map(parcel.put, self._spawners.copy_of_network())]
+        shielded = [*map(str, self._leftovers.shielded)]
+        return PackedSandbox(network, *self._ports.pack(parcel), shielded)
+
+    def unpack(
+        self,
+        parcel: Parcel,
+        packed: PackedSandbox,
+        jobs: Mapping[RunningCommand, Grant],
+        folders: Sequence[Path],
+    ) -> Awaitable[None]:
+        """From now on commands share the jobs' network. The result takes up their ports."""
+        self._spawners.join_network([*map(parcel.take, packed.network)])
+
+        def prepare() -> None:
+            for plan in [self._spawners.ready(grant, folders)[0] for grant in jobs.values()]:
+                self._leftovers.begin(plan, {*map(Path, packed.shielded)})
+
+        async def follow() -> None:
+            self._dismiss_later()
+            try:
+                await asyncio.to_thread(prepare)
+            except (TillerError, OSError) as error:
+                self._tell_user(f"The jobs in the sandbox cannot be watched, so they stop. {error}")
+                await asyncio.gather(*(child.stop() for child in jobs))
+                return
+            for child, grant in jobs.items():
+                self.aftermath.follow(child, Followed(grant, None, attended=False))
+            self._ports.unpack(parcel, packed.doors, packed.answers)
+            self._ports.refresh()
+
+        return follow()
 
     @asynccontextmanager
     async def looking_away(self) -> AsyncIterator[None]:

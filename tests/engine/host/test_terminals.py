@@ -1,11 +1,14 @@
 """Real chats in real terminals: sharing a session, detaching, and hanging up."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from engine.host import sockets
+from engine.tools.sandbox import mechanisms
 from kit.hosting import eventually, gate, gone, hosted, open_in_host
+from kit.serving import server_in, visit
 from kit.sessions import MODEL, last_text
 from kit.steps import Stall, Text, ToolCall, Usage
 
@@ -150,13 +153,37 @@ def test_a_terminal_that_hung_up_does_not_hold_the_input_through_a_long_step(
     assert server.requests[1].mentions("and then this")
 
 
-def test_detaching_says_that_jobs_do_not_move(tiller, serve):
-    call = ToolCall("bash", {"command": "sleep 600", "background": True})
-    window = tiller.window(serve([[call], "Started."]), "--mode", "bypass", "go")
+def test_a_server_that_is_kept_on_quitting_answers_through_a_reload_until_it_is_stopped(
+    tiller, serve, project
+):
+    command, port = server_in(project)
+    start = ToolCall("bash", {"command": command, "background": True})
+    server, confined = serve([[start], "Started."]), mechanisms.complete()
+    window = tiller.window(server, "--mode", "sandbox" if confined else "bypass", "go")
     window.shows("Started.", "1 job")
-    window.enter("/detach")
+    with ThreadPoolExecutor(1) as browser:
+        first_visit = browser.submit(eventually, lambda: visit(port))
+        if confined:
+            window.shows(f"Open port {port}")
+            window.press_until("y", first_visit.done)
+        pid = first_visit.result()
+    window.enter("/quit")
+    window.shows("1 job still running", f"port {port}")
+    window.press_until("2", lambda: "still running" not in window.text())
     window.wait_exit()
-    window.shows("background jobs were stopped")
+    window.shows("The session goes on, with 1 job")
+    assert visit(port) == pid
+    assert tiller.run("host", "reload").returncode == 0
+    assert visit(port) == pid
+
+    line = tiller.window(None, "--plain", "-c")
+    line.shows("Started.")
+    line.enter("/jobs")
+    line.shows("active", str(port))
+    line.enter("/quit")
+    line.shows("Stop it and quit")
+    line.press_until("1\r", lambda: gone(pid))
+    line.wait_exit()
 
 
 def test_config_makes_a_hang_up_end_the_turn(tiller, serve, home):

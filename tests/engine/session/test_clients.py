@@ -6,7 +6,6 @@ import weakref
 
 import pytest
 
-from engine.log.export import export_session
 from engine.log.store import SessionLocked, SessionLog
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -185,17 +184,18 @@ async def test_a_handed_over_turn_goes_on_and_no_tool_runs_twice(chat, project):
     assert not there.requests[-1].mentions("interrupted")
 
 
-async def test_the_model_and_exports_hear_that_a_move_stopped_the_shells(chat):
-    script = [[ToolCall("shell_start", {"command": "cat"})], "Started.", "Noted."]
+async def test_a_shell_moves_with_its_session(chat):
+    typed = [ToolCall("shell_send", {"session_id": 1, "input": "echo $((n * 7))\n"})]
+    script = [[ToolCall("shell_start", {"env": {"n": "6"}})], "Started.", typed, "Noted."]
     here = await chat(script, mode="bypass")
     await here.say("go")
     here.send(c.HandOver())
     await here.next(ev.Ended)
-    there = await chat(here.server, resume=here.id, carry_on=True)
+    there = await chat(here.server, resume=here.id, carry_on=True, jobs=here.actor.relaunch().jobs)
     assert not there.snapshot.conversation.interrupted
     await there.say("and now?")
-    assert there.requests[2].mentions("jobs were stopped")
-    assert "jobs were stopped" in export_session(here.id, "md", {})
+    assert not there.requests[2].mentions("Job 1")  # Nothing has changed for the model.
+    await until(lambda: "42\n" in there.actor.session.project.tools.jobs.output(1))
 
 
 @pytest.mark.parametrize(

@@ -79,11 +79,16 @@ async def test_five_shells_at_most_and_closing_them_spares_jobs(tools):
     assert [row.state for row in driver.box.jobs.rows()] == ["active", *["stopped"] * 5]
 
 
-async def test_an_idle_shell_is_reaped(tools, monkeypatch):
-    monkeypatch.setattr(table, "IDLE_SECONDS", 0.2)
+async def test_an_idle_shell_is_closed_but_not_one_that_works_in_silence(tools, monkeypatch):
+    monkeypatch.setattr(table, "IDLE_SECONDS", 1)
     driver = tools()
-    await driver.run("shell_start")
-    await until(lambda: not driver.box.jobs.running)
+    await driver.run("shell_start", command="echo begun; sleep 600")
+    for line in ("sleep 600\n", "sleep 600 &\n", "true\n"):
+        await driver.run("shell_start")
+        await driver.run("shell_send", session_id=len(driver.box.jobs.all()), input=line)
+    await until(lambda: not driver.box.jobs.get(4).running)
+    assert [row.state for row in driver.box.jobs.rows()] == [*["active"] * 3, "stopped"]
+    assert "idle at its prompt" in driver.box.jobs.end_of(driver.box.jobs.get(4))
 
 
 async def test_typed_text_is_judged_like_a_command(tools):

@@ -90,7 +90,6 @@ async def test_web_fetch_ask(serve, project, snapshot):
 
 async def test_jobs_with_no_sandbox(serve, home, project, snapshot, monkeypatch):
     pin_surroundings(monkeypatch, home, project, config="[sandbox]\nenabled = false")
-    monkeypatch.setattr("engine.session.console.jobs.duration", lambda _: "4s")
     call = ToolCall("bash", {"command": "echo $((6 * 7)) pages; sleep 600"})
     server = serve([[call, USAGE], [Text("It is serving."), USAGE]])
     async with chatting(project, server, mode="bypass") as chat:
@@ -100,9 +99,8 @@ async def test_jobs_with_no_sandbox(serve, home, project, snapshot, monkeypatch)
         await chat.see("It is serving.", "unconfined · 1 job")
         await chat.idle()
         await chat.send("/jobs")
-        await chat.see("outlive")
-        await chat.send("/jobs 1")
-        await chat.see("Job 1")
+        await chat.dialog("1 of 1 running")
+        await chat.gone("No output yet")
         await chat.matches(snapshot)
 
 
