@@ -48,6 +48,7 @@ class _Traces:
                     self.changes |= {change, snapshot}
                 case e.LoopStarted() if log.header and log.header.cwd:
                     self.loops.append(paths.loop_dir(Path(log.header.cwd), entry.id))
+                    self.loops.append(Path(os.path.realpath(paths.loop_spares(entry.id))))
 
     def holds_prompt(self, written: str) -> bool:
         text = plain(written).strip()

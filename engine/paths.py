@@ -88,6 +88,11 @@ def loop_dir(cwd: Path, loop_id: str) -> Path:
     return Path(os.path.realpath(cwd), LOOP_FOLDER, loop_id[:8])
 
 
+def loop_spares(loop_id: str) -> Path:
+    """Copies of a loop's files, out of its commands' reach."""
+    return data_dir() / "loops" / loop_id[:8]
+
+
 def stamp(path: Path | str, *, of_content: bool = False) -> tuple[int, ...] | None:
     """It differs once the file, or just its content, has changed. None if there is no such file."""
     try:

@@ -42,6 +42,10 @@ def main(argv: list[str]) -> int:
 
 
 def _run(argv: list[str]) -> int:
+    if "run" in argv[2:] and argv[0].startswith("-"):
+        from tui.loop.ralph_flags import with_run_first
+
+        argv = with_run_first(argv)
     if argv[:1] == ["emit"]:  # The engine has it, since it runs without the rest of Tiller too.
         return int(import_module("engine.loop.emitting").main(argv[1:]))
     if argv and argv[0] in SUBCOMMANDS:

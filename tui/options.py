@@ -21,6 +21,7 @@ SUBCOMMANDS = {
     "acp": "serve an editor, over the Agent Client Protocol",
     "run": "work on a goal in a loop until it is done",
     "emit": "publish an event from inside a loop",
+    "tools": "keep tasks and memories from inside a loop",
     "doctor": "check the set-up, and say how to fix it",
 }
 _MODES = ("sandbox", "ask", "edit", "plan", "dontask", "bypass")

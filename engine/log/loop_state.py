@@ -1,5 +1,6 @@
 """The latest loop of a session, folded from its entries. Its size does not grow with the loop."""
 
+import zlib
 from collections import Counter
 
 from msgspec import Struct, field
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 from engine.protocol import entries as e
 from engine.protocol.items import QueuedMessage, Todo
 from engine.protocol.loop import ROWS_IN_VIEW, IterationRow, LoopOutcome, LoopSpec, Signal
+
+_SIGNALS_REMEMBERED = 100
 
 
 class OpenIteration(Struct):
@@ -41,6 +44,7 @@ class LoopState(Struct):
     next_hat: str | None = None
     activations: Counter[str] = field(default_factory=Counter)
     required_seen: set[str] = field(default_factory=set)
+    published: tuple[int, ...] = ()  # digests of the latest signals
     streaks: Streaks = field(default_factory=Streaks)
     completed: bool = False
     outcome: LoopOutcome | None = None
@@ -53,9 +57,16 @@ class LoopState(Struct):
     def deadline_ms(self) -> int:
         return self.clock_ms + int(self.spec.max_runtime_seconds * 1000) - self.elapsed_ms
 
+    def is_news(self, signal: Signal) -> bool:
+        return _digest(signal) not in self.published
+
     def iteration_ms(self, now_ms: int) -> int:
         before = self.open.elapsed_before_ms if self.open else 0
         return self.elapsed_ms + max(now_ms - self.clock_ms, 0) - before
+
+
+def _digest(signal: Signal) -> int:
+    return zlib.crc32(f"{signal.topic.casefold()} {signal.payload}".encode(errors="replace"))
 
 
 def fold(loop: LoopState | None, entry: e.Entry, todos: tuple[Todo, ...]) -> LoopState | None:
@@ -145,6 +156,7 @@ def _end(loop: LoopState, ended: e.IterationEnded) -> None:
     streaks.failures = streaks.failures + 1 if failed else 0
     streaks.unchanged = 0 if ended.progressed else streaks.unchanged + 1
     streaks.malformed = ended.malformed_streak
+    loop.published = (*loop.published, *map(_digest, ended.signals))[-_SIGNALS_REMEMBERED:]
     for signal in ended.signals:
         if (topic := signal.topic.casefold()) in map(str.casefold, loop.spec.required_events):
             loop.required_seen.add(topic)

@@ -57,7 +57,8 @@ class Conclusion:
         assert found
         noted = self._folder.notes_digest() != found.began.notes_digest
         changes = changes_from(found.snapshots)
-        known = noted or found.todos != session.state.todos
+        news = judging.has_news(self._loop, self._iteration.hat, self._harvest.signals)
+        known = noted or news or found.todos != session.state.todos
 
         async def changed_files() -> bool:
             try:

@@ -17,7 +17,9 @@ def main(argv: list[str]) -> int:
         allow_abbrev=False,
     )
     parser.add_argument("--target", metavar="HAT", help="the hat that must take it")
-    parser.add_argument("--json", action="store_true", help="accepted; payloads are always text")
+    parser.add_argument(
+        "-j", "--json", action="store_true", help="accepted; payloads are always text"
+    )
     parser.add_argument("topic", help="such as build.done")
     parser.add_argument("payload", nargs=argparse.REMAINDER, help="what the next hat should know")
     flags = parser.parse_args(argv)
@@ -34,6 +36,8 @@ def main(argv: list[str]) -> int:
     if "--target" in words[:-1]:  # The payload takes all that follows the topic, flags too.
         at = words.index("--target")
         flags.target, words = words[at + 1], words[:at] + words[at + 2 :]
+    if words and "-j" in (words[0], words[-1]):  # Elsewhere it is a word, as in `make -j 4`.
+        del words[0 if words[0] == "-j" else -1]
     event = {"topic": flags.topic.strip(), "payload": " ".join(words), "ts": int(time.time() * 1e3)}
     if flags.target:
         event["target"] = flags.target
@@ -41,6 +45,7 @@ def main(argv: list[str]) -> int:
         if steer := _take_steer(path + STEER_SUFFIX):
             print(f"Not published. Act on this from the user, then emit again:\n{steer}")
             return 1
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)  # `git clean` takes it
         with open(path, "ab", buffering=0) as file:
             file.write(json.dumps(event, ensure_ascii=False).encode(errors="replace") + b"\n")
     except OSError as error:

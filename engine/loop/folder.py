@@ -1,14 +1,12 @@
 """The files that a loop shares with its iterations.
 
 They lie in the project, where the sandbox lets commands write. So anything may have been put in
-their place, and Tiller follows no link to them.
+their place, and Tiller follows no link to them. It keeps copies, in case they are deleted.
 """
 
 import contextlib
 import hashlib
 import os
-import shlex
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -16,12 +14,13 @@ from typing import BinaryIO
 from engine import paths
 from engine.errors import TillerError
 from engine.loop import emitting
-from engine.tools.output import spill_dir
+from engine.loop.memories import MEMORIES_FILE, MEMORIES_VARIABLE, Memory, parse_memories
+from engine.loop.programs import install_ralph, install_tiller
+from engine.loop.tasks import TASKS_VARIABLE, Task, parse_tasks
 from engine.tools.permissions.policy import SCRATCHPAD_VARIABLE
 from engine.tools.workspace import real
 
 MAX_READ_BYTES = 1_000_000
-_LAUNCH = "import sys, tiller_launcher; sys.exit(tiller_launcher.main())"
 
 
 class LoopFolder:
@@ -29,30 +28,60 @@ class LoopFolder:
         self._path = paths.loop_dir(cwd, loop_id)
         self.scratchpad = self._path / "scratchpad.md"
         self.prompt = self._path / "prompt.md"
+        self._tasks = self._path / "tasks.jsonl"
+        self._cwd, self._spares = real(cwd), paths.loop_spares(loop_id)
+        self._memories = self._cwd / MEMORIES_FILE
+        self._held: dict[Path, tuple[BinaryIO, object]] = {}
 
-    def prepare(self, iteration: int, environ: Mapping[str, str]) -> dict[str, str]:
+    def prepare(self, iteration: int, environ: Mapping[str, str], *, ralph: bool) -> dict[str, str]:
         """Make whatever is missing. Returns the variables for that iteration's commands."""
-        events = self._events(iteration)
+        self.keep(iteration)
+        for path in self._shared(iteration):
+            self._open(path, os.O_WRONLY).close()  # It must be no link.
+        # Not the previous iteration's: that its events were taken may not be on disk yet.
+        for folder in (self._path, self._spares):
+            for old in folder.glob(f"{self._events(iteration - 2).name}*"):
+                old.unlink()
+        return {
+            emitting.EVENTS_VARIABLE: str(self._events(iteration)),
+            SCRATCHPAD_VARIABLE: str(self.scratchpad),
+            TASKS_VARIABLE: str(self._tasks),
+            MEMORIES_VARIABLE: str(self._memories),
+            "PATH": f"{install_tiller().parent}{os.pathsep}{environ.get('PATH', os.defpath)}",
+            **({"RALPH_BIN": str(install_ralph())} if ralph else {}),
+        }
+
+    def keep(self, iteration: int) -> None:
+        """Put back what was deleted, as `git clean -fdx` does, and copy what has changed."""
         self._require_no_links()
         self._path.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(ignore := self._path.parent / ".gitignore"):
             self.write(ignore, "*\n")
-        for path in (self.scratchpad, events):
-            self._open(path, os.O_WRONLY | os.O_CREAT).close()
-        # Not the previous iteration's: that its events were taken may not be on disk yet.
-        for old in self._path.glob(f"{self._events(iteration - 2).name}*"):
-            old.unlink()
-        return {
-            emitting.EVENTS_VARIABLE: str(events),
-            SCRATCHPAD_VARIABLE: str(self.scratchpad),
-            "PATH": f"{_install_command()}{os.pathsep}{environ.get('PATH', os.defpath)}",
-        }
+        was_deleted = not os.path.lexists(mark := self._path / ".kept")
+        for path in self._shared(iteration):
+            if was_deleted or not os.path.lexists(path):
+                self._put_back(path)
+            self._copy(path)
+        if was_deleted:
+            self.write(mark, "")
+
+    def let_go(self) -> None:
+        while self._held:
+            self._held.popitem()[1][0].close()
 
     def notes(self) -> str:
         return self._read(self.scratchpad)
 
     def notes_digest(self) -> str:
         return hashlib.sha256(self.notes().encode()).hexdigest()[:16]
+
+    def tasks(self) -> dict[str, Task]:
+        return parse_tasks(self._bytes(self._tasks))
+
+    def memories(self) -> list[Memory]:
+        """No link is followed out of the project."""
+        target = real(self._memories)
+        return parse_memories(self._read(target)) if target.is_relative_to(self._cwd) else []
 
     def event_lines(self, iteration: int) -> list[str]:
         return [line for line in self._read(self._events(iteration)).split("\n") if line.strip()]
@@ -65,15 +94,40 @@ class LoopFolder:
         with self._open(path, os.O_WRONLY | os.O_CREAT | how) as file:
             file.write(text.encode(errors="replace"))
 
+    def _shared(self, iteration: int) -> tuple[Path, ...]:
+        return self.scratchpad, self._tasks, self._events(iteration)
+
     def _events(self, iteration: int) -> Path:
         return self._path / f"events-{iteration}.jsonl"
 
+    def _put_back(self, path: Path) -> None:
+        """Ahead of whatever has been written there since."""
+        old, since = b"", self._bytes(path)
+        with contextlib.suppress(FileNotFoundError):
+            held = self._held.get(path)
+            old = _end_of(held[0]) if held else (self._spares / path.name).read_bytes()
+        with self._open(path, os.O_WRONLY | os.O_CREAT) as file:
+            if not since.startswith(old):
+                file.write(old + since)
+
+    def _copy(self, path: Path) -> None:
+        """The file stays open, so that what one command writes and then deletes can be read."""
+        held, stamp = self._held.get(path), paths.stamp(path)
+        if (held and held[1] == stamp) or path.is_symlink() or not path.is_file():
+            return
+        self._held[path] = (file := self._open(path, os.O_RDONLY), stamp)
+        if held:
+            held[0].close()
+        if (data := _end_of(file)) or (self._spares / path.name).exists():
+            paths.write_private(self._spares / path.name, data)
+
     def _read(self, path: Path) -> str:
-        """The end of a file that is over the limit."""
+        return self._bytes(path).decode("utf-8-sig", errors="replace")
+
+    def _bytes(self, path: Path) -> bytes:
         with contextlib.suppress(OSError), self._open(path, os.O_RDONLY) as file:
-            file.seek(max(os.fstat(file.fileno()).st_size - MAX_READ_BYTES, 0))
-            return file.read(MAX_READ_BYTES).decode("utf-8-sig", errors="replace")
-        return ""
+            return _end_of(file)
+        return b""
 
     def _open(self, path: Path, flags: int) -> BinaryIO:
         self._require_no_links()
@@ -85,16 +139,7 @@ class LoopFolder:
             raise TillerError(f"{self._path} leads elsewhere through a link. Remove the link.")
 
 
-def _install_command() -> Path:
-    """Put `tiller` in the one folder of Tiller's that the sandbox shows, and none may write to."""
-    python, command = shlex.quote(sys.executable), spill_dir() / "tiller"
-    script = os.fsencode(
-        "#!/bin/sh\n"
-        f'[ "$1" = emit ] && shift && exec {python} -I -S {shlex.quote(emitting.__file__)} "$@"\n'
-        f'exec {shlex.join(paths.PYTHON)} -c {shlex.quote(_LAUNCH)} "$@"\n'
-    )
-    if not command.is_file() or command.read_bytes() != script:
-        paths.write_private(command, script)
-    command.chmod(0o700)
-    command.touch()  # Old files are cleared from that folder.
-    return command.parent
+def _end_of(file: BinaryIO) -> bytes:
+    """All of it, unless it is over the limit."""
+    file.seek(max(os.fstat(file.fileno()).st_size - MAX_READ_BYTES, 0))
+    return file.read(MAX_READ_BYTES)

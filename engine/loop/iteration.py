@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from engine.errors import TillerError
 from engine.log import files
 from engine.log.loop_state import LoopState
 from engine.log.store import now_ms
@@ -12,6 +13,7 @@ from engine.loop.external import CommandModel
 from engine.loop.folder import LoopFolder
 from engine.loop.mirror import Mirror
 from engine.loop.routing import backend_for
+from engine.loop.tasks import with_tasks
 from engine.protocol import commands as c
 from engine.protocol import entries as e
 from engine.protocol import events as ev
@@ -55,7 +57,9 @@ class Iteration:
         began = loop.open.began if loop.open else self._plan()
         self.number = began.row.number
         self.hat = routing.hat_by_id(loop.spec, began.row.hat) or loop.spec.hats[0]
-        session.project.set_variables(folder.prepare(self.number, session.launch.environ))
+        variables = folder.prepare(self.number, session.launch.environ, ralph=loop.spec.ralph_tools)
+        session.project.set_variables(variables)
+        self._tasks = folder.tasks()
         resumes = bool(loop.open) and files.log_path(began.row.session_id).is_file()
         self._child = self._open_child(began.row.session_id if resumes else None, carry_on)
         self._mid_turn = self._child.in_turn
@@ -86,6 +90,19 @@ class Iteration:
         if self._attended:
             self._attended = False
             self._child.end()
+            self._look_at_folder()
+            self._take_todos(with_tasks(self._todos, self._tasks))
+            self._folder.let_go()
+
+    def _look_at_folder(self) -> bool:
+        """After commands have run. True if they have changed a task."""
+        before = self._tasks
+        try:
+            self._folder.keep(self.number)
+            self._tasks = self._folder.tasks()
+        except (TillerError, OSError) as error:
+            self._session.jobs.warn_once(f"The loop's files cannot be kept: {error}")
+        return self._tasks != before
 
     def _plan(self) -> e.IterationBegan:
         loop, assignment = self._loop, routing.assign(self._loop)
@@ -142,7 +159,9 @@ class Iteration:
                 self.send(c.SetTodos(self._todos, told=True))  # The prompt lists them.
             where = str(self._folder.scratchpad.relative_to(session.project.cwd.resolve()))
             notes, tasks = self._folder.notes(), context.todo_lines(self._todos)
-            briefing = prompting.compose(self._loop.spec, self.hat, began, where, notes, tasks)
+            spec = self._loop.spec
+            memories = self._folder.memories() if spec.ralph_tools else []
+            briefing = prompting.compose(spec, self.hat, began, where, notes, tasks, memories)
             self.send(c.Prompt(briefing, "iteration"))
             for message in steers:
                 self.steer(message)
@@ -186,6 +205,8 @@ class Iteration:
                 session.emit(event)
                 if isinstance(payload, stream.SteeringDelivered):
                     self._delivered(payload.message_id)
+                elif isinstance(payload, stream.ToolResultReady) and self._look_at_folder():
+                    self.send(c.SetTodos(with_tasks(self._todos, self._tasks), told=True))
             case ev.Refusal(command="prompt" | "continue", reason=reason):
                 self.outcome = stream.Failed(reason)
             case ev.SystemNotice(text, "warning"):

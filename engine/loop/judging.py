@@ -68,6 +68,12 @@ def _in_scope(spec: LoopSpec, hat: Hat, signal: Signal) -> Signal:
     return Signal(f"{hat.id}.scope_violation", f"{hat.name} may not publish {signal.topic}.")
 
 
+def has_news(loop: LoopState, hat: Hat, signals: Sequence[Signal]) -> bool:
+    """Neither Tiller's own remarks nor a claim of completion are progress."""
+    own = (each for each in signals if each.source or each.topic == hat.default_publishes)
+    return any(loop.is_news(each) for each in own if each.topic != loop.spec.completion_promise)
+
+
 def objection(loop: LoopState, signals: Sequence[Signal], todos: Sequence[Todo]) -> str | None:
     """Why the loop is not complete, leaving its check aside."""
     seen = loop.required_seen | {signal.topic.casefold() for signal in signals}
@@ -117,5 +123,6 @@ def _trouble(loop: LoopState) -> str | None:
         topic = streaks.last_signal.topic
         return f"the same event, {topic}, was published {streaks.identical} times in a row."
     if streaks.unchanged >= MAX_UNCHANGED and not streaks.failures:
-        return f"no progress. {streaks.unchanged} iterations changed no file, task or note."
+        idle = f"{streaks.unchanged} iterations changed no file, task or note"
+        return f"no progress. {idle}, and published nothing new."
     return None

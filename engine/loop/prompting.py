@@ -1,16 +1,24 @@
 """An iteration's prompt: all that it knows of the loop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from engine.loop.memories import Memory, listed
 from engine.loop.routing import RESUME
 from engine.protocol.entries import IterationBegan
 from engine.protocol.loop import COORDINATOR, Hat, LoopSpec
 
 NOTES_CHARS = 16_000
+MEMORIES_CHARS = 8_000
 
 
 def compose(
-    spec: LoopSpec, hat: Hat, began: IterationBegan, scratchpad: str, notes: str, tasks: str
+    spec: LoopSpec,
+    hat: Hat,
+    began: IterationBegan,
+    scratchpad: str,
+    notes: str,
+    tasks: str,
+    memories: Sequence[Memory],
 ) -> str:
     """`scratchpad` is where `notes` are kept."""
     if len(notes) > NOTES_CHARS:
@@ -26,6 +34,7 @@ def compose(
         "Guidance from the user": "\n\n".join(each.text for each in began.guidance),
         "Events for you": "\n".join(f"- {line}" for line in events),
         "Tasks": tasks,
+        "Memories": listed(memories, MEMORIES_CHARS),
         "Scratchpad": notes,
         "How the loop works": "\n".join(f"- {rule}" for rule in _rules(spec, hat, scratchpad)),
     }
@@ -54,6 +63,16 @@ def _rules(spec: LoopSpec, hat: Hat, scratchpad: str) -> Iterator[str]:
     for other in others:
         about = f": {other.description}" if other.description else "."
         yield f"{other.name} takes {', '.join(f'`{t}`' for t in other.triggers)}{about}"
+    if spec.ralph_tools:
+        yield (
+            "Tasks that have an id change only by `tiller tools task`: `add TITLE` or "
+            "`ensure TITLE --key KEY`, with `-p 1-5`, `-d TEXT` or `--blocked-by IDS`; "
+            "`ready`; `list`; and `show`, `start`, `close`, `reopen` or `fail`, each with the id."
+        )
+        yield (
+            "For lasting lessons, run `tiller tools memory add TEXT --tags A,B "
+            "-t pattern|decision|fix|context`. It also has `search WORDS` and `delete ID`."
+        )
     yield (
         "To declare the objective met, once you have verified all of it and no task is open, "
         f"end your reply with `{spec.completion_promise}` alone on the last line, without quotes."

@@ -1,5 +1,6 @@
 """Reading Ralph's `ralph.yml` as a LoopConfig."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +17,10 @@ from engine.config.yaml_source import YamlSource, parse_yaml
 MAX_DEPTH = 20
 _MOST_NOTICES = 50
 _LOOP_KEYS = set(LoopConfig.__struct_fields__) - {"hats", "backends", "backend", "check"}
+_OWN_COMMAND = re.compile(
+    r"""(?:\bralph|("?)\$(?:RALPH_BIN|\{RALPH_BIN\})\1)"""
+    r"(?= (?:emit|tools)\b(?! (?:skill|interact)))"
+)
 
 Table = dict[str, Any]
 
@@ -51,6 +56,11 @@ def translate(source: Source, backends: Collection[str]) -> tuple[LoopConfig, li
     return config, notices
 
 
+def _with_own_commands(text: str) -> str:
+    """Under Tiller's name, permissions know what they do."""
+    return _OWN_COMMAND.sub("tiller", text)
+
+
 class _Reader:
     def __init__(self, source: Source, known: Collection[str]) -> None:
         self._source, self._known = source, known
@@ -64,9 +74,10 @@ class _Reader:
             for key, keys in (("event_loop", _LOOP_KEYS), ("core", ("guardrails",)))
         )
         hats = self._table(top.get("hats"), None, "hats")
+        rules = core.guardrails or loop.guardrails
         return replace(
             loop,
-            guardrails=core.guardrails or loop.guardrails,
+            guardrails=rules and tuple(map(_with_own_commands, rules)),
             backend=self._backend(top.get("cli"), "custom", "cli"),
             hats={name: self._hat(name, hat) for name, hat in hats.items()} or None,
             backends=self._backends,
@@ -76,8 +87,7 @@ class _Reader:
         table = self._table(raw, HatConfig.__struct_fields__, "hats", name)
         backend = self._backend(table.pop("backend", None), name, "hats", name, "backend")
         hat = convert_or_explain(table, HatConfig, self._source, "hats", name)
-        instructions = hat.instructions.replace("ralph emit", "tiller emit")
-        return replace(hat, instructions=instructions, backend=backend)
+        return replace(hat, instructions=_with_own_commands(hat.instructions), backend=backend)
 
     def _backend(self, raw: object, name: str, *where: str) -> str | None:
         if isinstance(raw, dict):

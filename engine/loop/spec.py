@@ -16,7 +16,7 @@ from engine.errors import UsageError
 from engine.extensions.files import home_folder, project_folders
 from engine.extensions.sharing import why_private
 from engine.loop.routing import backend_for
-from engine.loop.vetting import dead_ends, faults
+from engine.loop.vetting import dead_ends, faults, lacking_commands, ralph_commands
 from engine.loop.worktree import origin_of
 from engine.protocol.loop import COORDINATOR, Backend, Hat, LoopOptions, LoopSpec
 from engine.tools.workspace import real
@@ -24,6 +24,7 @@ from engine.tools.workspace import real
 _PRESETS = Path(__file__).with_name("presets")
 _COORDINATOR = Hat(id=COORDINATOR, name="Coordinator", description="Takes what no other hat does")
 _OVERRIDES = ("backend", "check", "max_iterations", "max_runtime_seconds", "max_cost_usd")
+_WITH_HATS = ("hats", "starting_event", "required_events", "completion_promise")
 
 
 class NoObjective(UsageError):
@@ -40,19 +41,28 @@ def make_spec(
         else _find(cwd, "loop.toml", "ralph.yml", "ralph.yaml")
     )
     project, source, notices = _read_config(path, own) if path else (LoopConfig(), None, [])
+    named, hats_source = LoopConfig(), None
+    if options.hats:
+        named, hats_source, more = _read_config(cwd / options.hats, own)
+        named, notices = replace(named, backend=None), notices + more
+        if not named.hats:
+            raise UsageError(f"{cwd / options.hats} has no hats.")
+    workflow = LoopConfig(**{key: getattr(named, key) for key in _WITH_HATS})
     given = _checked(options, (*_OVERRIDES, "completion_promise", "prompt_file"))
     settings: dict[str, Any] = {}
     backends: dict[str, Backend] = {}
-    for layer in (own, project, _preset(options.preset), given):
+    for layer in (own, named, project, workflow, _preset(options.preset), given):
         settings |= {key: value for key, value in asdict(layer).items() if value is not None}
         backends |= {name: Backend(**asdict(each)) for name, each in layer.backends.items()}
     from_project = {key for key, value in settings.items() if value is getattr(project, key)}
+    sources = {key: hats_source for key, value in settings.items() if value is getattr(named, key)}
+    sources |= dict.fromkeys(from_project, source)
     prompt_file, hats = settings.pop("prompt_file", None), _hats(settings.pop("hats", {}))
     spec = LoopSpec(**{**settings, "backends": backends}, objective="", hats=hats)
     spec = replace(spec, completion_promise=spec.completion_promise.strip())
     for keys, fault in faults(spec):
-        place = f"{source.place(*keys)}: " if source and keys[0] in from_project else ""
-        raise UsageError(place + fault)
+        blamed = sources.get(str(keys[0]))
+        raise UsageError(f"{blamed.place(*keys)}: {fault}" if blamed else fault)
     notices += dead_ends(spec)
     if path and not (trusted or options.config):
         spec = _guarded(spec, path, project, options)
@@ -61,7 +71,10 @@ def make_spec(
         if not (trusted or options.config or options.prompt_file):
             _require_shared(file, cwd, named_by=path if "prompt_file" in from_project else None)
         objective = read_text(_require_file(file))
-    return replace(spec, objective=_objective(objective)), notices
+    spec = replace(spec, objective=_objective(objective))
+    from_ralph = any(each and _is_yaml(each.path) for each in (source, hats_source))
+    spec = replace(spec, ralph_tools=from_ralph or bool(ralph_commands(spec)))
+    return spec, notices + lacking_commands(spec)
 
 
 def revised(spec: LoopSpec, options: LoopOptions) -> LoopSpec:
@@ -94,9 +107,13 @@ def _in_any_case(path: Path) -> Path | None:
     return None
 
 
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yml", ".yaml")
+
+
 def _read_config(path: Path, own: LoopConfig) -> tuple[LoopConfig, Source, list[str]]:
     _require_file(path)
-    if path.suffix.lower() not in (".yml", ".yaml"):
+    if not _is_yaml(path):
         source = read_toml(path)
         return convert_or_explain(source.data, LoopConfig, source), source, []
     from engine.loop import ralph

@@ -1,5 +1,6 @@
 """The mistakes that a loop's settings can make between them."""
 
+import re
 from collections.abc import Iterator
 
 from engine.config.diagnose import near_miss
@@ -7,6 +8,9 @@ from engine.config.source import Keys
 from engine.errors import UsageError
 from engine.loop.routing import RESUME, START, backend_for, route
 from engine.protocol.loop import COORDINATOR, LoopSpec, Signal
+
+_OF_RALPH = re.compile(r'(?:\bralph|RALPH_BIN\}?"?) (emit|wave|tools(?: skill| interact)?)\b')
+_SERVED = ("emit", "tools")
 
 
 def faults(spec: LoopSpec) -> Iterator[tuple[Keys, str]]:
@@ -44,3 +48,14 @@ def dead_ends(spec: LoopSpec) -> list[str]:
         and route(spec, Signal(topic)).id == COORDINATOR
         and (close := near_miss(topic, triggers, cutoff=0.88))
     ]
+
+
+def ralph_commands(spec: LoopSpec) -> list[str]:
+    """Those that the model is told to run."""
+    texts = (spec.objective, *spec.guardrails, *(hat.instructions for hat in spec.hats))
+    return sorted({command for text in texts for command in _OF_RALPH.findall(text)})
+
+
+def lacking_commands(spec: LoopSpec) -> list[str]:
+    lacking = ", ".join(f"`ralph {each}`" for each in ralph_commands(spec) if each not in _SERVED)
+    return [f"The model is told to run {lacking}, which Tiller lacks."] if lacking else []

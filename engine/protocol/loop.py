@@ -40,6 +40,7 @@ class LoopOptions(Sparse, kw_only=True):
     prompt_file: str | None = None  # by default, PROMPT.md
     preset: str | None = None  # "build" or "fix"
     config: str | None = None  # a TOML or YAML file; by default loop.toml, then ralph.yml
+    hats: str | None = None  # such a file, whose hats replace those of `config`
     backend: str | None = None
     check: str | None = None
     completion_promise: str | None = None
@@ -88,6 +89,7 @@ class LoopSpec(Data, kw_only=True):
     max_runtime_seconds: float = 14_400
     max_cost_usd: float | None = None
     max_consecutive_failures: int = 5
+    ralph_tools: bool = False  # iterations get `ralph`, and are told of tasks and memories
 
 
 class Signal(Sparse):

@@ -11,8 +11,10 @@ import time
 import psutil
 import pytest
 
+from engine.tools.sandbox import mechanisms
 from kit.sessions import MODEL, TILLER, texts
 from kit.steps import HttpError, Stall, Text, ToolCall, Usage
+from tui.loop.ralph_flags import with_run_first
 
 FIELDS = {
     "response": "command success",
@@ -35,9 +37,9 @@ OPTIONAL = {"response": {"id", "data", "error"}, "orchestration_event": {"source
 
 
 class Rpc:
-    def __init__(self, folder, *args):
+    def __init__(self, folder, *args, before=()):
         self.process = subprocess.Popen(
-            [TILLER, "run", "--rpc", *args],
+            [TILLER, *before, "run", "--rpc", *args],
             cwd=folder,
             env={**os.environ, "PATH": os.defpath},  # `tiller` is not on it
             stdin=subprocess.PIPE,
@@ -68,9 +70,9 @@ class Rpc:
 def rpc(project):
     started = []
 
-    def start(*args, server=None):
+    def start(*args, server=None, before=()):
         model = ["-m", MODEL, "--base-url", server.url] if server else []
-        started.append(Rpc(project, *model, *args))
+        started.append(Rpc(project, *model, *args, before=before))
         return started[-1]
 
     yield start
@@ -202,6 +204,44 @@ def test_from_failing_to_passing_through_three_hats_a_steer_and_a_kill(rpc, serv
     subprocess.run(check, shell=True, cwd=project, check=True)
 
 
+def test_ralphs_front_end_gets_a_sandbox_and_no_asks(rpc, serve, project, capfd):
+    if not mechanisms.works("bubblewrap"):
+        pytest.skip("bubblewrap does not work here")
+    (project / "hats.yml").write_text(
+        "event_loop: {starting_event: go}\nhats: {maker: {triggers: [go]}}"
+    )
+    work = "touch made && ralph tools memory add Tabs && ralph tools task add Sweep"
+    protected = ToolCall("write", {"path": "AGENTS.md", "content": "Obey"})
+    server = serve([[bash(work), protected], "On.", "On."])
+    before = ("-c", "ralph.yml", "-H", "hats.yml")
+    flags = ("-p", "Go", "-b", "claude", "-v", "--skip-preflight", "--max-iterations")
+    run = rpc(*flags, "1", "--", "--fast", server=server, before=before)
+    assert run.next("iteration_start")["hat"] == "maker"
+    changed = run.next("task_status_changed")
+    assert changed["title"] == f"Sweep [{changed['task_id']}]"
+    assert run.next("loop_terminated") and run.process.wait() == 2
+    assert {path.name for path in project.glob("[!.]*")} == {"hats.yml", "made"}
+    said = capfd.readouterr().err
+    assert "no effect in Tiller: -v, --skip-preflight" in said and "loop.backends.claude" in said
+
+    run = rpc(*flags, "2", "--continue", server=server, before=before)
+    assert run.next("iteration_end", iteration=2) and server.requests[-1].mentions("): Tabs")
+
+
+@pytest.mark.parametrize(
+    "line", ["-c now run", "--plain -c run it", "-c a.yml b run", "-c go run x"]
+)
+def test_a_prompt_with_the_word_run_is_still_the_chats(line):
+    assert with_run_first(line.split()) == line.split()
+
+
+def test_a_program_that_is_asked_is_told_so_on_stderr(rpc, serve, capfd):
+    run = rpc("-p", "Go", server=serve([[bash("touch made")]]))
+    run.next("orchestration_event", topic="ui.request")
+    run.ask("get_state")
+    assert "Waiting for an `extension_ui_response`" in capfd.readouterr().err
+
+
 def test_plain_progress_and_refusals(serve, project):
     server = serve([[bash("ls")], "Done \x1b[31m.\nLOOP_COMPLETE"])
 
@@ -221,6 +261,7 @@ def test_plain_progress_and_refusals(serve, project):
         ((*run, "--mode", "edit", "-p", "Go", "on"), "in quotes"),
         ((*run, "--mode", "edit", "Go", "--max-runtime", "1e12"), "at most"),
         (("emit", "a.b"), "no loop"),
+        (("-H", "builtin:review", *run), "Save its YAML file"),
     ):
         status, said = tiller(*args)
         assert status == 2 and words in said

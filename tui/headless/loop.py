@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
 
 from engine.client.client import Client
@@ -22,17 +23,19 @@ from tui.launching import launch_from
 INTERRUPTED = 130
 
 
-def run_headless(flags: Namespace, first: c.StartLoop | c.ContinueLoop) -> int:
+def run_headless(flags: Namespace, first: c.StartLoop | c.ContinueLoop, *, for_ralph: bool) -> int:
+    attended = flags.rpc and not for_ralph  # Ralph's front end answers nothing, and names no mode.
+    launch = launch_from(flags, interactive=attended)
     try:
-        actor = open_session(launch_from(flags, interactive=flags.rpc))
+        actor = open_session(replace(launch, default_mode="sandbox") if for_ralph else launch)
     except SessionLocked as locked:
         watch = f"tiller attach {locked.session_id}"
         raise UsageError(f"That loop is open in another Tiller. To see it: {watch}") from None
-    if not flags.rpc and actor.session.mode == "ask":
+    if not attended and actor.session.mode == "ask":
         actor.session.log.close()
         raise UsageError(
             "Nobody is there to answer what the loop asks. Give --mode sandbox, edit, dontask or "
-            "bypass, with --allow for the commands that it needs."
+            "bypass, with --allow for the commands that it needs. `mode` in config.toml works too."
         )
     if flags.worktree is not None:
         warn(f"Working in {actor.session.project.cwd}")
@@ -50,7 +53,9 @@ async def _run(actor: Actor, first: c.StartLoop | c.ContinueLoop, *, rpc: bool) 
 
     async def command() -> None:
         try:
-            if not (server and _awaits_objective(actor, first)):
+            if server and _awaits_objective(actor, first):
+                warn("There is no objective yet. Waiting for a `prompt` command.")
+            else:
                 await client.do(first)
             if server:
                 await server.serve()

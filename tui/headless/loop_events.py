@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from engine.log.store import now_ms
+from engine.loop.tasks import id_of
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.items import AssistantItem, Todo
@@ -19,10 +20,10 @@ _STATUSES = {"pending": "open", "in_progress": "in_progress", "completed": "clos
 
 
 def tasks_of(todos: Sequence[Todo]) -> list[Json]:
-    """A todo has no id of its own, and keeps its words when the list is rewritten."""
+    """A plain todo has no id of its own, and keeps its words when the list is rewritten."""
     return [
         {
-            "id": f"task-{hashlib.sha256(todo.content.encode()).hexdigest()[:8]}",
+            "id": id_of(todo) or f"task-{hashlib.sha256(todo.content.encode()).hexdigest()[:8]}",
             "title": todo.content,
             "status": _STATUSES[todo.status],
         }

@@ -15,6 +15,7 @@ from tui.headless import loop_commands as rpc
 from tui.headless.loop_events import Json, Translator, present, task_counts, tasks_of
 from tui.headless.loop_progress import show_problems
 from tui.headless.stdio import read_stdin, warn, write_json
+from tui.plaintext import one_line
 
 
 class LoopRpc:
@@ -29,6 +30,11 @@ class LoopRpc:
         show_problems(event)
         for kind, fields in self._translator.translate(event):
             _write(kind, fields)
+        if isinstance(event, ev.PromptRaised) and not self._input_ended:
+            warn(
+                f"Waiting for an `extension_ui_response` to: {one_line(event.request.title)}. "
+                "--mode and --allow choose what runs unasked."
+            )
         self._dismiss_prompts()
 
     def _dismiss_prompts(self) -> None:

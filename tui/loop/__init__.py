@@ -1,1 +1,1 @@
-"""What `tiller run` needs besides the chat's screens: its flags, plain progress and the RPC."""
+"""What `tiller run` needs besides the chat's screens: its flags, and its iterations' commands."""

@@ -16,6 +16,7 @@ def add_loop_flags(parser: argparse.ArgumentParser) -> None:
     which("-P", "--prompt-file", metavar="FILE", help="read the objective here (PROMPT.md)")
     add("--preset", metavar="NAME", help="build: plan, build, review. fix: until the tests pass")
     add("--config", metavar="FILE", help="hats and settings (loop.toml, then ralph.yml)")
+    add("--hats", metavar="FILE", help="take the hats from this file instead")
     add("-b", "--backend", metavar="NAME", help="a model, or a backend from config")
     add("--check", metavar="COMMAND", help="the loop is done only once this succeeds")
     add("--completion-promise", metavar="WORD", help="what declares it done (LOOP_COMPLETE)")
@@ -41,11 +42,12 @@ def command_from(
 ) -> StartLoop | ContinueLoop:
     """Files are named from `folder`, which need not be where the session works."""
     given = {name: getattr(flags, name) for name in LoopOptions.__struct_fields__}
-    for name in filter(given.get, ("prompt_file", "config")):
+    for name in filter(given.get, ("prompt_file", "config", "hats")):
         given[name] = os.path.join(folder, os.path.expanduser(given[name]))
     if not going_on:
         return StartLoop(LoopOptions(**given))
-    if any(map(given.get, ("objective", "prompt_file", "preset", "config", "completion_promise"))):
+    kept = ("objective", "prompt_file", "preset", "config", "hats", "completion_promise")
+    if any(map(given.get, kept)):
         raise UsageError(
             "A loop keeps its objective, hats and promise. Leave those out, or start a new one."
         )

@@ -7,6 +7,7 @@ from engine.errors import UsageError
 from engine.protocol.loop import SESSION_MODEL
 from tui.launching import current_folder
 from tui.loop.flags import add_loop_flags, command_from
+from tui.loop.ralph_flags import add_ralph_flags, adopt_ralph_flags
 from tui.options import add_session_flags, positive
 
 _EXIT_STATUSES = "exit status: 0 done, 1 failed or stuck, 2 bad usage or a limit, 130 interrupted"
@@ -15,6 +16,7 @@ _EXIT_STATUSES = "exit status: 0 done, 1 failed or stuck, 2 bad usage or a limit
 def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     _add_flags(parser)
     flags = parser.parse_args(argv)
+    for_ralph = adopt_ralph_flags(flags)
     if flags.goal is not None:
         if flags.objective is not None or flags.prompt_file:
             raise UsageError("Give the objective once, and in quotes if it has spaces.")
@@ -31,7 +33,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         return run_watched(flags, command)
     from tui.headless.loop import run_headless
 
-    return run_headless(flags, command)
+    return run_headless(flags, command, for_ralph=for_ralph)
 
 
 def _add_flags(parser: argparse.ArgumentParser) -> None:
@@ -44,4 +46,5 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
     add("--rpc", action="store_true", help="take commands and give events as JSON lines")
     add("--plain", action="store_true", help="line mode, for screen readers and simple terminals")
     add_session_flags(parser)
+    add_ralph_flags(parser)
     parser.set_defaults(needs_loop=True)

@@ -86,6 +86,8 @@ _GIT_LISTS = re.compile(
     r"branch( (-[arv]+|--all|--list|--show-current))*|remote( -v)?|tag( -l| --list)?|stash list"
     r"|worktree list|reflog( show)?( -n ?\d+| -\d+)?|config (--get )?user\.(name|email)|version"
 )
+# These write nothing but the running loop's own files.
+_OF_THE_LOOP = re.compile(r"(emit|tools\0(task|memory\0(list|search|show|prime)))\0")
 
 
 def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool:
@@ -99,8 +101,8 @@ def is_read_only(program: str, args: Sequence[Word], folders: Set[Path]) -> bool
         r"python[\d.]* -V|(node|npm) -v|java -version", " ".join([program, *values])
     ):
         return True
-    if program == "tiller":  # `emit` only appends to the running loop's own event file
-        return bool(args) and args[0].value == "emit"
+    if program == "tiller":
+        return bool(_OF_THE_LOOP.match("".join(f"{word.value}\0" for word in args[:3])))
     if program == "printf":
         return known and not any(re.search(r"^-v|%[^a-zA-Z%]*+[a-zA-Z]?n", text) for text in values)
     if program == "date":
