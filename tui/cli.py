@@ -77,7 +77,9 @@ def chat(flags: Namespace) -> int:
         return start().link(ClientMeta("chat" if flags.plain else "tui"), "mirror")
 
     stored = flags.latest or flags.resume or flags.fork or flags.worktree is not None
-    opening = Opening(" ".join(flags.prompt) or None, flags.resume == "", flags.fork)
+    opening = Opening(
+        " ".join(flags.prompt) or None, flags.resume == "", flags.fork, fresh=not stored
+    )
     return show(connect, opening, lambda: start().tail() if stored else None, plain=flags.plain)
 
 
@@ -88,7 +90,7 @@ def show(
     *,
     plain: bool,
 ) -> int:
-    """With a `preview`, that and the prompt are drawn first, and `connect` runs in a thread."""
+    """The prompt is drawn first, then the `preview`, and only then does `connect` run."""
     if plain or os.environ.get("TERM") == "dumb":
         from tui.line.main import run_line
 
@@ -97,14 +99,6 @@ def show(
         raise UsageError(
             "The chat needs a terminal. For pipes and scripts, use -p TEXT or --plain."
         )
-    from tui.terminal.modes import early_raw_mode
+    from tui.app.main import run_chat
 
-    with early_raw_mode():
-        from engine.config.load import load_config
-
-        link = None if preview else connect()
-        config, tail = link.config if link else load_config(), preview() if preview else None
-
-        from tui.app.main import run_chat
-
-        return run_chat(link or connect, config, opening._replace(tail=tail))
+    return run_chat(connect, opening, preview)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from engine.version import __version__
 
 if TYPE_CHECKING:
-    from engine.protocol.views import SessionRow, TranscriptPage
+    from engine.protocol.views import SessionRow
 
 SUBCOMMANDS = {
     "sessions": "list stored sessions, or search their text",
@@ -34,7 +34,7 @@ class Opening(NamedTuple):
     pick_session: bool = False
     fork: bool = False
     chooses_model: bool = True  # if there is none, with menus
-    tail: "TranscriptPage | None" = None  # shown until the session is open
+    fresh: bool = False  # The session is a new one.
     sessions: "Sequence[SessionRow]" = ()  # for the picker, until it has the exact list
 
 

@@ -28,7 +28,7 @@ class Client:
     awaits an answer raises TillerError if the session refuses, or ends first.
     """
 
-    def __init__(self, link: Link | None = None, *, hears_others: bool = False) -> None:
+    def __init__(self, link: Link, *, hears_others: bool = False) -> None:
         self.conversation = Conversation(session_id="", cwd="")
         self.catalog = Catalog()
         self.subagents: tuple[SubagentRow, ...] = ()
@@ -66,7 +66,6 @@ class Client:
 
         Missed events are fetched again. `lagged` shows only if they are gone, before a snapshot.
         """
-        assert self._link
         try:
             async for envelope in self._link:
                 if isinstance(event := envelope.event, ev.Lagged):
@@ -89,8 +88,7 @@ class Client:
 
     def send(self, command: c.Command) -> None:
         """Without waiting. A refusal is among the events."""
-        if self._link:
-            self._link.send(command)
+        self._link.send(command)
 
     def new_id(self) -> int:
         return next(self._ids)

@@ -40,8 +40,15 @@ class ChatLink(FollowingLink):
         self.moving = False  # to the host, which takes as long as the step in progress
         local = isinstance(session, Actor) and session.session.project.config
         self.config = local or load_config()
+        self.first_status = session.status() if isinstance(session, Actor) else None
         self._launch = launch or Launch()
         self._keeps_jobs = False
+        self._running: asyncio.Task[None] | None = None
+
+    def begin(self) -> asyncio.Task[None]:
+        """`run`, once. The session may get going before its events are read."""
+        self._running = self._running or asyncio.create_task(self.run())
+        return self._running
 
     async def run(self) -> None:
         listening = asyncio.create_task(self._listen())

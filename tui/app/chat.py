@@ -1,12 +1,12 @@
 """The app: it lays out the widgets, and joins them and the keys to the controller."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual import events, on
 from textual.app import ComposeResult
 
 from engine.config.schema import Config
+from engine.host.chat import ChatLink
 from tui.app.attention import Attention
 from tui.app.drawing import Drawing
 from tui.app.frontend import AppFrontend
@@ -17,11 +17,10 @@ from tui.commands.client import SessionClient
 from tui.internals.app import SturdyApp
 from tui.internals.paint import forget_old_sizes
 from tui.options import Opening
-from tui.terminal.driver import TillerDriver
+from tui.terminal.driver import TillerDriver, driver_of
+from tui.terminal.early import EarlyPrompt
+from tui.terminal.frames import Frames
 from tui.transcript.widget import Transcript
-
-if TYPE_CHECKING:
-    from engine.host.chat import ChatLink
 
 
 class ChatApp(SturdyApp, inherit_bindings=False):
@@ -31,18 +30,20 @@ class ChatApp(SturdyApp, inherit_bindings=False):
     ALLOW_SELECT = False
 
     def __init__(
-        self, link: "ChatLink | Callable[[], ChatLink]", config: Config, opening: Opening
+        self,
+        link: ChatLink,
+        config: Config,
+        opening: Opening,
+        early: tuple[EarlyPrompt, Frames | None] | None = None,
     ) -> None:
         super().__init__(driver_class=TillerDriver)
-        self.refusal: Exception | None = None  # why the session could not be opened
-        self.kept_text = False  # whether what was typed until then went to the prompt history
         self.session = SessionClient(link)
         self.ui = ui = AppFrontend(self, self.session, config, self._submit, self._quit)
-        self._opening = opening
+        self._opening, self._early = opening, early
         self._attention = Attention(self, notifications=config.ui.notifications)
         self.controller = Controller(ui, Drawing(ui, self._attention), ui.tasks, opening)
         self.controller.on_attached = self._attached
-        self._keys = KeyRouter(self, ui, self.controller.outbox, holds_text=opening.pick_session)
+        self._keys = KeyRouter(self, ui, self.controller.outbox, holds=opening.pick_session)
 
     def compose(self) -> ComposeResult:
         ui = self.ui
@@ -50,8 +51,6 @@ class ChatApp(SturdyApp, inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.ui.composer.focus_editor()
-        if self._opening.tail:
-            self.ui.transcript.show(self._opening.tail)
 
     def on_ready(self) -> None:
         self.contain_faults(self.ui.tasks.report)
@@ -63,19 +62,15 @@ class ChatApp(SturdyApp, inherit_bindings=False):
 
     async def _chat(self) -> None:
         try:
-            await self.session.connect()
-        except Exception as error:
-            self.refusal, self.kept_text = error, self._keys.shelve()
-        else:
             await self.controller.run()
         finally:
             super().exit()
 
     def _attached(self) -> None:
+        if self._early and (driver := driver_of(self)):
+            driver.take_over(*self._early)
         if self._opening.pick_session:
             self.call_after_refresh(self._keys.release)  # The picker is open by then.
-        else:
-            self._keys.release()
         self.ui.tasks.spawn(warm())
 
     async def on_event(self, event: events.Event) -> None:

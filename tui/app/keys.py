@@ -18,13 +18,13 @@ _SCROLL_ROWS = 3
 
 class KeyRouter:
     def __init__(
-        self, app: App[Any], ui: AppFrontend, outbox: Outbox, *, holds_text: bool = False
+        self, app: App[Any], ui: AppFrontend, outbox: Outbox, *, holds: bool = False
     ) -> None:
-        """`holds_text` is for a start with a picker, which early text is meant for."""
-        self._app, self._ui, self._outbox, self._holds_text = app, ui, outbox, holds_text
+        """`holds` is for a start with a picker, which early keys are meant for."""
+        self._app, self._ui, self._outbox = app, ui, outbox
         self._primed: tuple[str, float] | None = None  # a first press, and when it expires
         self._again = False
-        self._held: list[events.Key | events.Paste] | None = []
+        self._held: list[events.Key | events.Paste] | None = [] if holds else None
         transcript = ui.transcript
         self._anywhere: dict[str, Callable[[], object]] = {
             "cancel": self._cancel,
@@ -33,7 +33,7 @@ class KeyRouter:
             "details": transcript.toggle_details,
             "todos": ui.toggle_todos,
             "suspend": self._suspend,
-            "redraw": lambda: app.refresh(layout=True),
+            "redraw": self._redraw,
             "page_up": lambda: transcript.page(-1),
             "page_down": lambda: transcript.page(1),
             "scroll_up": lambda: transcript.scroll_rows(-_SCROLL_ROWS),
@@ -48,20 +48,15 @@ class KeyRouter:
         }
 
     def release(self) -> None:
-        """The session is there. Until now the prompt took plain text, and other keys waited."""
         held, self._held = self._held, None
         for event in held or ():
             self.route(event)
 
-    def shelve(self) -> bool:
-        """There will be no session. What was typed, if anything, goes to the prompt history."""
-        return self._ui.composer.shelve(self._held or ())
-
     def route(self, event: events.Key | events.Paste) -> None:
         ui = self._ui
-        is_text = isinstance(event, events.Key) and event.is_printable
-        if self._held or (self._held is not None and (self._holds_text or not is_text)):
+        if self._held is not None:
             return self._held.append(event)
+        is_text = isinstance(event, events.Key) and event.is_printable
         key = event.key if isinstance(event, events.Key) else ""
         action, plugin_keys = ui.keymap.action(key) or "", ui.session.catalog.keybinds
         primed, self._primed = self._primed, None
@@ -142,6 +137,10 @@ class KeyRouter:
             hint = f"Press {self._ui.keymap.label(action)} again to {outcome}"
             self._ui.activity.flash(hint, _TWICE[action])
         return self._again
+
+    def _redraw(self) -> None:
+        if driver := driver_of(self._app):
+            driver.redraw()
 
     def _suspend(self) -> None:
         if driver := driver_of(self._app):

@@ -1,15 +1,15 @@
 """Tiller's themes as Textual's."""
 
-from typing import Any
-
-from textual.app import App
-from textual.theme import Theme as TextualTheme
+from typing import TYPE_CHECKING, Any
 
 from engine.config.choices import load_choices
 from engine.config.schema import Config
 from engine.errors import UsageError
 from themes.loader import DEFAULT_THEME, load_theme
 from themes.schema import Theme
+
+if TYPE_CHECKING:
+    from textual.app import App
 
 
 def starting_theme(config: Config) -> Theme:
@@ -22,7 +22,16 @@ def starting_theme(config: Config) -> Theme:
         raise
 
 
-def apply(app: App[Any], theme: Theme) -> None:
+def apply(app: "App[Any]", theme: Theme) -> None:
+    from textual.theme import Theme as TextualTheme
+
+    from tui.composer.inks import Inks
+    from tui.terminal.early import remember_styles
+    from tui.terminal.frames import codes_for
+
+    if not app.no_color:
+        inks = Inks(theme)
+        remember_styles(*map(codes_for, (inks.text, inks.border, inks.accent)))
     colours = theme.colours
     app.register_theme(
         TextualTheme(

@@ -39,7 +39,7 @@ class Controller:
     async def run(self) -> None:
         """Until the user has left, and the session has ended or been left to others."""
         link = self._session.link
-        serving = self.needs(asyncio.gather(link.run(), self._listen()))
+        serving = self.needs(asyncio.gather(link.begin(), self._listen()))
         await self.leaving.wait()
         await self._tasks.cancel()  # which may give text back to the prompt
         if not serving.done():

@@ -1,7 +1,5 @@
-"""The client of a terminal: it has a role, and can be made before its session is open."""
+"""The client of a terminal: it has a role."""
 
-import asyncio
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
@@ -24,25 +22,11 @@ _NOT_YOURS = {
 
 
 class SessionClient(Client):
-    """Until it is linked, what is sent is dropped: only drafts, and attaching saves the latest."""
-
-    _link: "ChatLink | None"
-
-    def __init__(self, link: "ChatLink | Callable[[], ChatLink]") -> None:
-        super().__init__(None if callable(link) else link)
+    def __init__(self, link: "ChatLink") -> None:
+        super().__init__(link)
+        self.link = link
         self.draft_is_news = False  # the latest snapshot's draft may be one that we have not seen
-        self._open = link if callable(link) else None
         self._knows_draft = False
-
-    @property
-    def link(self) -> "ChatLink":
-        assert self._link, "`connect` comes first"
-        return self._link
-
-    async def connect(self) -> None:
-        """In a thread, so that keys echo while the engine loads."""
-        if self._open and not self._link:
-            self._link = await asyncio.to_thread(self._open)
 
     @property
     def role(self) -> Role:

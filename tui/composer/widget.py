@@ -89,19 +89,6 @@ class Composer(Widget, can_focus=True):
             self._prompt.queue.save()
         self.save_draft()
 
-    def shelve(self, held: Sequence[events.Key | events.Paste]) -> bool:
-        """Put the draft in the history, with the text among `held`. False if there is none."""
-        buffer = self._prompt.draft.buffer
-        for event in held:
-            if isinstance(event, events.Paste):
-                self.handle_paste(event)
-            elif event.key == "enter":
-                buffer.insert("\n")
-            elif event.is_printable or event.key == "backspace":
-                self.handle_key(event)
-        self._prompt.history.add(text := buffer.expanded.strip())
-        return bool(text)
-
     def clear(self) -> None:
         """Leave a search or an edit, or else empty the prompt. Up brings the text back."""
         if self._prompt.editor is self._prompt.draft:

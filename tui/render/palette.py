@@ -1,4 +1,4 @@
-"""Turns rows into Textual strips in a theme's colours."""
+"""Turns rows into segments in a theme's colours."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -7,10 +7,8 @@ from operator import attrgetter
 from msgspec.structs import asdict
 from rich.segment import Segment
 from rich.style import Style
-from textual.strip import Strip
 
 from themes.schema import Theme
-from tui.internals.strip import LeanStrip
 from tui.render.lines import Ink
 from tui.render.wrap import TAB, Piece
 
@@ -24,7 +22,7 @@ class Palette:
         self._coloured = coloured
         self._style = lru_cache(maxsize=512)(self._make_style)
 
-    def strip(self, pieces: Iterable[Piece], width: int) -> Strip:
+    def segments(self, pieces: Iterable[Piece]) -> list[Segment]:
         segments: list[Segment] = []
         last = None
         for text, ink, _ in pieces:
@@ -36,7 +34,7 @@ class Palette:
             elif text:
                 segments.append(Segment(text, self._style(ink)))
                 last = ink
-        return LeanStrip(segments, width)
+        return segments
 
     def _make_style(self, ink: Ink) -> Style:
         colour, on = self._colours[ink.colour], ink.on or "background"

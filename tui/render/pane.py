@@ -9,21 +9,12 @@ from textual.widget import Widget
 
 from themes.schema import Theme
 from tui.render.block import Block
-from tui.render.lines import MUTED, PLAIN
+from tui.render.margins import MARGINS, Pieces, fit, framed
 from tui.render.palette import Palette
 from tui.render.scrollbar import Scrollbar
 from tui.render.viewport import Shown, Viewport
-from tui.render.wrap import GUTTER, Piece
-
-LEFT_MARGIN = 1
-MARGINS = 3  # that one, another on the right, and the scrollbar
 
 _WHEEL_ROWS = 3
-_MARGIN: Piece = (" ", PLAIN, GUTTER)
-_THUMB: Piece = (" ▐", MUTED, GUTTER)
-_TRACK: Piece = ("  ", PLAIN, GUTTER)
-
-Pieces = tuple[Piece, ...]
 
 
 class Pane(Widget):
@@ -121,21 +112,15 @@ class Pane(Widget):
             self.refresh(*changed)
 
     def _compose_frame(self) -> None:
-        width, height = self._painted_size = self.size
-        viewport = self._viewport
-        viewport.width, viewport.height = max(width - MARGINS, 1), height
+        self._painted_size = self.size
+        fit(viewport := self._viewport, *self.size)
         self._frame = viewport.frame()
         self._thumb = self._bar.thumb(self._frame)
-        rows = self._decorated(self._frame)
-        rows += [((" " * viewport.width, PLAIN, GUTTER),)] * (height - len(rows))
-        self._painted = [
-            (_MARGIN, *pieces, _THUMB if y in self._thumb else _TRACK)
-            for y, pieces in enumerate(rows)
-        ]
+        self._painted = framed(self._decorated(self._frame), viewport, self._thumb)
         self._palette = self._palette or Palette(self._theme, coloured=not self.app.no_color)
         self._strips = {
             pieces: self._strips.get(pieces)
-            or self._palette.strip(pieces, viewport.width + MARGINS)
+            or Strip(self._palette.segments(pieces), viewport.width + MARGINS)
             for pieces in self._painted
         }
 

@@ -11,8 +11,9 @@ from tui.render.block import PART_LINES, Block, Look, Place, estimate_rows, part
 from tui.render.code import highlight
 from tui.render.diff import Diff
 from tui.render.lines import AnyLine, Line
+from tui.render.margins import MARGINS
 from tui.render.markdown import Document
-from tui.render.pane import MARGINS, Pane
+from tui.render.pane import Pane
 from tui.render.viewport import Viewport
 
 

@@ -11,7 +11,8 @@ from themes.schema import Theme
 from tui.render.block import Place
 from tui.render.diff import SIDE_BY_SIDE_FROM
 from tui.render.lines import Ink
-from tui.render.pane import MARGINS, Pane, Pieces
+from tui.render.margins import MARGINS, Pieces
+from tui.render.pane import Pane
 from tui.render.viewport import Shown
 from tui.render.wrap import GUTTER, Piece, wrap
 from tui.review.file import FileBlock

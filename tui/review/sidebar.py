@@ -66,7 +66,7 @@ class FileList(Widget):
         width, at = self.size.width, self._top + y
         self._palette = self._palette or Palette(self._theme, coloured=not self.app.no_color)
         line = self._line(self._entries[at], width) if at < len(self._entries) else Line()
-        return self._palette.strip(wrap(line, max(width, 1))[0].pieces, width)
+        return Strip(self._palette.segments(wrap(line, max(width, 1))[0].pieces), width)
 
     def _list(self, grouped: bool) -> None:
         self._entries, self._rows, above = [], {}, ""

@@ -8,20 +8,20 @@ from typing import Any
 
 from textual import constants, events
 from textual.app import App
-from textual.driver import Driver
 from textual.geometry import Size
 from textual.message import Message
 
-from tui.internals.app import running_driver
+from tui.internals.app import FramedDriver, running_driver
 from tui.plaintext import one_line
 from tui.terminal import modes
 from tui.terminal.decoder import Decoder
+from tui.terminal.early import EarlyPrompt
+from tui.terminal.frames import Frames
 from tui.terminal.reader import Reader
 from tui.terminal.writer import Writer
 
-# Alternate screen, no cursor, no line wrap, focus reports, bracketed paste, title saved.
-_ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?1004h\x1b[?2004h\x1b[22;0t"
-_LEAVE = "\x1b[23;0t\x1b[?2004l\x1b[?1004l\x1b[?7h\x1b[0m\x1b[?1049l\x1b[?25h"
+# Focus reports, and the title saved.
+_ENTER, _LEAVE = "\x1b[?1004h\x1b[22;0t", "\x1b[23;0t\x1b[?1004l" + modes.LEAVE
 # Clicks, drags and the wheel. Plain movement would only wake the app.
 _MOUSE_ON, _MOUSE_OFF = "\x1b[?1000h\x1b[?1002h\x1b[?1006h", "\x1b[?1006l\x1b[?1002l\x1b[?1000l"
 # xterm's modifyOtherKeys, which tmux speaks, and the kitty protocol for chords alone: text stays
@@ -31,7 +31,9 @@ _ASK_ABOUT_SYNC = "\x1b[?2026$p"
 _MOST_BACKLOG = 64_000  # bytes; past this, nothing is drawn until the terminal has caught up
 
 
-class TillerDriver(Driver):
+class TillerDriver(FramedDriver):
+    """It leaves the terminal to the early prompt until `take_over`."""
+
     def __init__(
         self,
         app: App[Any],
@@ -47,13 +49,33 @@ class TillerDriver(Driver):
         self._decoder = Decoder(_escape_wait())
         self._reader: Reader | None = None
         self._shell_modes: modes.Modes | None = None
-        self._on_screen = False
+        self._on_screen = self._taken_over = False
         self._title = ""
         self._handlers: dict[int, Any] = {}
 
     @property
     def can_suspend(self) -> bool:
         return True
+
+    def take_over(self, early: EarlyPrompt, drawn: Frames | None) -> None:
+        """The first frame is sent once the app has had the early keys, so that no text blinks."""
+
+        def reveal() -> None:
+            if self._on_screen:
+                self.frames = self.frames or drawn or Frames()
+                self._app.refresh()
+
+        self._taken_over, self._shell_modes = True, early.shell_modes
+        for data, arrived_at in early.hand_over():
+            self._on_input(b"", arrived_at)
+            self._on_input(data, arrived_at)
+        self._loop.call_soon(self._app.call_later, self._app.call_after_refresh, reveal)
+        self._switch_on()
+
+    def redraw(self) -> None:
+        """Send every row again."""
+        self.frames = self.frames and Frames()
+        self._app.refresh(layout=True)
 
     def set_mouse(self, on: bool) -> None:
         """Off leaves selection and scrolling to the terminal."""
@@ -98,7 +120,7 @@ class TillerDriver(Driver):
         for number in (*modes.EXIT_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
             self._handlers[number] = signal.getsignal(number)
             self._loop.add_signal_handler(number, self._on_signal, number)
-        self._enter()
+        self._report_size()
 
     def stop_application_mode(self) -> None:
         while self._handlers:
@@ -123,10 +145,14 @@ class TillerDriver(Driver):
         self._loop.call_soon_threadsafe(self._app.post_message, message)
 
     def _enter(self) -> None:
-        self._shell_modes = modes.shell_modes()
+        self._shell_modes, self.frames = modes.shell_modes(), Frames()
+        self._switch_on(modes.ENTER)
+
+    def _switch_on(self, screen: str = "") -> None:
         if self._shell_modes:
             modes.set_modes(modes.raw(self._shell_modes, signals=False))
         self._on_screen = True
+        self.write(screen)
         self.write(_ENTER if constants.DISABLE_KITTY_KEY else _ENTER + _KEYS_ON)
         self.set_mouse(self._mouse)
         self._write_title()
@@ -134,9 +160,6 @@ class TillerDriver(Driver):
             self.write(_ASK_ABOUT_SYNC)
         self.flush()
         self._report_size()
-        for data, arrived_at in modes.take_early_input():
-            self._on_input(b"", arrived_at)
-            self._on_input(data, arrived_at)
         self._reader = Reader(modes.STDIN, self._on_input, self._on_hang_up)
 
     def _leave(self) -> None:
@@ -148,7 +171,7 @@ class TillerDriver(Driver):
         self.write(_LEAVE)
         self.flush()
         self._output.drained().result()
-        self._on_screen = False
+        self._on_screen, self.frames = False, None
         self.disable_input()
         if self._shell_modes:
             modes.discard_input()
@@ -166,8 +189,7 @@ class TillerDriver(Driver):
 
     def _report_size(self) -> None:
         with suppress(OSError):
-            columns, rows = os.get_terminal_size(self._output.fileno())
-            size = Size(columns or 80, rows or 24)
+            size = Size(*modes.size(self._output.fileno()))
             self.send_message(events.Resize(size, size))
 
     def _on_input(self, data: bytes, arrived_at: float) -> float | None:
@@ -180,10 +202,13 @@ class TillerDriver(Driver):
 
     def _on_signal(self, number: int) -> None:
         if number == signal.SIGWINCH:
+            self.frames = self.frames and Frames()  # It may have come back to the size that it had.
             self._report_size()
+            self._app.refresh()
         elif number == signal.SIGTSTP:
             self.suspend_process()
-        elif self._on_screen or number != signal.SIGINT:  # that Ctrl+C was meant for the editor
+        # Off the screen, a Ctrl+C is meant for the editor that has it.
+        elif self._on_screen or not self._taken_over or number != signal.SIGINT:
             self._app.exit(return_code=128 + number)
 
 

@@ -3,76 +3,26 @@
 import os
 import signal
 import termios
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
-
-from tui.terminal.reader import Reader
+from contextlib import suppress
+from typing import Any
 
 STDIN = 0
 EXIT_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+# Alternate screen, no cursor, no line wrap, bracketed paste.
+ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h"
+LEAVE = "\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?1049l\x1b[?25h"
 _IFLAG, _LFLAG, _CC = 0, 3, 6
 
 Modes = list[Any]
 
 
-class _Early:
-    """What was typed, and when, before the app could read it."""
-
-    def __init__(self, original: Modes) -> None:
-        self.original = original
-        self._typed: list[tuple[bytes, float]] = []
-        self._reader: Reader | None = Reader(STDIN, lambda *chunk: self._typed.append(chunk))
-
-    def take(self) -> list[tuple[bytes, float]]:
-        if self._reader:
-            self._reader.stop()
-        typed, self._typed, self._reader = self._typed, [], None
-        return typed
-
-
-_early: _Early | None = None
-
-
-@contextmanager
-def early_raw_mode() -> Iterator[None]:
-    """Keep early typing from echoing and Enter from turning into Ctrl+J. Ctrl+C still exits.
-
-    From here on the terminal's input belongs to `TillerDriver`.
-    """
-    global _early
-    os.environ.setdefault("TEXTUAL_FPS", "240")  # every repaint waits for this timer
-    if (original := shell_modes()) is None:
-        yield
-        return
-
-    def leave(number: int, _frame: object) -> NoReturn:
-        # Not an exception: one raised while a C extension is being imported can crash Python.
-        set_modes(original)
-        os._exit(128 + number)
-
-    handlers = {number: signal.signal(number, leave) for number in EXIT_SIGNALS}
-    try:
-        set_modes(raw(original, signals=True))
-        _early = _Early(original)
-        yield
-    finally:
-        set_modes(original)
-        take_early_input()
-        _early = None
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-
-def take_early_input() -> list[tuple[bytes, float]]:
-    """Stop reading ahead, and return each chunk with the time at which it arrived."""
-    return _early.take() if _early else []
+def size(fd: int) -> tuple[int, int]:
+    columns, rows = os.get_terminal_size(fd)
+    return columns or 80, rows or 24
 
 
 def shell_modes() -> Modes | None:
     """The modes to hand the terminal back in. None if the input is no terminal."""
-    if _early:
-        return _early.original
     return termios.tcgetattr(STDIN) if os.isatty(STDIN) else None
 
 
@@ -80,7 +30,9 @@ def raw(modes: Modes, *, signals: bool) -> Modes:
     changed: Modes = [*modes[:_CC], list(modes[_CC])]
     changed[_IFLAG] &= ~(termios.ICRNL | termios.INLCR | termios.IGNCR | termios.IXON)
     changed[_LFLAG] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN)
-    if not signals:
+    if signals:  # but not Ctrl+Z's, which only the app can come back from
+        changed[_CC][termios.VSUSP] = os.fpathconf(STDIN, "PC_VDISABLE")
+    else:
         changed[_LFLAG] &= ~termios.ISIG
     changed[_CC][termios.VMIN], changed[_CC][termios.VTIME] = 1, 0
     return changed

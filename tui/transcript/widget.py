@@ -15,7 +15,8 @@ from engine.protocol.views import Report, TranscriptPage
 from themes.schema import Theme
 from tui.render.block import Block, Place
 from tui.render.lines import Ink, Line
-from tui.render.pane import LEFT_MARGIN, Pane, Pieces
+from tui.render.margins import LEFT_MARGIN, Pieces
+from tui.render.pane import Pane
 from tui.render.report import ReportBlock
 from tui.render.viewport import Shown, Viewport
 from tui.render.wrap import wrap

@@ -7,10 +7,6 @@ import weakref
 from pathlib import Path
 
 import pytest
-from rich.console import Console
-from rich.segment import Segment
-from rich.style import Style
-from rich.text import Text
 from textual.css.scalar import Scalar
 from textual.geometry import Region
 from textual.strip import Strip
@@ -20,7 +16,6 @@ import tui
 from tui.internals import keys
 from tui.internals.app import SturdyApp, running_driver
 from tui.internals.paint import forget_old_sizes, forget_removed_widgets, paint_now
-from tui.internals.strip import LeanStrip
 
 OWN = {"self", "cls", "super()"}
 NOT_TEXTUALS = {"_replace", "_asdict", "_fields", "_exit", "_option_string_actions"}
@@ -58,14 +53,6 @@ def test_key_tables():
     assert keys.functional_key("57414u") == "enter"
     assert [key.key for key in keys.legacy_keys("\x1b[A")] == ["up"]
     assert keys.mouse_event("\x1b[<0;3;4M").screen_offset == (2, 3)
-
-
-def test_a_lean_strip_draws_the_same():
-    red = Style(color="#ff0000")
-    strip = LeanStrip([Segment("a", red + Style(bold=True)), Segment("b", red)], 2)
-    output = strip.render(Console(color_system="truecolor"))
-    assert output == "\x1b[1;38;2;255;0;0ma\x1b[22mb\x1b[0m"
-    assert Text.from_ansi(output).plain == "ab"
 
 
 class Faulty(Static):

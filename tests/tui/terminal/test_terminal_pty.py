@@ -28,8 +28,8 @@ UNDONE_BY = {
 }
 BARE_APP = """
 import sys, time
-from tui.terminal.modes import early_raw_mode
-with early_raw_mode():
+from tui.terminal.early import EarlyPrompt
+with EarlyPrompt() as early:
     print("starting", flush=True)
     while sys.argv[1] == "slow":
         time.sleep(0.05)
@@ -37,6 +37,7 @@ with early_raw_mode():
     from tui.terminal.driver import TillerDriver, driver_of
     class Bare(App):
         def on_ready(self):
+            driver_of(self).take_over(early, None)
             driver_of(self).set_title("a\\x07\\x1b[2Jb")
             driver_of(self).notify("c\\x1b]52;c;AA\\x07d")
         def on_key(self):
@@ -146,6 +147,41 @@ def test_typing_before_the_first_frame_is_kept_with_its_enter(start, model):
     terminal.type("later")
     terminal.wait_for(lambda screen: "Reply 1." in screen and "❯ later" in screen)
     assert prompts(model) == ["early"]
+
+
+def test_the_early_prompt_echoes_where_the_app_will_and_loses_no_paste(
+    start, command, model, tmp_path
+):
+    start().kill()
+    fifo = tmp_path / "go on"
+    slow = "import tiller_launcher, tui.app.first_frame as f; real = f.first_frame\n"
+    slow += f"f.first_frame = lambda *a: (open({str(fifo)!r}).read(), real(*a))[1]\n"
+    os.mkfifo(fifo)
+    terminal = start([sys.executable, "-c", slow + "tiller_launcher.main()", *command[1:]], "❯")
+    terminal.type("early wordz\x7fs é")
+    terminal.wait_for("❯ early words é")
+    early, sent = terminal.text().split("\n"), len(terminal.raw_output)
+    terminal.paste(" and\ra paste")
+    assert b"48;2;18;22;28" in terminal.raw_output  # the theme of the start before
+    fifo.write_text("")
+    terminal.wait_for("a paste")
+    assert READY.encode() not in terminal.raw_output[sent:]
+    now = terminal.text().split("\n")
+    assert (now[-2], now[-4]) == (early[-2], early[-3] + " and")
+    terminal.key("enter")
+    terminal.wait_for("Reply 1.")
+    assert prompts(model) == ["early words é and\na paste"]
+
+
+def test_continuing_draws_the_tail_once_and_redraw_sends_it_again(start, command):
+    first = start([*command, "Hello"], "Reply 1.")
+    first.key("ctrl+d")
+    first.wait_exit()
+    terminal = start([*command, "-c"])
+    assert terminal.raw_output.count(b"Reply 1.") == 1
+    assert terminal.raw_output.index(b"Reply 1.") < terminal.raw_output.index(b"\x1b[?1004h")
+    terminal.type("\x0c")
+    until(lambda: terminal.raw_output.count(b"Reply 1.") == 2)
 
 
 def test_the_keyboard_protocols_can_be_switched_off(start):

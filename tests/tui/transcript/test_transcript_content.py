@@ -140,7 +140,7 @@ async def test_no_color_sends_no_colour(monkeypatch):
     app = Host(said("**bold** <https://a.test>"))
     async with app.run_test():
         app.rows()
-        sent = app.transcript.render_line(1).render(app.console)
+        sent = Frames().draw({0: list(app.transcript.render_line(1))})
         assert "\x1b[1mbold" in sent
         assert "\x1b]8;;https://a.test\x1b\\" in sent
         assert "38;" not in sent and "48;" not in sent

@@ -1,0 +1,39 @@
+"""The end of a stored transcript, drawn above the early prompt without Textual."""
+
+import os
+from typing import TYPE_CHECKING
+
+from engine.config.load import load_config
+from tui.app.theming import starting_theme
+from tui.keymap import Keymap
+from tui.terminal.early import ROWS, EarlyPrompt
+
+if TYPE_CHECKING:
+    from engine.protocol.views import TranscriptPage
+    from tui.terminal.frames import Frames
+
+
+def first_frame(early: EarlyPrompt, tail: "TranscriptPage | None") -> "Frames | None":
+    """What it drew. A mistake in the theme or the keys is raised here, before anything is sent."""
+    config = load_config()
+    theme, _ = starting_theme(config), Keymap(config.keys)
+    if not tail or early.size[1] <= ROWS:
+        return None
+
+    from tui.render.margins import fit, framed
+    from tui.render.palette import Palette
+    from tui.render.scrollbar import Scrollbar
+    from tui.render.viewport import Viewport
+    from tui.terminal.frames import Frames
+    from tui.transcript.timeline import Timeline
+
+    timeline, frames = Timeline(), Frames()
+    timeline.clear(tail.start)
+    timeline.commit(tail.entries)
+    fit(viewport := Viewport(timeline.blocks), early.size[0], early.size[1] - ROWS)
+    shown = viewport.frame()
+    rows = framed([each.row.pieces for each in shown], viewport, Scrollbar(viewport).thumb(shown))
+    palette = Palette(theme, coloured="NO_COLOR" not in os.environ)
+    frames.resize(early.size)
+    early.write(frames.draw(dict(enumerate(map(palette.segments, rows)))))
+    return frames

@@ -1,0 +1,62 @@
+"""Sets the session going, and with it a first message, while the app is imported."""
+
+import asyncio
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.host.chat import ChatLink
+from engine.prompt import mentions
+from engine.prompt.history import History
+from engine.protocol.commands import Submit
+from tui.options import Opening
+from tui.terminal.early import EarlyPrompt
+
+if TYPE_CHECKING:
+    from tui.app.chat import ChatApp
+    from tui.terminal.frames import Frames
+
+_ONLY_WORDS = re.compile(r"\w[^@\\]*")  # The prompt would do nothing with them but send them.
+
+
+def run_app(
+    link: ChatLink, opening: Opening, early: EarlyPrompt, frames: "Frames | None"
+) -> "ChatApp":
+    async def run() -> "ChatApp":
+        link.begin()
+        rest = _send_first(link, opening, early)
+        await asyncio.to_thread(import_module, "tui.app.chat")
+
+        from tui.app.chat import ChatApp
+
+        app = ChatApp(link, link.config, rest, (early, frames))
+        await app.run_async(mouse=link.config.ui.mouse)
+        return app
+
+    return asyncio.run(run())
+
+
+def _send_first(link: ChatLink, opening: Opening, early: EarlyPrompt) -> Opening:
+    """Sends what needs no word from the screen. The result is what is left to do."""
+    status, prompt, loop = link.first_status, opening.prompt, asyncio.get_running_loop()
+    if not (status and status.model) or opening.pick_session:
+        return opening
+
+    def take(line: str) -> bool:
+        if taken := bool(_ONLY_WORDS.fullmatch(line)):
+            loop.call_soon_threadsafe(send, line.strip())
+        return taken
+
+    def send(line: str) -> None:
+        link.send(Submit(line))
+        (history := History()).session_id = status.session
+        history.add(line)
+
+    if not prompt:
+        if opening.fresh and not link.config.keys:  # There is no draft, and Enter sends.
+            early.offer_line(take)
+    elif not (prompt.startswith("/") or mentions.remark_on_misses(prompt, Path(status.cwd))):
+        link.send(Submit(prompt, mentions.attachments(prompt, Path(status.cwd))))
+        return opening._replace(prompt=None)
+    return opening
