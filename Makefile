@@ -33,7 +33,7 @@ bench: for-testing
 		for name in $(NAME); do python -m bench.$$name $(ARGS) || exit; done
 
 peers:
-	npm install --prefix .peers @openai/codex @mariozechner/pi-coding-agent
+	npm install --prefix .peers @anthropic-ai/claude-code @openai/codex @mariozechner/pi-coding-agent
 
 mcp-servers:
 	npm install --silent --prefix .mcp-servers @modelcontextprotocol/server-filesystem@2026.8.31 \

@@ -73,8 +73,46 @@ class Tiller(App):
         return {"TILLER_HOME": str(setup.home / "tiller"), "OPENAI_API_KEY": "x"}
 
     def args(self, setup: Setup) -> list[str]:
-        mode = [] if setup.ask else ["--mode", "bypass"]
+        mode = ["--mode", "ask" if setup.ask else "bypass"]
         return ["--model", f"openai-chat/{setup.model}", "--base-url", setup.url, *mode]
+
+
+class Claude(App):
+    name = executable = "claude"
+    key = "dummy-key-for-a-race-0123456789"
+    shell_tool = "Bash"
+    permission_prompt = "Do you want to proceed"
+    folded_call = r"(?:Running|Ran) \d+ shell command"
+
+    def configure(self, setup: Setup) -> dict[str, str]:
+        # The app keeps its own state in this file too, so add to it.
+        path = setup.home / ".claude.json"
+        state = json.loads(path.read_text()) if path.exists() else {}
+        state["hasCompletedOnboarding"] = True
+        state["customApiKeyResponses"] = {"approved": [self.key[-20:]], "rejected": []}
+        project = state.setdefault("projects", {}).setdefault(str(setup.folder), {})
+        project["hasTrustDialogAccepted"] = True
+        _write(path, state)
+        settings = {
+            "autoCompactEnabled": False,
+            # Its own extra requests carry tools, so the race would take them for turns.
+            "promptSuggestionEnabled": False,
+            "awaySummaryEnabled": False,
+            "permissions": {"allow": [] if setup.ask else ["Bash", "Edit", "Write"]},
+        }
+        _write(setup.home / ".claude/settings.json", settings)
+        return {
+            "ANTHROPIC_BASE_URL": setup.url.removesuffix("/v1"),
+            "ANTHROPIC_API_KEY": self.key,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            # With only the `tui` setting, it falls back to its inline UI after an early kill -9.
+            "CLAUDE_CODE_NO_FLICKER": "1",
+        }
+
+    def args(self, setup: Setup) -> list[str]:
+        # Allow rules stand in for bypass mode, which the app refuses to root.
+        return ["--permission-mode", "default" if setup.ask else "acceptEdits"]
 
 
 class Codex(App):
@@ -135,4 +173,4 @@ class Pi(App):
         return ["--provider", "fake", "--model", setup.model]
 
 
-APPS: dict[str, App] = {app.name: app for app in (Tiller(), Codex(), Pi())}
+APPS: dict[str, App] = {app.name: app for app in (Tiller(), Claude(), Codex(), Pi())}

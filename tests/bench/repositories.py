@@ -13,7 +13,7 @@ COMMANDS = 24
 IDLE_SECONDS = 5
 
 
-def make_repository(folder, files):
+def make_repository(folder, files, *, packed=True):
     for number in range(files):
         path = folder / f"pkg{number % 40}" / f"part{number % (files // 20)}" / f"file{number}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -21,7 +21,8 @@ def make_repository(folder, files):
     git = ["git", "-c", "user.name=a", "-c", "user.email=a@b", "-c", "gc.auto=0"]
     for args in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"]):
         subprocess.run([*git, *args], cwd=folder, check=True)
-    subprocess.run([*git, "-c", "pack.window=0", "gc", "-q"], cwd=folder, check=True)
+    if packed:
+        subprocess.run([*git, "-c", "pack.window=0", "gc", "-q"], cwd=folder, check=True)
 
 
 def own_megabytes(folder):

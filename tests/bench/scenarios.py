@@ -6,8 +6,10 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from bench.harness import log
+from bench.repositories import make_repository
 from bench.stage import Stage, await_echo, erase_probes, write
 from kit.fake_model import Request
 from kit.steps import Reply, Stall, Text
@@ -86,6 +88,19 @@ def start(stage: Stage, _: Sizes) -> Results:
         yield "spawn to first request (ms)", (request.arrived - terminal.spawned_at) * 1000
         yield "first request (KB)", len(request.raw) / 1000
         yield "CPU until then (s)", terminal.tree.cpu()
+
+
+def argument(stage: Stage, _: Sizes) -> Results:
+    """The first message is on the command line, so nothing waits for typing."""
+    text, marker = stage.marker("ASK"), stage.marker("END")
+    stage.replies.append(f"Fine. {marker}\n")
+    with stage.launch(prompt=text) as terminal:
+        request = stage.await_request(text)
+        yield "spawn to request (ms)", (request.arrived - terminal.spawned_at) * 1000
+        yield (
+            "spawn to reply on screen (ms)",
+            (terminal.wait_for(marker) - terminal.spawned_at) * 1000,
+        )
 
 
 def idle(stage: Stage, _: Sizes) -> Results:
@@ -224,6 +239,27 @@ def oneshot(stage: Stage, _: Sizes) -> Results:
         yield "CPU (s)", terminal.tree.cpu()
 
 
+def work(stage: Stage, _: Sizes) -> Results:
+    """A turn of shell commands that each change a file, in a large repository."""
+    make_repository(stage.folder, 20_000, packed=False)
+    with stage.opened() as terminal:
+        marker, steps = stage.marker("END"), 12
+        think = Stall(0.3)  # a fast model's pause, in which an app may catch up
+        calls = [[think, stage.app.shell_call(f"echo {n} >> notes.txt")] for n in range(steps)]
+        cpu_before = terminal.tree.cpu()
+        first = stage.send(terminal, calls[0], *calls[1:], f"Fine. {marker}\n")[1]
+        terminal.wait_for(marker, SLOW)
+        terminal.tree.settle()
+        turns = [r for r in stage.turns() if r.arrived >= first.arrived]
+        if len((stage.folder / "notes.txt").read_text().split()) != steps:
+            raise Failure("not every command ran")
+        waits = [(b.arrived - a.chunks[-1]) * 1000 for a, b in pairwise(turns)]
+        yield "call to next request, first (ms)", waits[0]
+        yield "call to next request, later (ms)", statistics.median(waits[1:])
+        yield "CPU (s)", terminal.tree.cpu() - cpu_before
+
+
 SCENARIOS: dict[str, Callable[[Stage, Sizes], Results]] = {
-    run.__name__: run for run in (start, idle, submit, stream, typing, cancel, oneshot, history)
+    run.__name__: run
+    for run in (work, start, argument, oneshot, idle, submit, stream, typing, cancel, history)
 }
