@@ -55,9 +55,12 @@ class Stage:
         self._serial += 1
         return f"{word}{self._serial:04}"
 
-    def launch(self, *, resume: bool = False, ask: bool = False, bulk: bool = False) -> Terminal:
+    def launch(
+        self, *, resume: bool = False, ask: bool = False, bulk: bool = False, prompt: str = ""
+    ) -> Terminal:
         setup = self._setup(ask=ask, bulk=bulk)
-        return self._spawn(setup, *self.app.args(setup), *self.app.continue_args if resume else ())
+        more = self.app.continue_args if resume else [prompt] * bool(prompt)
+        return self._spawn(setup, *self.app.args(setup), *more)
 
     def headless(self, prompt: str) -> Terminal:
         setup = self._setup()
@@ -78,6 +81,9 @@ class Stage:
         write(terminal, text)
         pressed = terminal.key("enter")
         return pressed, self.await_request(text)
+
+    def turns(self) -> list[Request]:
+        return [request for request in list(self.model.requests) if _is_turn(request)]
 
     def find_request(self, text: str) -> Request | None:
         """The first turn that carries this text."""

@@ -6,6 +6,7 @@ from engine.protocol.items import SystemItem, ThinkingBlock, ToolResult, UserIte
 from kit.transcripts import Host, call, history, page, result, said
 from kit.workloads import markdown
 from tui.render.markdown import document
+from tui.terminal.frames import Frames
 
 
 async def test_a_live_turn_ends_up_as_it_is_read_from_the_log():
