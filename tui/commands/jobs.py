@@ -43,7 +43,7 @@ async def ask_on_quitting(ui: Frontend) -> Literal["stop", "keep", "stay"]:
     them = "it" if len(lines) == 1 else "them"
     choices = [
         Choice("stop", f"Stop {them} and quit"),
-        Choice("keep", f"Keep {them} running and quit", "as with /detach"),
+        Choice("keep", f"Keep {them} running and quit", "tiller attach comes back"),
         Choice("stay", "Stay"),
     ]
     title = f"{wording.plural(len(lines), 'job')} still running"

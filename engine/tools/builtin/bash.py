@@ -129,7 +129,7 @@ class Bash(Tool[BashArguments]):
             job = Job(args.command, child, scrollback, grant)
             job.private = options.private
             if args.background:
-                return Output(await _as_job(job, context, "Started"))
+                return Output(await _as_job(job, context, options, "Started"))
             try:
                 return await _attend(job, args.timeout, leave, context, options, own)
             finally:
@@ -183,7 +183,7 @@ async def _attend(
     failed = ended is not None and ended.status != 0
     if ended is None:
         why = "The user sent it to the background" if leave.done() else f"Not done in {seconds:g} s"
-        notes = [await _as_job(job, context, f"{why}. It goes on")]
+        notes = [await _as_job(job, context, options, f"{why}. It goes on")]
     else:
         refusals, failed = await outcome(job, text, failed, context)
         stays = bool(ended.background) and not job.child.over and may_go_on()
@@ -192,18 +192,18 @@ async def _attend(
         if stays:
             # Nobody waits for the end of a daemon that a build tool started for itself.
             job.wakes = bool(_BACKGROUNDS.search(job.command))
-            notes.append(await _as_job(job, context, "What it left running goes on"))
+            notes.append(await _as_job(job, context, options, "What it left running goes on"))
         if "apply_patch: command not found" in text:
             notes.append("apply_patch works only as a whole command, with one here-document.")
     content = "\n".join(filter(None, [text, *(f"[{note}]" for note in notes)]))
     return Output(content or NO_OUTPUT, is_error=failed)
 
 
-async def _as_job(job: Job, context: Context, lead: str) -> str:
+async def _as_job(job: Job, context: Context, options: RunOptions, lead: str) -> str:
     number = context.jobs.add(job)
     if ">" in job.command or "nohup" in job.command:
         await _follow_log(job, context)
-    if job.private:
+    if options.by_user:
         return f"It goes on as job {number}. /jobs {number} shows its output."
     return (
         f"{lead} as job {number}. You will be told when it ends. "
