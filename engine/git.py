@@ -74,6 +74,12 @@ def main_checkout(top: Path) -> Path | None:
     return own.parents[2] if linked and named else None
 
 
+def in_main_checkout(folder: Path) -> Path:
+    """What a repository's worktrees share is kept under this name. The folder is free of links."""
+    main = (top := top_of(folder)) and main_checkout(top)
+    return main / folder.relative_to(top) if top and main else folder
+
+
 def _named_in(file: Path, label: str = "") -> Path | None:
     with suppress(OSError):
         if file.is_file():

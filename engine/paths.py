@@ -75,6 +75,29 @@ def sessions_dir() -> Path:
     return data_dir() / "sessions"
 
 
+def worktrees_dir() -> Path:
+    """A Mac's data folder has a space in its path, which many build tools cannot take."""
+    if sys.platform == "darwin" and not os.environ.get("TILLER_HOME"):
+        return Path.home() / ".local/share/tiller/worktrees"
+    return data_dir() / "worktrees"
+
+
+def worktrees_of(main: Path) -> Path:
+    return worktrees_dir() / _label(main)
+
+
+def notes_path(main: Path) -> Path:
+    return data_dir() / "notes" / f"{_label(main)}.md"
+
+
+def _label(folder: Path) -> str:
+    """A name that people recognise, and that no other folder has."""
+    import hashlib
+
+    name = "".join(c if c.isalnum() else "-" for c in folder.name[:40]).strip("-")
+    return f"{name or 'project'}-{hashlib.sha256(bytes(folder)).hexdigest()[:8]}"
+
+
 def trace_path(session_id: str) -> Path:
     return data_dir() / "traces" / f"{session_id}.log"
 

@@ -26,6 +26,7 @@ ACTIONS = {
     "find": Action("ctrl+f", "Find in the session"),
     "review": Action("ctrl+s", "Review what the last turn changed", yields=True),
     "palette": Action("ctrl+p", "Open the command palette"),
+    "inbox": Action("ctrl+n", "Answer or review another session", yields=True),
     "history_search": Action("ctrl+r", "Search earlier prompts"),
     "external_editor": Action("ctrl+g", "Edit the prompt in $EDITOR"),
     "paste_image": Action("ctrl+v", "Attach the image on the clipboard"),

@@ -34,7 +34,7 @@ def launch_from(flags: Namespace, *, interactive: bool) -> Launch:
         raise UsageError("--fork copies a session: name one with --continue or --resume.")
     if flags.worktree is not None:
         from engine.git import untied
-        from engine.loop.worktree import enter_worktree
+        from engine.worktrees.making import enter_worktree
 
         going_on = flags.latest or flags.resume is not None
         cwd = enter_worktree(cwd, flags.worktree or None, create=not going_on, trust=flags.trust)

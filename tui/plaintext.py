@@ -28,6 +28,8 @@ _SUBJECT_KEYS = (
     "task",
     "skill",
     "message",
+    "note",
+    "replaces",
 )
 _TITLES = {
     "apply_patch": "Patch",

@@ -21,6 +21,7 @@ from engine.changes.listing import (
 from engine.errors import TillerError
 from engine.protocol.review import SCOPES
 from engine.snapshots.versions import printable
+from engine.worktrees import places
 
 _SUBMODULE = 0o160000
 _TRUNKS = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "trunk", "develop")
@@ -48,9 +49,12 @@ async def _ends(checkout: Checkout, scope: str) -> tuple[str, str, str | None]:
     if scope == "tree":
         return "Work tree", await checkout.commit("HEAD") or await checkout.empty_tree(), None
     if scope == "branch":
-        for trunk in _TRUNKS if await checkout.commit("HEAD") else ():
+        target = await asyncio.to_thread(places.target_branch, checkout.cwd)
+        # What a merge that is under way brings in is not the branch's own work.
+        heads = [id for name in ("HEAD", "MERGE_HEAD") if (id := await checkout.commit(name))]
+        for trunk in filter(None, (target, *_TRUNKS) if heads else ()):
             if (tip := await checkout.commit(trunk)) and (
-                fork := await checkout.ask("merge-base", tip, "HEAD")
+                fork := await checkout.ask("merge-base", tip, *heads)
             ):
                 return f"Branch, since {trunk.removesuffix('/HEAD')}", fork.decode().strip(), None
         raise TillerError("There is no main branch to compare with. Name one: /diff BRANCH")

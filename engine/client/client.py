@@ -57,6 +57,11 @@ class Client:
         return self.busy or helped or bool(self.conversation.driver)
 
     @property
+    def why_read_only(self) -> str:
+        """Why this client may not type. Empty if it may."""
+        return "" if self.owner == self.client else "Another terminal has that session's input."
+
+    @property
     def behind(self) -> bool:
         """Events were missed, so the state here is not the session's yet."""
         return self._lag is not None

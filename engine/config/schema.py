@@ -13,6 +13,7 @@ from engine.config.permissions import PermissionsConfig
 from engine.config.sandbox import SandboxConfig
 from engine.config.secrets import SecretsConfig
 from engine.config.session import SessionConfig
+from engine.config.worktree import WorktreeConfig
 from engine.protocol.items import Mode
 
 
@@ -41,6 +42,8 @@ class Config(SessionConfig):
     """Turns in a row that may start [without you](background.md). 0 is unlimited."""
     host: HostConfig = HostConfig()
     """What becomes of a turn whose terminal [hangs up](background.md)."""
+    worktree: WorktreeConfig = WorktreeConfig()
+    """What a new [worktree](worktrees.md) is given, unless the project's config says."""
     loop: LoopConfig = LoopConfig()
     """Defaults for [the loop](loop.md). A project's `loop.toml` takes the same keys."""
     ui: InterfaceConfig = InterfaceConfig()

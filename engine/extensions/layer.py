@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from engine.extensions.plugins.manifest import Plugin
 
 Named = TypeVar("Named", Skill, PromptCommand, AgentFile)
-_PROJECT_KEYS = ("permissions", "hooks", "mcp")
+_PROJECT_KEYS = ("permissions", "hooks", "mcp", "worktree")
 _KEYS = {Skill: SKILL_KEYS, PromptCommand: COMMAND_KEYS, AgentFile: AGENT_KEYS}
 
 
@@ -160,6 +160,10 @@ class Layer:
                 found.rules += [(kind, rule) for rule in rules]
         for hook in config.hooks:
             found.hooks.append(FoundHook(**msgspec.structs.asdict(hook), folder=str(folder)))
+        if config.worktree != defaults.worktree and not (folder / ".git").exists():
+            found.warnings.append(f"Ignored in {path}: worktree. It belongs at a repository's top.")
+        else:
+            found.worktree_setup = config.worktree.setup
         others = (key for key in Config.__struct_fields__ if key not in _PROJECT_KEYS)
         if ignored := [key for key in others if getattr(config, key) != getattr(defaults, key)]:
             found.warnings.append(f"Ignored in {path}: {', '.join(ignored)}.")

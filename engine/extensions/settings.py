@@ -32,11 +32,13 @@ class FileSettings(Struct):
     hooks: list[FoundHook] = field(default_factory=list)
     mcp: dict[str, McpServerConfig] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    worktree_setup: str | None = None
 
     def scripts(self) -> Iterator[str]:
         """The paths that its hooks and servers run, but not the files that they work on."""
         for hook in self.hooks:
             yield from _run_by(hook.command)
+        yield from _run_by(self.worktree_setup or "")
         for server in self.mcp.values():
             yield from _run_by(shlex.join([server.command or "", *server.args]), server.cwd or "")
 

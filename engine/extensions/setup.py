@@ -54,6 +54,7 @@ class Setup:
     untrusted: TrustRequest | None = None
     watch: Watch = field(default_factory=Watch, compare=False, repr=False)
     digest: str | None = None  # of the project's, if that is trusted
+    worktree_setup: str | None = None
 
     def stale(self) -> bool:
         return self.watch.changed()
@@ -143,4 +144,5 @@ def _combine(
         tuple(warnings),
         untrusted,
         watch,
+        worktree_setup=next(filter(None, (f.worktree_setup for f in reversed(files))), None),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
+from engine import paths
 from engine.config.choices import choices_path, load_choices, save_choice
 from engine.config.files import BadFile
 from engine.extensions.files import Watch
@@ -136,6 +137,8 @@ def standing(
 def _holds(folders: Sequence[Path], place: Path) -> bool:
     """Whether trust given in `place` was about this project, in any folder or checkout of it."""
     roots = (*folders[:1], *list(counterparts(folders).values())[:1])
+    if any(place.is_relative_to(_key(real(paths.worktrees_of(root)))) for root in roots):
+        return True
     return any(
         place.is_relative_to(_key(root))
         if os.path.exists(root / ".git")

@@ -61,6 +61,8 @@ def _settings(found: FileSettings) -> list[str]:
         variables = "".join(f"{name}={shlex.quote(value)} " for name, value in hook.env.items())
         lines.append(f"{hook.event} hook{matcher} runs: {variables}{hook.command}")
     lines += [f"MCP server {name} {_server(server)}" for name, server in found.mcp.items()]
+    if found.worktree_setup:
+        lines.append(f"each new worktree runs: {found.worktree_setup}")
     return lines + [f"{kind} {rule}" for kind, rule in found.rules]
 
 

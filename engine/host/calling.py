@@ -36,6 +36,9 @@ class SocketLink:
 
     async def ask(self, request: Request) -> Reply:
         self._writer.write(handshake.encode(request))
+        return await self.reply()
+
+    async def reply(self) -> Reply:
         try:
             line = await anext(self._lines)
             reply = handshake.decode(line or b"", Reply)

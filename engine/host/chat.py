@@ -4,16 +4,26 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from msgspec import structs
+
+from engine.client.client import Client
+from engine.config.consent import Consent
 from engine.config.load import load_config
 from engine.errors import TillerError
+from engine.git import untied
 from engine.host.attached import AttachedLink
 from engine.host.directory import began, locate, survey
 from engine.host.following import FollowingLink
 from engine.host.hangups import restrain_if_unattended, take_notes
+from engine.host.watching import Neighbours
+from engine.log.files import log_path
 from engine.log.lookup import find_session
+from engine.log.replay import Lineage
 from engine.protocol import commands as c
 from engine.protocol import events as ev
+from engine.protocol.entries import Terms
 from engine.protocol.views import AttachMode, ClientMeta, JobRow, Status
 from engine.session.actor import Actor
 from engine.session.launch import Launch, Limits
@@ -22,6 +32,7 @@ from engine.text import plural
 
 LISTEN_AFTER = 0.25  # seconds, so that the first frame comes first
 LEAVE_TIME = 2  # seconds that another process gets to confirm a detach
+_TERMINALS = ("tui", "chat", "attach")
 
 
 class ChatLink(FollowingLink):
@@ -43,12 +54,40 @@ class ChatLink(FollowingLink):
         self.first_status = session.status() if isinstance(session, Actor) else None
         self._launch = launch or Launch()
         self._keeps_jobs = False
+        self.neighbours = Neighbours()
         self._running: asyncio.Task[None] | None = None
 
     def begin(self) -> asyncio.Task[None]:
         """`run`, once. The session may get going before its events are read."""
         self._running = self._running or asyncio.create_task(self.run())
         return self._running
+
+    @property
+    def consent(self) -> Consent:
+        return Consent(self._launch.trust)
+
+    def launch_for(self, session_id: str) -> Launch:
+        """For a stored session, which has its own model, mode and limits."""
+        fresh = replace(self._launch, model=None, base_url=None, mode=None, fork=False)
+        return replace(fresh, resume=session_id, limits=Limits())
+
+    async def launch_in(self, folder: Path, like: Client) -> Launch:
+        """For a new session with the model, mode, rules and limits of the one that is shown."""
+        view, session_id = like.conversation.view, like.conversation.session_id
+        actor = self._current.actor if self._current else None
+        terms = actor.session.state.terms if actor else await asyncio.to_thread(_terms, session_id)
+        return replace(
+            self.launch_for(session_id),
+            resume=None,
+            cwd=folder,
+            environ=untied(self._launch.environ),
+            model=view.model or None,
+            base_url=view.base_url,
+            mode=view.mode,
+            allow=(),
+            inherits=structs.replace(terms, unchecked=()),
+            keep_warm=False,
+        )
 
     async def run(self) -> None:
         listening = asyncio.create_task(self._listen())
@@ -89,21 +128,27 @@ class ChatLink(FollowingLink):
         found |= {actor.id: actor.status() for actor in self._locals.running if not actor.ended}
         return sorted(found.values(), key=began)
 
-    async def switch(self, session_id: str) -> None:
-        """Go to a live or stored session. If that raises TillerError, nothing has changed."""
+    @property
+    def session_id(self) -> str:
+        return self._current.session_id if self._current else self.first_session_id
+
+    async def switch(self, session: str | Launch) -> None:
+        """Go to a live, stored or new one. If that raises TillerError, nothing has changed."""
         await self._begun.wait()
         async with self._changing:
-            if not (left := self._current) or self._leaving or left.session_id == session_id:
+            if not (left := self._current) or self._leaving or left.session_id == session:
                 return
-            target: Actor | str = session_id
             with self._holding():
-                if here := await self._locals.find(session_id):
-                    target = here
-                elif not await locate(session_id):
-                    fresh = replace(self._launch, model=None, base_url=None, mode=None, fork=False)
-                    target = await open_stored(replace(fresh, resume=session_id, limits=Limits()))
+                target = await self._reach(session)
                 await self._attach(target, "observe" if self._mode == "observe" else "mirror")
             self._spawn(self._let_go(left))
+
+    async def _reach(self, session: str | Launch) -> Actor | str:
+        if isinstance(session, Launch):
+            return await open_stored(session)
+        if here := await self._locals.find(session):
+            return here
+        return session if await locate(session) else await open_stored(self.launch_for(session))
 
     def _left_behind(self) -> list[Actor]:
         shown = self._current and self._current.actor
@@ -196,7 +241,13 @@ class ChatLink(FollowingLink):
             for note in take_notes(self._current.session_id):
                 self.tell(ev.SystemNotice(note, "warning"))
         try:
-            await self._locals.listen()
+            await self._locals.listen(self.neighbours.look_again)
         except OSError as error:
             text = f"Other terminals cannot attach to this session: {error.strerror}."
             self.tell(ev.SystemNotice(text, "warning"))
+        if self._meta.kind in _TERMINALS:
+            await self.neighbours.run()
+
+
+def _terms(session_id: str) -> Terms:
+    return Lineage(session_id).replay().terms if log_path(session_id).is_file() else Terms()

@@ -47,7 +47,7 @@ async def survey(until: str | None = None) -> Survey:
         else:
             found.sessions += [(name, status) for status in reply.sessions]
 
-    visits = [asyncio.create_task(visit(path.name)) for path in sockets.folder().glob("*.sock")]
+    visits = [asyncio.create_task(visit(name)) for name in sockets.names()]
     try:
         for done in asyncio.as_completed(visits):
             await done

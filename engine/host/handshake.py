@@ -23,6 +23,18 @@ class ListSessions(BaseRequest, tag="list"):
     """Describe this process and its sessions."""
 
 
+class Watch(BaseRequest, tag="watch"):
+    """As `list`, with a further reply whenever a session comes, goes or changes what it does."""
+
+
+class Respond(BaseRequest, tag="answer"):
+    """Answer a prompt without attaching. The reply does not wait for the session to take it."""
+
+    session: str
+    prompt_id: str
+    value: str
+
+
 class Join(BaseRequest, tag="join"):
     """After the reply, the connection carries this session's commands and events."""
 
@@ -45,7 +57,7 @@ class Reload(BaseRequest, tag="reload"):
     """Have the host checkpoint its sessions and start again from the installed code."""
 
 
-Request = ListSessions | Join | Open | Stop | Reload
+Request = ListSessions | Watch | Respond | Join | Open | Stop | Reload
 
 
 class Reply(Data, kw_only=True):

@@ -9,7 +9,7 @@ from collections.abc import Coroutine, Sequence
 from engine.config.load import load_config
 from engine.errors import TillerError
 from engine.faults import explain
-from engine.host import parcels, reloading, shared_servers, sockets
+from engine.host import parcels, reloading, shared_servers, sockets, watching
 from engine.host.handshake import Open, Reload, Stop
 from engine.host.reloading import Kept, Manifest
 from engine.host.server import Server
@@ -45,7 +45,9 @@ class Host:
                 await self._restore(self._inherited.pop())
             await self._server.start(self._listener.dup())
             self._review()
+            greeting = asyncio.create_task(watching.greet_chats())
             manifest = await self._closed
+            greeting.cancel()
         await self._server.close()
         if manifest and self._was_signalled:  # while the sessions were being saved
             sockets.remove(sockets.HOST_SOCKET)
@@ -85,6 +87,7 @@ class Host:
             if actor.end_reason == "handed_over" and not self._closing:  # at a client's wish
                 await self._restore(reloading.keep(actor))
 
+        actor.on_commit = self._server.changed
         self._actors.add(actor)
         self._spawn(run())
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 
 from engine.errors import TillerError
@@ -24,6 +25,7 @@ class LocalSessions:
     def start(self, actor: Actor) -> asyncio.Task[None]:
         """Unless it runs already."""
         if actor not in self.running:
+            actor.on_commit = lambda: self._server.changed() if self._server else None
             self.running[actor] = asyncio.create_task(self._run(actor))
         return self.running[actor]
 
@@ -71,8 +73,9 @@ class LocalSessions:
             actor.send(c.End())
             await asyncio.shield(task)
 
-    async def listen(self) -> None:
+    async def listen(self, on_watched: Callable[[], None]) -> None:
         self._server, self._name = Server(lambda: self.running), sockets.chat_name()
+        self._server.on_watched = on_watched
         await self._server.start(sockets.listen(self._name))
 
     async def close(self) -> None:

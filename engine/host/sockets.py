@@ -40,6 +40,10 @@ def address(name: str) -> Iterator[str]:
             yield f"{short}/run/{name}"
 
 
+def names() -> list[str]:
+    return [path.name for path in folder().glob("*.sock")]
+
+
 def chat_name() -> str:
     return f"chat-{os.getpid()}-{os.urandom(3).hex()}.sock"
 

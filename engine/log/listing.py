@@ -40,6 +40,7 @@ def list_sessions(cwd: Path | None = None, *, roughly: bool = False) -> list[Ses
                 cwd=own.cwd,
                 title=own.name or own.title or _inherited_title(own, summaries),
                 model=own.model,
+                branch=own.branch or _inherited_branch(own, summaries),
                 updated_at_ms=logs[name].st_mtime_ns // 1_000_000,
                 messages=own.messages,
                 excerpt=own.last_reply,
@@ -75,13 +76,18 @@ def session_preview(id: str) -> list[tuple[str, str]]:
 
 
 def _inherited_title(fork: Summary, summaries: Mapping[str, Summary]) -> str:
+    return next(filter(None, (each.name or each.title for each in _ancestors(fork, summaries))), "")
+
+
+def _inherited_branch(fork: Summary, summaries: Mapping[str, Summary]) -> str:
+    return next(filter(None, (each.branch for each in _ancestors(fork, summaries))), "")
+
+
+def _ancestors(fork: Summary, summaries: Mapping[str, Summary]) -> Iterator[Summary]:
     seen = set()
     while (id := fork.parent) and id not in seen:
         seen.add(id)
-        fork = summaries.get(f"{id}.jsonl") or summaries.get(f"{id}.ancestor") or Summary()
-        if title := fork.name or fork.title:
-            return title
-    return ""
+        yield (fork := summaries.get(f"{id}.jsonl") or summaries.get(f"{id}.ancestor") or Summary())
 
 
 def _tail_backwards(id: str, size: int) -> Iterator[Item]:

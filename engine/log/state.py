@@ -34,6 +34,7 @@ class State(Struct, weakref=True):
     leaf: str | None = None
     history: Projection = field(default_factory=Projection)
     name: str | None = None
+    git_branch: str = ""
     first_request: str = ""
     latest_request: str = ""
     mode: Mode = "ask"
@@ -99,6 +100,8 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
             state.prompts.pop(payload.id, None)
         case e.Renamed():
             state.name = payload.name
+        case e.GitBranchSeen():
+            state.git_branch = payload.name
         case e.ModeSet():
             if state.mode != "plan":
                 state.mode_before_plan = state.mode

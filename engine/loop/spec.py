@@ -17,9 +17,9 @@ from engine.extensions.files import home_folder, project_folders
 from engine.extensions.sharing import why_private
 from engine.loop.routing import backend_for
 from engine.loop.vetting import dead_ends, faults, lacking_commands, ralph_commands
-from engine.loop.worktree import origin_of
 from engine.protocol.loop import COORDINATOR, Backend, Hat, LoopOptions, LoopSpec
 from engine.tools.workspace import real
+from engine.worktrees.places import origin_of
 
 _PRESETS = Path(__file__).with_name("presets")
 _COORDINATOR = Hat(id=COORDINATOR, name="Coordinator", description="Takes what no other hat does")

@@ -3,12 +3,12 @@
 from engine.log.loop_state import LoopState
 from engine.loop.folder import LoopFolder
 from engine.loop.judging import INTERRUPTED
-from engine.loop.worktree import tree_of
 from engine.protocol.entries import ItemAdded, LoopStopped
 from engine.protocol.items import AssistantItem, TextBlock
 from engine.protocol.loop import LoopOutcome
 from engine.session.session import Session
 from engine.text import duration
+from engine.worktrees.places import tree_of
 
 _LISTED = 8
 

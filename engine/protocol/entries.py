@@ -106,6 +106,12 @@ class Renamed(BasePayload, tag="rename"):
     name: str
 
 
+class GitBranchSeen(BasePayload, tag="git_branch"):
+    """The git branch that the session has last worked on. Empty if it is on none now."""
+
+    name: str
+
+
 class ModeSet(BasePayload, tag="mode_set"):
     mode: str
 
@@ -326,6 +332,7 @@ Payload = (
     | QuestionRaised
     | QuestionResolved
     | Renamed
+    | GitBranchSeen
     | ModeSet
     | TodosSet
     | SettingSet

@@ -190,6 +190,10 @@ class Status(Data, kw_only=True):
     title: str = ""
     cwd: str = ""
     activity: Activity = "idle"
+    working: bool = False  # anything is under way, if only a subagent in the background
+    unread: bool = False  # its last turn ended with no terminal on it, and none has come since
+    failure: str = ""  # why its last turn failed, if it did
+    branch: str = ""  # of git, when it last worked
 
 
 class ModelChoice(Data):
@@ -215,6 +219,7 @@ class SessionRow(Data, kw_only=True):
     updated_at_ms: int = 0
     messages: int = 0
     excerpt: str = ""  # the text that matched a search, or else the last reply's start
+    branch: str = ""  # of git, when it last worked
 
 
 class Point(Data, kw_only=True):

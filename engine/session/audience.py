@@ -72,6 +72,7 @@ class Audience:
         self.owner: int | None = None
         self.editing: str | None = None  # the queued message that the owner has open
         self.warm = False  # the session stays awake without them
+        self.unread = False  # a turn has ended with nobody there, and nobody has come since
         self.unheard: list[ev.Event] = []  # for the next client that attaches
         self._held: deque[ev.Envelope] = deque(maxlen=HELD_EVENTS)
         self._ids = count(1)
@@ -117,6 +118,7 @@ class Audience:
         client.meta, client.mode = command.client, command.mode
         joins, before = client.id not in self.attached, self.owner
         self.attached[client.id] = client
+        self.unread &= not self._has_user
         if command.mode == "takeover" or (
             command.mode == "mirror" and before is None and not client.is_editor
         ):
@@ -151,6 +153,8 @@ class Audience:
 
     def deliver(self, envelope: ev.Envelope, only: int | None) -> None:
         event = envelope.event
+        if isinstance(event, ev.Idle):
+            self.unread = not self._has_user
         if only is None:
             if isinstance(event, ev.TurnStarted | ev.LifecycleChanged) or not self.attached:
                 self._held.clear()
@@ -168,6 +172,11 @@ class Audience:
     def close(self) -> None:
         for client in self.known.values():
             client.close()
+
+    @property
+    def _has_user(self) -> bool:
+        clients = self.attached.values()
+        return any(each.mode != "observe" and each.meta.kind != "server" for each in clients)
 
     def _next_owner(self) -> int | None:
         return next(

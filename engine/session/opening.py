@@ -7,6 +7,7 @@ from engine.log.store import SessionLog, open_named
 from engine.protocol.commands import DriverStart
 from engine.session.actor import Actor
 from engine.session.children.subagent_tools import subagent_tools
+from engine.session.history.remembering import Remember
 from engine.session.history.searching import SearchHistory
 from engine.session.launch import Launch
 from engine.session.lifecycle import loading, terms
@@ -28,7 +29,7 @@ def _start_driver(session: Session, command: DriverStart) -> None:
 
 
 def _own_tools(session: Session) -> list[Tool[Any]]:
-    return [*subagent_tools(session), SearchHistory()]
+    return [*subagent_tools(session), SearchHistory(), Remember()]
 
 
 FEATURES = Features(_loops, _own_tools, _start_driver)

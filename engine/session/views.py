@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from engine.log.loop_state import LoopState
 from engine.log.state import title_from
 from engine.protocol.loop import SESSION_MODEL, HatChoice, LoopOutcome, LoopView
-from engine.protocol.stream import StreamPayload, ToolResultReady, ToolUse
+from engine.protocol.stream import Failed, StreamPayload, ToolResultReady, ToolUse
 from engine.protocol.views import (
     Activity,
     Conversation,
@@ -100,7 +100,7 @@ def loop_view(session: Session, loop: LoopState) -> LoopView:
 
 
 def status(session: Session) -> Status:
-    state = session.state
+    state, outcome = session.state, session.running.outcome
     return Status(
         session=session.log.id,
         model=state.settings.model,
@@ -115,6 +115,10 @@ def status(session: Session) -> Status:
         title=state.title,
         cwd=str(session.project.cwd),
         activity=activity(session),
+        working=bool(session.running.now),
+        unread=session.step.audience.unread,
+        failure=outcome.message if isinstance(outcome, Failed) else "",
+        branch=state.git_branch,
     )
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from engine.errors import UsageError
 from engine.git import complaint
-from engine.loop.worktree import enter_worktree
 from engine.protocol.queries import ChangesQuery
 from engine.tools.walk import project_files
+from engine.worktrees.making import enter_worktree
 from kit.folders import Recorder
 from tui.launching import launch_from
 from tui.options import chat_parser
@@ -104,7 +104,7 @@ async def test_diff_leaves_an_ignored_folder_to_the_snapshots(sh, chat, project)
         (REPOSITORY, "a..b", "no such branch name"),
         (REPOSITORY, "a.lock", "no such branch name"),
         (f"{REPOSITORY}; git branch tiller", "one", "Cannot make .*refs/heads/tiller"),
-        (f"{REPOSITORY}; touch .tiller", "one", "Not a directory"),
+        (f'{REPOSITORY}; touch "$TILLER_HOME/worktrees"', "one", "Cannot use .*worktrees"),
     ],
 )
 def test_a_worktree_that_cannot_be_made_says_why(sh, project, script, name, message):

@@ -60,3 +60,16 @@ class Recorder:
         await self.history.prepare(id := new_id(), changes, overwrite=overwrite)
         self.restored = await self.history.restore(id)
         return (id, None)
+
+
+def repository(folder, monkeypatch):
+    """Commits a file `a` on `main`. Returns a shell for that folder, or another."""
+    for name in ("AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"):
+        monkeypatch.setenv(f"GIT_{name}", "a@b")
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+
+    def sh(script, cwd=folder):
+        return subprocess.check_output(["sh", "-ec", script], cwd=cwd, text=True)
+
+    sh("git init -q; git checkout -qb main; echo one > a; git add a; git commit -qm first")
+    return sh

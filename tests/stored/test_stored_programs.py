@@ -132,12 +132,12 @@ def test_the_loops_rpc(run):
     assert events[-1]["reason"] == "completed" and request.mentions("Make the tests pass")
 
 
-def test_a_loop_in_a_worktree_stops_and_is_continued(run, repository, project):
+def test_a_loop_in_a_worktree_stops_and_is_continued(run, repository, home):
     write = [ToolCall("write", {"path": "export.py", "content": "x"})]
     script = [write, [HttpError(400)], COMPLETE]
     config = 'mode = "edit"\nloop.max_consecutive_failures = 1'
     _, requests = run(script, "sh", DOCS / "loop-4.sh", config=config)
-    assert (project / ".tiller/worktrees/export/export.py").exists()
+    assert [*home.glob("**/worktrees/*/export/export.py")]
     assert requests[2].mentions("Add a CSV export")
 
 

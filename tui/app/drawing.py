@@ -66,6 +66,11 @@ class Drawing:
     def hint(self, text: str) -> None:
         self._ui.activity.flash(text, 5)
 
+    def show_others(self, news: Sequence[str]) -> None:
+        self._ui.status.refresh()
+        for text in news:
+            self._attention.notify(text)
+
     def entered(self, written: str, *, slash: bool) -> None:
         self._ui.transcript.to_bottom()
 

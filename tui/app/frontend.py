@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from textual.app import App
 
+from engine.client.client import Client
 from engine.config.schema import Config
 from engine.protocol.queries import ChildTranscriptQuery
 from engine.protocol.review import Changes, ReviewNotes
-from engine.protocol.views import ChildTranscript, ContextReport, JobRow, Report
+from engine.protocol.views import ChildTranscript, ContextReport, JobRow, PromptRequest, Report
 from themes.loader import load_theme
 from tui.app import theming
 from tui.app.activity import ActivityLine
@@ -22,7 +23,7 @@ from tui.app.status import StatusLine
 from tui.app.todos import TodoPanel
 from tui.chat.tasks import Tasks
 from tui.commands.client import SessionClient
-from tui.commands.frontend import Level
+from tui.commands.frontend import Level, Origin
 from tui.commands.menus import Menu
 from tui.completion import Completion
 from tui.composer.widget import Composer
@@ -112,19 +113,27 @@ class AppFrontend:
 
         return await self.dialogs.ask(Picker(self.dialog_context(), menu))
 
+    async def ask_for(self, origin: Origin, request: PromptRequest) -> str | None:
+        from tui.app.dialogs.requests import dialog_for
+
+        dialog = dialog_for(self.dialog_context(), request, self.session)
+        dialog.origin, dialog.unprompted = origin, False
+        return await self.dialogs.ask(dialog)
+
     async def show_diff(self, diff: str) -> None:
         from tui.app.dialogs.viewers import DiffViewer
 
         await self.dialogs.ask(DiffViewer(self.dialog_context(), diff))
 
-    async def review(self, changes: Changes, notes: ReviewNotes) -> None:
+    async def review(self, session: Client, changes: Changes, notes: ReviewNotes) -> None:
         from tui.review.screen import ReviewScreen
         from tui.review.state import Review
 
-        review = Review(self.session, changes, notes)
+        review = Review(session, changes, notes)
         await review.read(review.blocks[0])
         await self.dialogs.ask(ReviewScreen(self.dialog_context(), self, review))
-        self.reviewed = review.changes.scope
+        if session is self.session:
+            self.reviewed = review.changes.scope
 
     async def show_context(self, report: ContextReport) -> None:
         from tui.app.dialogs.viewers import ContextViewer

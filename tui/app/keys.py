@@ -68,6 +68,9 @@ class KeyRouter:
         elif action in self._without_dialog:
             if not ui.dialogs.current:
                 self._without_dialog[action]()
+        elif action == "inbox":
+            if not ui.dialogs.current or ui.dialogs.current.answers_session:
+                self._outbox.run("inbox")
         elif action == "background" and self._may_be_running():
             ui.session.send(SendToBackground())
         elif not ui.dialogs.current and (line := ui.keymap.unclaimed(plugin_keys).get(key)):

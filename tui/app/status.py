@@ -5,6 +5,7 @@ from textual.widget import Widget
 
 from engine.protocol.views import Conversation
 from tui.app.branch import BranchWatch
+from tui.app.inbox import inbox_parts
 from tui.commands import wording
 from tui.commands.client import SessionClient
 from tui.keymap import Keymap
@@ -20,6 +21,7 @@ _MODE_STYLES = {
 _ROLES = {"mirror": "mirror", "observer": "observing"}
 # What a narrower screen gives up, step by step: the level of detail, and the branch's room.
 _FITS = ((2, 40), (1, 40), (1, 20), (0, 20), (0, 12), (0, 0))
+_KEPT = 28  # columns that news of other sessions leaves for the rest
 _GAUGE = 8
 _FULL = 0.8  # of the context window; from here on the gauge warns
 
@@ -32,6 +34,7 @@ class StatusLine(Widget):
         self._session = session
         self.conversation = Conversation(session_id="", cwd="")
         self._cycle_key = keymap.label("cycle_mode")
+        self._inbox_key = keymap.label("inbox")
         self._branch = BranchWatch(self.refresh)
 
     def check_branch(self) -> None:
@@ -73,7 +76,7 @@ class StatusLine(Widget):
 
     def _right(self, detail: int) -> Content:
         state = self.conversation
-        parts = []
+        parts = inbox_parts(self._session.other_sessions, self._inbox_key, self.size.width - _KEPT)
         if role := _ROLES.get(self._session.role):
             parts.append(Content.styled(role, "bold $warning"))
         elif others := len(self._session.others):

@@ -12,6 +12,7 @@ from engine.faults import explain
 from engine.protocol import events as ev
 from engine.protocol.commands import Cancel
 from engine.protocol.views import PromptRequest
+from tui.chat.others import News
 from tui.chat.outbox import Outbox
 from tui.chat.screen import ChatView, Withdraw
 from tui.chat.tasks import Tasks
@@ -35,10 +36,14 @@ class Controller:
         self._opening: Opening | None = opening  # until the session is attached
         self._asked: dict[str, tuple[PromptRequest, Withdraw]] = {}
         self._observing = self._quitting = False
+        self._folders: set[str] = set()  # of the sessions that it has shown
 
     async def run(self) -> None:
         """Until the user has left, and the session has ended or been left to others."""
-        link = self._session.link
+        link, news = self._session.link, News()
+        link.neighbours.on_change = lambda: self._screen.show_others(
+            news.take(self._session.other_sessions)
+        )
         serving = self.needs(asyncio.gather(link.begin(), self._listen()))
         await self.leaving.wait()
         await self._tasks.cancel()  # which may give text back to the prompt
@@ -97,9 +102,16 @@ class Controller:
         last, words = self._session.conversation, self._session.link.parting_words
         if not words and last.messages:
             words = f"To continue: tiller --resume {last.session_id}"
+        about_worktrees = []
+        if folders := [each for each in self._folders if "/worktrees/" in each]:
+            from tui.commands.worktree_ends import on_leaving
+
+            about_worktrees = on_leaving(folders, self._session.link.consent)
         with suppress(OSError):  # the terminal may be what went away
             if self.failure:
                 print(f"tiller: {printable(self.failure)}", file=sys.stderr, flush=True)
+            for line in about_worktrees:
+                print(printable(line), flush=True)
             if words and words not in self.failure:
                 print(printable(words), flush=True)
         return 1 if self.failure else self.status
@@ -118,6 +130,7 @@ class Controller:
         ui, session = self._ui, self._session
         match event:
             case ev.Attached(_, snapshot):
+                self._folders.add(snapshot.conversation.cwd)
                 if session.draft_is_news:
                     self._screen.restore_draft(snapshot.draft)
                 for gone in self._asked.keys() - {each.id for each in snapshot.pending_prompts}:

@@ -1,6 +1,6 @@
 """What the controller needs of a screen, beyond what commands need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from engine.protocol.events import Event
@@ -20,6 +20,9 @@ class ChatView(Protocol):
 
     def hint(self, text: str) -> None:
         """Say why what was just entered did nothing."""
+
+    def show_others(self, news: Sequence[str]) -> None:
+        """Another session has changed what it does. `news` is for a user who should hear of it."""
 
     def entered(self, written: str, *, slash: bool) -> None:
         """Acknowledge what was entered. A slash command never reaches the transcript."""

@@ -8,10 +8,11 @@ from engine.client.client import Client
 from engine.errors import TillerError
 from engine.protocol import events as ev
 from engine.protocol.commands import Answer, Cancel, Resync, SetMode
-from engine.protocol.views import PromptRequest, Snapshot
+from engine.protocol.views import PromptRequest, Snapshot, Status
 
 if TYPE_CHECKING:
     from engine.host.chat import ChatLink
+    from engine.session.launch import Launch
 
 Role = Literal["owner", "mirror", "observer"]
 
@@ -27,6 +28,11 @@ class SessionClient(Client):
         self.link = link
         self.draft_is_news = False  # the latest snapshot's draft may be one that we have not seen
         self._knows_draft = False
+        self.put_off: dict[str, int] = {}  # the place in the inbox of each session left for later
+
+    @property
+    def other_sessions(self) -> list[Status]:
+        return self.link.neighbours.besides(self.conversation.session_id)
 
     @property
     def role(self) -> Role:
@@ -40,8 +46,12 @@ class SessionClient(Client):
 
     @property
     def why_read_only(self) -> str:
-        """Why this client may not type. Empty if it may."""
         return _NOT_YOURS.get(self.role, "")
+
+    async def go(self, session: "str | Launch") -> None:
+        """To another session. Returns once that is the one shown."""
+        await self.link.switch(session)
+        await self.until(lambda: self.conversation.session_id == self.link.session_id)
 
     def answer(self, request: PromptRequest, value: str | None) -> None:
         """Backing out of a prompt that holds up the turn stops the turn, if this client may."""

@@ -3,16 +3,29 @@
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from engine.client.client import Client
 from engine.prompt import mentions
 from engine.prompt.marks import plain
 from engine.protocol.items import Attachment
 from engine.protocol.review import Changes, ReviewNotes
-from engine.protocol.views import ContextReport, JobRow, Report
+from engine.protocol.views import ContextReport, JobRow, PromptRequest, Report
 from tui.commands.client import SessionClient
 from tui.commands.menus import Choice, Menu
 from tui.keymap import Keymap
 
 Level = Literal["info", "warning", "error"]
+
+
+GO_THERE = "\0"  # in place of an answer: the user wants to see the session that asks
+
+
+class Origin(NamedTuple):
+    """What it takes to judge a prompt that comes from another session."""
+
+    title: str
+    place: str
+    asked: str  # the user's latest message there
+    said: str  # the model's last words before it asked
 
 
 class Frontend(Protocol):
@@ -29,11 +42,15 @@ class Frontend(Protocol):
     async def pick(self, menu: Menu) -> str | None:
         """The chosen value, or None if the user backs out."""
 
+    async def ask_for(self, origin: Origin, request: PromptRequest) -> str | None:
+        """Put another session's prompt. None leaves it waiting."""
+
     def show_report(self, report: Report) -> None: ...
 
     async def show_diff(self, diff: str) -> None: ...
 
-    async def review(self, changes: Changes, notes: ReviewNotes) -> None: ...
+    async def review(self, session: Client, changes: Changes, notes: ReviewNotes) -> None:
+        """The session may be another than the one shown."""
 
     async def show_context(self, report: ContextReport) -> None: ...
 

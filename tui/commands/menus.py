@@ -26,6 +26,7 @@ class Menu:
     details: str = ""  # what is being decided about; it may be long, and scrolls
     # A short menu is numbered. A searchable one narrows as the user types.
     searchable: bool = False
+    placeholder: str = "Type to search"
     start: str | None = None  # the value under the cursor at first, if not the current one
     empty: str = "Nothing matches."
     unprompted: bool = False  # it may open while the user is typing something else

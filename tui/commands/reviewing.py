@@ -46,7 +46,7 @@ async def _open(ui: Frontend, scope: str) -> None:
         changes = own if own.files else changes
     if changes.files or notes.comments:
         ui.reviewed = changes.scope
-        return await ui.review(changes, notes)
+        return await ui.review(ui.session, changes, notes)
     others = ", ".join(each for each in SCOPES if each != changes.scope)
     ui.say(
         " ".join(

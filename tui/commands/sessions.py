@@ -95,7 +95,8 @@ async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str |
 def _row(row: SessionRow, cwd: str) -> Choice:
     detail = wording.facts(
         wording.age(row.updated_at_ms),
+        row.branch,
         wording.plural(row.messages, "message") if row.messages else "",
-        wording.folder(row.cwd) if row.cwd and row.cwd != cwd else "",
+        wording.place(row.cwd) if row.cwd and row.cwd != cwd else "",
     )
     return Choice(row.id, row.name or row.title or row.id, detail)

@@ -1,11 +1,14 @@
 """Numbers, times and paths in the short forms that fit a row."""
 
 import os
+import re
 import time
 
 from engine.protocol.entries import FilesChanged
 from engine.text import duration as duration
 from engine.text import plural as plural
+
+_WORKTREE = re.compile(r"/worktrees/([^/]+)-[0-9a-f]{8}/")
 
 
 def tokens(count: int) -> str:
@@ -30,6 +33,12 @@ def age(then_ms: int) -> str:
         if seconds >= size:
             return f"{seconds // size:.0f}{unit} ago"
     return "just now"
+
+
+def place(path: str) -> str:
+    """As `folder`, but one of Tiller's worktrees goes by its repository's name."""
+    found = _WORKTREE.search(path)
+    return f"worktree of {found[1]}" if found else folder(path)
 
 
 def folder(path: str) -> str:

@@ -43,6 +43,8 @@ def run_one_shot(flags: Namespace) -> int:
     typed = " ".join([flags.one_shot, *flags.prompt]).strip()
     if not (text := "\n\n".join(filter(None, (typed, _piped())))):
         raise UsageError("-p needs a prompt: give it as an argument, or pipe it in.")
+    if flags.worktree is not None:
+        warn(f"Working in {launch.cwd}")
     files = mentions.attachments(typed, launch.cwd)  # What is piped in is text.
     for remark in (mentions.remark_on_misses(typed, launch.cwd), mentions.summary(files)):
         if remark:

@@ -1,6 +1,7 @@
 """Puts the session's events into words, and its prompts to the user."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 
 from engine.protocol import events as ev
 from engine.protocol.commands import SetDraft
@@ -67,6 +68,10 @@ class Announcer:
 
     def hint(self, text: str) -> None:
         self._ui.say(text, "warning")
+
+    def show_others(self, news: Sequence[str]) -> None:
+        for text in news if os.isatty(0) else ():  # A script's output is about its own session.
+            self._ui.say(f"{text} /inbox opens it.")
 
     def entered(self, written: str, *, slash: bool) -> None:
         if slash:

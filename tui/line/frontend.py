@@ -5,18 +5,21 @@ from collections.abc import Callable
 from pathlib import Path
 from textwrap import indent
 
+from engine.client.client import Client
 from engine.config.choices import load_choices
 from engine.config.schema import Config
 from engine.errors import TillerError
 from engine.protocol.queries import ChangesQuery, ChildTranscriptQuery
 from engine.protocol.review import Changes, ReviewNotes
-from engine.protocol.views import ContextReport, JobRow, Report, TranscriptPage
+from engine.protocol.views import ContextReport, JobRow, PromptRequest, Report, TranscriptPage
 from themes.loader import DEFAULT_THEME, load_theme, theme_names
 from tui import editor
 from tui.commands.client import SessionClient
-from tui.commands.frontend import Level, in_engine
+from tui.commands.frontend import Level, Origin, in_engine
 from tui.commands.menus import Menu
+from tui.commands.wording import facts
 from tui.keymap import Keymap
+from tui.line.asking import ask
 from tui.line.console import OUTPUT, Console
 from tui.line.menus import LinePicker
 from tui.line.status import todo_list
@@ -49,18 +52,28 @@ class LineFrontend:
         async with self.floor:
             return await LinePicker(self.console, menu).pick()
 
+    async def ask_for(self, origin: Origin, request: PromptRequest) -> str | None:
+        async with self.floor:
+            self.say(f"\nFrom another session: {facts(origin.title, origin.place)}")
+            for who, text in (("You said", origin.asked), ("It said", origin.said)):
+                if text:
+                    self.say(f"{who}: {text}")
+            return await ask(self.console, request, mid_turn=False)
+
     def show_report(self, report: Report) -> None:
         self.say(str(report))
 
     async def show_diff(self, diff: str) -> None:
         self.say(visible(diff).rstrip("\n"))
 
-    async def review(self, changes: Changes, notes: ReviewNotes) -> None:
-        from tui.review.printing import print_review
+    async def review(self, session: Client, changes: Changes, notes: ReviewNotes) -> None:
+        from tui.review.printing import HOW_TO_ACT, print_review
 
         if not changes.counted:
-            changes = await self.session.query(ChangesQuery(changes.scope, counted=True), Changes)
-        await print_review(self.session, changes, notes, self.say)
+            changes = await session.query(ChangesQuery(changes.scope, counted=True), Changes)
+        await print_review(session, changes, notes, self.say)
+        elsewhere = f"To comment, switch to it: /sessions {session.conversation.session_id}"
+        self.say(f"\n{HOW_TO_ACT if session is self.session else elsewhere}")
 
     async def show_context(self, report: ContextReport) -> None:
         self.say(f"Context: {sum(report.parts.values()):,} of {report.window:,} tokens")

@@ -71,6 +71,7 @@ class Keyboard:
             "todos": (ui.toggle_todos, True),
             "background": (lambda: ui.session.send(SendToBackground()), running),
             "palette": (lambda: self._outbox.run("palette"), writing),
+            "inbox": (lambda: self._outbox.run("inbox"), writing),
             "history_search": (lambda: spawn(self._search_history()), writing),
             "external_editor": (lambda: spawn(self._edit_outside()), writing),
             "suspend": (lambda: spawn(console.suspend()), True),

@@ -10,13 +10,13 @@ from engine.log import files
 from engine.log.replay import Lineage
 from engine.loop.routing import backend_for
 from engine.loop.spec import make_spec
-from engine.loop.worktree import enter_worktree
 from engine.protocol.commands import ContinueLoop, StartLoop
 from engine.protocol.loop import SESSION_MODEL, LoopOptions
 from engine.protocol.settings import Settings
 from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from engine.session.parts.models import initial_model
+from engine.worktrees.making import enter_worktree
 from tui.cli import BAD_USAGE, show
 from tui.launching import Start, current_folder
 from tui.options import Opening

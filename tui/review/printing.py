@@ -2,23 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from engine.client.client import Client
 from engine.protocol.queries import ComparisonQuery
 from engine.protocol.review import ChangedFile, Changes, Comment, Comparison, ReviewNotes
 from engine.text import plural
-from tui.commands.client import SessionClient
 from tui.plaintext import visible
 from tui.review import wording
 from tui.review.layout import Layout
 
 MAX_PRINTED_LINES = 2000
-_HOW = (
+HOW_TO_ACT = (
     "/diff comment FILE:LINE TEXT comments, and /diff send sends the comments. "
     "/diff also takes show, revert, seen or edit with FILE or FILE:LINE, and undo."
 )
 
 
 async def print_review(
-    session: SessionClient, changes: Changes, notes: ReviewNotes, write: Callable[[str], None]
+    session: Client, changes: Changes, notes: ReviewNotes, write: Callable[[str], None]
 ) -> None:
     files, room = changes.files, MAX_PRINTED_LINES
     totals = wording.counts(*wording.totals(files))
@@ -38,7 +38,6 @@ async def print_review(
         room -= len(lines)
     for comment in unprinted.values():
         write(f"Comment on {comment.place}: {comment.text}")
-    write(f"\n{_HOW}")
 
 
 def as_text(comparison: Comparison, comments: Sequence[Comment]) -> Iterator[str]:

@@ -7,11 +7,11 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
+from engine.client.client import Client
 from engine.errors import TillerError
 from engine.protocol import commands as c
 from engine.protocol.queries import ChangesQuery, ComparisonQuery, ReviewNotesQuery
 from engine.protocol.review import ChangedFile, Changes, Comment, Comparison, ReviewNotes
-from tui.commands.client import SessionClient
 from tui.review.file import FileBlock
 from tui.review.layout import Layout
 
@@ -20,7 +20,7 @@ _UNCHANGED = "No changes here, only comments."
 
 
 class Review:
-    def __init__(self, session: SessionClient, changes: Changes, notes: ReviewNotes) -> None:
+    def __init__(self, session: Client, changes: Changes, notes: ReviewNotes) -> None:
         self.session, self.changes = session, changes
         self.blocks: list[FileBlock] = []
         self.comments = {comment.id: comment for comment in notes.comments}

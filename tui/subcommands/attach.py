@@ -27,7 +27,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         "session",
         metavar="SESSION",
         nargs="?",
-        help="a name or id prefix; without it, this folder's newest live session",
+        help="a name, id prefix or worktree; without it, this folder's newest live session",
     )
     how = parser.add_mutually_exclusive_group().add_argument
     how("--takeover", dest="mode", action="store_const", const="takeover", help="take the input")

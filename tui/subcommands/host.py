@@ -78,12 +78,13 @@ async def _status(*, as_json: bool) -> None:
 
 
 def _describe(status: Status, socket_name: str) -> str:
-    state = "idle" if status.activity == "idle" else "working"
+    state = "working" if status.working or status.activity != "idle" else "idle"
     state = "waiting for you" if status.pending_prompts else state
     if status.lifecycle == "parked":
         state = "parked, waiting" if status.pending_prompts else "parked"
     where = "host" if socket_name == HOST_SOCKET else "chat"
-    about = f"{one_line(status.title) or 'Untitled'}  ({one_line(status.cwd)})"
+    branch = f", on {one_line(status.branch)}" if status.branch else ""
+    about = f"{one_line(status.title) or 'Untitled'}  ({one_line(status.cwd)}{branch})"
     return f"{one_line(status.session):16}  {where}  {state:15}  ${status.cost:.2f}  {about}"
 
 

@@ -46,6 +46,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 def _describe(row: SessionRow, *, matched: bool) -> str:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row.updated_at_ms // 1000))
-    folder = f"  ({one_line(row.cwd)})" if row.cwd else ""
+    branch = f", on {one_line(row.branch)}" if row.branch else ""
+    folder = f"  ({one_line(row.cwd)}{branch})" if row.cwd else ""
     line = f"{one_line(row.id):16}  {when}  {one_line(row.title) or 'Untitled'}{folder}\n"
     return f"{line}    {one_line(row.excerpt)}\n" if matched else line

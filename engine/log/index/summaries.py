@@ -36,6 +36,7 @@ class Summary(Struct, array_like=True):
     has_items: bool = False
     messages: int = 0
     owner: str | None = None
+    branch: str = ""
 
 
 def summarise(logs: Mapping[str, os.stat_result]) -> dict[str, Summary]:
@@ -100,6 +101,8 @@ def _read(entries: Iterable[e.Entry], summary: Summary) -> None:
                 summary.model, summary.owner = header.model, header.owner_session_id
             case e.Renamed(name):
                 summary.name = name
+            case e.GitBranchSeen(name):
+                summary.branch = name
             case e.SettingSet(ModelSetting(model=model)):
                 summary.model = model
 

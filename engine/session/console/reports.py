@@ -1,10 +1,14 @@
 """Commands that only tell."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 
 from engine import paths
 from engine.config.choices import choices_path
 from engine.config.load import config_path
+from engine.errors import TillerError
+from engine.extensions import notes
 from engine.extensions.instructions import memory_paths
 from engine.protocol.views import CommandResult, Report
 from engine.session.console.queries import prompt_parts
@@ -81,10 +85,21 @@ def config(session: Session, _: str) -> CommandResult:
     )
 
 
-def memory(session: Session, arg: str) -> CommandResult:
+def _notes(cwd: Path) -> CommandResult:
+    try:
+        used = notes.usage(cwd)
+    except TillerError:  # They can still be edited.
+        used = "unreadable"
+    return CommandResult.of(Report(rows=[[str(notes.notes_file(cwd)), used]]))
+
+
+def memory(session: Session, arg: str) -> CommandResult | Callable[[], Awaitable[CommandResult]]:
     if arg == "paths":
         files = memory_paths(session.project.cwd, session.launch.environ)
         return CommandResult.of(Report(rows=[[str(file)] for file in files]))
+    if arg == "notes":
+        cwd = session.project.cwd
+        return lambda: asyncio.to_thread(_notes, cwd)
     parts = prompt_parts(session)[1:]
     if not parts:
         return CommandResult("notice", "The model has no instructions. /init writes an AGENTS.md.")

@@ -28,6 +28,7 @@ from engine.tools.registry import Taker
 
 INSTRUCTION_TAGS = ("project_instructions", "subdir_instructions", "memory", "environment")
 HISTORY_TOOL = "search_history"
+NOTES_TOOL = "remember"
 _TODO_MARKS = {"pending": "[ ]", "in_progress": "[~]", "completed": "[x]"}
 
 
@@ -87,7 +88,8 @@ def may_use(session: Session, tool: str) -> bool:
     if tool in GO_BETWEENS:  # They find and call only what the agent has.
         return True
     tool = "edit" if tool == "apply_patch" else tool
-    nests = session.parent and tool.startswith("subagent")
+    # A note must show in the transcript that the user reads.
+    nests = session.parent and (tool.startswith("subagent") or tool == NOTES_TOOL)
     if nests or (allowed := session.state.terms.tools) is None:
         return not nests
     barred = whole_tool_rules(each[1:] for each in allowed if each.startswith("!"))

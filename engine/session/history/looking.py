@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.git import top_of
+from engine.protocol.entries import GitBranchSeen
 from engine.protocol.items import ToolUseBlock
 from engine.session.history import coaching, facts, system_prompt
 from engine.session.parts.briefing import Findings
@@ -25,6 +27,10 @@ _Survey = tuple[Checkout | None, Sequence["Edit"]]
 
 def take(session: Session, found: Findings) -> None:
     session.briefing.take(found)
+    # A session that is only opened to be read keeps the branch that it worked on.
+    worked = (session.running.turn or session.running.outcome) and not session.log.read_only
+    if worked and found.branch is not None and found.branch != session.state.git_branch:
+        session.record(GitBranchSeen(found.branch))
     for warning in found.warnings:
         session.jobs.warn_once(warning)
 
@@ -56,7 +62,7 @@ def before_turn(session: Session) -> Look:
             rest, taken = await _put_in_words(session, checkout, edits), True
             if checkout and late:
                 session.jobs.report(partial(_await_status, session), checkout)
-            return found._replace(facts=rest.facts, edits=rest.edits)
+            return found._replace(facts=rest.facts, edits=rest.edits, branch=rest.branch)
         finally:
             if not taken:  # It is slow, or the turn has been stopped.
                 session.jobs.report(partial(_follow_up, session), files)
@@ -101,7 +107,8 @@ def ahead(session: Session, then: Callable[[], object] = lambda: None) -> None:
         found = await at_instructions(session)()
         if checkout:
             await session.briefing.git.briefly(checkout)
-        return found._replace(facts=(await _put_in_words(session, checkout, ())).facts)
+        rest = await _put_in_words(session, checkout, ())
+        return found._replace(facts=rest.facts, branch=rest.branch)
 
     def done(found: Findings) -> None:
         if not session.running.turn:  # which looks for itself
@@ -172,6 +179,10 @@ async def _put_in_words(
     session: Session, checkout: Checkout | None, edits: Sequence["Edit"]
 ) -> Findings:
     status, rules = session.briefing.git.latest, session.project.permissions
+    on_branch = (
+        checkout and not checkout.detached and (checkout.branch or (status and status.branch))
+    )
+    branch = facts.printable(on_branch or "") if checkout else None
 
     def write() -> Findings:
         from engine.session.history.edits import edits_note
@@ -181,11 +192,14 @@ async def _put_in_words(
         return Findings(
             facts.of_git(session.project.cwd, checkout, status, objection),
             edits=edits_note(session, edits, objection) if edits else None,
+            branch=branch,
         )
 
     if edits or (status and status.entries and (rules.deny or rules.ask)):
         return await asyncio.to_thread(write)
-    return Findings(facts.of_git(session.project.cwd, checkout, status, lambda _: None))
+    return Findings(
+        facts.of_git(session.project.cwd, checkout, status, lambda _: None), branch=branch
+    )
 
 
 def _read_instructions(
@@ -193,6 +207,7 @@ def _read_instructions(
 ) -> Findings:
     """Blocking."""
     from engine.extensions.instructions import load_instructions, subfolder_instructions
+    from engine.extensions.notes import for_prompt
     from engine.session.history.imports import bounds_of
 
     cwd, environ, bounds = session.project.cwd, session.launch.environ, bounds_of(session)
@@ -204,4 +219,19 @@ def _read_instructions(
         nested |= {str(each.path): each.text for each in found}
         warnings += more
     instructions = {str(each.path): each.text for each in general}
-    return Findings(instructions=instructions, nested=nested, warnings=tuple(warnings))
+    notes, more = for_prompt(cwd)
+    return Findings(
+        instructions=instructions,
+        nested=nested,
+        warnings=(*warnings, *more),
+        worktree=_about_worktree(cwd, bounds.objection) if facts.wanted(session) == "all" else None,
+        notes=notes,
+    )
+
+
+def _about_worktree(cwd: Path, objection: Callable[[Path], object]) -> str | None:
+    if not ((top := top_of(cwd)) and (top / ".git").is_file()):
+        return None
+    from engine.worktrees.preparing import describe
+
+    return describe(top, objection)

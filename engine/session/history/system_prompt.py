@@ -76,6 +76,7 @@ def compose(session: Session) -> str:
         method(session),
         facts.lines(facts.current(session)),
         *(section(*each) for each in (session.briefing.instructions or {}).items()),
+        session.briefing.notes if facts.wanted(session) == "all" else "",
         session.state.terms.append_system_prompt,
     ]
     return session.project.tools.masker.mask("\n\n".join(filter(None, parts)))

@@ -20,6 +20,7 @@ from engine.session.step import Step, in_thread
 END_EMPTY_AFTER = 5.0
 PARK_AFTER = 60.0
 EVICT_AFTER = 3600.0
+EVICT_UNSEEN_AFTER = 4 * 86400.0  # The inbox keeps an ask, or a result, over a long weekend.
 
 _IGNORED = (c.Cancel, c.Answer, c.Save, c.Resync, c.Park, c.HostEvent, c.BufferText)
 
@@ -47,7 +48,9 @@ def may_park(session: Session) -> bool:
 def next_timer(session: Session | Parked) -> tuple[float, c.Command] | None:
     """What the host does if nothing changes for that long."""
     if isinstance(session, Parked):
-        return session.since + EVICT_AFTER - time.time(), c.End("evicted")
+        unseen = session.status.pending_prompts or session.status.unread
+        stay = EVICT_UNSEEN_AFTER if unseen else EVICT_AFTER
+        return session.since + stay - time.time(), c.End("evicted")
     if session.step.audience.attached:
         return None
     wanted = session.step.audience.warm or session.project.tools.jobs.needs_tiller

@@ -19,6 +19,9 @@ class Findings(NamedTuple):
     edits: UserItem | None = None
     files: tuple[str, ...] | None = None  # their names, for a small model
     warnings: tuple[str, ...] = ()
+    branch: str | None = None
+    worktree: str | None = None
+    notes: str | None = None
 
 
 class Briefing:
@@ -27,6 +30,7 @@ class Briefing:
         self.facts: dict[str, str] = {}
         self.files: tuple[str, ...] = ()
         self.instructions: dict[str, str] | None = None  # until they have been read
+        self.notes = ""
         self._nested: dict[str, str] = {}
         self._edits: list[UserItem] = []
         self._told: dict[str, str] = {}
@@ -35,6 +39,8 @@ class Briefing:
 
     def take(self, found: Findings) -> None:
         self.facts |= found.facts or {}
+        self.facts |= {} if found.worktree is None else {"Worktree": found.worktree}
+        self.notes = self.notes if found.notes is None else found.notes
         self.files = found.files or self.files
         self._nested |= found.nested or {}
         self._edits += [found.edits] if found.edits else []

@@ -30,6 +30,7 @@ class Checkout(NamedTuple):
     branch: str | None  # None if only git can tell
     small: bool
     stamp: object  # differs once the index or HEAD has been written
+    detached: bool
 
 
 class Status(NamedTuple):
@@ -46,7 +47,7 @@ def find_checkout(cwd: Path) -> Checkout | None:
     head, index = head_of(top), own_folder(top) / "index"
     small = not os.path.isfile(index) or os.path.getsize(index) <= _SMALL_INDEX
     branch = (head.branch or f"none (detached at {head.commit[:12]})") if head else None
-    return Checkout(top, branch, small, stamp_of(top))
+    return Checkout(top, branch, small, stamp_of(top), bool(head and head.commit))
 
 
 class GitStatus:

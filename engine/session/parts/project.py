@@ -100,6 +100,12 @@ class Project:
             self.config = config
         return news
 
+    def environ_for(self, command: str) -> dict[str, str]:
+        """For a command of the set-up, which gets a provider's key only by naming it."""
+        from engine.extensions.environment import without_keys
+
+        return without_keys(self._launch.environ, self._provider_keys, [command])
+
     def set_variables(self, variables: Mapping[str, str]) -> None:
         """For commands, while a loop runs."""
         self._variables.clear()

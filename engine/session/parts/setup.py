@@ -52,6 +52,7 @@ class SetupLoader:
         self._start_source: str | None = None
         self._greeting: str | None = None
         self._servers_due = 0.0
+        self._worktree_seen_to = False
         self.catalog = Catalog()
 
     def begin(self, start_source: str | None) -> None:
@@ -217,12 +218,33 @@ class SetupLoader:
         self._publish()
         if not self._launch.interactive and (project.mcp or project.plugins):
             self._prepare("servers", partial(project.wait_ready, HEADLESS_WAIT), lambda _: None)
-        if self._start_source and (hooks := project.hooked("session_start")):
+        command = setup.worktree_setup or project.config.worktree.setup
+        if command and not self._worktree_seen_to:
+            self._worktree_seen_to = True
+            self._prepare("worktree", partial(self._set_up_worktree, command), self._worktree_ready)
+        elif "worktree" not in self._under_way:
+            self._greet()
+
+    async def _set_up_worktree(self, command: str) -> str | None:
+        from engine.worktrees.preparing import set_up
+
+        project, tell = self._project, partial(self._jobs.report, self._step.notice)
+        failure = await set_up(project.cwd, command, project.environ_for(command), tell)
+        return failure and project.tools.masker.mask(failure)
+
+    def _worktree_ready(self, failure: str | None) -> None:
+        if failure:
+            self._step.notice(failure, "warning")
+            self._greeted(failure)
+        self._greet()
+
+    def _greet(self) -> None:
+        if self._start_source and (hooks := self._project.hooked("session_start")):
             source, self._start_source = self._start_source, None
             self._prepare("greeting", partial(hooks.session_start, source), self._greeted)
 
     def _greeted(self, text: str | None) -> None:
-        self._greeting = text
+        self._greeting = "\n\n".join(filter(None, (self._greeting, text))) or None
 
 
 def _declined(setup: "Setup") -> "Setup":

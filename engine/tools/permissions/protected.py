@@ -62,6 +62,7 @@ def protected_why(
     for folder in map(real, (paths.config_dir(), paths.data_dir(), paths.cache_dir())):
         # A project may be kept inside $TILLER_HOME.
         in_project = folder in workspace.cwd.parents and target.is_relative_to(workspace.cwd)
+        in_project = in_project or target.is_relative_to(real(paths.worktrees_dir()))
         if target.is_relative_to(folder) and not in_project:
             return f"{name} is protected: it is one of Tiller's own files."
     names = _names(path, target, workspace)

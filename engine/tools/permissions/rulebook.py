@@ -7,6 +7,7 @@ from engine.config.files import BadFile
 from engine.config.load import config_path, read_toml
 from engine.config.permissions import PermissionsConfig
 from engine.errors import UsageError
+from engine.git import in_main_checkout
 from engine.tools.permissions.rules import Rule, parse_rule
 from engine.tools.workspace import Workspace
 
@@ -27,6 +28,8 @@ class Rulebook:
         self._configured = [_given(text, workspace, deny=False) for text in config.allow]
         self.deny = [_given(text, workspace, deny=True) for text in config.deny]
         self.ask = [_given(text, workspace, deny=True) for text in config.ask]
+        # A repository's worktrees share their rules. 0.1.0 saved them for each by itself.
+        self._shared, self._own = str(in_main_checkout(workspace.cwd)), str(workspace.cwd)
         self._saved = self._load()
 
     @property
@@ -59,7 +62,8 @@ class Rulebook:
 
     def _load(self) -> list[Rule]:
         try:
-            texts = load_choices().get("always_allow", {}).get(str(self._workspace.cwd), [])
+            folders = load_choices().get("always_allow", {})
+            texts = dict.fromkeys((*folders.get(self._shared, []), *folders.get(self._own, [])))
             return [parse_rule(text, self._workspace, deny=False) for text in texts]
         except (AttributeError, TypeError):
             raise UsageError(
@@ -73,7 +77,8 @@ class Rulebook:
             texts = list(dict.fromkeys((*kept, *added)))
             rules = [parse_rule(text, self._workspace, deny=False) for text in texts]
             folders = choices.setdefault("always_allow", {})
-            folders[str(self._workspace.cwd)] = texts
+            folders.pop(self._own, None)
+            folders[self._shared] = texts
             if not texts:
-                del folders[str(self._workspace.cwd)]
+                del folders[self._shared]
         self._saved = rules

@@ -79,8 +79,10 @@ def plan(
     tops = [top for root in workspace.roots if (top := checkouts.top_of(root, looks))]
     stores = {top: store for top in tops if (store := checkouts.store_of(top))}
     writable = [*workspace.roots, *folders, *stores.values(), *_caches(workspace, grant)]
+    # Git takes a worktree that it cannot see for one that is gone.
+    shown.append(worktrees := real(paths.worktrees_dir()))
     # A project may be kept inside $TILLER_HOME.
-    project = [workspace.cwd] if workspace.cwd not in hidden else []
+    project = [worktrees, workspace.cwd] if workspace.cwd not in hidden else [worktrees]
     writable = [path for path in writable if within(path, project) or not within(path, hidden)]
     writable = [path for path in (*writable, home.own_cache()) if _is_still_there(path, looks)]
 

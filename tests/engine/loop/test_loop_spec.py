@@ -8,8 +8,8 @@ from engine.config.loop import LoopConfig
 from engine.errors import UsageError
 from engine.loop.routing import backend_for, matches, route
 from engine.loop.spec import make_spec
-from engine.loop.worktree import enter_worktree
 from engine.protocol.loop import Backend, LoopOptions, Signal
+from engine.worktrees.making import enter_worktree
 
 RALPH = """
 cli:

@@ -7,11 +7,11 @@ import subprocess
 import pytest
 
 from engine.extensions.setup import grant_trust, load_setup
-from engine.loop.worktree import enter_worktree
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.queries import ExpandQuery
+from engine.worktrees.making import enter_worktree
 from kit.sessions import last_text, texts
 from kit.steps import ToolCall
 

@@ -12,12 +12,12 @@ from engine.config.permissions import PermissionsConfig
 from engine.errors import TillerError, UsageError
 from engine.extensions.setup import grant_trust, load_setup
 from engine.loop.spec import make_spec
-from engine.loop.worktree import enter_worktree
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.items import Attachment
 from engine.protocol.loop import LoopOptions
 from engine.tools.toolbox import Toolbox
+from engine.worktrees.making import enter_worktree
 from kit.sessions import last_text
 from kit.steps import ToolCall
 

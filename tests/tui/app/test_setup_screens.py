@@ -200,5 +200,6 @@ async def test_board(serve, project, snapshot, size):
             await chat.ask("Why is a field missing?", "slice")
             await chat.send("/sessions")
             await chat.dialog("Live sessions")
-            await chat.see("Release", "Port")
+            await chat.see("Release", "Port", "1 needs you")
+            await chat.until(lambda: len(chat.app.session.other_sessions) == 2)
             await chat.matches(snapshot)

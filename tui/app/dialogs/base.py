@@ -11,9 +11,11 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from themes.schema import Theme
+from tui.app.dialogs import origin
 from tui.app.dialogs.bodies import view_of
 from tui.app.dialogs.rows import Rows
 from tui.chat.tasks import Spawn
+from tui.commands.frontend import GO_THERE, Origin
 from tui.commands.menus import Preview
 from tui.composer import inks
 from tui.composer.buffer import Buffer
@@ -58,6 +60,7 @@ class Dialog(Widget, can_focus_children=False):
     locked = False  # it is only shown, since this terminal may not answer
     # What it takes the place of. One that asks also covers the transcript if it needs the room.
     takes: Literal["nothing", "transcript", "screen"] = "nothing"
+    origin: Origin | None = None  # of a prompt that is another session's
     scroll_hint = "PgDn shows more"
 
     def __init__(self, around: DialogContext, body: Preview | None = None) -> None:
@@ -127,6 +130,9 @@ class Dialog(Widget, can_focus_children=False):
             taken = self.edit(event)
         elif self._scroll(event.key):
             return True
+        elif self.origin and self.around.keymap.action(event.key) == "details":
+            self.close(GO_THERE)
+            return True
         else:
             taken = self.press(event)
         if taken:
@@ -154,7 +160,8 @@ class Dialog(Widget, can_focus_children=False):
     def draw(self) -> None:
         if not self.display:  # it has closed
             return
-        above, below = [*self.gap, *self.above()], [*self.below(), *self.gap]
+        whose = origin.heading(self.origin, self.columns, self.room) if self.origin else []
+        above, below = [*self.gap, *whose, *self.above()], [*self.below(), *self.gap]
         if self.body:
             free = self.room - len(above) - len(below) - 1 - len(self.gap)
             width = self.columns + (0 if self.body.has_class("-well") else 2)
@@ -189,5 +196,8 @@ class Dialog(Widget, can_focus_children=False):
             return Content.styled("/takeover to answer here", "italic $muted")
         if not self.armed:
             return Content.styled("Pause typing to answer", "italic $muted")
-        hints = [*([self.scroll_hint] if self.overflows else []), *self.hints()]
+        usual = self.hints()
+        if self.origin:
+            usual = origin.hints(usual, self.around.keymap, typing=bool(self.buffer))
+        hints = [*([self.scroll_hint] if self.overflows else []), *usual]
         return Content.styled(inks.hints(self.columns, *hints), "$muted")

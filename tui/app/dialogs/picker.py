@@ -71,7 +71,7 @@ class Picker(Dialog):
             head += rows.paragraph(menu.intro, self.columns)[: max(self.room // 2 - 1, 1)]
         head += self.gap
         if menu.searchable:
-            head.append(rows.entry(self._query, "Type to search", self.columns))
+            head.append(rows.entry(self._query, menu.placeholder, self.columns))
         free = self.room - len(head) - 1 - 3 * len(self.gap)
         if self.body and self.gap:
             rule = Content.styled("─" * self.columns, "$border")

@@ -1,6 +1,7 @@
 """One session, as an editor has it."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Literal
 
 from engine.errors import TillerError
@@ -190,6 +191,9 @@ class Thread:
 
         task = self._tasks.spawn(put())
         return withdraw
+
+    def show_others(self, news: Sequence[str]) -> None:
+        """An editor lists its own threads."""
 
     def entered(self, written: str, *, slash: bool) -> None:
         pass

@@ -1,0 +1,1 @@
+"""Checkouts of one repository side by side: making, setting up, merging and removing them."""
