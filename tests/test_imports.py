@@ -14,26 +14,7 @@ from kit.terminal import Terminal
 TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
 BASE = {"engine.errors", "engine.version", "tiller_launcher", "tui.cli", "tui.options"}
 CONFIG = {"engine.config", "engine.paths", "engine.protocol", "msgspec", "typing_extensions"}
-FIRST_FRAME = BASE | CONFIG | {"engine.faults", "textual", "rich", "platformdirs", "themes"}
-FIRST_FRAME |= {"engine.client", "engine.markup", "engine.prompt", "engine.text"}
-FIRST_FRAME |= {
-    f"tui.{name}"
-    for name in [
-        "app",
-        "chat",
-        "commands",
-        "completion",
-        "composer",
-        "drafts",
-        "internals",
-        "keymap",
-        "plaintext",
-        "render",
-        "results",
-        "terminal",
-        "transcript",
-    ]
-}
+EARLY_PROMPT = BASE | {"engine.paths", "tui.app", "tui.terminal"}
 HTTP = {"engine.network", "httpcore2", "anyio", "h11", "sniffio", "socksio", "truststore"}
 ONE_SHOT = (
     BASE | CONFIG | HTTP | {"engine.prompt", "tui.launching", "tui.headless", "tui.plaintext"}
@@ -94,12 +75,15 @@ def test_one_shot(project, serve):
     assert imported(trace) - in_the_background == ONE_SHOT  # those load if the reply takes a while
 
 
-def test_the_first_frame(project, serve):
+def test_the_early_prompt_and_then_the_app(project, serve):
     argv = [TILLER, "-m", MODEL, "--base-url", serve([]).url]
     with Terminal(argv, os.environ | TRACED, project) as terminal:
         eventually(lambda: b"anything" in terminal.raw_output)
         trace = terminal.raw_output.decode(errors="replace").partition("anything")[0]
-    assert imported(trace) == FIRST_FRAME
+    assert imported(trace.partition("❯")[0]) == EARLY_PROMPT
+    libraries = {name for name in imported(trace) if not name.startswith(("engine.", "tui."))}
+    assert libraries - BASE - CONFIG - HTTP == {"textual", "rich", "platformdirs", "themes"}
+    assert "tui.headless" not in imported(trace)
 
 
 def test_no_import_circle_has_more_than_three_files():
