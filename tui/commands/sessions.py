@@ -60,8 +60,15 @@ async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str |
     async def glance() -> list[Choice]:
         return rows(listed or await asyncio.to_thread(list_sessions, roughly=True))
 
+    def listed_exactly() -> list[Choice]:
+        from engine.log.index.fulltext import build_ahead
+
+        found = rows(agents.beside(list_sessions()))
+        build_ahead()
+        return found
+
     async def load() -> list[Choice]:
-        return await asyncio.to_thread(lambda: rows(agents.beside(list_sessions())))
+        return await asyncio.to_thread(listed_exactly)
 
     async def search(text: str) -> list[Choice]:
         return await asyncio.to_thread(lambda: rows(search_sessions(text)))

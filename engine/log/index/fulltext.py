@@ -1,8 +1,12 @@
 """The SQLite FTS5 index of every session's text."""
 
 import contextlib
+import math
 import os
 import sqlite3
+import subprocess
+import threading
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -28,6 +32,8 @@ _SCHEMA = """
         body, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0
     );
 """
+_WORTH_A_PROCESS = 4_000_000  # bytes of log; less is indexed in about 0.1 s
+_builder = threading.Lock()
 _progress = msgspec.msgpack.Decoder(Progress)
 
 
@@ -50,6 +56,28 @@ def search(query: str) -> dict[str, str]:
         raise TillerError(
             f"Cannot search sessions: {error}. It needs a Python whose SQLite has FTS5."
         ) from None
+
+
+def build_ahead() -> None:
+    """If a search would have much to index, start on that now, in a process that gives way."""
+    indexed_at = (paths.stamp(_index_path()) or (0, 0, 0))[2]
+    newer = (each for each in stored_logs(".jsonl").values() if each.st_mtime_ns >= indexed_at)
+    if sum(each.st_size for each in newer) > _WORTH_A_PROCESS and not _builder.locked():
+        threading.Thread(target=_run_builder, name="search-index", daemon=True).start()
+
+
+def _run_builder() -> None:
+    with _builder, contextlib.suppress(OSError):  # The search itself catches up, then.
+        nothing = subprocess.DEVNULL
+        command = [*paths.PYTHON, "-m", __name__]
+        subprocess.run(command, stdin=nothing, stdout=nothing, stderr=nothing, check=False)
+
+
+def _build() -> None:
+    """A second's work at a time, so that a deletion can come between, and a kill loses little."""
+    os.nice(10)
+    while not _on_disk(lambda db: _catch_up(db, stored_logs(".jsonl"), time.monotonic() + 1)):
+        pass
 
 
 def forget_deleted() -> None:
@@ -95,17 +123,24 @@ def _transact(database: Path | str, work: Callable[[sqlite3.Connection], T]) -> 
         return work(db)
 
 
-def _catch_up(db: sqlite3.Connection, logs: Mapping[str, os.stat_result]) -> None:
-    unseen = dict(logs)
+def _catch_up(
+    db: sqlite3.Connection, logs: Mapping[str, os.stat_result], until: float = math.inf
+) -> bool:
+    """False if the time was up first."""
+    unseen, due = dict(logs), []
     for number, name, saved, count in db.execute("SELECT * FROM logs").fetchall():
         progress = _progress.decode(saved)
         if (stat := unseen.pop(name, None)) is None:
             _drop(db, number)
         elif not progress.is_current(stat):
-            _index(db, number, name, progress, count)
+            due.append((number, name, progress, count))
     (highest,) = db.execute("SELECT coalesce(max(number), 0) FROM logs").fetchone()
-    for number, name in enumerate(unseen, highest + 1):
-        _index(db, number, name, Progress(), 0)
+    due += [(number, name, Progress(), 0) for number, name in enumerate(unseen, highest + 1)]
+    for done, log in enumerate(due, 1):
+        _index(db, *log)
+        if done < len(due) and time.monotonic() > until:
+            return False
+    return True
 
 
 def _index(db: sqlite3.Connection, number: int, name: str, progress: Progress, count: int) -> None:
@@ -153,3 +188,7 @@ def _first_passages(db: sqlite3.Connection, match: str) -> dict[int, int]:
         (match,),
     )
     return dict(found)
+
+
+if __name__ == "__main__":
+    _build()

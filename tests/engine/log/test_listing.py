@@ -16,6 +16,7 @@ from engine.log.index import fulltext
 from engine.log.listing import list_sessions, search_sessions, session_preview
 from engine.log.replay import Lineage
 from engine.log.store import SessionLog
+from kit.hosting import eventually
 
 
 def user(text, **more):
@@ -278,3 +279,13 @@ def test_an_excerpt_of_text_without_spaces_is_cut_by_length():
     write("s", user("0," * 2000))
     (row,) = search_sessions("0")
     assert row.excerpt == "0," * 45 + "…"
+
+
+def test_a_search_finds_the_index_built_ahead(monkeypatch):
+    write("a", user("apples"))
+    write("b", user("pears"))
+    monkeypatch.setattr(fulltext, "_WORTH_A_PROCESS", 0)
+    fulltext.build_ahead()
+    eventually(lambda: fulltext._index_path().exists() and not fulltext._builder.locked())
+    monkeypatch.setattr(fulltext, "_index", None)
+    assert [row.id for row in search_sessions("pears")] == ["b"]
