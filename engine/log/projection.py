@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from engine.log.tokens import item_tokens
-from engine.protocol.entries import Compacted
+from engine.protocol.entries import BranchMoved, Compacted
 from engine.protocol.items import AssistantItem, Item, Todo, ToolUseBlock
 
 
@@ -55,10 +55,12 @@ class Projection(Struct):
         self.remind(todos, after)
         self._rewritten()
 
-    def cut(self, keep: int, todos: tuple[Todo, ...]) -> None:
-        keep = min(max(keep, 0), len(self.items))
-        del self.transcript[self.shown_before(keep) :]
-        del self.items[keep:], self.origins[keep:]
+    def cut(self, move: BranchMoved, todos: tuple[Todo, ...]) -> None:
+        keep = min(max(move.keep_items, 0), len(self.items))
+        shown = self.shown_before(keep) if move.keep_shown is None else max(move.keep_shown, 0)
+        del self.transcript[shown:]
+        self.items[keep:] = [each.item for each in move.restored]
+        self.origins[keep:] = [Origin(each.copy_of, each.shown_before) for each in move.restored]
         self.reminders = {at: each for at, each in self.reminders.items() if at < keep}
         self.remind(todos)
         self._rewritten()

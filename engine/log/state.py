@@ -90,7 +90,7 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
         case e.Compacted():
             history.compact(payload, entry.id, state.todos)
         case e.BranchMoved():
-            _move_branch(state, payload.keep_items)
+            _move_branch(state, payload)
         case e.Superseded():
             for number, item in enumerate(payload.digest):
                 history.append(item, f"{entry.id}:{number}")
@@ -176,8 +176,8 @@ def _add_item(state: State, added: e.ItemAdded, entry_id: str) -> None:
         state.latest_request = item.text
 
 
-def _move_branch(state: State, keep: int) -> None:
-    state.history.cut(keep, state.todos)
+def _move_branch(state: State, move: e.BranchMoved) -> None:
+    state.history.cut(move, state.todos)
     state.jobs = ()  # The model may have lost their start, so it is told of them anew.
     state.started, state.finished = set(), {}
     said = [item for item in state.history.items if isinstance(item, UserItem)]

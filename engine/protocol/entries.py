@@ -62,8 +62,18 @@ class Compacted(BasePayload, tag="compaction"):
         return f"Earlier messages were {fate}"
 
 
+class Restored(Data):
+    """An item that a summary had replaced, which the transcript still has."""
+
+    item: Item
+    copy_of: str
+    shown_before: int  # the entries of the transcript that come before it
+
+
 class BranchMoved(BasePayload, tag="branch_move"):
     keep_items: int
+    keep_shown: int | None = None  # entries of the transcript, if not just those items'
+    restored: tuple[Restored, ...] = ()
 
 
 class Superseded(BasePayload, tag="supersede"):

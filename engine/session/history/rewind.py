@@ -1,7 +1,7 @@
 """Going to another point of the conversation, of the files, or of both."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from engine.faults import explain
@@ -151,30 +151,41 @@ async def _travel(
 def _move_to(session: Session, target: State) -> list[Item]:
     """Cut back to what both branches share, then append the target's other entries again."""
     here, there = session.state.history, target.history
-    pairs = zip(here.origins, there.origins, strict=False)
-    shared = next(
-        (n for n, (ours, theirs) in enumerate(pairs) if ours.id != theirs.id),
-        min(len(here.items), len(there.items)),
-    )
+
+    def items_shared() -> int:
+        return _in_common(*([each.id for each in side.origins] for side in (here, there)))
+
+    def restore(keep_shown: int) -> None:
+        """The model gets the target's items, and the transcript no copy of them."""
+        keep = items_shared()
+        pairs = zip(there.items[keep:], there.origins[keep:], strict=True)
+        restored = tuple(e.Restored(item, *origin) for item, origin in pairs)
+        session.log.append(e.BranchMoved(keep, keep_shown, restored))
+
+    shared, kept = items_shared(), _in_common(here.transcript, there.transcript)
     left = here.items[shared:]
-    session.log.append(e.BranchMoved(shared))
-    # What was shown, not just what was sent: the transcript keeps what a summary stands for.
-    places = there.transcript[there.shown_before(shared) :]
-    # One at a time, since going back past a summary reads the whole transcript.
-    for entry in (each for place in places for each in session.log.read([place])):
+    if kept <= there.shown_before(shared):
+        session.log.append(e.BranchMoved(shared))
+        kept = there.shown_before(shared)
+    else:  # A summary stands for part of what both show.
+        restore(kept)
+    for entry in (each for place in there.transcript[kept:] for each in session.log.read([place])):
         if isinstance(payload := entry.payload, e.ItemAdded):
             payload = e.ItemAdded(payload.item, copy_of=payload.copy_of or entry.id)
         session.log.append(payload)
     if here.items != there.items:  # The branch was cut inside the tail that a summary kept.
-        session.log.append(e.BranchMoved(0))
-        for item, origin in zip(there.items, there.origins, strict=True):
-            session.log.append(e.ItemAdded(item, copy_of=origin.id))
+        restore(len(here.transcript))
     if target.todos != session.state.todos or (target.todos and shared < len(there.items)):
         session.record(e.TodosSet(target.todos))
     session.running.note_todos(session.state.todos)
     session.emit(ev.TranscriptReplaced(session.page()))
     unfinished.keep_unfinished(session, crashed=True)
     return left
+
+
+def _in_common(ours: Sequence[object], theirs: Sequence[object]) -> int:
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    return next((n for n, (one, other) in pairs if one != other), min(len(ours), len(theirs)))
 
 
 def _summarise_branch(session: Session, left: list[Item]) -> None:

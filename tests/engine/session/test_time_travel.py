@@ -3,6 +3,7 @@ import os
 import pytest
 
 from engine.log import files
+from engine.log.replay import Lineage
 from engine.protocol import commands as c
 from engine.protocol import entries as e
 from engine.protocol import events as ev
@@ -166,6 +167,25 @@ async def test_undoing_a_rewind_across_a_compaction_brings_the_transcript_back(c
     await rewind(session, "two")
     await session.settle(c.UndoRewind())
     assert (shown(session), session.items) == before
+
+
+async def test_a_rewind_past_a_compaction_copies_no_transcript(chat):
+    session = await compacted(chat)
+    for text in ("five", "six", "seven"):
+        await session.say(text)
+    await session.do(c.Compact())
+    log = session.actor.session.log
+    places, size = session.state.history.transcript[:], log.path.stat().st_size
+    await rewind(session, "six")
+    kept = session.state.history.transcript
+    assert kept == places[: len(kept)] and shown(session)[-2].text == "five"
+    assert b'"text":"two"' not in log.path.read_bytes()[size:]
+    assert Lineage(log.id).replay().history.items == session.items
+    await session.say("again")
+    sixth = next(each for each in session.requests if each.mentions('"six"'))
+    assert texts(session.requests[-1])[:-1] == texts(sixth)[:-1]
+    await rewind(session, "two")
+    assert [item.text for item in shown(session) if getattr(item, "typed", 0)] == ["one"]
 
 
 async def test_retry_after_a_compaction_asks_the_same_again(chat):
