@@ -10,11 +10,12 @@ from engine.protocol import events as ev
 
 
 @pytest.mark.parametrize("forked", [False, True])
-async def test_a_log_that_is_deleted_while_open_is_written_again(chat, home, forked):
+async def test_a_log_that_is_deleted_while_open_is_written_again(chat, home, tmp_path, forked):
     session = await chat(lambda _: "Finished.")
     await session.say("one")
     await session.settle(*[c.Fork()] * forked)
-    shutil.rmtree(home)
+    home.rename(tmp_path / "deleted")  # In one step, since snapshots are still being written.
+    shutil.rmtree(tmp_path / "deleted/sessions")
     await session.settle(c.Fork())
     assert "was deleted while open" in session.all(ev.SystemNotice)[0].text
     await session.say("two")

@@ -60,7 +60,7 @@ async def test_many_matches_in_one_file_name_it_once_and_leave_room_for_others(t
     rows = (await tools().run("grep", pattern="pin")).content.split("\n")
     assert rows[:2] == ["deep/down/a.py", "1:pin"] and not any("deep" in row for row in rows[1:])
     assert rows[-4:-1] == ["[701 more in this file]", "", "z.py:1:pin"]
-    assert rows[-1].startswith("[300 shown, of 1001 lines in 2 files.")
+    assert rows[-1].startswith("[300 shown, of 1,001 lines in 2 files.")
 
 
 async def test_ignored_files_are_searched_when_meant_and_else_named(
