@@ -80,6 +80,7 @@ def home(tmp_path_factory, monkeypatch, nobody_home):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp(f"user{number}", numbered=False)))
     monkeypatch.setenv("TILLER_HOME", str(folder))
     monkeypatch.setenv("TILLER_DEFAULT_MODE", "ask")  # the same screens with or without a sandbox
+    monkeypatch.setenv("TILLER_LSP", "off")  # whichever language servers are installed
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     for name in ("OLLAMA_HOST", "LLAMA_CPP_HOST", "LM_STUDIO_HOST", "VLLM_HOST"):
         monkeypatch.setenv(name, nobody_home)

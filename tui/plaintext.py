@@ -92,6 +92,9 @@ def call_words(name: str, input: object) -> tuple[str, str]:
             keys = re.sub(r"[\x01-\x08\x0b-\x1a]", lambda c: f"Ctrl+{ord(c[0]) ^ 64:c}", typed)
             return f"Type into shell {job}".rstrip(), keys.rstrip("\n") or "Enter"
         return f"{_TITLES.get(name, 'Wait for job')} {job}".rstrip(), ""
+    if name == "code_lookup":
+        what = (str(part) for key in ("name", "path") if (part := input.get(key)))
+        return one_line(f"Find {input.get('find') or 'code'}", 30), " in ".join(what)
     if name == "todo_write":
         return title, _progress(input.get("todos") or input.get("plan"))
     return "Start a job" if name == "bash" and input.get("background") else title, _subject(input)

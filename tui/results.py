@@ -7,7 +7,15 @@ from engine.text import plural
 
 # The reader wants to know only that these ran.
 LOOKING = ("read", "glob", "grep")
-QUIET = (*LOOKING, "todo_write", "tool_search", "search_history", "load_skill", "subagent_steer")
+QUIET = (
+    *LOOKING,
+    "code_lookup",
+    "todo_write",
+    "tool_search",
+    "search_history",
+    "load_skill",
+    "subagent_steer",
+)
 
 _NOTE = re.compile(r"\[.*\]")
 _PART = re.compile(r"(?m)^\[(Lines|Cells) (\d+)-(\d+) of (\d*).*\]$")

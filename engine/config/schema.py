@@ -1,5 +1,5 @@
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, field
 
@@ -12,9 +12,31 @@ from engine.config.models import ModelConfig, ProviderConfig
 from engine.config.permissions import PermissionsConfig
 from engine.config.sandbox import SandboxConfig
 from engine.config.secrets import SecretsConfig
+from engine.config.section import Section
 from engine.config.session import SessionConfig
 from engine.config.worktree import WorktreeConfig
 from engine.protocol.items import Mode
+
+
+class LanguageServerConfig(Section):
+    command: str | None = None
+    """The program. A well-known server has its own `command`, `args` and `extensions`."""
+    args: tuple[str, ...] | None = None
+    """Its arguments. No shell reads them."""
+    extensions: tuple[str, ...] = ()
+    """Of the files that it reads, such as `".py"`."""
+    enabled: bool = True
+    """False leaves it out."""
+    wait: Annotated[float, Meta(ge=0, le=60)] = 3
+    """Seconds to wait for its errors after a reply's changes. Later ones are not lost."""
+    env: dict[str, str] = field(default_factory=dict)
+    """Added to its environment."""
+    language: str | None = None
+    """The `languageId` of its files, if their extension does not give it."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Its `initializationOptions`."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What it gets when it asks for its configuration."""
 
 
 class Config(SessionConfig):
@@ -34,6 +56,8 @@ class Config(SessionConfig):
     """A [command that runs at a set moment](hooks.md)."""
     mcp: dict[str, McpServerConfig] = field(default_factory=dict)
     """An [MCP server](mcp.md)."""
+    lsp: dict[str, LanguageServerConfig] = field(default_factory=dict)
+    """Adds, changes or switches off a [language server](editors.md#language-servers)."""
     sandbox: SandboxConfig = SandboxConfig()
     """What [confines](sandbox.md) commands."""
     secrets: SecretsConfig = SecretsConfig()

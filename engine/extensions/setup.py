@@ -56,6 +56,11 @@ class Setup:
     digest: str | None = None  # of the project's, if that is trusted
     worktree_setup: str | None = None
 
+    @property
+    def trusted(self) -> bool:
+        """Whether the user has said yes to this folder as it is. With no set-up, none was asked."""
+        return bool(self.digest and not self.untrusted)
+
     def stale(self) -> bool:
         return self.watch.changed()
 

@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from engine.errors import TillerError
+from engine.extensions.lsp.finding import Search
 from engine.faults import explain
 from engine.log.loop_state import LoopState
 from engine.log.store import now_ms
@@ -117,12 +118,18 @@ class LoopDriver:
             self._stop(outcome)
             return
         self._preparing = True
-        self._jobs.start(partial(vet_commands, session, loop.spec), self._begin_iteration)
 
-    def _begin_iteration(self, _: None) -> None:
+        async def prepare() -> Search:
+            await vet_commands(session, loop.spec)
+            return await asyncio.to_thread(session.project.find_language_servers)
+
+        self._jobs.start(prepare, self._begin_iteration)
+
+    def _begin_iteration(self, servers: Search) -> None:
         session, loop, self._preparing = self._session, self._loop, False
         if session.running.leaving:
             return
+        session.project.use_language_servers(servers, session.jobs)
         session.project.offer_tools(session.jobs.warn_once)
         carry_on, self._carry_on = self._carry_on, False
         try:

@@ -75,11 +75,21 @@ class PipedChild(asyncio.SubprocessProtocol):
         return self._transport.get_returncode() if self._transport else None
 
     async def start(
-        self, argv: Sequence[str], cwd: Path | None = None, environ: Mapping[str, str] | None = None
+        self,
+        argv: Sequence[str],
+        cwd: Path | None = None,
+        environ: Mapping[str, str] | None = None,
+        inherited: Sequence[int] = (),
     ) -> None:
         """`stop` must follow, even if this raises OSError or ValueError."""
         self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: self, *gate_for(environ), *argv, cwd=cwd, env=environ, start_new_session=True
+            lambda: self,
+            *gate_for(environ),
+            *argv,
+            cwd=cwd,
+            env=environ,
+            start_new_session=True,
+            pass_fds=inherited,
         )
         self._lifeline.tell("started", self._transport.get_pid())
         self.write(b"\n")

@@ -115,6 +115,7 @@ class UserItem(BaseItem, tag="user"):
     reason: Reason | None = None  # of a reminder that Tiller itself acts on
     told: dict[str, str] | None = None  # the topics that it brings up to date, each with a digest
     command_lines: int = 1  # of a `!` command
+    new_errors: dict[str, int] | None = None  # how many of those that it lists each call caused
 
     @property
     def typed(self) -> bool:

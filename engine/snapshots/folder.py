@@ -6,6 +6,7 @@ Everything here blocks, and runs on the folder's one thread.
 import os
 import time
 from collections.abc import Collection, Iterable
+from weakref import WeakSet
 
 from engine.paths import locked
 from engine.snapshots.coverage import Budget
@@ -13,6 +14,7 @@ from engine.snapshots.holders import Holder, entry_lock, holders
 from engine.snapshots.looking import Listener, Look
 from engine.snapshots.repository import git_state
 from engine.snapshots.store import Claim, Span, Store, store_of
+from engine.snapshots.trail import Trail
 from engine.snapshots.versions import lineage, packed, parent, spelling, status_of
 from engine.snapshots.watching import Watcher
 
@@ -36,6 +38,7 @@ class Folder:
         self._behind = False  # a look failed, and took its events with it
         self._open: dict[str, tuple[Span, object]] = {}  # each with git's state at its start
         self.onlookers: dict[str, Listener] = {}  # by session
+        self.trails = WeakSet[Trail]()
 
     def close(self) -> None:
         self.watcher.close()
@@ -89,7 +92,7 @@ class Folder:
         it could see all that it could before."""
         abandoned = self._abandoned(whole)
         named = {*named, *(path for span in abandoned for path in span.named)}
-        onlookers = self.onlookers.values()
+        onlookers = [*self.onlookers.values(), *(trail.hear for trail in self.trails)]
         look = Look(self.store, self.root, self.watcher, self._budget, named, onlookers=onlookers)
         if whole:
             self._catch_up(look)
@@ -106,6 +109,8 @@ class Folder:
             touched = {self.root}
         self._behind, self._root_inode = True, inode
         look.at(touched, deep=True)
+        for trail in self.trails:
+            trail.add_unexplained(touched - {self.root})
         linked = self.store.linked()
         stale = (path for path, status in linked.items() if _differs(path, status))
         look.at({*stale, *self._twins_of(touched.intersection(linked))}, deep=False)

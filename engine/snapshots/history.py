@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from engine.errors import TillerError
 from engine.protocol.loop import FileDiff
 from engine.protocol.views import FileLeft, RestorePlan
-from engine.snapshots import describing, planning, pruning, restoring, upgrading
+from engine.snapshots import describing, planning, pruning, restoring, trail, upgrading
 from engine.snapshots.coverage import LARGEST_UNTRACKED, is_ignored
 from engine.snapshots.folder import Folder, with_missing_folders
 from engine.snapshots.keeper import Keeper
@@ -51,6 +51,7 @@ class FileHistory:
         self._keeper: Keeper | None = None
         self._closed = False
         self._onlooker = Onlooker(lineage)
+        self._trail = trail.Trail()
 
     def learn(self) -> None:
         """In the background. Otherwise the first command waits for it."""
@@ -122,6 +123,28 @@ class FileHistory:
         """In the background, so that `survey` can show how they have changed."""
         if not self._closed:
             self._joined().run(lambda folder: self._onlooker.keep_seen(folder, self._by_path(seen)))
+
+    async def stirred(self) -> dict[Path, bool] | None:
+        """What anybody has changed since the last time, each with whether it is new. None if that
+        is too much to list."""
+        keeper = self._joined()
+
+        def stirred(folder: Folder) -> dict[Path, bool] | None:
+            folder.trails.add(self._trail)
+            if keeper.is_learnt() and not self.slow_to_survey:  # Turns and commands look anyway.
+                folder.look((), whole=True)
+            return self._trail.take()
+
+        return await self._run(stirred, "Cannot compare the files")
+
+    async def before(
+        self, ids: Sequence[str], wanted: Callable[[Path], bool], most: int, largest: int
+    ) -> dict[Path, trail.Before]:
+        """The files that these calls changed, as they were."""
+        return await self._run(
+            lambda folder: trail.before(folder.store, ids, wanted, most, largest),
+            "Cannot compare the files",
+        )
 
     def _by_path(self, seen: Mapping[str, str]) -> dict[bytes, str]:
         return {os.path.join(self._root, os.fsencode(name)): seen[name] for name in seen}

@@ -95,6 +95,18 @@ class Toolbox:
         await asyncio.to_thread(self.reach, ToolUseBlock("", "bash", {"command": "true"}))
         await self.sandbox.stand_by(strict)
 
+    @property
+    def workspace(self) -> Workspace:
+        return self._workspace
+
+    @property
+    def read_guards(self) -> list[Rule]:
+        return [rule for rule in (*self.rules.deny, *self.rules.ask) if rule.restricts("read")]
+
+    def withholds(self, path: Path) -> bool:
+        """Whether a rule keeps this file from reaching the model unasked."""
+        return any(self._hidden(each) or self._asks_first(each) for each in {path, real(path)})
+
     def equivalents(self, call: ToolUseBlock) -> list[ToolUseBlock]:
         """The calls of `edit` and `write` that a patch amounts to."""
         try:

@@ -59,6 +59,7 @@ def kill_once(seed):
         (project / "ran").touch()
         keys = {"OPENAI_API_KEY": "x", "ANTHROPIC_API_KEY": "x"}
         env = {"PATH": os.environ["PATH"], "HOME": root, "TILLER_HOME": f"{root}/tiller", **keys}
+        env["TILLER_LSP"] = "off"
         command = [TILLER, "-m", WIRES[seed % 3], "--base-url", server.url, "--mode", "bypass"]
         with Terminal([*command, "SAY000"], env, project) as terminal:
             screen = _converse(terminal, server, random.Random(seed))

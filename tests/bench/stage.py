@@ -114,6 +114,7 @@ class Stage:
             "PATH": os.environ["PATH"],
             "LANG": "C.UTF-8",
             "SHELL": "/bin/bash",
+            "TILLER_LSP": "off",  # or figures would depend on what is installed
             **self.app.configure(setup),
         }
         self.terminal = Terminal([self.executable, *args], env, self.folder)

@@ -38,6 +38,7 @@ class Cell:
         walls += ["--unshare-net", "--unshare-pid", "--die-with-parent", "--new-session"]
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         environ = {"PATH": path, "HOME": str(self.home), "LANG": "C.UTF-8", **variables}
+        environ["TILLER_LSP"] = "off"  # or scores would depend on what is installed
         # A fix within the second of a run, at the same size, would be hidden by cached bytecode.
         environ["PYTHONDONTWRITEBYTECODE"] = "1"
         with (self._root / "output").open("w+", errors="replace") as output:

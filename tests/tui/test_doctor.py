@@ -24,6 +24,18 @@ def test_a_fresh_install_has_no_problem(doctor):
     assert (status, "0 problems" in report) == (0, True), report
 
 
+def test_language_servers_are_listed(doctor, home, monkeypatch):
+    monkeypatch.delenv("TILLER_LSP")
+    (home / "config.toml").write_text(
+        '[lsp.mine]\ncommand = "sh"\nextensions = ["ZIG"]\n[lsp.clangd]\nenabled = false\n'
+        '[lsp.gopls]\ncommand = "not-there"\n[lsp.pyrite]\n'
+    )
+    status, report = doctor()
+    assert status == 0 and "ok: mine reads .zig, " in report
+    for expected in ("clangd is switched off", "not-there is not installed", "[lsp.pyrite] is ign"):
+        assert expected in report
+
+
 def test_every_mistake_in_the_config_is_named(doctor, home):
     (home / "config.toml").write_text(
         'model = "antropic/x"\ntheme = "nrod"\n[permissions]\ndeny = ["bash(a"]\n[keys]\nfly = "f2"'

@@ -12,7 +12,7 @@ from engine.faults import explain
 from engine.providers.model import ModelError
 from engine.providers.registry import open_model
 from tui.commands.wording import plural
-from tui.doctor import machine, settings, terminal
+from tui.doctor import languages, machine, settings, terminal
 from tui.doctor.finding import Finding, problem
 from tui.doctor.trial import Trial
 from tui.plaintext import printable
@@ -28,6 +28,7 @@ CHECKS: dict[str, Check] = {
     "Local model": machine.local_model,
     "Programs": machine.programs,
     "Sandbox": machine.sandbox,
+    "Language servers": languages.servers,
     "Clipboard": machine.clipboard_tool,
     "Terminal": terminal.terminal,
     "tmux": terminal.tmux,

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from engine.protocol.items import ToolResult
+from engine.text import plural
 from tui.plaintext import call_words, one_line, printable, visible
 from tui.render.block import PART_LINES, Block, Look, estimate_rows, parts_for
 from tui.render.diff import Diff
@@ -41,7 +42,7 @@ class Call(Block):
         self._own_title, self._title = title, title or call_words(name, None)[0]
         self._run: Block | None = None
         self._arguments = ""  # their start, while the model writes them
-        self._written = 0
+        self._written = self._new_errors = 0
         self._live_output = ""
 
     @property
@@ -88,6 +89,11 @@ class Call(Block):
             self.set_status(_OUTCOMES.get(result.outcome, "outcome unknown"))
         else:
             self.set_status("failed" if result.is_error else "done")
+
+    def add_errors(self, count: int) -> None:
+        """That a language server has found after it."""
+        self._new_errors += count
+        self.revision += 1
 
     def parts(self, look: Look) -> int:
         if not look.unfolded or self._hidden(look):
@@ -166,6 +172,8 @@ class Call(Block):
         if self.status not in ("done", "ran"):
             rows[-1] += ((" · ", MUTED), (self.status, Ink(colour)))
         rows[-1] += self._measure()
+        if self._new_errors:
+            rows[-1] += ((" · ", MUTED), (plural(self._new_errors, "new error"), Ink("error")))
         first = ((f"{glyph} ", Ink(colour, bold=True)),)
         return [Line(spans, INDENT if at else first, INDENT) for at, spans in enumerate(rows)]
 

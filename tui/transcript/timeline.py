@@ -1,6 +1,7 @@
 """The list of blocks, as a function of the committed entries and the live tail."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from engine.protocol import stream
 from engine.protocol.entries import (
@@ -40,11 +41,13 @@ class Timeline:
         self._calls: dict[str, Call] = {}  # those whose results are not yet committed
         self._shell: Call | None = None  # the user's own command, while it runs
         self._orphans: list[Call] = []  # results whose calls are on an earlier page
+        self._stray_errors = Counter[str]()  # likewise, by call
 
     def clear(self, start: int) -> None:
         self.end = start
         self._splice(0, len(self.blocks), [])
         self._reply, self._calls, self._shell, self._orphans = [], {}, None, []
+        self._stray_errors.clear()
 
     def add(self, block: Block) -> None:
         self._splice(len(self.blocks), len(self.blocks), [block])
@@ -69,6 +72,8 @@ class Timeline:
                 self._remove(orphan)
                 self._orphans.remove(orphan)
         earlier.end_turn()
+        earlier._mark_errors(self._stray_errors)
+        self._stray_errors = earlier._stray_errors
         self._orphans += earlier._orphans
         self._splice(0, 0, earlier.blocks)
         self._fold(0, len(earlier.blocks))
@@ -145,6 +150,7 @@ class Timeline:
             case UserItem() if item.typed:
                 self._insert(Prompt(item))
             case UserItem(is_reminder=True):
+                self._mark_errors(item.new_errors or {})
                 self._insert(Reminder(item.text))
             case AssistantItem():
                 self._commit_reply(item)
@@ -196,6 +202,16 @@ class Timeline:
         at = last.index + 1 if last else len(self.blocks)
         self._splice(at, at, [block])
         self._reply.append(block)
+
+    def _mark_errors(self, by_call: Mapping[str, int]) -> None:
+        for id, count in by_call.items():
+            calls = (each for each in reversed(self.blocks) if isinstance(each, Call))
+            call = next((each for each in calls if each.id == id), None)
+            if call and call not in self._orphans:
+                call.add_errors(count)
+                self._changed_from(call.index)
+            else:
+                self._stray_errors[id] += count
 
     def _orphan(self, result: ToolResult) -> Call:
         call = Call(result.tool_use_id, "tool")

@@ -44,12 +44,18 @@ def before_turn(session: Session) -> Look:
         checkout, edits = await _survey(session, seen)
         return checkout, () if first else edits
 
+    def read() -> Findings:
+        found = _read_instructions(session, nested)
+        if session.parent:
+            return found
+        return found._replace(language_servers=project.find_language_servers())
+
     async def look() -> Findings:
         files, taken = asyncio.ensure_future(survey()), False
         try:
             await asyncio.gather(session.setup.settled(), _probe(session))
             await session.setup.servers_started()
-            found = await asyncio.to_thread(_read_instructions, session, nested)
+            found = await asyncio.to_thread(read)
             if coaching.task_of(session):
                 found = found._replace(files=await asyncio.to_thread(_list_files, session))
             slow = project.follows_files and project.files.slow_to_survey

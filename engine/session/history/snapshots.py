@@ -42,12 +42,13 @@ def recorded(
     run: Callable[[], Awaitable[T]],
     *,
     by_user: bool = False,
+    id: str = "",
 ) -> Callable[[], Awaitable[T]]:
     """Logs the call as a change, and wraps it so that it can be undone, however it ends.
 
     Without a call, `run` may change anything.
     """
-    owner, project, id = session.parent or session, session.project, new_id()
+    owner, project, id = session.parent or session, session.project, id or new_id()
     if owner is session:
         session.record(FilesSaved(id, "before", id, by_user=by_user))
     else:

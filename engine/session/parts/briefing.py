@@ -1,11 +1,14 @@
 """What Tiller has found out for the model, and how much of that the model has been told."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from engine.log.state import State
 from engine.protocol.items import UserItem
 from engine.session.parts.git_status import GitStatus
 from engine.tools.seen import Seen
+
+if TYPE_CHECKING:
+    from engine.extensions.lsp.finding import Search
 
 FILE = "file:"  # begins the topic of a file's version
 
@@ -22,6 +25,7 @@ class Findings(NamedTuple):
     branch: str | None = None
     worktree: str | None = None
     notes: str | None = None
+    language_servers: "Search | None" = None
 
 
 class Briefing:

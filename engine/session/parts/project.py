@@ -4,6 +4,7 @@ import asyncio
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -19,11 +20,14 @@ from engine.protocol.entries import Terms
 from engine.protocol.items import Question
 from engine.session.launch import Launch
 from engine.session.parts.guards import missed_guards
+from engine.session.step import JobGroup
 from engine.tools.tool import Tool
 from engine.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from engine.extensions.hooks import Hooks
+    from engine.extensions.lsp.finding import Search
+    from engine.extensions.lsp.servers import LanguageServers
     from engine.extensions.mcp.servers import McpServers
     from engine.extensions.plugins.host import Plugins
     from engine.extensions.setup import Setup
@@ -43,7 +47,7 @@ class Listener(Protocol):
 
 
 class Project:
-    """Hooks, MCP servers and plugins are None, and not even imported, until one is configured."""
+    """Hooks, servers and plugins are None, and not even imported, until there is one."""
 
     def __init__(self, cwd: Path, launch: Launch, terms: Terms, lineage: Sequence[str]) -> None:
         self._lineage = lineage
@@ -54,6 +58,7 @@ class Project:
         self.hooks: Hooks | None = None
         self.mcp: McpServers | None = None
         self.plugins: Plugins | None = None
+        self.language_servers: LanguageServers | None = None
         self._offered: set[str] = set()
         self._own_tools: Sequence[Tool[Any]] = ()
         self._variables: dict[str, str] = {}
@@ -151,6 +156,32 @@ class Project:
             self.plugins.configure(setup.plugins)
         self._adopt_hooks(setup, session_id, listener.notice)
 
+    @property
+    def trusted(self) -> bool:
+        return self._launch.trust or bool(self.setup and self.setup.trusted)
+
+    def find_language_servers(self) -> "Search":
+        """Blocking."""
+        from engine.extensions.lsp.finding import find_servers
+
+        safe = self.trusted or self.tools.sandbox.may_be_complete
+        search = find_servers(self.config.lsp, self.cwd, self._launch.environ, in_project=safe)
+        if search.servers:
+            import_module("engine.extensions.lsp.tool")  # here, so that the actor does not wait
+        return search
+
+    def use_language_servers(self, search: "Search", jobs: JobGroup) -> None:
+        for fault in search.faults:
+            jobs.warn_once(fault)
+        if search.servers and not self.language_servers:
+            from engine.extensions.lsp.servers import LanguageServers
+
+            self.language_servers = LanguageServers(
+                self.tools, lambda: self.files, lambda: self.trusted, jobs.warn_later
+            )
+        if self.language_servers:
+            self.language_servers.configure(search.servers)
+
     def _further_folders(self) -> list[Path]:
         return [self.cwd / folder for folder in self._terms.add_dirs]
 
@@ -168,6 +199,10 @@ class Project:
             from engine.extensions.skills import SkillTool
 
             tools.append(SkillTool(self.setup.skills))
+        if self.language_servers and self.language_servers.offered:
+            from engine.extensions.lsp.tool import CodeLookup
+
+            tools.append(CodeLookup(self.language_servers, self.tools.withholds))
         tools += self.plugins.tools() if self.plugins else ()
         tools += (*self.mcp.resource_tools(), *self.mcp.tools()) if self.mcp else ()
         for name in self._offered:
@@ -186,7 +221,8 @@ class Project:
         if self.hooks:
             self.hooks.configured = () if end_hook_time is None else self.hooks.configured
             await self.hooks.end_session(end_hook_time or 0)
-        await asyncio.gather(*(e.aclose() for e in (self.tools, self.mcp, self.plugins) if e))
+        parts = (self.tools, self.mcp, self.plugins, self.language_servers)
+        await asyncio.gather(*(each.aclose() for each in parts if each))
         if self.follows_files:
             await self.files.aclose()
 

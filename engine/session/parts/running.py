@@ -46,6 +46,12 @@ class Turn(Struct):
     calls: set[str] = field(default_factory=set)  # under review or running
     approved: dict[str, AskRaised] = field(default_factory=dict)  # by call, until it starts
     rounds: Rounds = field(default_factory=Rounds)
+    changes: dict[str, str] = field(default_factory=dict)  # each unchecked record, with its call
+    checked: int | None = None  # `replies`, when language servers last looked
+
+    def take_changes(self) -> dict[str, str]:
+        changes, self.changes = self.changes, {}
+        return changes
 
     def until(self, then: Callable[[T], object]) -> Callable[[T], None]:
         """The turn waits until the function that this returns is called."""

@@ -83,6 +83,8 @@ def _equip(session: Session, turn: Turn, before: Settings, found: Findings) -> N
     """`before` is the settings as they were until the config was read again."""
     turn.equipped = True
     turn.settings = with_edits(turn.settings, before, session.settings, session.state.chosen)
+    if found.language_servers:
+        session.project.use_language_servers(found.language_servers, session.jobs)
     if not session.parent:
         session.project.offer_tools(session.jobs.warn_once)
     looking.take(session, found)
@@ -105,9 +107,20 @@ def _looks_after_calls(session: Session, turn: Turn) -> bool:
     return turn.waiting
 
 
+def _checks_code(session: Session, turn: Turn) -> bool:
+    """True if the turn must wait for that."""
+    servers = session.project.language_servers
+    if servers and servers.found and turn.checked != turn.replies:
+        from engine.session.history import checking
+
+        turn.checked = turn.replies
+        checking.check(session, turn, servers)
+    return turn.waiting
+
+
 def _go_on(session: Session, turn: Turn) -> None:
     if not turn.paused:
-        if _looks_after_calls(session, turn):
+        if _looks_after_calls(session, turn) or _checks_code(session, turn):
             return
         if (jobs := session.project.tools.jobs).unsettled:
             return turn.wait_for(jobs.settle, lambda _: None)

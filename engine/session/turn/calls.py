@@ -152,7 +152,7 @@ def _run(
     options = RunOptions(
         turn.settings, show, approved, basis, refuses, past_items=past, plain=plain
     )
-    run = pipeline.prepare(session, call, options)
+    run = pipeline.prepare(session, call, options, turn.changes)
     session.record(e.ToolStarted(call.id))
     session.stream(ToolUse(call.id, call.name, call.input))
     turn.jobs.start(run, ran, partial(_broke, session, turn, call))

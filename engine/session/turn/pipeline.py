@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from engine.log.files import new_id
 from engine.protocol.items import ToolUseBlock
 from engine.session.history import context, unchecked
 from engine.session.history.snapshots import recorded
@@ -47,11 +48,12 @@ async def review(
 
 
 def prepare(
-    session: Session, call: ToolUseBlock, options: RunOptions
+    session: Session, call: ToolUseBlock, options: RunOptions, records: dict[str, str] | None = None
 ) -> Callable[[], Awaitable[Finished]]:
     """For a step. Gives the job that runs the call.
 
     A command that the user wrote is theirs: no hook hears of it, and no rewind undoes it.
+    `records` gains the id of the record of what the call changes, with the call's.
     """
     tools = session.project.tools
     root = session.parent or session
@@ -76,4 +78,9 @@ def prepare(
     def leaves_a_file(change: ToolUseBlock) -> bool:
         return any(path.exists() for path in tools.touched(change))
 
-    return recorded(session, call, run, by_user=options.by_user) if tools.mutates(call) else run
+    if not tools.mutates(call):
+        return run
+    id = new_id()
+    if records is not None:
+        records[id] = call.id
+    return recorded(session, call, run, by_user=options.by_user, id=id)

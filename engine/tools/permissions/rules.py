@@ -30,6 +30,7 @@ SEARCH_TOOL = "web_search"  # which the provider runs
 SESSION_TOOLS = (
     SEARCH_TOOL,
     "tool_search",
+    "code_lookup",
     "load_skill",
     "subagent",
     *(f"subagent_{verb}" for verb in ("start", "status", "steer", "collect", "resume")),

@@ -3,6 +3,8 @@
 Its stdin is a socket to Tiller. `c` brings three descriptors: a socket for that command, its
 output, and the lifeline. `4` and `6` ask for a TCP socket of this network. It has no more rights
 than the commands have, and it imports little, since it must start quickly.
+
+Given a program after `--`, it only shuts the sockets, and becomes that program.
 """
 
 import _socket
@@ -122,6 +124,11 @@ def _serve() -> None:
 if __name__ == "__main__":
     _libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # or a command could take its descriptors
     _libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    end = [*sys.argv, "--"].index("--")
     if shut := sys.argv[1].split():
-        _shut_sockets("named" in shut, "abstract" in shut, sys.argv[2:])
+        _shut_sockets("named" in shut, "abstract" in shut, sys.argv[2:end])
+    if program := sys.argv[end + 1 :]:
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execv(program[0], program)
     _serve()

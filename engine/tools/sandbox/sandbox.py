@@ -21,7 +21,9 @@ from engine.tools.sandbox.telling import what_it_allows
 from engine.tools.workspace import Workspace, real, within
 
 if TYPE_CHECKING:
+    from engine.tools.permissions.rules import Rule
     from engine.tools.sandbox.ports import AskAboutPort
+    from engine.tools.sandbox.read_only import Enclosure
     from engine.tools.sandbox.standing import Standing
 
 
@@ -113,6 +115,14 @@ class Sandbox:
                 raise TillerError("Nothing ran: the sandbox was switched off meanwhile. Try again.")
             return mechanism and await asyncio.to_thread(self._by_landlock, grant)
         return await self._standing.confine(grant, self.folders, self._withheld, attended, only_git)
+
+    def enclosure(self, rules: Sequence["Rule"]) -> "Enclosure":
+        """For a program that only looks. It is confined only if `is_complete`. Blocking."""
+        from engine.tools.sandbox.read_only import Enclosure, enclose
+
+        if not self.config.enabled:
+            return Enclosure(self._withheld)
+        return enclose(self._workspace, rules, self._withheld)
 
     def gives_network(self, strict: bool) -> bool:
         """Whether a command has it without asking."""

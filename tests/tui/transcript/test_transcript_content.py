@@ -2,11 +2,14 @@ import asyncio
 
 from engine.protocol import stream
 from engine.protocol.entries import Cancelled, Noted
-from engine.protocol.items import SystemItem, ThinkingBlock, ToolResult, UserItem
+from engine.protocol.items import SystemItem, ThinkingBlock, ToolResult, ToolResultsItem, UserItem
 from kit.transcripts import Host, call, history, page, result, said
 from kit.workloads import markdown
+from tui.render.block import Look
 from tui.render.markdown import document
 from tui.terminal.frames import Frames
+from tui.transcript.calls import Call
+from tui.transcript.timeline import Timeline
 
 
 async def test_a_live_turn_ends_up_as_it_is_read_from_the_log():
@@ -35,6 +38,28 @@ async def test_a_live_turn_ends_up_as_it_is_read_from_the_log():
         app.transcript.show(page(*log))
         assert app.rows() == live
         assert app.transcript.last_reply() == "\n\nI will **look**."
+
+
+def test_new_errors_are_counted_on_their_calls_row_wherever_a_page_ends():
+    def told(count):
+        return UserItem("Errors", "language_server", new_errors={"1": count})
+
+    edits = said(call("1", "edit", path="a.py"), call("2", "edit", path="b.py"))
+    results = ToolResultsItem((ToolResult("1", "Updated."), ToolResult("2", "Updated.")))
+    entries = history(UserItem("Go"), edits, results, told(2), said("Hm."), told(1)).entries
+    for cut in range(len(entries)):
+        timeline = Timeline()
+        timeline.commit(entries[cut:])
+        timeline.prepend(entries[:cut], 0)
+        rows = [
+            each.lines(0, Look(False, False))[0]
+            for each in timeline.blocks
+            if isinstance(each, Call)
+        ]
+        assert ["".join(text for text, _ in row.spans) for row in rows] == [
+            "Edit a.py · 3 new errors",
+            "Edit b.py",
+        ]
 
 
 async def test_streamed_text_is_painted_unasked():

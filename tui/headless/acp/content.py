@@ -22,7 +22,7 @@ _SHOWN_CHARS = 20_000
 _KINDS = {
     **dict.fromkeys(("read", "read_resource"), "read"),
     **dict.fromkeys(("write", "edit", "apply_patch"), "edit"),
-    **dict.fromkeys(("glob", "grep", "search_history", "lsp"), "search"),
+    **dict.fromkeys(("glob", "grep", "search_history", "code_lookup"), "search"),
     **dict.fromkeys(("bash", "shell_start", "shell_send", "shell_end"), "execute"),
     "web_fetch": "fetch",
     "todo_write": "think",

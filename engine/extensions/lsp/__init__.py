@@ -1,0 +1,1 @@
+"""Language servers: they tell the model what its changes broke, and where a symbol is."""
