@@ -36,6 +36,17 @@ def duration(seconds: float) -> str:
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
 
 
+def exact_duration(seconds: int) -> str:
+    """As people write one: 5m, or 1h30m."""
+    parts = zip((seconds // 3600, seconds // 60 % 60, seconds % 60), "hms", strict=True)
+    return "".join(f"{count}{unit}" for count, unit in parts if count)
+
+
+def status_in_words(text: str) -> str:
+    """With a job's state `exited(3)` as people say it."""
+    return re.sub(r"\bexited\((-?\d+)\)", r"exit status \1", text, count=1)
+
+
 def one_line(text: str, limit: int = 200) -> str:
     """Printable text on a single line of at most `limit` characters."""
     line = " ".join(printable(text).split())

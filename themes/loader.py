@@ -12,7 +12,8 @@ from engine.config.source import Source
 from engine.errors import UsageError
 from themes.schema import Theme
 
-DEFAULT_THEME = "tiller-dark"
+DEFAULT_THEME, LIGHT_THEME = "tiller-dark", "tiller-light"
+AUTO = "auto"  # whichever of those two suits the terminal
 MAX_THEME_BYTES = 64 * 1024
 
 _BUILTIN = Path(__file__).parent / "builtin"
@@ -24,8 +25,16 @@ def theme_names(user_folder: Path | None = None) -> list[str]:
     return sorted(_all_files(user_folder))
 
 
-def load_theme(name: str = DEFAULT_THEME, user_folder: Path | None = None) -> Theme:
+def theme_choices() -> list[str]:
+    return list(dict.fromkeys([AUTO, *theme_names()]))
+
+
+def load_theme(
+    name: str = DEFAULT_THEME, user_folder: Path | None = None, *, on_light: bool = False
+) -> Theme:
     files, key = _all_files(user_folder), name.strip().lower()
+    if key == AUTO and key not in files:
+        key = LIGHT_THEME if on_light else DEFAULT_THEME
     if key not in files:
         raise UsageError(f"There is no theme called {name!r}. {_nearest(key, files)}")
     source = _read(files[key])
@@ -45,8 +54,12 @@ def load_theme(name: str = DEFAULT_THEME, user_folder: Path | None = None) -> Th
     return converted(_merged(base, own), Theme, source)
 
 
+def own_theme_files(user_folder: Path | None = None) -> dict[str, Path]:
+    return _files(user_folder or paths.config_dir() / "themes")
+
+
 def _all_files(user_folder: Path | None) -> dict[str, Path]:
-    return _files(_BUILTIN) | _files(user_folder or paths.config_dir() / "themes")
+    return _files(_BUILTIN) | own_theme_files(user_folder)
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from math import ceil
 
 from engine.protocol.items import LAST_OUTPUT
-from engine.text import UNSAFE, duration, plural
+from engine.text import UNSAFE, duration, plural, status_in_words
 from engine.text import one_line as one_line
 from engine.text import printable as printable
 
@@ -70,6 +70,8 @@ def reminder_title(text: str) -> str:
 def outside_note(source: str, text: str) -> str:
     """The start of an outside event. Of a job's last output, the end."""
     text = re.sub(r"\ASubagent \w+ ended", "It has ended", text)
+    if source == "job":
+        text = status_in_words(text).replace(" (shell_send reads it)", "")
     lines = [line[:400] for line in text.strip().splitlines()]
     shown, hidden = lines[:_OUTSIDE_LINES], len(lines) - _OUTSIDE_LINES
     if hidden > 0 and LAST_OUTPUT in shown[:2]:

@@ -3,7 +3,7 @@
 import re
 
 from engine.protocol.items import ToolResult
-from engine.text import plural
+from engine.text import plural, status_in_words
 
 # The reader wants to know only that these ran.
 LOOKING = ("read", "glob", "grep")
@@ -26,14 +26,32 @@ _TOTAL = re.compile(r"(?m)^\[(?:\d+ shown, of )?(\d+) lines? in (\d+) files?\.")
 _NEWEST = re.compile(r"(?m)^\[The newest \d+ of (\d+) files")
 _HANDLE = re.compile(r"\A(?:\[\w+; handle_id: \S+\]\n?|(?:Resumed\. )?handle_id: \S+\Z)")
 _JOB_STATE = re.compile(r"(?m)^\[session_id \d+: (.*)\]\Z")
-_STATES = {"running": "", "timeout": "[still running]"}
+_STATES = {"active": "", "stopped": "", "timeout": "[still running]"}
+
+# What the model is told of the user and of jobs, at the start or in a last line.
+_FOR_PEOPLE = (
+    (re.compile(r"\AThe user denied this call(?:\.\Z|: )"), ""),
+    (re.compile(r"\A(?:Cancelled: t|T)he user dismissed the .*\Z"), "You dismissed it."),
+    (re.compile(r"\ACancelled(?:: this call was not run| while it was running)\.\n?"), ""),
+    (re.compile(r"\A(Tiller stopped while this ran).*"), r"\1."),
+    (re.compile(r"\ANot run: the user sent a message first\..*"), "You sent a message first."),
+    (re.compile(r"(?m)^\[The user (?=sent it to the background)"), "[You "),
+    (re.compile(r"\A(Denied by the rule .*) Do not try to get around it\."), r"\1"),
+    (re.compile(r" If it is needed, use bash with \w+: true, which asks the user\.(?=\])"), ""),
+    (
+        re.compile(r" as job (\d+)\. You will be told when it ends\. With .* stops it\."),
+        r" as job \1. /jobs \1 shows its output.",
+    ),
+)
 
 
 def output_of(tool: str, content: str) -> str:
+    for told, shown in _FOR_PEOPLE:
+        content = told.sub(shown, content)
     if tool.startswith("subagent"):
         return re.sub(r"\A\w+ (?=is running)", "It ", _HANDLE.sub("", content))
     if tool.startswith("shell_"):
-        return _JOB_STATE.sub(lambda state: _STATES.get(state[1], f"[{state[1]}]"), content)
+        return _JOB_STATE.sub(lambda m: _STATES.get(m[1], f"[{status_in_words(m[1])}]"), content)
     return content
 
 

@@ -45,7 +45,7 @@ class Config(SessionConfig):
     mode: Mode | None = None
     """The [permission mode](permissions.md) of a new session. Unset: `sandbox` at a terminal."""
     theme: str | None = None
-    """The name of a [theme](themes.md)."""
+    """The name of a [theme](themes.md). Without one, it follows the terminal."""
     permissions: PermissionsConfig = PermissionsConfig()
     """[Rules](permissions.md#rules) for tool calls."""
     models: dict[str, ModelConfig] = field(default_factory=dict)

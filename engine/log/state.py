@@ -15,6 +15,7 @@ from engine.protocol.items import (
     AssistantItem,
     Mode,
     QueuedMessage,
+    Repeat,
     Todo,
     ToolResult,
     ToolResultsItem,
@@ -48,6 +49,7 @@ class State(Struct, weakref=True):
     todos: tuple[Todo, ...] = ()
     queue: list[QueuedMessage] = field(default_factory=list)
     delivered: tuple[str, ...] = ()  # the ids of the last messages to leave it for the history
+    repeats: dict[int, Repeat] = field(default_factory=dict)
     prompts: dict[str, e.Entry] = field(default_factory=dict)  # open asks and questions
     started: set[str] = field(default_factory=set)  # of the open calls
     finished: dict[str, ToolResult] = field(default_factory=dict)  # likewise
@@ -121,6 +123,10 @@ def apply(state: State, entry: e.Entry, place: int) -> None:
             _enqueue(state, payload)
         case e.MessageDropped():
             _dequeue(state, payload.id)
+        case e.RepeatSet():
+            state.repeats.pop(payload.number, None)
+            if payload.repeat:
+                state.repeats[payload.number] = payload.repeat
         case e.ToolStarted():
             state.started.add(payload.tool_use_id)
         case e.ToolFinished():
@@ -156,7 +162,7 @@ def _begin(state: State, header: e.Header) -> None:
     """A fork's header comes after its parent's entries, and ends what was the parent's alone."""
     state.header, state.masked = header, state.masked and header.masked
     state.name, state.queue, state.prompts, state.user_shell = None, [], {}, None
-    state.usage, state.cost, state.restoring = Usage(), None, None
+    state.usage, state.cost, state.restoring, state.repeats = Usage(), None, None, {}
     if header.model and header.model != state.settings.model:
         state.settings = replace(state.settings, model=header.model, base_url=None)
 

@@ -13,13 +13,15 @@ from engine.protocol.items import Attachment
 
 _RANGE = r"(?:#L?|:)(?P<first>\d{1,9})(?:-L?(?P<last>\d{1,9})|:\d+)?"
 _MENTION = (
-    rf"""{AT}(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|(?P<bare>(?:\\ |(?!{AT})\S)+))"""
+    rf"""{AT}(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|(?P<bare>(?:\\ |\u202f|(?!{AT})\S)+))"""
     rf"(?P<lines>{_RANGE})?"
 )
-_DROPPED = r"""(?<!\S)(?:'[/~][^'\n]+'|"[/~][^"\n]+"|(?:[/~]|file://)(?:\\.|\S)+)"""
+# A terminal escapes only ASCII's spaces. A macOS screenshot has U+202F in its name.
+_IN_PATH = r"(?:\\.|[^\s\\]|[^\S\x00-\x7f](?![/~]))"
+_DROPPED = rf"""(?<!\S)(?:'[/~][^'\n]+'|"[/~][^"\n]+"|(?:[/~]|file://){_IN_PATH}+)"""
 _DROPPED_MEDIA = (
-    r"""(?<!\S)(?i:'~?/[^'\n]+{0}'|"~?/[^"\n]+{0}"|(?:~?/|file://)(?:\\.|[^\s\\])+{0}(?!\S))"""
-).format(f"(?:{'|'.join(map(re.escape, MEDIA))})")
+    r"""(?<!\S)(?i:'~?/[^'\n]+{0}'|"~?/[^"\n]+{0}"|(?:~?/|file://){1}{{1,4096}}?{0}(?!\S))"""
+).format(f"(?:{'|'.join(map(re.escape, MEDIA))})", _IN_PATH)
 _QUOTED = (
     r"(?P<fence>`{3,})[\s\S]*?(?:(?P=fence)|\Z)|^~~~\w*\n[\s\S]*?(?:^~~~|\Z)"
     r"|``[^\n]+?``|`[^`\n]+`|^ {0,3}> [^\n]*"
@@ -28,7 +30,9 @@ _QUOTED = (
 # Read from the left, so that whichever begins first, a quotation or a mention, takes the other in.
 _PARTS = rf"(?m)(?P<mention>{_MENTION})|(?P<dropped>{_DROPPED_MEDIA})|{_QUOTED}"
 _OPEN_MENTION = rf"""{AT}(?:"(?P<quoted>[^"\n]*)|(?P<bare>(?:(?!:\d|{AT})[^\s"#])*))\Z"""
-_NAME_ENDS = rf"(?<![{UNSPACED}])(?=[{UNSPACED}])|(?=[\u3001\u3002\uff00-\uff20\u2014]|['\u2019]s)"
+_NAME_ENDS = (
+    rf"(?<![{UNSPACED}])(?=[{UNSPACED}])|(?=[\u3001\u3002\uff00-\uff20\u2014\u202f]|['\u2019]s)"
+)
 _DECORATOR = r"(?m)^[ \t]*@[\w.]+(?:\([^\n]*)?\n"  # a line of its own, with more lines after it
 _SUFFIXES = (
     "c|cc|cfg|cpp|cs|css|csv|go|h|html|ini|java|jpe?g|json|jsx?|kt|lock|log|md|pdf|php|png|py|rb|rs"

@@ -5,7 +5,16 @@ from typing import Any, Literal
 from msgspec import field
 
 from engine.protocol.base import Data, Sparse
-from engine.protocol.items import Item, Mode, Question, QueuedMessage, Todo, ToolResult, Usage
+from engine.protocol.items import (
+    Item,
+    Mode,
+    Question,
+    QueuedMessage,
+    Repeat,
+    Todo,
+    ToolResult,
+    Usage,
+)
 from engine.protocol.loop import IterationRow, LoopOutcome, LoopSpec, Signal
 from engine.protocol.review import Comment
 from engine.protocol.settings import Setting
@@ -180,6 +189,13 @@ class MessageDropped(BasePayload, tag="unqueued"):
     id: str
 
 
+class RepeatSet(BasePayload, tag="repeat"):
+    """Adds or replaces the repeat with that number, or with none ends it."""
+
+    number: int
+    repeat: Repeat | None = None
+
+
 class ToolStarted(BasePayload, tag="tool_started"):
     tool_use_id: str
 
@@ -350,6 +366,7 @@ Payload = (
     | SystemReplaced
     | MessageQueued
     | MessageDropped
+    | RepeatSet
     | ToolStarted
     | ToolFinished
     | UserShellSet

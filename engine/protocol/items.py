@@ -234,3 +234,14 @@ class QueuedMessage(Data):
     survives_cancel: bool = False  # queued by a program, which has no prompt to return it to
     urgent: bool = False  # a steer for which the calls that have not begun are skipped
     command_lines: int = 1  # as in a user item
+
+
+class Repeat(Data):
+    """A prompt that `/every` sends again and again."""
+
+    number: int
+    seconds: int
+    text: str
+    began_ms: int
+    due_ms: int
+    runs: int = 0

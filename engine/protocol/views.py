@@ -63,6 +63,7 @@ class Conversation(Data, kw_only=True):
     queued_message: str | None = None  # the newest in `queue`
     confined: bool | None = None  # whether unapproved commands are sandboxed; None until known
     jobs: int = 0  # running in the background
+    repeats: int = 0  # prompts that `/every` sends
     driver: str | None = None  # what proposes turns, such as a plugin's name
     keep_warm: bool = False
     loop: LoopView | None = None  # the latest, running or not

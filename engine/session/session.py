@@ -21,6 +21,7 @@ from engine.protocol.settings import Settings
 from engine.protocol.stream import MessageHistory
 from engine.protocol.views import CommandResult, TranscriptPage
 from engine.session.launch import Launch, Limits
+from engine.session.parts.alarm import Alarm
 from engine.session.parts.briefing import Briefing
 from engine.session.parts.budget import Budget
 from engine.session.parts.buffers import Buffers
@@ -76,6 +77,7 @@ class Session:
         self.running = Running(log.state.todos)
         self.streamed = Streamed(log, step)
         self.dialogs = Dialogs(step)
+        self.alarm = Alarm(jobs)
         self.buffers: Buffers = parent.buffers if parent else Buffers(jobs)
         self.draft = SavedDraft(log, jobs, has_prompt=launch.interactive and not parent)
         self.budget: Budget = Budget(limits, parent.budget if parent else None)

@@ -69,6 +69,7 @@ def conversation(session: Session) -> Conversation:
         queued_message=queue[-1].text if queue else None,
         confined=session.project.tools.sandbox.confined,
         jobs=session.project.tools.jobs.running,
+        repeats=len(state.repeats),
         driver=session.running.driver.name if session.running.driver else None,
         keep_warm=session.step.audience.warm,
         loop=loop_view(session, state.loop) if state.loop else None,

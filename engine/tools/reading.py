@@ -11,6 +11,7 @@ from typing import BinaryIO
 from engine.decoding import BOM, STRAY_BYTE, UNDECODABLE, UTF8, as_shown, codec_for
 from engine.media import MOST_MEGABYTES, fitted, media_type
 from engine.protocol.items import Attachment, FileSeen
+from engine.text import plural
 from engine.tools.seen import digest, name_of
 from engine.tools.tool import Context, ToolError
 from engine.tools.workspace import real
@@ -85,7 +86,7 @@ def read_lines(
                     yield number, piece.removeprefix(BOM) if number == 1 else piece
                 at_start = piece.endswith("\n")
     if first > max(number, 1):
-        raise ToolError(f"{path.name} has only {number} lines.")
+        raise ToolError(f"{path.name} has only {plural(number, 'line')}.")
 
 
 def count_lines(path: Path, encoding: str = "") -> int | None:

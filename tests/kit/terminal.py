@@ -72,6 +72,8 @@ def _become_supervisor() -> None:
 
 
 class Terminal:
+    background = "1010/1010/1010"
+
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
         self.bytes_written = 0
         self.raw_output = bytearray()
@@ -235,7 +237,7 @@ class Terminal:
         elif query["mode"]:
             self.type(f"\x1b[?{int(query['mode'])};{2 if query['mode'] in _KNOWN_MODES else 0}$y")
         elif query["colour"]:
-            rgb = "1010/1010/1010" if query["colour"] == b"11" else "d0d0/d0d0/d0d0"
+            rgb = self.background if query["colour"] == b"11" else "d0d0/d0d0/d0d0"
             self.type(f"\x1b]{query['colour'].decode()};rgb:{rgb}\x1b\\")
         elif query["csi"] in (b"6n", b"?6n"):
             self._catch_up()  # the one query whose answer needs the emulator

@@ -94,3 +94,12 @@ def test_the_lines_offered_for_tmux_fix_it(doctor, monkeypatch, tmp_path):
             assert doctor()[1].partition("\ntmux\n")[2].count("ok:") == 5
         finally:
             subprocess.run([*tmux, "kill-server"], check=True)
+
+
+def test_a_broken_theme_is_blamed_on_its_own_file(doctor, home):
+    (home / "themes").mkdir()
+    (file := home / "themes" / "Mine.toml").write_text("dark = ")
+    (home / "config.toml").write_text('theme = "mine"')
+    status, report = doctor()
+    assert status == 1 and f"Edit {file}." in " ".join(report.split())
+    assert "1 problem," in report and "config.toml is valid" in " ".join(report.split())

@@ -20,6 +20,7 @@ from tui.options import Opening
 from tui.terminal.driver import TillerDriver, driver_of
 from tui.terminal.early import EarlyPrompt
 from tui.terminal.frames import Frames
+from tui.terminal.sequences import Background
 from tui.transcript.widget import Transcript
 
 
@@ -71,6 +72,8 @@ class ChatApp(SturdyApp, inherit_bindings=False):
             driver.take_over(*self._early)
         if self._opening.pick_session:
             self.call_after_refresh(self._keys.release)  # The picker is open by then.
+        if problem := self.ui.theme_choice.problem:
+            self.ui.say(problem, "warning")
         self.ui.tasks.spawn(warm())
 
     async def on_event(self, event: events.Event) -> None:
@@ -94,6 +97,10 @@ class ChatApp(SturdyApp, inherit_bindings=False):
 
     def _submit(self, written: str, follow_up: bool) -> None:
         self.controller.outbox.submit(written, follow_up=follow_up)
+
+    @on(Background)
+    def _follow_terminal(self, message: Background) -> None:
+        self.ui.tasks.spawn(self.ui.follow_terminal(light=message.light))
 
     @on(Transcript.EarlierWanted)
     def _load_earlier(self) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.views import Conversation, Progress, PromptRequest, Snapshot, TranscriptPage
+from engine.text import one_line
 from tui.app import opening
 from tui.app.attention import Attention
 from tui.app.frontend import AppFrontend
@@ -130,6 +131,9 @@ class Drawing:
         if conversation.cwd != ui.status.conversation.cwd:
             ui.composer.set_folder(Path(conversation.cwd))
             ui.transcript.set_welcome(opening.welcome(ui.keymap, conversation.cwd))
+        before = ui.status.conversation
+        if conversation.session_id == before.session_id and conversation.name != before.name:
+            ui.activity.flash(f"This session is now called {one_line(conversation.name or '')}.")
         ui.composer.set_session(conversation.session_id)
         ui.composer.set_busy(ui.session.busy, looping=ui.session.looping)
         ui.composer.set_queue(conversation.queue)

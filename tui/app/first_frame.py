@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from engine.config.load import load_config
-from tui.app.theming import starting_theme
+from tui.app.theming import ThemeChoice
 from tui.keymap import Keymap
 from tui.terminal.early import ROWS, EarlyPrompt
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def first_frame(early: EarlyPrompt, tail: "TranscriptPage | None") -> "Frames | None":
     """What it drew. A mistake in the theme or the keys is raised here, before anything is sent."""
     config = load_config()
-    theme, _ = starting_theme(config), Keymap(config.keys)
+    theme, _ = ThemeChoice(config).theme, Keymap(config.keys)
     if not tail or early.size[1] <= ROWS:
         return None
 

@@ -14,7 +14,6 @@ from engine.config.schema import Config
 from engine.protocol.queries import ChildTranscriptQuery
 from engine.protocol.review import Changes, ReviewNotes
 from engine.protocol.views import ChildTranscript, ContextReport, JobRow, PromptRequest, Report
-from themes.loader import load_theme
 from tui.app import theming
 from tui.app.activity import ActivityLine
 from tui.app.dialogs.queue import DialogQueue
@@ -52,7 +51,8 @@ class AppFrontend:
         self.tasks = Tasks(lambda text: self.say(text, "error"))
         self._app, self._mouse = app, config.ui.mouse
         self.reviewed = ""
-        self._theme = theming.starting_theme(config)
+        self.theme_choice = theming.ThemeChoice(config)
+        self._theme = self.theme_choice.theme
         theming.apply(app, self._theme)
 
         self.transcript = Transcript(self._theme)
@@ -67,6 +67,7 @@ class AppFrontend:
             submit=submit,
             request=session.send,
             notice=warn,
+            vim=config.ui.vim,
         )
         self.status = StatusLine(self.keymap, session)
         self.dialogs = DialogQueue(app, self.composer, self.update_panels)
@@ -102,7 +103,8 @@ class AppFrontend:
     def show_report(self, report: Report, on_typing: Callable[[], None] | None = None) -> None:
         from tui.app.dialogs.report import ReportViewer
 
-        if report.title or not self.transcript.add_report(report):
+        # During a turn it would scroll away, and the Esc meant for it would stop the turn.
+        if report.title or self.session.busy or not self.transcript.add_report(report):
             self.dialogs.add(ReportViewer(self.dialog_context(), report, on_typing), lambda _: None)
 
     def give_back(self, text: str) -> None:
@@ -182,14 +184,22 @@ class AppFrontend:
         return self.transcript.last_reply()
 
     def theme_name(self) -> str:
-        return self._theme.name
+        return self.theme_choice.name
 
     def use_theme(self, name: str) -> None:
-        if name != self._theme.name:
-            self._theme = load_theme(name)
+        self.theme_choice.pick(name)
+        if self.theme_choice.theme != self._theme:
+            self._theme = self.theme_choice.theme
             theming.apply(self._app, self._theme)
             self.transcript.set_theme(self._theme)
             self.composer.set_theme(self._theme)
+
+    async def follow_terminal(self, *, light: bool) -> None:
+        choice = self.theme_choice
+        if light != choice.on_light:
+            choice.on_light = light
+            self.use_theme(choice.name)
+            await asyncio.to_thread(choice.remember_terminal)
 
     def toggle_todos(self) -> None:
         if self.session.conversation.todos:

@@ -113,7 +113,8 @@ class KeyRouter:
         if ui.transcript.selected_text():
             ui.transcript.clear_selection()
         elif ui.composer.text:
-            if self._pressed_twice("cancel", "clear the prompt"):
+            # In Vim, Esc is pressed once more than needed out of habit.
+            if not ui.composer.has_modes and self._pressed_twice("cancel", "clear the prompt"):
                 ui.composer.clear()
         elif ui.session.conversation.messages and self._pressed_twice("cancel", "rewind"):
             self._outbox.run("rewind")

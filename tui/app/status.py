@@ -87,6 +87,8 @@ class StatusLine(Widget):
             parts.append(Content.styled("unconfined", "$warning"))
         if state.jobs:
             parts.append(Content.styled(wording.plural(state.jobs, "job"), "$secondary"))
+        if state.repeats:
+            parts.append(Content.styled(wording.plural(state.repeats, "repeat"), "$secondary"))
         if state.window_guessed:
             if state.context_tokens:
                 parts.append(Content(f"{wording.tokens(state.context_tokens)} tokens"))

@@ -5,12 +5,13 @@ import asyncio
 from engine.config.choices import save_choice
 from engine.errors import UsageError
 from engine.markup.blocks import code_blocks
-from themes.loader import theme_names
+from themes.loader import AUTO, theme_choices
 from tui.commands import wording
 from tui.commands.frontend import Frontend
-from tui.commands.menus import Choice, Menu, Preview
+from tui.commands.menus import Choice, Menu, Preview, named
 from tui.plaintext import one_line
 
+_FOLLOWS = "follows the terminal's background"
 _THEME_SAMPLE = """\
 --- a/course.py
 +++ b/course.py
@@ -26,13 +27,18 @@ async def theme(ui: Frontend, name: str) -> None:
     before = ui.theme_name()
     if not (name := name or await _pick_theme(ui) or ""):
         return ui.use_theme(before)
+    known = theme_choices()
+    near = named(name, known)
+    if len(near) > 1 and (own := f"tiller-{name.lower()}") in known:  # `dark` or `light`
+        near = [own]
     try:
-        ui.use_theme(name)
+        ui.use_theme(near[0] if len(near) == 1 else name)
     except UsageError:
         ui.use_theme(before)
         raise
     await asyncio.to_thread(save_choice, "theme", value=ui.theme_name())
-    ui.say(f"The theme is now {ui.theme_name()}.")
+    now = ui.theme_name()
+    ui.say(f"The theme now {_FOLLOWS}." if now == AUTO else f"The theme is now {now}.")
 
 
 async def _pick_theme(ui: Frontend) -> str | None:
@@ -44,7 +50,7 @@ async def _pick_theme(ui: Frontend) -> str | None:
         return Preview(_THEME_SAMPLE, "diff")
 
     now = ui.theme_name()
-    rows = [Choice(name, name, current=name == now) for name in theme_names()]
+    rows = [Choice(name, name, _FOLLOWS * (name == AUTO), name == now) for name in theme_choices()]
     return await ui.pick(Menu("Theme", rows, searchable=True, preview=preview))
 
 

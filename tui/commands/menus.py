@@ -10,6 +10,7 @@ class Choice(NamedTuple):
     label: str
     detail: str = ""
     current: bool = False
+    excerpt: str = ""  # where a search found it, which is shown ahead of its preview
 
 
 class Preview(NamedTuple):
@@ -37,6 +38,13 @@ class Menu:
     free_text: Callable[[str], Choice | None] | None = None
     preview: Callable[[str], Awaitable[Preview]] | None = None
     delete: Callable[[str], Awaitable[None]] | None = None
+
+
+def named(part: str, names: Sequence[str]) -> list[str]:
+    """The names that `part` may stand for. A whole one, or its end after a slash, wins."""
+    part, folded = part.strip().casefold(), {name: name.casefold() for name in names}
+    whole = [name for name in folded if f"/{folded[name]}".endswith(f"/{part}")]
+    return whole or [name for name in folded if all(each in folded[name] for each in part.split())]
 
 
 def matching(choices: Sequence[Choice], query: str) -> list[Choice]:

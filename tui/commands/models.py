@@ -11,12 +11,13 @@ from engine.protocol.settings import REASONING_LEVELS, ModelSetting
 from engine.protocol.views import ModelChoice
 from tui.commands import wording
 from tui.commands.frontend import Frontend, in_engine, listed
-from tui.commands.menus import Choice, Menu
+from tui.commands.menus import Choice, Menu, named
+from tui.plaintext import one_line
 
 
 async def model(ui: Frontend, name: str) -> None:
     if name:
-        return await _use(ui, ModelChoice(name))
+        return await (_use(ui, ModelChoice(name)) if "/" in name else _model_named(ui, name))
     known: list[ModelChoice] = []
 
     async def load() -> list[Choice]:
@@ -31,6 +32,19 @@ async def model(ui: Frontend, name: str) -> None:
         free_text=_typed_model,
     )
     await _pick_and_use(ui, menu, known)
+
+
+async def _model_named(ui: Frontend, part: str) -> None:
+    """Those that can be used now come first. With several, the user picks."""
+    known = await ui.session.query(ModelsQuery(detect=True), list[ModelChoice])
+    names = named(part, [each.name for each in known if each.ready])
+    names = names or named(part, [each.name for each in known])
+    found = [each for each in known if each.name in names]
+    if len(found) > 1:
+        menu = Menu(f"Which {one_line(part, 40)}?", _rows(ui, found), searchable=len(found) > 9)
+        await _pick_and_use(ui, menu, found)
+    else:
+        await _use(ui, found[0] if found else ModelChoice(part))
 
 
 async def login(ui: Frontend, provider: str) -> None:
@@ -55,7 +69,7 @@ async def first_run(ui: Frontend) -> None:
         "Choose a model to begin",
         [
             Choice("local", "Run a model on this machine", "free and private; one download"),
-            Choice("key", "Paste an API key", "Anthropic, OpenAI, Gemini, OpenRouter"),
+            Choice("key", "Paste an API key", "Anthropic, OpenAI, Gemini and more"),
             Choice("server", "Use a running server", "Ollama or llama.cpp"),
         ],
         intro="/model changes it at any time.",

@@ -52,10 +52,12 @@ async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str |
 
     here, agents = ui.session.conversation, OtherAgents(ui)
 
-    def rows(sessions: Sequence[SessionRow]) -> list[Choice]:
+    def rows(sessions: Sequence[SessionRow], *, found: bool = False) -> list[Choice]:
         others = [row for row in sessions if row.id != here.session_id]
         others.sort(key=lambda row: row.cwd != here.cwd)
-        return [_row(row, here.cwd) for row in others]
+        return [
+            _row(row, here.cwd)._replace(excerpt=row.excerpt if found else "") for row in others
+        ]
 
     async def glance() -> list[Choice]:
         return rows(listed or await asyncio.to_thread(list_sessions, roughly=True))
@@ -71,7 +73,7 @@ async def pick_session(ui: Frontend, listed: Sequence[SessionRow] = ()) -> str |
         return await asyncio.to_thread(listed_exactly)
 
     async def search(text: str) -> list[Choice]:
-        return await asyncio.to_thread(lambda: rows(search_sessions(text)))
+        return await asyncio.to_thread(lambda: rows(search_sessions(text), found=True))
 
     async def preview(id: str) -> Preview:
         messages = await asyncio.to_thread(agents.messages, id)

@@ -4,7 +4,7 @@ from engine.protocol import commands as c
 from engine.protocol.items import MODES
 from engine.protocol.settings import REASONING_LEVELS
 from engine.protocol.views import Report
-from themes.loader import theme_names
+from themes.loader import theme_choices
 from tui.commands import (
     agents,
     hosting,
@@ -98,6 +98,11 @@ COMMANDS = (
     _C("memory", "Edit the standing instructions, or the model's notes", inspecting.memory),
     _C("todos", "Show or hide the todo list", lambda ui, _: ui.toggle_todos()),
     _C("loop [GOAL]", "Work on a goal in iterations, or look into the loop", loop.loop),
+    _C(
+        "every [INTERVAL PROMPT]",
+        "Repeat a prompt, or list or stop repeats",
+        values=lambda: ["stop"],
+    ),
     _C("agents", "Open a subagent's transcript", agents.agents),
     _C(
         "jobs [ARGS]",
@@ -118,7 +123,7 @@ COMMANDS = (
     _C("config", "Show the settings and their files", aliases=("settings",)),
     _C("permissions [forget RULE]", "List the permission rules, or drop one"),
     _C("login [PROVIDER]", "Store an API key", models.login),
-    _C("theme [NAME]", "Choose the colours", interface.theme, values=theme_names),
+    _C("theme [NAME]", "Choose the colours", interface.theme, values=theme_choices),
     _C("mouse", "Give the mouse to the terminal, or take it", lambda ui, _: ui.toggle_mouse()),
     _C("keys", "List the keys", _keys),
     _C("palette", "Search the commands", _palette),

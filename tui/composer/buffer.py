@@ -26,6 +26,7 @@ class Buffer:
         self._undo: deque[tuple[str, int]] = deque(maxlen=200)
         self._redo: list[tuple[str, int]] = []
         self._typed_to: int | None = None
+        self._grouping = self._group_saved = False
         self.reset(text)
 
     @property
@@ -66,6 +67,11 @@ class Buffer:
         self.labels.clear()
         self.set(text)
         self._undo.clear()
+        self.group_changes(False)
+
+    def group_changes(self, on: bool) -> None:
+        """While it is on, changes are one undo step."""
+        self._grouping, self._group_saved = on, False
 
     def set(self, text: str) -> None:
         self.replace(0, len(self.text), self._admit(text))
@@ -81,7 +87,9 @@ class Buffer:
     def replace(self, start: int, end: int, text: str) -> None:
         """One undo step, which leaves the caret after the new text."""
         if self.text[start:end] != text:
-            self._undo.append((self.text, self.caret))
+            if not self._group_saved:
+                self._undo.append((self.text, self.caret))
+            self._group_saved = self._grouping
             self._redo.clear()
             self.text = self.text[:start] + text + self.text[end:]
         self.move(start + len(text))
@@ -93,7 +101,7 @@ class Buffer:
         """Typing is undone a word at a time."""
         same_word = self._typed_to == self.caret and not character.isspace()
         self.replace(self.caret, self.caret, character)
-        if same_word:
+        if same_word and not self._grouping:
             self._undo.pop()
         self._typed_to = self.caret
 
@@ -115,9 +123,13 @@ class Buffer:
         folded = fold(text) if long and not in_shell_line else text
         self.replace(self.caret, self.caret, folded)
 
-    def kill(self, start: int, end: int) -> None:
+    def copy(self, start: int, end: int) -> None:
         if start < end:
             self.killed = self._expand(self.text[start:end])
+
+    def kill(self, start: int, end: int) -> None:
+        if start < end:
+            self.copy(start, end)
             self.replace(start, end, "")
 
     def unfold_all(self) -> None:
@@ -135,6 +147,7 @@ class Buffer:
             self.move(caret)
 
     def undo(self) -> None:
+        self._group_saved = False
         if self._undo:
             self._redo.append((self.text, self.caret))
             self.text, caret = self._undo.pop()

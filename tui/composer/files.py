@@ -60,17 +60,25 @@ class FileIndex:
                 found[paths[index]] = None
             if len(found) == MAX_MATCHES:
                 break
-        return list(found)
+        # The index has nothing of what is in a link or an ignored folder, nor an untracked link.
+        folder = query.rpartition("/")[0]
+        if folder and f"{folder}/" not in paths and (inside := self._list_folder(query)):
+            return inside
+        known = (f"{p.rstrip('/')}/" if os.path.isdir(self.root / p) else p for p in found)
+        links = self._list_folder(query, only_links=True) if query else []
+        return list(dict.fromkeys([*links, *known]))
 
-    def _list_folder(self, query: str) -> list[str]:
-        folder, _, start = query.rpartition("/")
+    def _list_folder(self, query: str, *, only_links: bool = False) -> list[str]:
+        start = query.rpartition("/")[2]
+        folder = query.removesuffix(start)
         try:
-            with os.scandir(self.root / os.path.expanduser(f"{folder}/")) as entries:
+            with os.scandir(self.root / os.path.expanduser(folder)) as entries:
                 return sorted(
-                    f"{folder}/{entry.name}{'/' * entry.is_dir()}"
+                    f"{folder}{entry.name}{'/' * os.path.isdir(entry)}"
                     for entry in islice(entries, MAX_FILES)
                     if entry.name.lower().startswith(start.lower())
                     and (start or not entry.name.startswith("."))
+                    and (entry.is_symlink() or not only_links)
                 )[:MAX_MATCHES]
         except (OSError, ValueError):
             return []

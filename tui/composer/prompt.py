@@ -1,6 +1,7 @@
 """What keys do at the prompt, whichever of the draft, a search or the queue has them."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from engine.prompt import mentions
 from engine.prompt.history import History
@@ -18,6 +19,9 @@ from tui.composer.recall import Recall, search
 from tui.composer.suggest import Suggestions
 from tui.drafts import Draft, merged
 
+if TYPE_CHECKING:
+    from tui.composer.vim.modes import Vim
+
 _STEPS = {"up": -1, "down": 1}
 
 
@@ -29,7 +33,9 @@ class Prompt:
         submit: Callable[[str, bool], None],
         request: Callable[[EditQueued | DropQueued | SteerNow], object],
         on_change: Callable[[], None],
+        vim: bool = False,
     ) -> None:
+        self.vim = _vim() if vim else None
         self.busy = self.looping = False
         self.catalog = Catalog()
         self.draft = Editor()
@@ -73,6 +79,30 @@ class Prompt:
 
     def handle(self, key: str, action: str | None, character: str | None) -> bool:
         """False if the key is not the prompt's."""
+        if not self.vim or self.search:
+            return self._handle(key, action, character)
+        editor = self.editor
+        if self.queue.selected is not None and not self.queue.editor and not character:
+            handled = self._handle(key, action, character)
+        else:
+            passed_on = self.vim.press(editor.buffer, (key, action, character))
+            handled = sum(self._handle(*each) for each in passed_on) == len(passed_on)
+        if self.editor is not editor:
+            self.vim.begin()
+        if not self.vim.inserting:
+            self.vim.settle(editor.buffer)
+            self.suggestions.close()
+        return handled
+
+    def leave_insert_mode(self) -> bool:
+        """Whether Esc is used up by that. With nothing typed, it still stops a turn at once."""
+        buffer = self.editor.buffer
+        if not self.vim or self.search or (self.busy and not buffer.text):
+            return False
+        self.suggestions.close()
+        return self.vim.escape(buffer) and bool(buffer.text)
+
+    def _handle(self, key: str, action: str | None, character: str | None) -> bool:
         if self.search:
             return self._handle_search(key, action, character)
         if self.queue.editor:
@@ -116,6 +146,8 @@ class Prompt:
         self.recall.finish()
         self.history.add(self.draft.buffer.expanded)
         self.set_text("")
+        if self.vim:
+            self.vim.begin()
 
     def dismiss(self) -> bool:
         if self.search:
@@ -226,6 +258,12 @@ class Prompt:
             self._submit(text, follow_up)
         elif self.busy and not follow_up:  # The steer may not have come back as queued yet.
             self._request(SteerNow())
+
+
+def _vim() -> "Vim":
+    from tui.composer.vim.modes import Vim
+
+    return Vim()
 
 
 def _continue_line(editor: Editor) -> bool:

@@ -1,24 +1,44 @@
 """The editing keys, as readline has them."""
 
+import re
 from collections.abc import Callable
+from unicodedata import category
 
 from rich.cells import split_graphemes
 
 from tui.composer.buffer import Buffer
 
 _LONGEST_CLUSTER = 32
+_SELECTOR = re.compile(r"[\ufe00-\ufe0f\U000e0100-\U000e01ef]")  # of a character's variant
+_IN_WORD = ("Mn", "Mc", "Cs")  # marks, and folded pastes
+
+
+def left_of(text: str, at: int) -> int:
+    """Where the character before `at` begins, with its marks."""
+    start = max(0, at - _LONGEST_CLUSTER)
+    start += text[start:at].rfind("\n") + 1
+    spans = split_graphemes(_measurable(text[start:at]))[0]
+    return start + spans[-1][0] if spans else max(0, at - 1)
+
+
+def right_of(text: str, at: int) -> int:
+    spans = split_graphemes(_measurable(text[at : at + _LONGEST_CLUSTER].partition("\n")[0]))[0]
+    return at + spans[0][1] if spans else min(len(text), at + 1)
 
 
 def _left(buffer: Buffer) -> int:
-    start = max(buffer.line_start, buffer.caret - _LONGEST_CLUSTER)
-    spans = split_graphemes(_measurable(buffer.text[start : buffer.caret]))[0]
-    return start + spans[-1][0] if spans else max(0, buffer.caret - 1)
+    return left_of(buffer.text, buffer.caret)
 
 
 def _right(buffer: Buffer) -> int:
-    end = min(buffer.line_end, buffer.caret + _LONGEST_CLUSTER)
-    spans = split_graphemes(_measurable(buffer.text[buffer.caret : end]))[0]
-    return buffer.caret + spans[0][1] if spans else min(len(buffer.text), buffer.caret + 1)
+    return right_of(buffer.text, buffer.caret)
+
+
+def _backspace(buffer: Buffer) -> None:
+    """A mark that was typed on its own goes on its own. An emoji goes whole."""
+    last = buffer.text[: buffer.caret][-1:]
+    alone = last and category(last) in ("Mn", "Mc") and not _SELECTOR.match(last)
+    buffer.replace(buffer.caret - 1 if alone else _left(buffer), buffer.caret, "")
 
 
 def _measurable(text: str) -> str:
@@ -26,11 +46,11 @@ def _measurable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\u200d" else " " for c in text)
 
 
-def _in_word(character: str) -> bool:
-    return character.isalnum() or "\ud800" <= character <= "\udfff"
+def in_word(character: str) -> bool:
+    return category(character) in _IN_WORD or character.isalnum()
 
 
-def _word_left(buffer: Buffer, inside: Callable[[str], bool] = _in_word) -> int:
+def _word_left(buffer: Buffer, inside: Callable[[str], bool] = in_word) -> int:
     at = buffer.caret
     for wanted in (False, True):
         while at and inside(buffer.text[at - 1]) == wanted:
@@ -41,7 +61,7 @@ def _word_left(buffer: Buffer, inside: Callable[[str], bool] = _in_word) -> int:
 def _word_right(buffer: Buffer) -> int:
     at = buffer.caret
     for wanted in (False, True):
-        while at < len(buffer.text) and _in_word(buffer.text[at]) == wanted:
+        while at < len(buffer.text) and in_word(buffer.text[at]) == wanted:
             at += 1
     return at
 
@@ -61,7 +81,7 @@ _EDITS: dict[str, Callable[[Buffer], None]] = {
     "alt+f alt+right ctrl+right": lambda b: b.move(_word_right(b)),
     "home ctrl+a super+left": lambda b: b.move(b.line_start),
     "end ctrl+e super+right": lambda b: b.move(b.line_end),
-    "backspace shift+backspace ctrl+h": lambda b: b.replace(_left(b), b.caret, ""),
+    "backspace shift+backspace ctrl+h": _backspace,
     "delete ctrl+d": lambda b: b.replace(b.caret, _right(b), ""),
     "ctrl+w": lambda b: b.kill(_word_left(b, lambda c: not c.isspace()), b.caret),
     "alt+backspace ctrl+backspace": lambda b: b.kill(_word_left(b), b.caret),

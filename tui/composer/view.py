@@ -58,13 +58,18 @@ class View:
         sign = Segment(" ❯ ", inks.warning if shell else inks.accent if has_caret else inks.muted)
         margin = Segment(" " * _INDENT, inks.text)
         rows += [[margin if n or above else sign, *line] for n, line in enumerate(lines)]
-        rows.append(
-            self._rule(width, rule, self._footing(width - 4), f"↓ {below} more" * bool(below))
-        )
+        corner = hints(width, f"↓ {below} more" * bool(below), self._vim_mode())
+        room = width - 4 - (cell_len(corner) + 4 if prompt.vim else 0)
+        rows.append(self._rule(width, rule, self._footing(room), corner))
 
         if editor:
             origin, caret = Offset(queue.INDENT, edited_at), edit_caret
         return Picture(rows, origin, origin + Offset(caret[1], caret[0]))
+
+    def _vim_mode(self) -> str:
+        if not (vim := self._prompt.vim) or self._prompt.search:
+            return ""
+        return "INSERT" if vim.inserting else f"{vim.pending[-8:]} NORMAL".lstrip()
 
     def _key(self, action: str, does: str) -> str:
         label = self._keymap.label(action)

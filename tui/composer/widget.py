@@ -46,13 +46,14 @@ class Composer(Widget, can_focus=True):
         submit: Callable[[str, bool], None],
         request: Callable[[Command], None],
         notice: Callable[[str], None],
+        vim: bool = False,
     ) -> None:
         """Callbacks, since a posted message could be overtaken by the Esc that follows it."""
         super().__init__()
         self._keymap = keymap
         self._on_submit, self._request, self._notice = submit, request, notice
         self._prompt = Prompt(
-            complete_command, submit=self._submit, request=request, on_change=self._changed
+            complete_command, submit=self._submit, request=request, on_change=self._changed, vim=vim
         )
         self._view = View(self._prompt, keymap, Inks(theme))
         self._picture = self._view.draw(80, 24, focused=True)
@@ -67,6 +68,10 @@ class Composer(Widget, can_focus=True):
     def text(self) -> str:
         """What is being typed: the draft, unless a search or a queued message has text."""
         return plain(self._prompt.editor.buffer.expanded or self._prompt.draft.buffer.expanded)
+
+    @property
+    def has_modes(self) -> bool:
+        return self._prompt.vim is not None
 
     @property
     def blank(self) -> bool:
@@ -98,8 +103,8 @@ class Composer(Widget, can_focus=True):
         self._changed()
 
     def dismiss(self) -> bool:
-        """Close a popup, a search or the queue's selection. False if none was open."""
-        dismissed = self._prompt.dismiss()
+        """Leave insert mode, a popup, a search or the queue. False if there is none."""
+        dismissed = self._prompt.leave_insert_mode() or self._prompt.dismiss()
         self._changed()
         return dismissed
 

@@ -21,7 +21,7 @@ from engine.tools.permissions.aimless import aimless_guards
 from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
-from themes.loader import load_theme
+from themes.loader import load_theme, own_theme_files, theme_names
 from tui.doctor.finding import Finding, ok, problem, warning
 from tui.keymap import Keymap
 
@@ -35,7 +35,7 @@ def config_file() -> Iterator[Finding]:
         *(partial(endpoint_of, name, config, os.environ) for name in config.providers),
         partial(Keymap, config.keys),
     ]
-    if config.theme:
+    if config.theme and config.theme.strip().lower() not in theme_names():
         trials.append(partial(load_theme, config.theme))
     if config.model:
         trials.append(partial(open_model, config.model, config, os.environ))
@@ -50,13 +50,21 @@ def config_file() -> Iterator[Finding]:
 
 
 def state_file() -> Iterator[Finding]:
-    theme = load_choices().get("theme")
+    theme = str(load_choices().get("theme", "")).lower()
     Rulebook(_workspace(), PermissionsConfig())
     path = choices_path()
-    if theme and (mistake := _mistake(partial(load_theme, str(theme)))):
+    if theme and theme not in theme_names() and (mistake := _mistake(partial(load_theme, theme))):
         yield warning(mistake, "Choose another with /theme.")
     else:
         yield ok(f"{path} is valid." if path.exists() else "No choices are saved yet.")
+
+
+def theme_files() -> Iterator[Finding]:
+    """Says nothing of those that are sound."""
+    for name, path in own_theme_files().items():
+        if mistake := _mistake(partial(load_theme, name)):
+            stops_start = name == (_usable_config().theme or "").strip().lower()
+            yield (problem if stops_start else warning)(mistake, f"Edit {path}.")
 
 
 def api_keys() -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from engine.errors import TillerError
 from engine.protocol.queries import ChangesQuery, ChildTranscriptQuery
 from engine.protocol.review import Changes, ReviewNotes
 from engine.protocol.views import ContextReport, JobRow, PromptRequest, Report, TranscriptPage
-from themes.loader import DEFAULT_THEME, load_theme, theme_names
+from themes.loader import AUTO, load_theme, theme_choices
 from tui import editor
 from tui.commands.client import SessionClient
 from tui.commands.frontend import Level, Origin, in_engine
@@ -40,7 +40,7 @@ class LineFrontend:
         self.floor = asyncio.Lock()  # held by the one menu or question that is being put
         self.reviewed = ""
         self._quit = quit
-        self._theme = str(load_choices().get("theme") or config.theme or DEFAULT_THEME)
+        self._theme = str(load_choices().get("theme") or config.theme or AUTO).lower()
 
     def say(self, text: str, level: Level = "info") -> None:
         self.console.write(text if level == "info" else f"{level.capitalize()}: {text}")
@@ -76,7 +76,8 @@ class LineFrontend:
         self.say(f"\n{HOW_TO_ACT if session is self.session else elsewhere}")
 
     async def show_context(self, report: ContextReport) -> None:
-        self.say(f"Context: {sum(report.parts.values()):,} of {report.window:,} tokens")
+        window = f"{'an assumed ' * report.window_guessed}{report.window:,}"
+        self.say(f"Context: {sum(report.parts.values()):,} of {window} tokens")
         for name, count in report.parts.items():
             self.say(f"  {tool_title(name)}: {count:,}")
 
@@ -100,11 +101,12 @@ class LineFrontend:
         return self.transcript.last_reply
 
     def theme_name(self) -> str:
-        return self._theme if self._theme in theme_names() else DEFAULT_THEME
+        return self._theme if self._theme in theme_choices() else AUTO
 
     def use_theme(self, name: str) -> None:
         """There is no colour here, but the choice holds for the full screen."""
-        self._theme = load_theme(name).name
+        load_theme(name)
+        self._theme = name.strip().lower()
 
     def toggle_todos(self) -> None:
         self.say(todo_list(self.session.conversation.todos))

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from prompt_toolkit.application import get_app
-from prompt_toolkit.filters import Condition, FilterOrBool
+from prompt_toolkit.filters import Condition, FilterOrBool, vi_navigation_mode
 
 from engine.prompt.history import History
 from engine.prompt.marks import plain
@@ -55,7 +55,7 @@ class Keyboard:
         self._add(["up"], lambda: self._vertical(-1), writing)
         self._add(["down"], lambda: self._vertical(1), writing)
         self._add(["tab"], self._complete, writing)
-        self._add(["\\"], self._backslash, writing)
+        self._add(["\\"], self._backslash, writing & ~vi_navigation_mode)
         self._add(["c-x"], _take_as_typed, True)
         for key in _IDLE_WITH_ALT:  # or the Esc that stands for Alt would stop the turn
             self._add(["escape", key], lambda: None, True)
@@ -136,7 +136,7 @@ class Keyboard:
         self._history.session_id = self._ui.session.conversation.session_id
         self._recall.finish()
         self._history.add(self._console.draft.strip())
-        self._console.message.reset()
+        self._console.clear_draft()
         self._save_draft()
 
     def _follow_up(self) -> None:
@@ -161,6 +161,9 @@ class Keyboard:
         return session.working or self._ui.transcript.shell_running
 
     def _cancel(self) -> None:
+        typed = bool(self._console.draft)
+        if (typed or not self._ui.session.busy) and self._console.leave_insert_mode() and typed:
+            return
         if not self._stop() and not self._console.draft and self._twice("cancel"):
             self._outbox.run("rewind")
 

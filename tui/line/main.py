@@ -33,7 +33,8 @@ def run_line(link: "ChatLink", opening: Opening) -> int:
 
 class LineChat:
     def __init__(self, link: "ChatLink", opening: Opening) -> None:
-        self._console = TerminalConsole() if os.isatty(STDIN) else PipeConsole()
+        vim = link.config.ui.vim
+        self._console = TerminalConsole(vim=vim) if os.isatty(STDIN) else PipeConsole()
         self._ui = ui = LineFrontend(SessionClient(link), self._console, link.config, self._quit)
         self._tasks = Tasks(lambda text: ui.say(text, "error"))
         self._announcer = Announcer(ui, self._tasks.spawn)

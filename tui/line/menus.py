@@ -101,4 +101,5 @@ class LinePicker:
 
 def _describe(choice: Choice) -> str:
     notes = "; ".join(filter(None, (one_line(choice.detail), "current" * choice.current)))
-    return one_line(choice.label) + (f" ({notes})" if notes else "")
+    found = choice.excerpt and f"\n     Found: {one_line(choice.excerpt)}"
+    return one_line(choice.label) + (f" ({notes})" if notes else "") + found

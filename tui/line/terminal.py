@@ -11,9 +11,13 @@ from typing import TextIO, cast
 
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.cursor_shapes import ModalCursorShapeConfig
 from prompt_toolkit.document import Document
+from prompt_toolkit.enums import EditingMode
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding.key_processor import KeyProcessor
+from prompt_toolkit.key_binding.vi_state import InputMode
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import (
     BufferControl,
@@ -42,6 +46,7 @@ from tui.plaintext import printable
 
 _PROMPT = "> "
 _CALM = 0.5  # seconds without typing before a question takes the keys
+_COMMAND_WAIT = 60  # seconds for the rest of a command in vi mode
 _ESCAPE_WAIT = 0.05  # seconds that tell Esc from the start of Alt+B or an arrow key
 
 
@@ -51,7 +56,7 @@ class _Unmarked(Processor):
 
 
 class TerminalConsole:
-    def __init__(self) -> None:
+    def __init__(self, *, vim: bool = False) -> None:
         self.message = Buffer(multiline=True)
         self.keys = KeyBindings()
         self.dumb = is_dumb_terminal() or not sys.stdout.isatty()
@@ -82,12 +87,16 @@ class TerminalConsole:
             key_bindings=self.keys,
             output=DummyOutput() if self.dumb else _cursor_output(),
             color_depth=ColorDepth.MONOCHROME,
+            editing_mode=EditingMode.VI if vim else EditingMode.EMACS,
+            cursor=ModalCursorShapeConfig() if vim else None,
             erase_when_done=True,
             terminal_size_polling_interval=None,
             after_render=lambda _: self._echo(),
         )
         self._app.ttimeoutlen = self._app.timeoutlen = _ESCAPE_WAIT
         self._app.key_processor.before_key_press += self._note_key
+        if vim:
+            self._app.key_processor.after_key_press += self._wait_for_next_key
 
     @property
     def draft(self) -> str:
@@ -127,6 +136,23 @@ class TerminalConsole:
     def set_draft(self, text: str) -> None:
         self.message.document = Document(text)
         self._app.invalidate()
+
+    def leave_insert_mode(self) -> bool:
+        """False without Vim's keys, and in normal mode with no command begun."""
+        state = self._app.vi_state
+        if self._app.editing_mode != EditingMode.VI or self.asking:
+            return False
+        inserting = state.input_mode != InputMode.NAVIGATION
+        left = inserting or bool(state.operator_func or self.message.selection_state)
+        if inserting:
+            self.message.cursor_position += self.message.document.get_cursor_left_position()
+        self.message.exit_selection()
+        state.input_mode = InputMode.NAVIGATION
+        return left
+
+    def clear_draft(self) -> None:
+        self.message.reset()
+        self._app.vi_state.reset()
 
     def give_back(self, text: str) -> None:
         self.set_draft("\n".join(filter(None, (text, self.draft))))
@@ -174,7 +200,13 @@ class TerminalConsole:
 
     def _edit(self, buffer: Buffer, label: str, secret: bool) -> None:
         self._control.buffer, self._label, self._secret = buffer, label, secret
+        self._app.vi_state.reset()
         self._app.invalidate()
+
+    def _wait_for_next_key(self, processor: KeyProcessor) -> None:
+        """The rest of a command such as `dd` may take a while. Only Esc must not wait."""
+        escape = any(press.key == Keys.Escape for press in processor.key_buffer)
+        self._app.timeoutlen = _ESCAPE_WAIT if escape else _COMMAND_WAIT
 
     def _paste(self, event: KeyPressEvent) -> None:
         paste(self._control.buffer, event.key_sequence[-1])

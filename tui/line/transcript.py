@@ -117,7 +117,7 @@ class LineTranscript:
             case Compacted(title=title):
                 self._write(f"{title}.")
             case Superseded():
-                self._write("Earlier messages were summarised.")
+                self._write("Continued from a summary.")
             case FilesChanged() as tally:
                 self._write(changed_files(tally, ""))
             case Noted(title, text, markdown):

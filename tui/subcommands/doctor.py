@@ -22,6 +22,7 @@ Check = Callable[[], Iterable[Finding]]
 CHECKS: dict[str, Check] = {
     "Config": settings.config_file,
     "Saved choices": settings.state_file,
+    "Themes": settings.theme_files,
     "Folders": machine.folders,
     "Keys": settings.api_keys,
     "Model": settings.model,

@@ -12,10 +12,16 @@ from tui.terminal.bursts import BURST_GAP, LONGEST_TYPED_RUN, split_burst
 
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")  # with tabs and line breaks
-_SEQUENCE = re.compile(r"\x1b(?:\[M...|\[\[[A-E]|\[[0-?]*[ -/]*[@-~]|O[ -~]|[^\[O\x1b])", re.DOTALL)
+_COLOUR = r"\]11;[\w:/#]{0,40}"  # the answer about the background, without its end
+_PART_OF_COLOUR = rf"(?:\]1?1?|{_COLOUR}\x1b?)\Z"
+_SEQUENCE = re.compile(
+    rf"\x1b(?:\[M...|\[\[[A-E]|\[[0-?]*[ -/]*[@-~]|O[ -~]|{_COLOUR}(?:\x07|\x1b\\)"
+    rf"|(?!{_PART_OF_COLOUR})[^\[O\x1b])",
+    re.DOTALL,
+)
 # Alt as an Esc ahead of the key's own sequence, as iTerm2, rxvt and PuTTY send it
 _WITH_ALT = re.compile(r"\x1b(\x1b(?:\[[A-DFH]|O[A-DFH]|\[[1-8]~|\[[1-8];\d{1,2}[A-DFH~]))")
-_UNFINISHED = re.compile(r"\x1b\x1b?(?:\[[0-?]*[ -/]*|O)?\Z")
+_UNFINISHED = re.compile(rf"\x1b\x1b?(?:\[[0-?]*[ -/]*|O|{_PART_OF_COLOUR})?\Z")
 
 _SEQUENCE_WAIT = 0.25  # for the rest of what is clearly not the Esc key
 _PASTE_WAIT = 2.0  # for an end marker, which a dropped connection can lose

@@ -18,6 +18,7 @@ from tui.terminal.decoder import Decoder
 from tui.terminal.early import EarlyPrompt
 from tui.terminal.frames import Frames
 from tui.terminal.reader import Reader
+from tui.terminal.sequences import SchemeChanged
 from tui.terminal.writer import Writer
 
 # Focus reports, and the title saved.
@@ -28,6 +29,8 @@ _MOUSE_ON, _MOUSE_OFF = "\x1b[?1000h\x1b[?1002h\x1b[?1006h", "\x1b[?1006l\x1b[?1
 # plain text, which every input method can produce.
 _KEYS_ON, _KEYS_OFF = "\x1b[>4;1m\x1b[>5u", "\x1b[<u\x1b[>4m"
 _ASK_ABOUT_SYNC = "\x1b[?2026$p"
+# The background's colour, and word of each switch between light and dark.
+_ASK_ABOUT_BACKGROUND, _SCHEMES_ON, _SCHEMES_OFF = "\x1b]11;?\x07", "\x1b[?2031h", "\x1b[?2031l"
 _MOST_BACKLOG = 64_000  # bytes; past this, nothing is drawn until the terminal has caught up
 
 
@@ -158,6 +161,7 @@ class TillerDriver(FramedDriver):
         self._write_title()
         if os.environ.get("TERM_PROGRAM") != "Apple_Terminal":  # which would print the "p"
             self.write(_ASK_ABOUT_SYNC)
+        self.write(_SCHEMES_ON + _ASK_ABOUT_BACKGROUND)
         self.flush()
         self._report_size()
         self._reader = Reader(modes.STDIN, self._on_input, self._on_hang_up)
@@ -168,7 +172,7 @@ class TillerDriver(FramedDriver):
         self.write(_MOUSE_OFF + ("" if constants.DISABLE_KITTY_KEY else _KEYS_OFF))
         if self._title:
             self.write("\x1b]2;\x07")  # for terminals that cannot restore the saved one
-        self.write(_LEAVE)
+        self.write(_SCHEMES_OFF + _LEAVE)
         self.flush()
         self._output.drained().result()
         self._on_screen, self.frames = False, None
@@ -194,7 +198,10 @@ class TillerDriver(FramedDriver):
 
     def _on_input(self, data: bytes, arrived_at: float) -> float | None:
         for message in self._decoder.feed(data, arrived_at):
-            self.process_message(message)
+            if isinstance(message, SchemeChanged):
+                self._loop.call_soon_threadsafe(self.write, _ASK_ABOUT_BACKGROUND)
+            else:
+                self.process_message(message)
         return self._decoder.deadline
 
     def _on_hang_up(self) -> None:

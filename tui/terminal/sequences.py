@@ -2,6 +2,7 @@
 
 import re
 import sys
+from operator import mul
 
 from textual import events, messages
 from textual.keys import Keys
@@ -18,6 +19,9 @@ _MODIFY_OTHER_KEYS = re.compile(r"\x1b\[27;(\d+);(\d+)~")
 _FUNCTION_KEY = re.compile(r"\x1b\[(\d{1,5});(\d{1,3})([~A-FHPQRS])")
 _MOUSE = re.compile(r"\x1b\[<\d{1,5};\d{1,5};\d{1,5}[Mm]")
 _SYNC_SUPPORTED = re.compile(r"\x1b\[\?2026;[123]\$y")
+_BACKGROUND = re.compile(r"\x1b\]11;rgba?:" + "/".join(["([0-9A-Fa-f]{1,4})"] * 3))
+_SCHEME_CHANGED = re.compile(r"\x1b\[\?997;\dn")
+_LUMA = (0.299, 0.587, 0.114)
 
 _MODIFIERS = {"alt": 2, "ctrl": 4, "shift": 1, "super": 8}  # in the order of Textual's key names
 _SHIFT, _CAPS_LOCK, _RELEASE = 1, 64, "3"
@@ -25,6 +29,18 @@ _FUNCTIONAL_CODES = range(57344, 63744)
 _LOCKS_AND_MODIFIERS = {*range(57358, 57361), *range(57441, 57455)}
 _KEYPAD_TEXT = dict(zip(range(57399, 57417), "0123456789./*-+\r=,", strict=True))
 _NAMED_WITH_ALT = {"\r": "enter", "\x7f": "backspace", "\x08": "backspace"}
+
+
+class Background(Message):
+    """The terminal has told its background colour."""
+
+    def __init__(self, *, light: bool) -> None:
+        super().__init__()
+        self.light = light
+
+
+class SchemeChanged(Message):
+    """The system has gone light or dark, and the terminal's background may have too."""
 
 
 def escape(sequence: str) -> list[Message]:
@@ -36,6 +52,11 @@ def escape(sequence: str) -> list[Message]:
         return [events.AppFocus() if sequence == "\x1b[I" else events.AppBlur()]
     if _SYNC_SUPPORTED.fullmatch(sequence):
         return [messages.TerminalSupportsSynchronizedOutput()]
+    if match := _BACKGROUND.match(sequence):
+        levels = (int(each, 16) / (16 ** len(each) - 1) for each in match.groups())
+        return [Background(light=sum(map(mul, levels, _LUMA)) > 0.5)]
+    if _SCHEME_CHANGED.fullmatch(sequence):
+        return [SchemeChanged()]
     if match := _MODIFY_OTHER_KEYS.fullmatch(sequence):
         sequence = f"\x1b[{match[2]};{match[1]}u"
     if match := _KITTY.fullmatch(sequence):

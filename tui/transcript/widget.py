@@ -14,18 +14,19 @@ from engine.protocol.items import ToolResultsItem
 from engine.protocol.views import Report, TranscriptPage
 from themes.schema import Theme
 from tui.render.block import Block, Place
-from tui.render.lines import Ink, Line
+from tui.render.lines import BORDER, Ink, Line
 from tui.render.margins import LEFT_MARGIN, Pieces
 from tui.render.pane import Pane
 from tui.render.report import ReportBlock
 from tui.render.viewport import Shown, Viewport
 from tui.render.wrap import wrap
-from tui.transcript.messages import INDENT, Note, Reply, Welcome
+from tui.transcript.messages import Note, Reply, Welcome
 from tui.transcript.pacing import Pacer
 from tui.transcript.search import Search
 from tui.transcript.selection import Selection, character_at, highlighted, ink_at, line_at, word_at
 from tui.transcript.timeline import Timeline
 
+_REPORT_EDGE = (("│ ", BORDER),)  # or it would pass for more of the reply
 _DELTAS = (stream.Text, stream.Thinking, stream.ToolUseDelta, stream.ToolResultDelta)
 
 
@@ -113,7 +114,7 @@ class Transcript(Pane, can_focus=False):
 
     def add_report(self, report: Report) -> bool:
         """False, with nothing added, if its start would be off the screen."""
-        trial = Viewport([block := ReportBlock(report, INDENT)])
+        trial = Viewport([block := ReportBlock(report, _REPORT_EDGE)])
         trial.width, room = self._viewport.width, self._viewport.height
         if fits := len(list(islice(trial.rows_from(Place(block)), room + 2))) <= room + 1:
             self._add(block)

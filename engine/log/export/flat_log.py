@@ -40,7 +40,8 @@ def _places(lineage: Lineage) -> list[int]:
     model = lineage.header.model if lineage.header else ""
     inherited, own = [], []
     for entry, place in lineage.entries():
-        if e.is_private(entry.payload):
+        # A repeat would start turns for whoever opens the export.
+        if e.is_private(entry.payload) or isinstance(entry.payload, e.RepeatSet):
             continue
         if place >= own_start:
             own.append(place)

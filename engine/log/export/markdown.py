@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from html import escape
 
 from markdown_it import MarkdownIt
 
@@ -41,13 +42,22 @@ def _blocks(part: Part) -> Iterator[str]:
             yield _contained(text)
         case Call(name):
             status = f"({part.status})" if part.status else ""
-            yield f"**{_escaped(name)}** {_escaped(f'{part.subject} {status}')}".rstrip()
-            yield from (_fenced(language, code) for language, code in part.sections())
+            summary = f"<b>{_in_tag(name)}</b> {_in_tag(f'{part.subject} {status}')}".rstrip()
+            yield _folded(summary, [_fenced(*section) for section in part.sections()])
         case Aside(title, text, markdown):
-            yield f"*{_escaped(title)}*"
             if text:
                 body = _contained(text) if markdown else _fenced("text", text)
-                yield "\n".join(f"> {line}".rstrip() for line in body.split("\n"))
+                yield _folded(f"<i>{_in_tag(title)}</i>", [body])
+            else:
+                yield f"*{_escaped(title)}*"
+
+
+def _folded(summary: str, blocks: list[str]) -> str:
+    return "\n\n".join((f"<details><summary>{summary}</summary>", *blocks, "</details>"))
+
+
+def _in_tag(text: str) -> str:
+    return escape(" ".join(text.split()), quote=False)
 
 
 def _escaped(text: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from engine import paths
 from engine.log.export import export_session, format_named, save
 from engine.protocol.commands import Compact
 from engine.protocol.settings import REASONING_LEVELS, ModelSetting, ReasoningLevel
@@ -39,7 +40,7 @@ def permissions(session: Session, arg: str) -> CommandResult:
     if not arg:
         mode = f"The mode is {session.state.mode}."
         return CommandResult.of(Report(mode, output=tools.rules.describe()))
-    if verb.lower() != "forget":
+    if verb.lower() != "forget" or not rule.strip():
         raise Refused("Use /permissions to list the rules, or /permissions forget RULE.")
     saved, flagged = tools.rules.forget(rule.strip()), terms.forget(session, rule.strip())
     if not (saved or flagged):
@@ -79,7 +80,8 @@ def export(session: Session, arg: str) -> Callable[[], Awaitable[CommandResult]]
     word, _, rest = arg.partition(" ")
     target = rest.strip() if format_named(word) else arg
     form = format_named(word) or format_named(Path(target).suffix) or "md"
-    path = session.project.cwd / Path(target or f"tiller-{session.log.id}.{form}").expanduser()
+    default = paths.data_dir() / "exports" / f"tiller-{session.log.id}.{form}"  # out of git's way
+    path = session.project.cwd / Path(target or default).expanduser()
 
     def write() -> CommandResult:
         text = export_session(session.log.id, form, session.launch.environ)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from engine.protocol.views import CommandResult, JobRow, Report
 from engine.session.session import Session
 from engine.session.step import Refused
-from engine.text import duration, one_line
+from engine.text import duration, one_line, status_in_words
 from engine.tools.jobs.job import Job
 
 _USAGE = "/jobs N shows one, /jobs stop N stops it, /jobs keep N lets it outlive Tiller."
@@ -30,8 +30,10 @@ def jobs(session: Session, arg: str) -> CommandResult | Callable[[], Awaitable[C
             said = "The jobs are being stopped." if active else "No job is active."
             return CommandResult("notice", said)
         case ["stop", number]:
+            ended = any(str(job.number) == number and not job.running for job in table.all())
             table.stop(number)
-            return CommandResult("notice", f"Job {number} is being stopped.")
+            how = "has already ended" if ended else "is being stopped"
+            return CommandResult("notice", f"Job {number} {how}.")
         case ["keep", number]:
             said = f"Job {number} will go on, writing to {table.keep(number)}."
             if any(str(job.number) == number and _is_offline(job) for job in table.all()):
@@ -63,7 +65,13 @@ def _is_offline(job: Job) -> bool:
 
 async def _listing(session: Session) -> CommandResult:
     cells = [
-        (str(r.id), r.state, duration(r.seconds), ", ".join(map(str, r.ports)), one_line(r.command))
+        (
+            str(r.id),
+            status_in_words(r.state),
+            duration(r.seconds),
+            ", ".join(map(str, r.ports)),
+            one_line(r.command),
+        )
         for r in await rows(session)
     ]
     return CommandResult.of(Report(rows=cells, columns=_COLUMNS, hint=_USAGE))

@@ -24,7 +24,9 @@ def _facts(facts: Mapping[str, object]) -> CommandResult:
 
 def _dollars(session: Session) -> str:
     spent = session.state.cost
-    return "unknown for this model" if spent is None else f"${spent:.4f}"
+    if spent is None:
+        return "unknown for this model" if session.state.usage.prompt_tokens else "nothing yet"
+    return f"${spent:.4f}"
 
 
 def status(session: Session, _: str) -> CommandResult:
@@ -38,7 +40,9 @@ def status(session: Session, _: str) -> CommandResult:
             "Server": state.settings.base_url,
             "Reasoning": session.settings.reasoning_level,
             "Mode": state.mode,
-            "Context": f"{used:,} of {window:,} tokens",
+            "Context": f"{used:,} tokens, in a window of unknown size"
+            if session_context.window_guessed(session)
+            else f"{used:,} of {window:,} tokens",
             "Cost": _dollars(session),
             "Version": __version__,
         }

@@ -6,7 +6,7 @@ from functools import partial
 from engine.errors import TillerError
 from engine.protocol.commands import EngineCommand
 from engine.protocol.views import CommandResult
-from engine.session.console import actions, jobs, login, reports, side_question
+from engine.session.console import actions, every, jobs, login, reports, side_question
 from engine.session.history import looking
 from engine.session.session import Session
 from engine.session.step import Elsewhere
@@ -27,6 +27,7 @@ COMMANDS: dict[str, Handler] = {
     "context": reports.context,
     "cost": reports.cost,
     "diff": _diff,
+    "every": every.every,
     "export": actions.export,
     "jobs": jobs.jobs,
     "mcp": actions.mcp,

@@ -17,6 +17,7 @@ from engine.session.parts.modes import starting_mode
 from engine.session.parts.project import Project
 from engine.session.session import Features, Session
 from engine.session.step import Refused, Step
+from engine.session.turn import repeats
 from engine.surrogates import well_formed
 
 
@@ -81,6 +82,7 @@ def begin(session: Session, start_source: str | None) -> None:
             log.materialise()
         _apply_launch(session, choice)
         recover(session)
+        repeats.resume(session)
     except LogUnwritable as error:
         session.notice(str(error), "error")
     if not session.parent:

@@ -38,6 +38,8 @@ class Parked(Struct):
 def may_park(session: Session) -> bool:
     state, running, audience = session.state, session.running, session.step.audience
     only_asks = running.now == ["turn"] and state.prompts and running.between_steps
+    if state.repeats and not session.budget.exhausted():
+        return False
     # Nobody chose to keep the jobs of a terminal that hung up: they last only for its work.
     jobs = session.project.tools.jobs.running and not session.budget.limits.lifted_by_attaching
     held = audience.attached or audience.warm or state.queue or jobs

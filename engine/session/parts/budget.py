@@ -9,6 +9,7 @@ from dataclasses import replace
 from engine.errors import TillerError
 from engine.protocol.events import CostCapReached
 from engine.session.launch import Limits
+from engine.text import plural
 
 _MARGIN = 2  # a request may cost this many times the dearest so far
 _UNPRICED = (
@@ -86,7 +87,8 @@ class Budget:
         if not self._parent or most is None:
             most, made = self._root.limits.max_requests, self._root._requests
         if most is not None and made >= most:
-            return LimitReached("turn cap", f"Stopped at the limit of {most} model requests.")
+            limit = plural(most, "model request")
+            return LimitReached("turn cap", f"Stopped at the limit of {limit}.")
         return None
 
     def exhausted(self) -> LimitReached | None:

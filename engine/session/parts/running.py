@@ -146,6 +146,7 @@ class Running:
         self.outcome: Done | Failed | None = None  # of the last turn
         self.todos_seen = todos  # as of its end
         self._rewinding = self._owes_idle = False
+        self._repeat = 0
 
     @property
     def now(self) -> list[Work]:
@@ -194,6 +195,14 @@ class Running:
             self.turn.jobs.close()
         self.turn, self.todos_seen, self.outcome = None, todos, outcome or self.outcome
         self.wind_down()
+
+    def begin_repeat(self, number: int) -> None:
+        self._repeat = number
+
+    def take_repeat(self) -> int:
+        """The number of the repeat whose turn has just ended, or 0."""
+        number, self._repeat = self._repeat, 0
+        return number
 
     def note_todos(self, todos: Sequence[Todo]) -> None:
         self.todos_seen = todos

@@ -16,6 +16,7 @@ _MASKED = (
     e.CommentSet,
     e.UserShellSet,
     e.Renamed,
+    e.RepeatSet,
     e.LoopGuided,
     e.IterationBegan,
     e.IterationEnded,
@@ -30,6 +31,9 @@ def masked_entry(payload: e.Payload, masker: Masker) -> e.Payload:
         masker.look()
         if content.synthetic in (None, "steer", "iteration"):
             masker.accept(content.text)
+    elif isinstance(payload, e.RepeatSet) and payload.repeat:
+        masker.look()
+        masker.accept(payload.repeat.text)
     return masker.mask_all(payload)
 
 

@@ -28,6 +28,7 @@ from engine.session.turn import (
     open_todos,
     plans,
     queue,
+    repeats,
     starting,
     tally,
 )
@@ -54,7 +55,7 @@ def advance(session: Session, *, cancel_due: bool) -> None:
         # A cancel that is on its way was meant for the turn that has ended, not for the next.
         elif not (cancel_due or running.busy) and running.take_wind_down():
             _wind_down(session)
-        else:
+        elif cancel_due or not repeats.start_due(session):
             return
 
 

@@ -2,7 +2,7 @@
 
 from engine.session.history import unfinished
 from engine.session.session import Session
-from engine.session.turn import interruptions, queue
+from engine.session.turn import interruptions, queue, repeats
 from engine.session.turn.user_shell import cancel_shell
 
 
@@ -26,4 +26,5 @@ def cancel(session: Session) -> None:
     queue.return_undelivered(session)
     if (model := session.models.current) and model.pending_download():
         session.models.stop_loading()
+    repeats.give_way(session)
     session.running.wind_down()

@@ -124,7 +124,7 @@ def _ambiguous(args: EditArguments, count: int, where: str, numbers: Iterable[in
     places = ", ".join(map(str, dict.fromkeys(islice(numbers, _PLACES_NAMED))))
     return ToolError(
         f"old_string occurs {count} times in {args.path}, in {where} {places}"
-        f"{' and on' * (count > _PLACES_NAMED)}. "
+        f"{' and more' * (count > _PLACES_NAMED)}. "
         "Add neighbouring lines to single one out, or set replace_all."
     )
 

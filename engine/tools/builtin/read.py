@@ -10,6 +10,7 @@ from engine.decoding import EncodingName
 from engine.media import MOST_MEGABYTES
 from engine.protocol.items import FileSeen, Image
 from engine.protocol.settings import Settings
+from engine.text import plural
 from engine.tools.needs import Need, Reads
 from engine.tools.notebooks import Notebook, is_notebook
 from engine.tools.output import bounded, leading_rows
@@ -149,7 +150,7 @@ def _by_cell(
     if not total:
         return Output("(a notebook without cells)")
     if first > total:
-        raise ToolError(f"{args.path} has only {total} cells.")
+        raise ToolError(f"{args.path} has only {plural(total, 'cell')}.")
     cells, rows = notebook.cells[first - 1 :][: args.limit], []
     for number, cell in enumerate(cells, first):
         outputs = (f"[Output]\n{bounded(mask(text), _OUTPUT_BYTES)}" for text in cell.outputs)

@@ -167,7 +167,7 @@ async def test_the_user_can_reveal_a_value(chat, project, home):
     assert last_text(session.requests[1]) == f"1\tTEST_KEY={MARK}1\n2\tLIVE_KEY=«masked:LIVE_KEY»"
 
 
-async def test_a_private_command_is_in_no_export_and_exports_are_private(chat, project):
+async def test_a_private_command_is_in_no_export_and_exports_are_private(chat, project, home):
     (project / "diary").write_text("dear reader")
     session = await chat(["Hello."])
     await session.do(c.RunShell("cat diary", private=True))
@@ -175,7 +175,8 @@ async def test_a_private_command_is_in_no_export_and_exports_are_private(chat, p
     await session.say("hi")
     for argument in ("", "html", "out.jsonl"):
         await session.run("export", argument)
-    exports = [path for path in project.iterdir() if path.name != "diary"]
+    assert {path.name for path in project.iterdir()} == {"diary", "out.jsonl"}
+    exports = [project / "out.jsonl", *(home / "exports").iterdir()]
     assert len(exports) == 3
     for path in exports:
         assert "shared words" in (text := path.read_text())

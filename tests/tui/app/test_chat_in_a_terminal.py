@@ -8,10 +8,14 @@ from pathlib import Path
 import psutil
 import pytest
 
+from engine.config.choices import load_choices
+from engine.config.schema import Config
 from kit.hosting import eventually
 from kit.screens import MODEL
 from kit.steps import Stall, Text
 from kit.terminal import Terminal
+from themes.loader import load_theme
+from tui.app.theming import ThemeChoice
 
 TILLER = str(Path(sys.executable).with_name("tiller"))
 
@@ -76,3 +80,29 @@ def test_keys_typed_ahead_of_the_resume_picker_go_to_it(serve, project):
         terminal.type("ants\r")
         terminal.wait_for("About ants.")
     assert len(server.requests) == 2
+
+
+def test_the_theme_follows_the_terminal_until_one_is_picked(serve, project, monkeypatch):
+    def painted(name):
+        colour = bytes.fromhex(load_theme(name).colours.background[1:])
+        return "48;2;{};{};{}".format(*colour).encode() in terminal.raw_output
+
+    def switch_to(background):
+        terminal.raw_output.clear()
+        terminal.background = background
+        terminal.type("\x1b[?997;1n")
+
+    monkeypatch.setattr(Terminal, "background", "fd/f6/e3")
+    command = [TILLER, "-m", MODEL, "--base-url", serve([]).url]
+    with Terminal(command, {**os.environ, "COLORTERM": "truecolor"}, project) as terminal:
+        eventually(lambda: painted("tiller-light") and load_choices().get("light_terminal"))
+        assert ThemeChoice(Config()).theme.name == "tiller-light"
+        switch_to("0/0/0")
+        eventually(lambda: painted("tiller-dark"))
+        terminal.type("/theme dracu")
+        terminal.wait_for("dracula")
+        terminal.key("enter")
+        terminal.wait_for("The theme is now dracula.")
+        switch_to("f/f/f")
+        eventually(lambda: load_choices()["light_terminal"])
+        assert not painted("tiller-light")

@@ -1,11 +1,16 @@
-"""Tool rows, todos, help and reports, on the real tools."""
+"""Tool rows, todos, help, reports and finding things, on the real tools."""
 
 import pytest
 
+from engine.prompt import mentions
 from engine.protocol.items import UserItem
 from kit.screens import chatting, pin_surroundings
 from kit.steps import Stall, Text, ToolCall
 from kit.transcripts import Host, call, page, result, said
+from tui.commands.menus import named
+from tui.composer.buffer import Buffer
+from tui.composer.files import FileIndex
+from tui.composer.readline import edit
 from tui.plaintext import describe_call, retry_note
 from tui.results import output_of
 
@@ -69,7 +74,9 @@ def test_calls_are_words(name, input, words):
 def test_results_and_retries_are_words():
     assert output_of("subagent_start", "handle_id: 50da") == ""
     assert output_of("subagent", "[done; handle_id: 50da]\nFound it.") == "Found it."
-    assert output_of("shell_send", ">>> \n[session_id 2: running]") == ">>> \n"
+    assert output_of("shell_send", ">>> \n[session_id 2: active]") == ">>> \n"
+    assert output_of("shell_send", "[session_id 2: exited(3)]") == "[exit status 3]"
+    assert output_of("bash", "The user denied this call: use make") == "use make"
     assert retry_note(1, 3, 0.4, "Busy (HTTP 529)") == "Busy (HTTP 529). Retry 1 of 3 in 1s."
 
 
@@ -112,3 +119,82 @@ async def test_a_shell_line_of_two_lines_is_all_command(serve, project):
         await chat.idle()
         await chat.see("$ Shell echo one echo two │ one │ two")
     assert UserItem("$ ls", "shell").shell == ("ls", "")
+
+
+async def test_a_repeat_is_marked_counted_and_listed(serve, project, snapshot):
+    async with chatting(project, serve(["The build is green."]), size=SMALL) as chat:
+        await chat.ask("/every 5m check the build", "The build is green.")
+        await chat.see("Repeat 1, every 5m: run 1 of 200", "1 repeat", "/every stop 1 ends it")
+        await chat.matches(snapshot)
+        await chat.send("/every")
+        await chat.see("1 5m 1 of 200 in ")
+
+
+async def test_a_report_during_a_turn_is_a_panel_that_esc_closes(serve, project):
+    async with chatting(project, serve([[Text("Working\n"), Stall(60)]])) as chat:
+        await chat.send("Go")
+        await chat.see("Working")
+        await chat.send("/cost")
+        await chat.dialog("Read from cache")
+        await chat.press("escape")
+        await chat.gone("Read from cache")
+        assert chat.app.session.busy
+
+
+async def test_part_of_a_name_finds_a_model_and_a_search_shows_its_match(serve, project):
+    server = serve(["The walrus is in the parser.", *(f"Reply {n}." for n in range(4))])
+    async with chatting(project, server) as chat:
+        await chat.ask("Where is it?", "parser.")
+        for n in range(4):
+            await chat.ask("More", f"Reply {n}.")
+        await chat.send("/new")
+        await chat.gone("Reply 3.")
+        await chat.send("/resume")
+        await chat.dialog("Where is it?")
+        await chat.press(*"walrus")
+        await chat.see("Found:", "walrus is in the parser")
+        await chat.press("escape")
+        await chat.send("/model claude")
+        await chat.dialog("Which claude?")
+        await chat.press("escape")
+        await chat.send("/model SmolLM3")
+        await chat.dialog("ownload")
+
+
+def test_a_whole_name_wins_over_a_part():
+    names = ["a/gpt-5", "a/gpt-5-mini", "b/haiku-4"]
+    assert [named(part, names) for part in ("GPT-5", "haiku", "gpt mini", "x")] == [
+        ["a/gpt-5"],
+        ["b/haiku-4"],
+        ["a/gpt-5-mini"],
+        [],
+    ]
+
+
+@pytest.mark.parametrize("space", ["\u202f", "\xa0", "\u3000"])
+def test_a_dropped_name_may_hold_any_space(project, space):
+    (file := project / f"Shot at 9.15{space}AM.png").touch()
+    dropped = str(file).replace(" ", "\\ ")
+    assert mentions.dropped_files(f"{dropped} {dropped} ") == [str(file)] * 2
+    assert [each.path for each in mentions.attachments(f"{dropped}{space}?", project)] == [
+        str(file)
+    ]
+
+
+def test_a_linked_or_ignored_folder_is_completed(project, tmp_path):
+    for folder in (tmp_path / "pages", project / "build"):
+        (folder / "deep").mkdir(parents=True)
+        (folder / "deep" / "home.md").touch()
+    (project / ".gitignore").write_text("build\n")
+    (project / "wiki").symlink_to(tmp_path / "pages")
+    (index := FileIndex(project)).read()
+    found = [index.search(query) for query in ("wik", "wiki/", "wiki/deep/h", "build/")]
+    assert found == [["wiki/"], ["wiki/deep/"], ["wiki/deep/home.md"], ["build/deep/"]]
+
+
+@pytest.mark.parametrize(
+    ("typed", "left"), [("ขึ่", "ขึ"), ("कि", "क"), ("a❤️", "a"), ("a1️⃣", "a"), ("a👩‍👩‍👧", "a")]
+)
+def test_backspace_takes_a_mark_alone_and_an_emoji_whole(typed, left):
+    edit(buffer := Buffer(typed), "backspace", None, None)
+    assert buffer.text == left

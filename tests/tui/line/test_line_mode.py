@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.hosting import eventually
 from kit.steps import HttpError, Stall, Text, ToolCall
 from kit.terminal import Terminal
 
@@ -217,3 +218,18 @@ def test_a_plan_is_edited_then_approved(start, serve):
     term.type("y\r")
     term.wait_for("On it.")
     assert server.requests[-1].mentions("teal")
+
+
+def test_vim_keys(start, serve, home):
+    (home / "config.toml").write_text("[ui]\nvim = true\n")
+    term = start(serve(["Ahoy."]))
+    term.type("one two six")
+    term.wait_for(prompt_is("> one two six"))
+    term.type("\x1b")
+    eventually(lambda: term.text() and term.cursor[1] == len("> one two six"))
+    term.type("0dw")
+    term.wait_for(prompt_is("> two six"))
+    term.key("enter")
+    term.wait_for("Ahoy.")
+    term.type("dd")
+    term.wait_for(prompt_is("> dd"))

@@ -91,3 +91,11 @@ PIECES = [
 @given(st.lists(st.binary(max_size=4) | st.sampled_from(PIECES), max_size=40))
 def test_no_bytes_stop_later_keys_from_arriving(chunks):
     assert decode(*chunks, 5.0, b"ok")[-2:] == ["o", "k"]
+
+
+def test_the_answer_about_the_background_is_never_typed():
+    for answer in (b"\x1b]11;rgb:fdfd/f6f6/e3e3\x1b\\", b"\x1b]11;rgba:f/f/f/f\x07"):
+        for cut in range(1, len(answer)):
+            assert decode(b"a" + answer[:cut], answer[cut:] + b"b") == ["a", "Background", "b"]
+    assert decode(b"\x1b]") == ["alt+right_square_bracket"]
+    assert decode(b"\x1b]11;#ffffff\x07") == []

@@ -9,6 +9,7 @@ from textual.geometry import Size
 from engine.errors import TillerError
 from engine.protocol.queries import JobsQuery
 from engine.protocol.views import JobRow
+from engine.text import status_in_words
 from themes.schema import Theme
 from tui.app.dialogs import rows
 from tui.app.dialogs.base import Dialog, DialogContext
@@ -106,7 +107,7 @@ class JobsPanel(Dialog):
         job = self._jobs[index]
         failed = job.state.startswith("exited") and job.state != "exited(0)"
         colour = "$success" if job.running else "$error" if failed else "$muted"
-        state = "" if job.state == "active" else job.state
+        state = "" if job.state == "active" else status_in_words(job.state)
         facts = Content(f"  {wording.facts(ports(job), state, wording.duration(job.seconds))}")
         lead = Content.assemble(("● " if job.running else "○ ", colour), f"{job.id} ")
         room = max(self.columns - 2 - lead.cell_length - facts.cell_length, 12)

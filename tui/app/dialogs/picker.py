@@ -35,7 +35,7 @@ class Picker(Dialog):
         self._enter_waits = False
         self._deleting: Choice | None = None
         self._deleted: set[str] = set()  # a load that began earlier still has them
-        self._previewed: str | None = None
+        self._previewed: tuple[str, str] | None = None
         self._problem = ""
         self._jobs: dict[str, asyncio.Task[object]] = {}
         self._set_choices(menu.choices)
@@ -52,6 +52,11 @@ class Picker(Dialog):
     @property
     def _chosen(self) -> Choice | None:
         return self._shown[self._cursor.index] if self._shown else None
+
+    @property
+    def _excerpt(self) -> str:
+        chosen = self._chosen and self._chosen.value
+        return next((each.excerpt for each in self._found if each.value == chosen), "")
 
     @property
     def scrolled_past(self) -> int:
@@ -170,7 +175,7 @@ class Picker(Dialog):
         self._shown += [choice for choice in choices if choice.value not in known]
 
     def _refresh_preview(self) -> None:
-        chosen = self._chosen.value if self._chosen else None
+        chosen = (self._chosen.value, self._excerpt) if self._chosen else None
         if self._menu.preview and self.is_attached and chosen != self._previewed:
             self._previewed = chosen
             self._start("preview", self._preview)
@@ -239,4 +244,6 @@ class Picker(Dialog):
     async def _preview(self) -> None:
         if self.display and (preview := self._menu.preview):
             shown = await preview(self._chosen.value) if self._chosen else Preview("")
+            if excerpt := self._excerpt:
+                shown = shown._replace(text=f"Found: {excerpt}\n\n{shown.text}")
             self.replace_body(shown)

@@ -58,8 +58,9 @@ class ContextViewer(Viewer):
             bar += Content.styled(ink * cells, colour)
             legend.append(_legend(ink, colour, tool_title(name), count, whole))
         bar += Content.styled("·" * self.columns, "$muted")
+        window = f"{'an assumed ' * self._report.window_guessed}{wording.tokens(whole)}"
         return [
-            rows.title("Context", f"{wording.tokens(used)} of {wording.tokens(whole)} tokens"),
+            rows.title("Context", f"{wording.tokens(used)} of {window} tokens"),
             *self.gap,
             bar.truncate(self.columns),
             *self.gap,
