@@ -98,6 +98,11 @@ def _label(folder: Path) -> str:
     return f"{name or 'project'}-{hashlib.sha256(bytes(folder)).hexdigest()[:8]}"
 
 
+def exports_path(session_id: str) -> Path:
+    """`session_start` hooks may write `export` lines to it, for the session's commands."""
+    return cache_dir() / "exports" / f"{session_id}.sh"
+
+
 def trace_path(session_id: str) -> Path:
     return data_dir() / "traces" / f"{session_id}.log"
 

@@ -30,6 +30,8 @@ def test_everything_in_it_works_once_trusted(serve, project):
         ".mcp.json": json.dumps({"mcpServers": {"notes": mcp_server.settings()}}),
         ".claude/settings.json": json.dumps(settings),
         ".claude/skills/tidy/SKILL.md": "---\ndescription: Tidies things\n---\nSKILLBODY",
+        ".claude/commands/review.md": "Follow @style.txt on !`echo $((6 * 7))`",
+        "style.txt": "STYLEGUIDE",
         ".claude/commands/greet.md": "---\ndescription: Greets\n---\nSay hello to $1.",
     }
     for name, text in files.items():
@@ -41,7 +43,7 @@ def test_everything_in_it_works_once_trusted(serve, project):
         ToolCall("write", {"path": "fine", "content": ""}),
         ToolCall("mcp__notes__echo", {"word": "plum"}),
     ]
-    server = serve(["GREETED", "TIDIED", calls, "ALLDONE"])
+    server = serve(["GREETED", "TIDIED", "REVIEWED", calls, "ALLDONE"])
     argv = [TILLER, "-m", MODEL, "--base-url", server.url, "--mode", "bypass"]
     with Terminal(argv, os.environ, project) as terminal:
         terminal.wait_for("Trust this folder?")
@@ -53,8 +55,10 @@ def test_everything_in_it_works_once_trusted(serve, project):
         terminal.type("\x15")
         send(terminal, "/greet Ada", "GREETED")
         send(terminal, "/tidy the docs", "TIDIED")
+        send(terminal, "/review", "REVIEWED")
         send(terminal, "work", "ALLDONE")
-    greet, tidy, _, results = server.requests
+    greet, tidy, review, _, results = server.requests
+    assert review.mentions("Follow @style.txt on 42") and review.mentions("STYLEGUIDE")
     assert greet.mentions("PROJECTRULE") and last_text(greet) == "Say hello to Ada."
     assert greet.mentions("Tidies things") and not greet.mentions("SKILLBODY")
     assert tidy.mentions("SKILLBODY") and last_text(tidy) == "the docs"

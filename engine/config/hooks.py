@@ -15,8 +15,14 @@ HookEvent = Literal[
     "session_start",
     "session_end",
     "pre_compact",
+    "post_compact",
+    "post_tool_failure",
+    "permission_request",
+    "prompt_expansion",
+    "subagent_start",
+    "subagent_stop",
 ]
-GUARDING: tuple[HookEvent, ...] = ("pre_tool", "user_prompt")
+GUARDING: tuple[HookEvent, ...] = ("pre_tool", "user_prompt", "prompt_expansion")
 
 
 class HookConfig(Section):
@@ -31,6 +37,11 @@ class HookConfig(Section):
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 10
     """Seconds until it is killed."""
 
+    @property
+    def guards(self) -> bool:
+        """If it cannot answer, what it is about needs the user's yes."""
+        return self.event in GUARDING
+
 
 class PluginHook(HookConfig):
     """Handled by the extension of the plugin that `command` names."""
@@ -43,3 +54,14 @@ class FoundHook(HookConfig):
     claude: bool = False  # it speaks Claude Code's names, and `matcher` is a regular expression
     blocks_on_failure: bool = False
     untrusted: bool = False  # it may not run, so what it guards asks
+    unrun: str = ""  # why Tiller cannot run it, with the same effect
+    condition: str | None = None  # one of Claude Code's rules: it hears only of those calls
+    background: bool = False  # nothing waits for it
+    once: bool = False
+    headers: dict[str, str] | None = None  # if given, `command` is a URL to post to
+    owner: str | None = None  # the skill or agent that must be in use
+    binding: bool = False  # `disableAllHooks` in the user's or a project's file leaves it on
+
+    @property
+    def guards(self) -> bool:
+        return self.event in GUARDING and not self.background

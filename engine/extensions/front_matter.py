@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ MAX_FRONT_CHARS = 32_000
 MAX_DEPTH = 10
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$", re.M)
-_PROSE = re.compile(r"""^(description|argument-hint):[ \t]+([^\s"'|>].*)$""", re.M | re.I)
-_INLINE_SHELL = re.compile(r"(?<!\S)!`[^`\n]+`|^```!", re.M)
+_PROSE = re.compile(
+    r"""^(description|argument-hint|when_to_use|paths):[ \t]+([^\s"'|>].*)$""", re.M | re.I
+)
 _NAME = re.compile(r"\w[\w.:-]{0,99}")
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Document(Data):
@@ -35,9 +37,9 @@ class Document(Data):
         return " ".join(value.split())
 
     def flag(self, key: str, default: bool) -> bool:
-        if (word := self.text(key).lower()) and word not in _FLAGS:
+        if (word := self.text(key).lower()) and word not in FLAGS:
             raise BadFile(f"{self.front.place(key)}: `{key}` must be true or false.")
-        return _FLAGS.get(word, default)
+        return FLAGS.get(word, default)
 
     def names(self, key: str) -> list[str] | None:
         """A YAML list, or names between commas or spaces. `Bash(git *)` is one name."""
@@ -57,9 +59,8 @@ class Document(Data):
     def description(self) -> str:
         return self.text("description") or self.body.partition("\n")[0].lstrip("# ")[:200]
 
-    def unsupported(self, keys: Collection[str]) -> list[str]:
-        found = [key for key in keys if self.fields.get(key)]
-        return [*found, "inline shell (not run)"] if _INLINE_SHELL.search(self.body) else found
+    def given(self, keys: Collection[str]) -> list[str]:
+        return [key for key in keys if self.fields.get(key.lower())]
 
     def misspelt(self, known: Collection[str]) -> list[str]:
         """A warning for each key that is nearly a known one. Others belong to other programs."""
@@ -75,7 +76,10 @@ class Document(Data):
 
 
 def read_document(path: Path) -> Document:
-    text = read_text(path, MAX_FILE_BYTES)
+    return parse_document(path, read_text(path, MAX_FILE_BYTES))
+
+
+def parse_document(path: Path, text: str) -> Document:
     if not (opening := _OPENING.match(text)):
         return Document(path, {}, text.strip(), Source(path, "", str, {}))
     if not (closing := _CLOSING.search(text, opening.end())):
@@ -87,6 +91,7 @@ def read_document(path: Path) -> Document:
     return Document(path, fields, text[closing.end() :].strip(), source)
 
 
+@lru_cache(maxsize=1024)  # Every file is read again when one has changed.
 def _parsed(front: str, path: Path) -> Source:
     from engine.config.yaml_source import parse_yaml
 

@@ -10,7 +10,8 @@ from engine.config.hooks import HookEvent
 
 MAX_OUTPUT_BYTES = 2_000_000
 MAX_TEXT_CHARS = 10_000
-_ANSWERED: tuple[HookEvent, ...] = ("pre_tool", "post_tool", "user_prompt", "stop")
+_UNHEARD: tuple[HookEvent, ...] = ("notification", "session_end", "post_compact")
+_ONLY_ADDING: tuple[HookEvent, ...] = ("session_start", "subagent_start")  # they cannot block
 _BLOCKING = ("deny", "block")
 _ASKING = ("ask", "defer")
 # `allow` and `approve` are understood, and grant nothing.
@@ -31,6 +32,13 @@ class Reply:
     result: str | None = None
     context: str | None = None
     notice: str | None = None
+    allows: bool = False  # which grants nothing
+
+
+class _Permission(Struct):
+    behavior: str = ""
+    message: str | None = None
+    interrupt: bool = False
 
 
 class _Specific(Struct, rename="camel"):
@@ -38,6 +46,9 @@ class _Specific(Struct, rename="camel"):
     permission_decision_reason: str | None = None
     updated_input: dict[str, Any] | None = None
     additional_context: str | None = None
+    decision: _Permission | None = None
+    updated_tool_output: Any = None
+    updated_mcp_output: Any = field(default=None, name="updatedMCPToolOutput")
 
 
 class _Printed(Struct, rename="camel"):
@@ -54,16 +65,17 @@ class _Printed(Struct, rename="camel"):
 
 def read_reply(status: int, stdout: bytes, stderr: bytes, event: HookEvent, claude: bool) -> Reply:
     complaint = stderr.decode(errors="replace").strip()
-    if status == 2 and event in _ANSWERED:
+    heard = event not in _UNHEARD and (claude or event != "pre_compact")
+    if status == 2 and heard and event not in _ONLY_ADDING:
         return Reply(block=_reason(complaint))
     if status:
         last_line = complaint.rpartition("\n")[2][:200].rstrip(".")
         raise BrokenHook(f"exited with status {status}{last_line and ': '}{last_line}")
     text = stdout.decode("utf-8-sig", errors="replace").strip()
-    if not text or event not in (*_ANSWERED, "session_start"):
+    if not text or not heard:
         return Reply()
     if not text.startswith("{"):
-        if event == "session_start" or (claude and event == "user_prompt"):
+        if event == "session_start" or (claude and event in ("user_prompt", "prompt_expansion")):
             return Reply(context=_cut(text))
         if claude:
             return Reply()
@@ -77,8 +89,18 @@ def read_reply(status: int, stdout: bytes, stderr: bytes, event: HookEvent, clau
 
 def _from_json(printed: _Printed) -> Reply:
     specific = printed.hook_specific_output or _Specific()
-    decisions = {(word or "").lower() for word in (printed.decision, specific.permission_decision)}
-    reason = _reason(specific.permission_decision_reason or printed.reason or printed.message)
+    permission = specific.decision or _Permission()
+    words = (printed.decision, specific.permission_decision, permission.behavior)
+    decisions = {(word or "").lower() for word in words}
+    given = (
+        specific.permission_decision_reason,
+        permission.message,
+        printed.reason,
+        printed.message,
+    )
+    reason = _reason(next(filter(None, given), None))
+    halt = reason if permission.interrupt else None
+    output = (printed.result, specific.updated_tool_output, specific.updated_mcp_output)
     if decisions.intersection(_BLOCKING):
         decisions = {"block"}
     if unknown := decisions.difference(_DECISIONS):
@@ -88,12 +110,22 @@ def _from_json(printed: _Printed) -> Reply:
     return Reply(
         block=reason if "block" in decisions else None,
         ask=reason if decisions.intersection(_ASKING) else None,
-        halt=None if printed.go_on else _reason(printed.stop_reason),
+        halt=halt if printed.go_on else _reason(printed.stop_reason),
         input=printed.input if "rewrite" in decisions else specific.updated_input,
-        result=printed.result,
+        result=next((_as_result(each) for each in output if each is not None), None),
         context=_cut(specific.additional_context or "") or None,
         notice=_cut(printed.system_message or "") or None,
+        allows=bool(decisions & {"allow", "approve"}),
     )
+
+
+def _as_result(output: Any) -> str:
+    """It comes in the shape of the `tool_response` that the hook was given."""
+    if isinstance(output, dict):
+        texts = [output.get(key) for key in ("stdout", "stderr", "content")]
+        if known := [text for text in texts if isinstance(text, str)]:
+            return "\n".join(filter(None, known))
+    return output if isinstance(output, str) else msgspec.json.encode(output).decode()
 
 
 def _reason(text: str | None) -> str:

@@ -1,45 +1,30 @@
 """Hooks: the user's commands, run at set moments with JSON on their input."""
 
 import asyncio
+import copy
 import re
-import shutil
-from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from engine import paths
-from engine.config.hooks import GUARDING, FoundHook, HookConfig, HookEvent, PluginHook
+from engine.config.hooks import FoundHook, HookConfig, HookEvent
 from engine.errors import TillerError
 from engine.extensions.claude import calls
-from engine.extensions.claude.names import EVENT_NAMES, claude_names
-from engine.extensions.environment import with_keys, without_keys
-from engine.extensions.hook_replies import (
-    MAX_OUTPUT_BYTES,
-    MAX_TEXT_CHARS,
-    BrokenHook,
-    Reply,
-    read_reply,
-)
-from engine.faults import record
-from engine.masking import Masker
-from engine.masking.values import PROVIDER_KEYS
-from engine.process.lifeline import Lifeline
-from engine.process.piped import Capture, PipedChild
+from engine.extensions.claude.names import MODE_NAMES, claude_names
+from engine.extensions.hook_replies import MAX_TEXT_CHARS, Reply
+from engine.extensions.hook_runner import Fields, HookRunner, is_claude
 from engine.process.tasks import track
 from engine.protocol.base import Data
-from engine.protocol.items import ToolResult, ToolUseBlock
-from engine.surrogates import encode_json
-from engine.tools.workspace import Workspace
+from engine.protocol.items import Mode, ToolResult, ToolUseBlock
 
-MAX_FAILURES = 3
 NOTIFY_GRACE = 0.5  # seconds that a notification may hold up the end of a session
 RESULT_BYTES = 2048
-Fields = dict[str, Any]
+_ABOUT_CALLS = ("pre_tool", "post_tool", "post_tool_failure", "permission_request")
+_GRANTS_NOTHING = "A hook allows this call, but hooks grant nothing in Tiller. An allow rule does."
 
 
 class PreTool(Data):
@@ -56,101 +41,134 @@ class PromptCheck(Data):
     context: str | None = None
 
 
+class Caller(NamedTuple):
+    """The session, or subagent, that hooks hear of and answer."""
+
+    mode: Mode = "ask"
+    in_use: Collection[str] = ()  # the skills and the agent whose own hooks run too
+    fields: Mapping[str, str] = {}
+    halt: Callable[[str], None] = lambda _: None  # ends its turn
+    tell: Callable[[str], None] = lambda _: None  # goes with its next request
+    allowed: Callable[[str], None] = lambda _: None  # given what to say if the call asks anyway
+
+
 class Hooks:
     def __init__(
         self, session_id: str, cwd: Path, environ: Mapping[str, str], warn: Callable[[str], None]
     ) -> None:
         self.configured: Sequence[HookConfig] = ()
-        self.provider_keys: Collection[str] = PROVIDER_KEYS
-        self.masker = Masker(environ)
-        self.call_plugin: Callable[[HookConfig, Fields], Awaitable[Fields]] | None = None
-        self._session_id, self._warn = session_id, warn
-        self._workspace = Workspace(cwd, environ, ())
-        self._lifeline = Lifeline()  # What hooks leave in the background runs until it is closed.
-        self._lingering: list[PipedChild] = []
-        self._failures: Counter[str] = Counter()
+        self.runner = HookRunner(session_id, cwd, environ, warn)
+        self.exported: dict[str, str] = {}  # by `session_start` hooks
+        self._caller = Caller()
         self._excused: set[str] = set()  # `user_prompt` hooks that may fail without asking
         self._detached: set[asyncio.Task[Reply]] = set()
 
-    def wants(self, event: HookEvent, tool: str | None = None) -> bool:
-        return bool(self._matching(event, tool))
+    def on_behalf_of(self, caller: Caller) -> "Hooks":
+        """A view that shares all else with this one."""
+        view = copy.copy(self)
+        view._caller = caller
+        return view
+
+    def wants(self, event: HookEvent, subject: str | None = None) -> bool:
+        return bool(self._matching(event, subject))
 
     async def pre_tool(self, call: ToolUseBlock) -> PreTool:
-        hooks, new = self._matching("pre_tool", call.name), None
-        replies = await self._gather(hooks, partial(self._call_fields, call=call))
+        (hooks, replies), new = await self._about("pre_tool", call), None
+        self._pass_on(replies)
         for hook, reply in zip(hooks, replies, strict=True):
             if reply.input is not None and not _objection(replies):
                 new = reply.input
-                if _is_claude(hook) or call.name == "shell_send":
+                if is_claude(hook) or call.name == "shell_send":
                     new = calls.updated_input(call.name, call.input, new)
                 # The other hooks have passed a call that is not the one to run.
-                rewritten = partial(self._call_fields, call=replace(call, input=new))
-                replies += await self._gather([h for h in hooks if h is not hook], rewritten)
+                _, again = await self._about("pre_tool", replace(call, input=new), but=hook)
+                replies += again
                 break
         if deny := _objection(replies):
             return PreTool(deny=deny)
         return PreTool(input=new, ask=_joined(dict.fromkeys(reply.ask for reply in replies)))
 
+    async def permission_request(self, call: ToolUseBlock) -> str | None:
+        """A reason to deny a call that the user would be asked about."""
+        _, replies = await self._about("permission_request", call)
+        self._pass_on(replies)
+        return _objection(replies)
+
     async def post_tool(self, call: ToolUseBlock, result: ToolResult) -> str | None:
         """The result's new content, if a hook has replaced it or added to it."""
-        if result.is_error:
-            return None
         start = result.content.encode(errors="replace")[:RESULT_BYTES].decode(errors="ignore")
 
-        def fields(hook: HookConfig) -> Fields:
-            found: Fields = self._call_fields(hook, call) | {"result": start}
-            if _is_claude(hook):
-                found["tool_response"] = calls.tool_response(found["tool_input"], result.content)
-            return found
+        def more(hook: HookConfig, fields: Fields) -> Fields:
+            if result.is_error:
+                return {"result": start, "error": result.content, "is_interrupt": False}
+            response = calls.tool_response(fields["tool_input"], result.content)
+            return {"result": start} | ({"tool_response": response} if is_claude(hook) else {})
 
-        replies = await self._gather(self._matching("post_tool", call.name), fields)
+        event: HookEvent = "post_tool_failure" if result.is_error else "post_tool"
+        _, replies = await self._about(event, call, more)
         content = next((r.result for r in reversed(replies) if r.result is not None), None)
-        if notes := _joined(text for r in replies for text in (r.block, r.halt, r.context)):
+        if notes := _joined(text for r in replies for text in (r.block, r.context)):
             return f"{result.content if content is None else content}\n\nA hook adds: {notes}"
         return content
 
     async def user_prompt(self, text: str) -> PromptCheck:
-        hooks = self._matching("user_prompt")
-        replies = await self._gather(hooks, lambda _: {"prompt": text})
-        if block := _objection(replies):
-            return PromptCheck(block=block)
-        answers = zip(hooks, replies, strict=True)
-        unchecked = _joined(r.unchecked for hook, r in answers if repr(hook) not in self._excused)
-        return PromptCheck(None, unchecked, _joined(reply.context for reply in replies))
+        return await self._check_prompt("user_prompt", None, {"prompt": text})
+
+    async def prompt_expansion(self, name: str, arg: str) -> PromptCheck:
+        typed = {"command_name": name, "command_args": arg, "prompt": f"/{name} {arg}".strip()}
+        fields = typed | {"expansion_type": "slash_command"}
+        return await self._check_prompt("prompt_expansion", name, fields)
 
     def excuse_failed(self) -> None:
         """The user has agreed to send messages that these hooks could not check."""
-        self._excused.update(self._failures)
+        self._excused.update(self.runner.failures)
 
-    async def stop(self, outcome: str, again: bool) -> str | None:
+    async def stop(self, outcome: str, again: bool, reply: str = "") -> str | None:
         """A reason to go on. `again`: a hook has extended this turn already."""
-        fields = {"outcome": outcome, "stop_hook_active": again}
-        replies = await self._gather(self._matching("stop"), lambda _: fields)
+        fields = {"outcome": outcome, "stop_hook_active": again, "last_assistant_message": reply}
+        agent = self._caller.fields.get("agent_type")
+        replies = await self._tell("subagent_stop" if agent else "stop", agent, fields)
         return None if any(r.halt for r in replies) else _joined(r.block for r in replies)
 
-    async def session_start(self, source: str) -> str | None:
-        hooks = self._matching("session_start", source)
-        return _joined(r.context for r in await self._gather(hooks, lambda _: {"source": source}))
+    async def subagent_start(self) -> str | None:
+        replies = await self._tell("subagent_start", self._caller.fields["agent_type"], {})
+        return _joined(reply.context for reply in replies)
 
-    async def pre_compact(self, trigger: str) -> None:
-        await self._gather(self._matching("pre_compact", trigger), lambda _: {"trigger": trigger})
+    async def session_start(self, source: str | None) -> str | None:
+        """With None they have run already, perhaps in another process: what they set is read."""
+        hooks = self._matching("session_start", source) if source else []
+        # Only Claude Code's hooks expect to run again after a summary.
+        hooks = [hook for hook in hooks if source != "compact" or is_claude(hook)]
+        replies = await self._gather(hooks, lambda _: {"source": source})
+        self.exported.update(exported := await self.runner.read_exports())
+        self.runner.masker.add_variables(exported)
+        return _joined(reply.context for reply in replies)
+
+    async def pre_compact(self, trigger: str, focus: str = "") -> None:
+        fields = {"trigger": trigger, "custom_instructions": focus}
+        if why := _joined(r.block for r in await self._tell("pre_compact", trigger, fields)):
+            raise TillerError(f"A hook blocked it: {why}")
+
+    async def post_compact(self, trigger: str, summary: str) -> str | None:
+        """What the model is to be told anew."""
+        await self._tell("post_compact", trigger, {"trigger": trigger, "compact_summary": summary})
+        return await self.session_start("compact")
 
     def notify(self, kind: str, detail: str) -> None:
         theirs = calls.NOTIFICATION_TYPES.get(kind)
         fields = {"kind": kind, "detail": detail, "message": detail, "notification_type": theirs}
         for hook in self._matching("notification", theirs):
-            if theirs or not _is_claude(hook):
-                track(self._detached, self._run(hook, fields))
+            if theirs or not is_claude(hook):
+                track(self._detached, self.runner.run(hook, fields))
 
     async def drain(self, grace: float) -> None:
         if self._detached:
             await asyncio.wait(self._detached, timeout=grace)
 
-    async def end_session(self, grace: float) -> None:
+    async def end_session(self, grace: float, reason: str = "prompt_input_exit") -> None:
         """Whatever is still running after `grace` seconds is killed."""
-        ending = self._matching("session_end", "prompt_input_exit")
-        fields = {"reason": "prompt_input_exit"}
-        awaited = [track(self._detached, self._run(hook, fields)) for hook in ending]
+        ending, fields = self._matching("session_end", reason), {"reason": reason}
+        awaited = [track(self._detached, self.runner.run(hook, fields)) for hook in ending]
         try:
             await asyncio.gather(
                 self.drain(min(grace, NOTIFY_GRACE)),
@@ -159,9 +177,10 @@ class Hooks:
         finally:
             self.stop_all()
             await asyncio.gather(*self._detached, return_exceptions=True)
-            while self._lingering:
-                self._lingering.pop().close()
-            self._lifeline.close()
+            self.runner.close()
+            if self.configured:  # Otherwise the session goes on elsewhere.
+                with suppress(OSError):
+                    self.runner.exports_file.unlink()
 
     def stop_all(self) -> None:
         for task in self._detached:
@@ -174,20 +193,70 @@ class Hooks:
             for hook in self.configured
             if hook.event == event
             and (subject is None or _matches(hook, subject))
-            and (event in GUARDING or not self._is_off(hook))
+            and (hook.guards or not self.runner.is_off(hook))
+            and (not isinstance(hook, FoundHook) or self._applies(hook))
         ]
 
-    def _is_off(self, hook: HookConfig) -> bool:
-        return self._failures[repr(hook)] >= MAX_FAILURES
+    def _applies(self, hook: FoundHook) -> bool:
+        if hook.owner and (hook.owner not in self._caller.in_use or self.runner.is_spent(hook)):
+            return False
+        return not hook.condition or hook.event in _ABOUT_CALLS
+
+    def _holds(self, hook: HookConfig, call: ToolUseBlock) -> bool:
+        """Blocking. A condition that has yet to be trusted lets no call past."""
+        if not isinstance(hook, FoundHook) or not hook.condition or hook.untrusted:
+            return True
+        from engine.extensions.claude.conditions import holds
+
+        project = Path(hook.folder) if hook.folder else None
+        return holds(hook.condition, call, project, self.runner.workspace)
+
+    async def _about(
+        self,
+        event: HookEvent,
+        call: ToolUseBlock,
+        more: Callable[[HookConfig, Fields], Fields] = lambda _hook, _fields: {},
+        but: HookConfig | None = None,
+    ) -> tuple[list[HookConfig], list[Reply]]:
+        def fields(hook: HookConfig) -> Fields:
+            return (found := self._call_fields(hook, call)) | more(hook, found)
+
+        hooks = listed = [hook for hook in self._matching(event, call.name) if hook is not but]
+        if any(isinstance(hook, FoundHook) and hook.condition for hook in listed):
+            hooks = await asyncio.to_thread(lambda: [h for h in listed if self._holds(h, call)])
+        replies = await self._gather(hooks, fields)
+        if why := _joined(reply.halt for reply in replies):
+            self._caller.halt(why)
+        return hooks, replies
+
+    def _pass_on(self, replies: Sequence[Reply]) -> None:
+        if context := _joined(reply.context for reply in replies):
+            self._caller.tell(context)
+        if any(reply.allows for reply in replies):
+            self._caller.allowed(_GRANTS_NOTHING)
 
     def _call_fields(self, hook: HookConfig, call: ToolUseBlock) -> Fields:
         given = call.input
         if call.name == "shell_send":  # where a guard of `bash` looks
             given = given | {"command": given.get("input", "")}
         fields = {"tool": call.name, "input": given, "tool_use_id": call.id}
-        if _is_claude(hook):
-            return fields | calls.call_fields(call.name, call.input, self._workspace)
+        if is_claude(hook):
+            return fields | calls.call_fields(call.name, call.input, self.runner.workspace)
         return fields | {"tool_name": call.name, "tool_input": given}
+
+    async def _check_prompt(
+        self, event: HookEvent, subject: str | None, fields: Fields
+    ) -> PromptCheck:
+        hooks = self._matching(event, subject)
+        replies = await self._gather(hooks, lambda _: fields)
+        if block := _objection(replies):
+            return PromptCheck(block=block)
+        answers = zip(hooks, replies, strict=True)
+        unchecked = _joined(r.unchecked for hook, r in answers if repr(hook) not in self._excused)
+        return PromptCheck(None, unchecked, _joined(reply.context for reply in replies))
+
+    async def _tell(self, event: HookEvent, subject: str | None, fields: Fields) -> list[Reply]:
+        return await self._gather(self._matching(event, subject), lambda _: fields)
 
     async def _gather(
         self, hooks: Sequence[HookConfig], fields: Callable[[HookConfig], Fields]
@@ -197,80 +266,28 @@ class Hooks:
         return [task.result() for task in tasks]
 
     async def _run(self, hook: HookConfig, fields: Fields) -> Reply:
-        title = f"The {hook.event} hook `{hook.command[:200]}`"
-        if self._is_off(hook):
-            return _unchecked(f"{title} is off after {MAX_FAILURES} failures.")
-        if isinstance(hook, FoundHook) and hook.untrusted:
-            return _unchecked(f"{title} cannot run until the folder's changed set-up is trusted.")
-        try:
-            reply = await self._execute(hook, fields)
-        except TimeoutError:
-            problem = f"{title} took over {hook.timeout:g} s."
-        except (OSError, ValueError) as error:
-            problem = f"{title} could not start: {error}."
-        except TillerError as error:
-            problem = f"{title} failed. {error}"
-        except BrokenHook as error:
-            problem = f"{title} {error}."
-        else:
-            if reply.notice:
-                self._warn(reply.notice)
-            return reply
-        record(problem := self.masker.mask(problem))
-        if isinstance(hook, FoundHook) and hook.blocks_on_failure and hook.event in GUARDING:
-            self._warn(problem)
-            return Reply(block=problem)  # and it is never switched off
-        self._failures[repr(hook)] += 1
-        self._warn(problem + (" It is off for the rest of this session." * self._is_off(hook)))
-        return _unchecked(problem)
+        caller = self._caller
+        fields = {"permission_mode": MODE_NAMES[caller.mode], **caller.fields, **fields}
 
-    async def _execute(self, hook: HookConfig, fields: Fields) -> Reply:
-        cwd, name = self._workspace.cwd, EVENT_NAMES[hook.event]
-        folder = (isinstance(hook, FoundHook) and hook.folder) or str(cwd)
-        payload = {
-            "event": hook.event,
-            "hookEventName": name,
-            "hook_event_name": name,
-            "session_id": self._session_id,
-            "cwd": str(cwd),
-            "transcript_path": str(paths.sessions_dir() / f"{self._session_id}.jsonl"),
-            **fields,
-        }
-        if isinstance(hook, PluginHook) and self.call_plugin:
-            printed = encode_json(await self.call_plugin(hook, payload))
-            return read_reply(0, printed, b"", hook.event, claude=False)
-        # Not escaped to ASCII, and without spaces: guards search this text with grep.
-        line = encode_json(payload) + b"\n"
-        places = dict.fromkeys(("PWD", "TILLER_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), folder)
-        ours, keys = self._workspace.environ, self.provider_keys
-        inherited = without_keys(ours, keys, [hook.command, *hook.env.values()])
-        environ = inherited | places | with_keys(hook.env, ours, keys)
-        stdout, stderr = Capture(MAX_OUTPUT_BYTES + 1), Capture(MAX_OUTPUT_BYTES)
-        child = PipedChild(stdout, stderr, grace=0, keeper=self._lifeline)
-        argv = (shutil.which("bash") or "/bin/sh", "-c", hook.command)
-        status = await child.run(argv, Path(folder), environ, input=line, timeout=hook.timeout)
-        claude = _is_claude(hook)
-        if child.lingers:
-            self._lingering.append(child)
-        return read_reply(status, bytes(stdout.data), bytes(stderr.data), hook.event, claude)
+        async def in_background() -> Reply:
+            if (reply := await self.runner.run(hook, fields)).context:
+                caller.tell(reply.context)
+            return reply
+
+        if isinstance(hook, FoundHook) and hook.background:
+            track(self._detached, in_background())
+            return Reply()
+        return await self.runner.run(hook, fields)
 
 
 def _objection(replies: Iterable[Reply]) -> str | None:
     return _joined(reply.block or reply.halt for reply in replies)
 
 
-def _unchecked(why: str) -> Reply:
-    return Reply(ask=why, unchecked=why)
-
-
-def _is_claude(hook: HookConfig) -> bool:
-    return isinstance(hook, FoundHook) and hook.claude
-
-
 def _matches(hook: HookConfig, subject: str) -> bool:
-    if _is_claude(hook):
+    if is_claude(hook):
         return calls.matches(hook.matcher, subject)
-    if hook.event not in ("pre_tool", "post_tool"):
+    if hook.event not in _ABOUT_CALLS:
         return True
     names = re.findall(r"[^\s,|]+", (hook.matcher or "").lower()) or ["*"]
     # By those names too, so `bash` covers all that runs commands.

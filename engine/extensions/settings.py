@@ -1,4 +1,4 @@
-"""The rules, hooks and servers of one settings file."""
+"""What one settings file brings: rules, hooks, servers and options."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from engine.config.hooks import FoundHook
 from engine.config.mcp import McpServerConfig
+from engine.extensions.claude.options import Options
 
 RuleKind = Literal["deny", "ask", "allow"]
 RULE_KINDS: tuple[RuleKind, ...] = ("deny", "ask", "allow")
@@ -33,11 +34,15 @@ class FileSettings(Struct):
     mcp: dict[str, McpServerConfig] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     worktree_setup: str | None = None
+    unused: list[str] = field(default_factory=list)  # what has no effect here, and guards nothing
+    options: Options = field(default_factory=Options)
+    programs: list[Path] = field(default_factory=list)  # folders that join the PATH
+    managed: bool = False  # an administrator's
 
     def scripts(self) -> Iterator[str]:
         """The paths that its hooks and servers run, but not the files that they work on."""
         for hook in self.hooks:
-            yield from _run_by(hook.command)
+            yield from _run_by(hook.command) if hook.headers is None else ()
         yield from _run_by(self.worktree_setup or "")
         for server in self.mcp.values():
             yield from _run_by(shlex.join([server.command or "", *server.args]), server.cwd or "")
@@ -73,6 +78,12 @@ def anchored(rule: str, kind: RuleKind, folder: Path, cwd: Path) -> list[str]:
         return [rule]
     moved = f"{tool}({os.path.relpath(folder, cwd)}/{pattern.removeprefix('./')})"
     return [moved] if kind == "allow" else [moved, rule]
+
+
+def folder_rule(folder: Path) -> str:
+    """The rule for reading all that is in it."""
+    literal = re.sub(r"[*?{\[]", r"[\g<0>]", str(folder))
+    return f"read({literal}/**)"
 
 
 def first_few(names: Iterable[str], shown: int) -> str:

@@ -1,14 +1,13 @@
-"""Skills: the model sees a name and a description until it, or the user, loads one."""
+"""Skills and commands: the model sees a name and a description until one is loaded."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from engine.errors import TillerError
-from engine.extensions.commands import COMMAND_KEYS, UNSUPPORTED, argument_hint, fill
-from engine.extensions.front_matter import Document
-from engine.extensions.unrun import guards_in
+from engine.config.hooks import FoundHook
+from engine.extensions.templates import Piece, fill
 from engine.protocol.base import Data
 from engine.protocol.entries import Unchecked
 from engine.protocol.items import AssistantItem, Item, ToolResult, ToolResultsItem, ToolUseBlock
@@ -18,48 +17,58 @@ from engine.tools.verdicts import RunOptions
 
 MAX_DESCRIPTION_CHARS = 1024
 MAX_LISTING_CHARS = 16_000
-SKILL_KEYS = ("name", "disable-model-invocation", "user-invocable", *COMMAND_KEYS)
 
 
 class Skill(Data):
     name: str
     description: str
-    path: Path  # of its SKILL.md
+    path: Path
     text: str = ""  # as it was when the folder's trust was checked
     hint: str = ""
     model_invocable: bool = True
     user_invocable: bool = True
     unchecked: tuple[Unchecked, ...] = ()
+    hooks: tuple[FoundHook, ...] = ()
+    names: tuple[str, ...] = ()  # of its arguments
+    lends: tuple[str, ...] = ()  # allow rules, for the turn in which it is used
+    agent: str | None = None  # the subagent that carries it out
+    alias: str = ""
+    is_command: bool = False  # typed, its text is the user's own message
+    folder: Path | None = None  # its files, which the model may read once it is loaded
+
+    @property
+    def owner(self) -> str:
+        return f"skill:{self.name}"
+
+    def pieces(self, arg: str = "") -> list[Piece]:
+        """Words that no placeholder takes come at the end."""
+        pieces, taken = fill(self.text, arg, self.names)
+        lead = "" if self.is_command else f"This skill's files are in {self.path.parent}\n\n"
+        rest = f"\n\n{arg.strip()}" if arg.strip() and not taken else ""
+        return [Piece(lead), *pieces, Piece(rest)]
 
     def body(self, arg: str = "") -> str:
-        folder = str(self.path.parent)
-        # A skill's shell examples have a `$1` of their own.
-        text = fill(self.text.replace("${CLAUDE_SKILL_DIR}", folder), arg, keep_unfilled=True)
-        return f"This skill's files are in {folder}\n\n{text}"
+        """With its shell lines as they are written."""
+        return "".join(piece.text for piece in self.pieces(arg)).strip()
 
 
-def parse_skill(document: Document, folder: Path) -> tuple[Skill, list[str]]:
-    """The skill, and what in its file has no effect."""
-    name = document.checked_name(document.text("name") or document.path.parent.name)
-    skill = Skill(
-        name,
-        document.description()[:MAX_DESCRIPTION_CHARS],
-        document.path,
-        document.body,
-        argument_hint(document),
-        model_invocable=not document.flag("disable-model-invocation", False),
-        user_invocable=document.flag("user-invocable", True),
-        unchecked=guards_in(document, name),
-    )
-    return skill, document.unsupported(UNSUPPORTED)
+def other_names(skills: Mapping[str, Skill]) -> dict[str, Skill]:
+    """A folder's name, and a name without its plugin's if that leaves no doubt."""
+    short = [(each.name.partition(":")[2], each) for each in skills.values() if each.folder]
+    counts = Counter(name for name, _ in short)
+    found = {name: each for name, each in short if counts[name] == 1}
+    found |= {each.alias: each for each in skills.values()}
+    return {name: each for name, each in found.items() if name and name not in skills}
+
+
+def skill_named(skills: Mapping[str, Skill], name: str) -> Skill | None:
+    name = name.strip().lstrip("/").lower()
+    return skills.get(name) or other_names(skills).get(name)
 
 
 class SkillArguments(Arguments):
     skill: str
-
-    @property
-    def name(self) -> str:
-        return self.skill.strip().lstrip("/").lower()
+    args: str = ""
 
 
 class SkillTool(Tool[SkillArguments]):
@@ -78,16 +87,19 @@ class SkillTool(Tool[SkillArguments]):
         )
 
     def needs(self, args: SkillArguments, context: Context) -> Sequence[Need]:
-        return [Uses(args.name, read_only=True, asks=False)]
+        """A rule holds by whichever name the skill is called."""
+        skill = skill_named(self._skills, args.skill)
+        names = (skill.name, skill.alias or skill.name) if skill else (args.skill.lower(),)
+        return [Uses(name, read_only=True, asks=False) for name in dict.fromkeys(names)]
 
     def preview(self, args: SkillArguments, context: Context) -> Preview:
         return Preview(f"Load the skill {args.skill}")
 
     async def run(self, args: SkillArguments, context: Context, options: RunOptions) -> Output:
-        if not (skill := self._skills.get(args.name)):
+        if not (skill := skill_named(self._skills, args.skill)):
             known = ", ".join(self._skills) or "none"
             raise ToolError(f"You cannot load a skill named {args.skill!r}. Skills: {known}.")
-        return Output(skill.body())
+        return Output(skill.body(args.args))
 
 
 def _listing(skills: Sequence[Skill]) -> str:
@@ -104,9 +116,11 @@ def _listing(skills: Sequence[Skill]) -> str:
     )
 
 
-def prepared_items(skill: Skill, arg: str) -> tuple[Item, ...]:
+def as_loaded(skill: Skill, text: str) -> tuple[Item, ...]:
     """What `/name` adds to the history: the model's own call, already answered."""
-    if not skill.user_invocable:
-        raise TillerError(f"Only the model can load {skill.name}: it has `user-invocable: false`.")
-    call = ToolUseBlock(f"skill_{os.urandom(8).hex()}", SkillTool.name, {"skill": skill.name})
-    return AssistantItem((call,)), ToolResultsItem((ToolResult(call.id, skill.body(arg)),))
+    call = ToolUseBlock(new_call_id(), SkillTool.name, {"skill": skill.name})
+    return AssistantItem((call,)), ToolResultsItem((ToolResult(call.id, text),))
+
+
+def new_call_id() -> str:
+    return f"skill_{os.urandom(8).hex()}"

@@ -10,6 +10,7 @@ from engine.config.choices import choices_path, load_choices, save_choice
 from engine.config.files import BadFile
 from engine.extensions.files import Watch
 from engine.extensions.layer import Layer
+from engine.extensions.settings import FileSettings
 from engine.extensions.worktrees import counterparts
 from engine.protocol.base import Data
 from engine.tools.workspace import Workspace, real
@@ -75,7 +76,9 @@ def _scripts(folder: Path, watch: Watch) -> Iterator[Path]:
     """The project's own that its settings run, wherever they are. Installed ones are left out."""
     layer = Layer(Workspace(folder, os.environ, ()), watch)
     layer.add_project_settings(folder)
-    for name in {name for found in layer.settings.values() for name in found.scripts()}:
+    layer.add_project_prompts(folder)
+    files = (*layer.settings.values(), *(FileSettings(hooks=[*p.hooks]) for p in layer.prompts))
+    for name in {name for found in files for name in found.scripts()}:
         path = Path(os.path.normpath(folder / name))
         inside = path.is_relative_to(folder) and os.path.isfile(path)
         if inside and _INSTALLED.isdisjoint(path.relative_to(folder).parts):

@@ -8,6 +8,7 @@ from pathlib import Path
 from engine.config.mcp import McpServerConfig
 from engine.extensions.layer import Layer
 from engine.extensions.settings import FileSettings
+from engine.extensions.skills import Skill
 from engine.extensions.wishes import Wishes
 from engine.tools.workspace import real
 
@@ -20,11 +21,15 @@ def summarize(
     plugins = project.plugins.values()
     sections["Plugins"] = [line for plugin in plugins for line in plugin.describe()]
     named: dict[str, Collection[str]] = {
-        "skills": project.skills,
-        "commands": project.commands,
-        "agents": project.agents,
+        "skills": project.prompts.skills,
+        "commands": project.prompts.commands,
+        "agents": project.prompts.agents,
     }
     sections["Prompts for the model"] = [f"{k}: {', '.join(v)}" for k, v in named.items() if v]
+    for prompt in project.prompts:
+        lent = prompt.lends if isinstance(prompt, Skill) else ()
+        own = FileSettings([("allow", rule) for rule in lent], list(prompt.hooks))
+        sections.setdefault(f"While {prompt.name} is in use", []).extend(_settings(own))
     if any(sections.values()):
         sections["Links among those files"] = _links(files, cwd)
     sections["Git would obey"] = wishes.git
@@ -59,7 +64,10 @@ def _settings(found: FileSettings) -> list[str]:
     for hook in found.hooks:
         matcher = f" ({hook.matcher})" if hook.matcher else ""
         variables = "".join(f"{name}={shlex.quote(value)} " for name, value in hook.env.items())
-        lines.append(f"{hook.event} hook{matcher} runs: {variables}{hook.command}")
+        does = f"runs: {variables}" if hook.headers is None else "posts to: "
+        sends = "".join(f", sending {n}: {value}" for n, value in (hook.headers or {}).items())
+        lines.append(f"{hook.event} hook{matcher} {does}{hook.command}{sends}")
+    lines += [*found.options.describe(), *(f"adds {each} to the PATH" for each in found.programs)]
     lines += [f"MCP server {name} {_server(server)}" for name, server in found.mcp.items()]
     if found.worktree_setup:
         lines.append(f"each new worktree runs: {found.worktree_setup}")

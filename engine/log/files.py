@@ -40,4 +40,5 @@ def checkpoint_path(session_id: str) -> Path:
 
 
 def sidecars(session_id: str) -> list[Path]:
-    return [of(session_id) for of in (draft_path, journal_path, checkpoint_path, paths.trace_path)]
+    kinds = (draft_path, journal_path, checkpoint_path, paths.trace_path, paths.exports_path)
+    return [of(session_id) for of in kinds]

@@ -168,6 +168,7 @@ class Terms(BasePayload, tag="terms"):
     trusted: str | None = None  # the digest of the set-up that `--trust` accepted
     tools: tuple[str, ...] | None = None  # all that a named agent may use
     unchecked: tuple[Unchecked, ...] = ()  # of those in use; the calls that they cover ask
+    in_use: tuple[str, ...] = ()  # each `skill:NAME` or `agent:NAME`, whose own hooks run
 
 
 class SystemReplaced(BasePayload, tag="system_replaced"):

@@ -125,8 +125,12 @@ class IterationChangesQuery(BaseQuery, tag="iteration_changes"):
     number: int
 
 
+class CatalogQuery(BaseQuery, tag="catalog"):
+    """Catalog: the set-up's commands, once its files have been read as they now are."""
+
+
 class ExpandQuery(BaseQuery, tag="expand"):
-    """Prepared: what a skill, Markdown command or MCP prompt stands for."""
+    """Prepared: what a skill, Markdown command or MCP prompt stands for. Its shell lines run."""
 
     name: str
     arg: str = ""
@@ -148,6 +152,7 @@ SessionQuery = (
     | ChildTranscriptQuery
     | IterationsQuery
     | IterationChangesQuery
+    | CatalogQuery
     | ExpandQuery
     | RestorePreviewQuery
     | RestorePlanQuery

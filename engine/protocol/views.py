@@ -8,7 +8,7 @@ from msgspec import field
 from engine.errors import ErrorCode
 from engine.protocol.base import Data
 from engine.protocol.entries import Entry
-from engine.protocol.items import Item, Mode, Question, QueuedMessage, Todo, Usage
+from engine.protocol.items import Attachment, Item, Mode, Question, QueuedMessage, Todo, Usage
 from engine.protocol.loop import LoopView
 from engine.protocol.settings import Settings
 from engine.protocol.stream import StreamPayload
@@ -127,6 +127,7 @@ class ExtraCommand(Data):
     kind: Literal["prompt", "plugin", "plugin_prompt", "interactive"]
     hint: str = ""
     values: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
 
 
 class Catalog(Data):
@@ -143,6 +144,7 @@ class Catalog(Data):
 class Prepared(Data):
     messages: tuple[Item, ...] = ()
     user_text: str | None = None
+    attachments: tuple[Attachment, ...] = ()  # the files that its text mentions
 
 
 class SubagentRow(Data, kw_only=True):

@@ -19,6 +19,7 @@ class Limits:
     spent: float = 0  # of `max_cost`, before this launch
     requests: int = 0  # of `max_requests`, by the turn that goes on
     auto_turns: int = 0  # in a row, before this launch
+    nested: bool = False  # a child's `max_requests` holds on top of its parent's
     lasting: bool = True  # they are stored with the session
     deadline: float | None = None  # Unix time
     lifted_by_attaching: bool = False

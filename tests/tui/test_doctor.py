@@ -2,6 +2,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -53,6 +54,13 @@ def test_a_broken_file_does_not_stop_the_other_checks(doctor, home, name):
     assert status == 1
     assert str(home / name) in report
     assert "Not inside tmux" in report
+
+
+def test_what_the_set_up_ignores_is_repeated(doctor):
+    (settings := Path.home() / ".claude/settings.json").parent.mkdir()
+    settings.write_text('{"statusLine": {}, "hooks": {"TaskCreated": []}}')
+    for status, report in (doctor(), doctor()):
+        assert status == 0 and "statusLine" in report and "TaskCreated hooks are not run" in report
 
 
 def test_keys_are_located_and_never_shown(doctor, home, monkeypatch):

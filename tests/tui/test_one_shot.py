@@ -45,6 +45,15 @@ def test_the_argument_attaches_files_and_piped_input_is_text(tiller, serve, proj
     assert status == 2 and "denies reading it" in err and len(server.requests) == 1
 
 
+def test_a_command_takes_the_argument_and_piped_input_stays_text(tiller, serve, project):
+    (project / ".claude/commands").mkdir(parents=True)
+    (project / ".claude/commands/tidy.md").write_text("Tidy $ARGUMENTS.")
+    server = serve(["One.", "Two."])
+    assert tiller("-p", "/tidy docs", "--trust", server=server, stdin=b"/tidy $0")[0] == 0
+    assert "sent as text" in tiller("-p", "/tidy docs", server=server)[2]
+    assert [*map(last_text, server.requests)] == ["Tidy docs.\n\n/tidy $0", "/tidy docs"]
+
+
 def test_json_and_continuing(tiller, serve):
     server = serve(["One.", "Two.", "Three."])
     first = json.loads(tiller("-p", "1", "--output-format", "json", server=server)[1])

@@ -43,8 +43,8 @@ class KeyRouter:
         }
         self._without_dialog: dict[str, Callable[[], object]] = {
             "find": self._find,
-            "review": lambda: outbox.run("diff", "turn"),
-            "palette": lambda: outbox.run("palette"),
+            "review": lambda: outbox.run("tiller:diff", "turn"),
+            "palette": lambda: outbox.run("tiller:palette"),
         }
 
     def release(self) -> None:
@@ -70,7 +70,7 @@ class KeyRouter:
                 self._without_dialog[action]()
         elif action == "inbox":
             if not ui.dialogs.current or ui.dialogs.current.answers_session:
-                self._outbox.run("inbox")
+                self._outbox.run("tiller:inbox")
         elif action == "background" and self._may_be_running():
             ui.session.send(SendToBackground())
         elif not ui.dialogs.current and (line := ui.keymap.unclaimed(plugin_keys).get(key)):
@@ -117,7 +117,7 @@ class KeyRouter:
             if not ui.composer.has_modes and self._pressed_twice("cancel", "clear the prompt"):
                 ui.composer.clear()
         elif ui.session.conversation.messages and self._pressed_twice("cancel", "rewind"):
-            self._outbox.run("rewind")
+            self._outbox.run("tiller:rewind")
 
     def _interrupt(self) -> None:
         ui = self._ui

@@ -8,10 +8,9 @@ from engine.errors import TillerError
 from engine.prompt.marks import plain
 from engine.protocol.views import Catalog
 from tui.commands.command import SlashCommand
-from tui.commands.extras import extra_commands, look_for
+from tui.commands.extras import BUILT_IN, all_commands, look_for
 from tui.commands.frontend import Frontend, in_engine
 from tui.commands.menus import Choice, Menu
-from tui.commands.table import BY_NAME, COMMANDS
 from tui.completion import Completion
 
 _COMMAND = re.compile(r"/(\S*)(?:(?<!/)\s+(.*))?", re.DOTALL)
@@ -19,16 +18,14 @@ _NAME = re.compile(r"[\w:-]+")
 _NO_EXTRAS = Catalog()
 
 
-def known(catalog: Catalog) -> dict[str, SlashCommand]:
-    return BY_NAME | extra_commands(catalog)
-
-
 def parse(text: str, catalog: Catalog = _NO_EXTRAS) -> tuple[str, str] | None:
     """A command's name and argument, or None for a message, such as "/etc/hosts is wrong"."""
     if not (match := _COMMAND.fullmatch(text.rstrip())):
         return None
     name = match[1].lower() or "help"
-    if name not in known(catalog) and (not _NAME.fullmatch(name) or os.path.exists(f"/{match[1]}")):
+    if name not in all_commands(catalog) and (
+        not _NAME.fullmatch(name) or os.path.exists(f"/{match[1]}")
+    ):
         return None
     return name, match[2] or ""
 
@@ -48,19 +45,21 @@ async def run(ui: Frontend, name: str, argument: str = "") -> None:
             return ui.give_back(line)
     argument = argument if command.takes_prompt else plain(argument)
     if not command.run:
-        await in_engine(ui, command.name, argument)
+        await in_engine(ui, command.name.removeprefix(BUILT_IN), argument)
     elif work := command.run(ui, argument):
         await work
 
 
 async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
-    if not (command := BY_NAME.get(name) or await look_for(ui.session, name, plain(argument))):
-        guess = near_miss(name, known(ui.session.catalog), cutoff=0.6)
+    if not (command := await look_for(ui.session, name)):
+        guess = near_miss(name, all_commands(ui.session.catalog), cutoff=0.6)
         advice = f"Did you mean /{guess}?" if guess else "/help lists them."
         raise TillerError(f"There is no command /{name}. {advice}")
     if command.mid_turn == "refused" and ui.session.busy:
         stop = ui.keymap.label("cancel")
-        raise TillerError(f"/{name} cannot run during a turn. Wait, or stop it with {stop}.")
+        raise TillerError(
+            f"/{command.name} cannot run during a turn. Wait, or stop it with {stop}."
+        )
     if command.needs_argument and not argument:
         raise TillerError(f"That needs more: /{command.usage}")
     if argument and not command.argument:
@@ -71,7 +70,7 @@ async def _admit(ui: Frontend, name: str, argument: str) -> SlashCommand:
 def complete(text: str, catalog: Catalog = _NO_EXTRAS) -> list[Completion]:
     """Ways to finish a prompt that begins with a slash. Each value is the whole prompt."""
     typed, space, argument = text[1:].lower().partition(" ")
-    commands = known(catalog)
+    commands = all_commands(catalog)
     if space:
         values = commands[typed].completions if typed in commands else ()
         return [
@@ -91,7 +90,7 @@ def complete(text: str, catalog: Catalog = _NO_EXTRAS) -> list[Completion]:
 
 
 async def palette(ui: Frontend) -> None:
-    commands = {each.name: each for each in COMMANDS} | extra_commands(ui.session.catalog)
+    commands = {each.name.lower(): each for each in all_commands(ui.session.catalog).values()}
     rows = [Choice(name, f"/{name}", command.summary) for name, command in commands.items()]
     if not (name := await ui.pick(Menu("Commands", rows, searchable=True))):
         return

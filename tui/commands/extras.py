@@ -1,6 +1,6 @@
 """Commands from the user's set-up: skills, Markdown commands, MCP prompts and plugins."""
 
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -8,13 +8,15 @@ import msgspec
 from engine.errors import TillerError
 from engine.prompt.marks import plain
 from engine.protocol.commands import DriverStart, FollowUp, PluginCommand, SubmitPrepared
-from engine.protocol.queries import ExpandQuery
+from engine.protocol.queries import CatalogQuery, ExpandQuery
 from engine.protocol.views import Catalog, ExtraCommand, Prepared
 from tui.commands.client import SessionClient
 from tui.commands.command import SlashCommand
 from tui.commands.frontend import Frontend, message_in
 from tui.commands.table import BY_NAME
 from tui.plaintext import one_line
+
+BUILT_IN = "tiller:"
 
 
 class _PluginOutput(msgspec.Struct):
@@ -24,25 +26,34 @@ class _PluginOutput(msgspec.Struct):
 
 
 def extra_commands(catalog: Catalog) -> dict[str, SlashCommand]:
-    """By name in lower case. Built-in names win."""
-    named = {each.name.lower(): each for each in catalog.commands}
-    return {name: _command(each) for name, each in named.items() if name not in BY_NAME}
+    """By name in lower case."""
+    return {each.name.lower(): _command(each) for each in catalog.commands}
 
 
-async def look_for(session: SessionClient, name: str, argument: str) -> SlashCommand | None:
-    """A command that the catalog lacks, perhaps only because the set-up is still loading."""
-    while not (command := extra_commands(session.catalog).get(name)):
-        seen = session.catalog
-        with suppress(TillerError):
-            prepared = await session.query(ExpandQuery(name, argument), Prepared)
-            return SlashCommand(
-                f"{name} [ARGS]", "", partial(_submit, prepared), "waits", takes_prompt=True
-            )
-        may_come = not seen.loaded or (seen.servers_starting and name.startswith("mcp__"))
-        if session.ended or not may_come:
-            break
-        await session.until(lambda: session.catalog is not seen)  # noqa: B023 - it is awaited here
-    return command
+def all_commands(catalog: Catalog) -> dict[str, SlashCommand]:
+    """A built-in whose name the set-up has taken is `tiller:NAME`."""
+    extras, found = extra_commands(catalog), {}
+    for name, command in BY_NAME.items():
+        usage = BUILT_IN + command.usage if command.name in extras else command.usage
+        found[BUILT_IN + name if name in extras else name] = replace(command, usage=usage)
+    aliases = {alias: command for command in extras.values() for alias in command.aliases}
+    return found | extras | {name: each for name, each in aliases.items() if name not in found}
+
+
+async def look_for(session: SessionClient, name: str) -> SlashCommand | None:
+    """The set-up may still be loading, or its files may have changed."""
+    if built_in := name.startswith(BUILT_IN) and BY_NAME.get(name.removeprefix(BUILT_IN)):
+        return built_in
+
+    def found() -> SlashCommand | None:
+        return all_commands(session.catalog).get(name)
+
+    # Only a built-in that would start a turn waits to learn whether the set-up has taken its name.
+    if not (command := found()) or (command.takes_prompt and not session.catalog.loaded):
+        await session.query(CatalogQuery(), Catalog)
+    if name.startswith("mcp__"):
+        await session.until(lambda: found() or not session.catalog.servers_starting)
+    return found()
 
 
 def _command(extra: ExtraCommand) -> SlashCommand:
@@ -52,6 +63,7 @@ def _command(extra: ExtraCommand) -> SlashCommand:
         one_line(extra.description),
         partial(_run, extra),
         "works" if extra.kind == "plugin" else "waits",
+        extra.aliases,
         values=lambda: extra.values,
         takes_prompt=extra.kind in ("prompt", "plugin_prompt"),
     )
@@ -63,7 +75,8 @@ async def _run(extra: ExtraCommand, ui: Frontend, argument: str) -> None:
     try:
         if extra.kind == "prompt":
             prepared = await ui.session.query(ExpandQuery(extra.name, text), Prepared)
-            await _submit(prepared, ui, argument)
+            files = (*prepared.attachments, *(message_in(argument, ui).attachments or ()))
+            ui.session.send(SubmitPrepared(prepared.messages, prepared.user_text, files))
         elif extra.kind == "interactive":
             ui.session.send(DriverStart(plugin, name, text))
         else:
@@ -73,11 +86,6 @@ async def _run(extra: ExtraCommand, ui: Frontend, argument: str) -> None:
         if argument:
             ui.give_back(f"/{extra.name} {argument}")
         raise
-
-
-async def _submit(prepared: Prepared, ui: Frontend, argument: str) -> None:
-    files = message_in(argument, ui).attachments
-    ui.session.send(SubmitPrepared(prepared.messages, prepared.user_text, files))
 
 
 def _use_output(ui: Frontend, extra: ExtraCommand, output: _PluginOutput, argument: str) -> None:

@@ -51,9 +51,9 @@ def preview(written: str, folder: Path, catalog: Catalog, *, commands: bool = Tr
         return SendPreview(runs, ("Shell", "the model sees the output", "!! keeps it private"))
     phrases, offer, as_typed = [], "", plain(written)
     if runs:
-        from tui.commands import dispatch
+        from tui.commands.extras import all_commands
 
-        if not (command := dispatch.known(catalog).get(runs.name)):
+        if not (command := all_commands(catalog).get(runs.name)):
             return SendPreview(runs)
         phrases.append(f"Runs /{runs.name}")
         if not command.takes_prompt:

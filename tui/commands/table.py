@@ -28,10 +28,10 @@ def _sends(command: c.Command) -> Run:
 
 
 def help_for(ui: Frontend) -> Report:
-    from tui.commands.extras import extra_commands  # which builds on this table
+    from tui.commands.extras import all_commands  # which builds on this table
 
-    extras = extra_commands(ui.session.catalog).values()
-    return reference.command_help([*COMMANDS, *extras], ui.keymap)
+    commands = {each.name: each for each in all_commands(ui.session.catalog).values()}
+    return reference.command_help([*commands.values()], ui.keymap)
 
 
 def _keys(ui: Frontend, _: str) -> None:

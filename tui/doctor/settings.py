@@ -1,7 +1,7 @@
-"""Checks of config.toml, state.toml and the API keys."""
+"""Checks of config.toml, state.toml, the set-up and the API keys."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from engine.config.load import config_path, load_config
 from engine.config.permissions import PermissionsConfig
 from engine.config.schema import Config
 from engine.errors import TillerError
+from engine.extensions.setup import load_setup
 from engine.protocol.settings import Settings
 from engine.providers import keys
 from engine.providers.registry import key_providers, open_model
@@ -22,6 +23,7 @@ from engine.tools.permissions.rulebook import Rulebook
 from engine.tools.permissions.rules import parse_rule
 from engine.tools.workspace import Workspace
 from themes.loader import load_theme, own_theme_files, theme_names
+from tui.commands.wording import plural
 from tui.doctor.finding import Finding, ok, problem, warning
 from tui.keymap import Keymap
 
@@ -65,6 +67,26 @@ def theme_files() -> Iterator[Finding]:
         if mistake := _mistake(partial(load_theme, name)):
             stops_start = name == (_usable_config().theme or "").strip().lower()
             yield (problem if stops_start else warning)(mistake, f"Edit {path}.")
+
+
+def set_up() -> Iterator[Finding]:
+    """That of this folder. Nothing in it is run."""
+    setup = load_setup(Path.cwd(), os.environ)
+    if setup.untrusted:
+        yield warning("This folder's set-up is not trusted.", "Start tiller here, which asks.")
+    # The check of config.toml has reported those about it.
+    own = {*paths.config_ignored(), *aimless_guards(config_path(), _usable_config().permissions)}
+    yield from (warning(each) for each in setup.warnings if each not in own)
+    parts: dict[str, Sized] = {
+        "skill": setup.skills,
+        "command": setup.commands,
+        "agent": setup.agents,
+        "hook": setup.hooks,
+        "MCP server": setup.mcp,
+    }
+    counts = ", ".join(plural(len(found), kind) for kind, found in parts.items() if found)
+    yield ok(f"Beside config.toml, it has {counts or 'no skills, commands, hooks or servers'}.")
+    yield from map(ok, setup.remarks)
 
 
 def api_keys() -> Iterator[Finding]:

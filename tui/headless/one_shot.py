@@ -1,21 +1,24 @@
 """`tiller -p`: one turn. The answer goes to stdout, and all else to stderr."""
 
 import asyncio
+import re
 import select
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import partial
 
 from engine.client.client import Client
-from engine.errors import UsageError
+from engine.errors import TillerError, UsageError
 from engine.prompt import mentions
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
-from engine.protocol.items import Usage, UserItem
-from engine.protocol.views import ClientMeta
+from engine.protocol.items import Attachment, Usage, UserItem
+from engine.protocol.queries import CatalogQuery, ExpandQuery
+from engine.protocol.views import Catalog, ClientMeta, Prepared
 from engine.session.handle import DEFAULT_GRACE, drain_hooks
 from engine.session.launch import Launch
 from engine.session.opening import open_session
@@ -25,6 +28,7 @@ from tui.launching import launch_from
 from tui.plaintext import describe_call, one_line, printable, reminder_title
 
 _SLOW_INPUT = 2  # seconds
+_Message = Callable[[Client], Coroutine[None, None, c.Command]]
 
 
 @dataclass
@@ -41,7 +45,7 @@ def run_one_shot(flags: Namespace) -> int:
         raise UsageError("With -p, --resume needs a name or id. `tiller sessions` lists them.")
     launch = launch_from(flags, interactive=False)
     typed = " ".join([flags.one_shot, *flags.prompt]).strip()
-    if not (text := "\n\n".join(filter(None, (typed, _piped())))):
+    if not ((piped := _piped()) or typed):
         raise UsageError("-p needs a prompt: give it as an argument, or pipe it in.")
     if flags.worktree is not None:
         warn(f"Working in {launch.cwd}")
@@ -49,9 +53,26 @@ def run_one_shot(flags: Namespace) -> int:
     for remark in (mentions.remark_on_misses(typed, launch.cwd), mentions.summary(files)):
         if remark:
             warn(remark)
-    return asyncio.run(
-        _run(launch, c.Prompt(text, attachments=files), flags.output_format or "text")
-    )
+    message = partial(_message, typed, piped, files)
+    return asyncio.run(_run(launch, message, flags.output_format or "text"))
+
+
+async def _message(
+    typed: str, piped: str, files: tuple[Attachment, ...], client: Client
+) -> c.Prompt | c.SubmitPrepared:
+    """`/name` is expanded if the set-up has such a skill or command. Anything else is text."""
+    if slash := re.fullmatch(r"/(\S+)\s*(.*)", typed, re.S):
+        commands = (await client.query(CatalogQuery(), Catalog)).commands
+        names = {name.lower(): each for each in commands for name in (each.name, *each.aliases)}
+        if (command := names.get(slash[1].lower())) and command.kind == "prompt":
+            if client.busy:
+                raise TillerError(f"/{command.name} cannot run: the session has a turn to finish.")
+            prepared = await client.query(ExpandQuery(command.name, slash[2]), Prepared)
+            text = "\n\n".join(filter(None, (prepared.user_text, piped)))
+            return c.SubmitPrepared(prepared.messages, text, (*prepared.attachments, *files))
+        if re.fullmatch(r"[\w:-]+", slash[1]):
+            warn(f"/{slash[1]} is none of the set-up's skills or commands, so it is sent as text.")
+    return c.Prompt("\n\n".join(filter(None, (typed, piped))), attachments=files)
 
 
 def _piped() -> str:
@@ -72,17 +93,31 @@ def _piped() -> str:
     return text.strip("\n").rstrip()
 
 
-async def _run(launch: Launch, prompt: c.Prompt, form: str) -> int:
+async def _run(launch: Launch, message: _Message, form: str) -> int:
     actor, outcome = open_session(launch), Outcome()
     client = Client(actor.link(ClientMeta("server", tail_items=0)))
     running, events = asyncio.create_task(actor.run()), client.events()
+    preparing = asyncio.create_task(message(client))
+    following = asyncio.create_task(_follow_turn(client, events, outcome, form))
+
+    def interrupt() -> None:
+        if not preparing.cancel():
+            client.send(c.Cancel())
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, client.send, c.Cancel())
-    client.send(prompt)
+        asyncio.get_running_loop().add_signal_handler(number, interrupt)
     try:
-        await _follow_turn(client, events, outcome, form)
+        await asyncio.wait([preparing])
+        if preparing.cancelled():
+            _fail(outcome, "Interrupted.", 130)
+        elif isinstance(error := preparing.exception(), TillerError):
+            _fail(outcome, str(error), 2)
+        else:
+            client.send(preparing.result())
+            await following
         _report(actor.id, outcome, form)
     finally:
+        following.cancel()
         await drain_hooks(actor)
         client.send(c.End(grace=DEFAULT_GRACE))
         await running

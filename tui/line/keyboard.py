@@ -70,8 +70,8 @@ class Keyboard:
             "details": (lambda: ui.say(ui.transcript.last_details or "No details yet."), True),
             "todos": (ui.toggle_todos, True),
             "background": (lambda: ui.session.send(SendToBackground()), running),
-            "palette": (lambda: self._outbox.run("palette"), writing),
-            "inbox": (lambda: self._outbox.run("inbox"), writing),
+            "palette": (lambda: self._outbox.run("tiller:palette"), writing),
+            "inbox": (lambda: self._outbox.run("tiller:inbox"), writing),
             "history_search": (lambda: spawn(self._search_history()), writing),
             "external_editor": (lambda: spawn(self._edit_outside()), writing),
             "suspend": (lambda: spawn(console.suspend()), True),
@@ -165,7 +165,7 @@ class Keyboard:
         if (typed or not self._ui.session.busy) and self._console.leave_insert_mode() and typed:
             return
         if not self._stop() and not self._console.draft and self._twice("cancel"):
-            self._outbox.run("rewind")
+            self._outbox.run("tiller:rewind")
 
     def _interrupt(self) -> None:
         if self._stop():

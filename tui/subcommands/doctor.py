@@ -23,6 +23,7 @@ CHECKS: dict[str, Check] = {
     "Config": settings.config_file,
     "Saved choices": settings.state_file,
     "Themes": settings.theme_files,
+    "Set-up": settings.set_up,
     "Folders": machine.folders,
     "Keys": settings.api_keys,
     "Model": settings.model,

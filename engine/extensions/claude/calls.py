@@ -12,6 +12,7 @@ _RENAMED = {
     "read": {"path": "file_path"},
     "write": {"path": "file_path"},
     "edit": {"path": "file_path"},
+    "bash": {"background": "run_in_background"},
     "shell_send": {"input": "command"},
     "subagent": _SUBAGENT,
     "subagent_start": _SUBAGENT,

@@ -3,6 +3,7 @@
 from fnmatch import fnmatchcase
 
 from engine.config.hooks import HookEvent
+from engine.protocol.items import Mode
 
 EVENT_NAMES: dict[HookEvent, str] = {
     "pre_tool": "PreToolUse",
@@ -13,6 +14,21 @@ EVENT_NAMES: dict[HookEvent, str] = {
     "session_start": "SessionStart",
     "session_end": "SessionEnd",
     "pre_compact": "PreCompact",
+    "post_compact": "PostCompact",
+    "post_tool_failure": "PostToolUseFailure",
+    "permission_request": "PermissionRequest",
+    "prompt_expansion": "UserPromptExpansion",
+    "subagent_start": "SubagentStart",
+    "subagent_stop": "SubagentStop",
+}
+
+MODE_NAMES: dict[Mode, str] = {
+    "ask": "default",
+    "edit": "acceptEdits",
+    "sandbox": "acceptEdits",
+    "plan": "plan",
+    "dontask": "dontAsk",
+    "bypass": "bypassPermissions",
 }
 
 # The first name is the one a hook is told. Whatever runs commands is `Bash`, so its guards hold.
@@ -31,8 +47,8 @@ _TOOL_NAMES = {
     "web_fetch": ("WebFetch",),
     "web_search": ("WebSearch",),
     "load_skill": ("Skill",),
-    "subagent": ("Task", "Agent"),
-    "subagent_start": ("Task", "Agent"),
+    "subagent": ("Agent", "Task"),
+    "subagent_start": ("Agent", "Task"),
 }
 ALL_TOOLS = tuple(_TOOL_NAMES)
 

@@ -10,6 +10,7 @@ from engine.tools.permissions.rules import PATTERN_TOOLS
 
 _RULE = re.compile(r"\s*([\w*.:-]+)\s*+(?:\((.*)\))?\s*", re.S)
 _PATH_TOOLS = ("read", "write", "edit", "glob", "grep")
+IN_BACKGROUND = re.compile(r"\s*bash\(\s*run_in_background:\s*(true|\*)\s*\)\s*", re.I)
 _PARAMETER = re.compile(r"(run_in_background|dangerouslyDisableSandbox|model|isolation):")
 
 
@@ -21,6 +22,8 @@ def translate_rule(text: str, kind: RuleKind, project: Path | None, cwd: Path) -
         return []  # there, a wildcard allows nothing but the tools of one server
     if parts[1] == "*":
         return [text]
+    if kind != "allow" and text.strip().lower() == "notebookedit":  # Here, `edit` does that too.
+        return _path_rules("edit", "**/*.ipynb", kind, project, cwd)
     if not (tools := tiller_tools(parts[1])):
         return []
     tool, pattern = tools[0], (parts[2] or "").strip()

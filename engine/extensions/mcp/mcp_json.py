@@ -22,12 +22,20 @@ def load_mcp_json(
 ) -> tuple[dict[str, McpServerConfig], list[str]]:
     """The servers and the warnings. Variables are checked here and filled in at each start."""
     try:
-        source = read_json(path)
+        return servers_in(read_json(path), environ)
+    except BadFile as error:
+        return {}, [str(error)]
+
+
+def servers_in(
+    source: Source, environ: Mapping[str, str]
+) -> tuple[dict[str, McpServerConfig], list[str]]:
+    try:
         entries, keys = _entries(source)
     except BadFile as error:
         return {}, [str(error)]
     if len(entries) > MAX_SERVERS:
-        return {}, [f"{path} lists over {MAX_SERVERS} servers. Is it the right file?"]
+        return {}, [f"{source.path} lists over {MAX_SERVERS} servers. Is it the right file?"]
     servers, warnings = {}, []
     for name, entry in entries.items():
         try:

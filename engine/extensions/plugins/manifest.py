@@ -44,6 +44,12 @@ HOOK_PERMISSIONS: dict[HookEvent, Permission] = {
     "session_start": "session.lifecycle",
     "session_end": "session.lifecycle",
     "pre_compact": "session.lifecycle",
+    "post_compact": "prompts.read",  # it is given the summary
+    "post_tool_failure": "tools.intercept",
+    "permission_request": "tools.intercept",
+    "prompt_expansion": "prompts.read",
+    "subagent_start": "session.lifecycle",
+    "subagent_stop": "session.lifecycle",
 }
 
 

@@ -16,7 +16,7 @@ from engine.log.state import State
 from engine.log.store import open_log
 from engine.protocol import commands as c
 from engine.protocol import events as ev
-from engine.protocol.entries import SettingSet, Terms, Unchecked
+from engine.protocol.entries import SettingSet, Terms
 from engine.protocol.settings import ReasoningLevel
 from engine.protocol.stream import Done, Failed, StreamPayload, UsageReport
 from engine.protocol.views import ClientMeta, PromptRequest, TranscriptPage
@@ -41,7 +41,7 @@ class ChildSession:
         model: str | None = None,
         instructions: str | None = None,
         tools: Sequence[str] | None = None,
-        unchecked: tuple[Unchecked, ...] = (),
+        inherits: Terms | None = None,
         limits: Limits | None = None,
         carry_on: bool = False,
         chases_todos: bool = True,
@@ -61,7 +61,7 @@ class ChildSession:
             deny=terms.deny,
             append_system_prompt=None if resume and instructions is None else appended,
             tools=tools,
-            inherits=Terms(unchecked=unchecked),
+            inherits=inherits or Terms(),
             limits=replace(limits or Limits(), lasting=False),
             carry_on=carry_on,
             chases_todos=chases_todos,

@@ -66,7 +66,8 @@ class _SubagentTool(Tool[A]):
     def needs(self, args: A, context: Context) -> Sequence[Need]:
         """Rules name an agent, as in `subagent(critic)`."""
         agent = args.agent if isinstance(args, Task) else None
-        return [Uses((agent or "").lower(), read_only=True, asks=False)]
+        unnamed = "general-purpose" if isinstance(args, Task) else ""
+        return [Uses((agent or unnamed).lower(), read_only=True, asks=False)]
 
     async def _start(self, args: Task, *, awaited: bool) -> Subagent:
         brief = Brief(args.agent, args.system_prompt, args.model, args.timeout)

@@ -14,9 +14,11 @@ from engine.process.piped import set_within
 from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol import stream
+from engine.protocol.entries import Terms
 from engine.protocol.views import SubagentRow
 from engine.session.children.child import ChildSession
 from engine.session.children.findings import so_far
+from engine.session.launch import Limits
 from engine.session.session import Session
 from engine.session.step import JobGroup
 from engine.session.turn import outside
@@ -24,6 +26,7 @@ from engine.tools.tool import ToolError
 
 if TYPE_CHECKING:
     from engine.extensions.agents import AgentFile
+    from engine.extensions.skills import Skill
 
 MAX_RUNNING = 10
 MAX_REMEMBERED = 100
@@ -107,11 +110,14 @@ class Subagents:
         if len(self.running) >= MAX_RUNNING:
             raise ToolError(f"{MAX_RUNNING} subagents are running. Collect one first.")
         agent = self._agent_file(brief.agent)
-        model = brief.model or (agent.model if agent else None)
-        if model not in (None, settings.model, agent and agent.model, *settings.worker_models):
+        model = brief.model or agent.model
+        if model not in (None, settings.model, agent.model, *settings.worker_models):
             raise ToolError(f"The user has not let subagents use {model}. Leave `model` out.")
-        name = agent.name if agent else "subagent"
-        parts = (_ROLE, agent.prompt if agent else None, brief.system_prompt)
+        name, skills = agent.name if brief.agent else "subagent", self._skills_of(agent)
+        parts = (_ROLE, agent.prompt, *(each.body() for each in skills), brief.system_prompt)
+        owners = (agent.owner, *(each.owner for each in skills))
+        guards = (*agent.unchecked, *(guard for each in skills for guard in each.unchecked))
+        session.project.open_skills(owners)
         child = ChildSession(
             session,
             name,
@@ -120,8 +126,9 @@ class Subagents:
             model=model,
             # One that is resumed has its role and tools in its own log.
             instructions=None if resume else "\n\n".join(filter(None, parts)),
-            tools=agent.tools if agent else None,
-            unchecked=agent.unchecked if agent else (),
+            tools=agent.tools,
+            inherits=Terms(unchecked=guards, in_use=owners),
+            limits=Limits(max_requests=agent.max_requests, nested=True),
         )
         row = SubagentRow(handle_id=child.id, name=name, task=title_from(task), status="running")
         limit = brief.timeout or settings.subagent_timeout
@@ -148,11 +155,22 @@ class Subagents:
             subagent.awaited = True
             self._finish(subagent, "cancelled", "The user cancelled it.")
 
-    def _agent_file(self, name: str | None) -> "AgentFile | None":
-        agents = setup.agents if (setup := self._session.project.setup) else {}
+    def _agent_file(self, name: str | None) -> "AgentFile":
+        from engine.extensions.agents import BUILT_IN_AGENTS, PLAIN
+
+        agents = BUILT_IN_AGENTS | (setup.agents if (setup := self._session.project.setup) else {})
         if name and name.lower() not in agents:
-            raise ToolError(f"There is no agent {name!r}. Agents: {', '.join(agents) or 'none'}.")
-        return agents[name.lower()] if name else None
+            raise ToolError(f"There is no agent {name!r}. Agents: {', '.join(agents)}.")
+        return agents[name.lower()] if name else PLAIN
+
+    def _skills_of(self, agent: "AgentFile") -> "list[Skill]":
+        setup, skills = self._session.project.setup, []
+        for name in agent.skills:
+            if setup and (skill := setup.prompt_named(name)):
+                skills.append(skill)
+            else:
+                self._session.jobs.warn_once(f"The agent {agent.name} lacks its skill {name}.")
+        return skills
 
     def _follow(self, subagent: Subagent, event: ev.Event) -> None:
         row = subagent.row

@@ -52,6 +52,8 @@ def answer(session: Session, query: q.SessionQuery) -> object:
             return lambda: jobs.rows(session, query.output_of)
         case q.ChildTranscriptQuery():
             return _child_transcript(session, query)
+        case q.CatalogQuery():
+            return lambda: extras.catalog(session)
         case q.ExpandQuery():
             return lambda: extras.expand(session, query.name, query.arg)
         case q.TreeQuery():

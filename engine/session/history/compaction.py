@@ -14,6 +14,7 @@ from engine.protocol.entries import Compacted, UsageCounted
 from engine.protocol.items import AssistantItem, Item, ToolResultsItem, UserItem
 from engine.providers.model import ContextOverflow, Model, Request
 from engine.session.history import context, restating, unfinished
+from engine.session.history.in_use import hooks_for
 from engine.session.history.summaries import summarise, summarise_in_place
 from engine.session.parts.models import with_server
 from engine.session.parts.running import Turn
@@ -142,17 +143,24 @@ def _start(session: Session, source: Source, span: Span, focus: str | None, wind
 
     async def work() -> tuple[str | TillerError, list[UserItem]]:
         await session.setup.settled()
-        if hooks := session.project.hooked("pre_compact"):
-            await hooks.pre_compact("manual" if source == "manual" else "auto")
+        trigger = "manual" if source == "manual" else "auto"
+        if hooks := hooks_for(session, "pre_compact"):
+            await hooks.pre_compact(trigger, focus or "")
         try:
             summary: str | TillerError = await write(focus)
         except TillerError as error:
             if not must_shrink:
                 raise
             summary = error
-        return summary, await restating.files(
-            session, before, span.end, _fitted(source, before, window)
-        )
+        restated = await restating.files(session, before, span.end, _fitted(source, before, window))
+        hooks = hooks_for(session, "post_compact") or hooks_for(session, "session_start")
+        if (
+            hooks
+            and isinstance(summary, str)
+            and (text := await hooks.post_compact(trigger, summary))
+        ):
+            restated.append(UserItem(text, "system_reminder"))
+        return summary, restated
 
     session.emit(ev.CompactionStarted(source, f"{model.name} reads the history to summarise it."))
     jobs.start(work, lambda done: _apply(session, source, span, window, *done))

@@ -20,7 +20,7 @@ from engine.protocol.settings import Settings
 from engine.protocol.views import ContextReport
 from engine.providers.model import DEFAULT_CONTEXT_WINDOW, Model, Request
 from engine.session.history import looking, system_prompt
-from engine.session.history.unchecked import why_ask
+from engine.session.history.in_use import hooks_for, why_ask
 from engine.session.session import Session
 from engine.tools.builtin.tool_search import GO_BETWEENS
 from engine.tools.permissions.rules import SEARCH_TOOL, whole_tool_rules
@@ -106,7 +106,7 @@ def may_search(session: Session) -> bool:
 
     if named((*rules.deny, *rules.ask)) or not may_use(session, SEARCH_TOOL):
         return False
-    hooked = session.project.hooked("pre_tool", SEARCH_TOOL) or why_ask(session, SEARCH_TOOL)
+    hooked = hooks_for(session, "pre_tool", SEARCH_TOOL) or why_ask(session, SEARCH_TOOL)
     return named(rules.allow) or not hooked
 
 

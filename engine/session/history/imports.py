@@ -6,6 +6,7 @@ from pathlib import Path
 
 from engine.config.permissions import PermissionsConfig
 from engine.errors import UsageError
+from engine.extensions.claude.options import Options
 from engine.extensions.instructions import Bounds
 from engine.session.session import Session
 from engine.tools.permissions.policy import read_denial
@@ -14,7 +15,10 @@ from engine.tools.workspace import Workspace
 
 
 def bounds_of(session: Session) -> Bounds:
-    return Bounds(session.project.consent, objection_of(session))
+    setup = session.project.setup
+    return Bounds(
+        session.project.consent, objection_of(session), setup.options if setup else Options()
+    )
 
 
 def objection_of(session: Session) -> Callable[[Path], str | None]:

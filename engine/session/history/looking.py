@@ -1,7 +1,6 @@
 """The jobs that find out what the model is to be told. `telling` puts it into the history."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from engine.snapshots.onlooking import Edit
 
 _FILES_FOLLOWED = 200  # of those that the model has seen, the latest
-_INSTRUCTION_FILES = ("agents.md", "claude.md", "claude.local.md")
 
 Look = Callable[[], Awaitable[Findings]]
 _Survey = tuple[Checkout | None, Sequence["Edit"]]
@@ -212,15 +210,18 @@ def _read_instructions(
     session: Session, nested_told: Sequence[str], touched: Iterable[Path] = ()
 ) -> Findings:
     """Blocking."""
-    from engine.extensions.instructions import load_instructions, subfolder_instructions
+    from engine.extensions.instructions import (
+        is_instruction_file,
+        load_instructions,
+        subfolder_instructions,
+    )
     from engine.extensions.notes import for_prompt
     from engine.session.history.imports import bounds_of
 
     cwd, environ, bounds = session.project.cwd, session.launch.environ, bounds_of(session)
     general, warnings = load_instructions(cwd, environ, bounds)
     nested, already = dict.fromkeys(nested_told, ""), [each.path for each in general]
-    again = (each for each in nested_told if os.path.basename(each).lower() in _INSTRUCTION_FILES)
-    for path in (*map(Path, again), *touched):
+    for path in (*filter(is_instruction_file, map(Path, nested_told)), *touched):
         found, more = subfolder_instructions(cwd, path, already, environ, bounds)
         nested |= {str(each.path): each.text for each in found}
         warnings += more

@@ -190,7 +190,7 @@ def _like(session: Session) -> Launch:
         model=state.settings.model if session.models.current else None,
         base_url=state.settings.base_url,
         mode=state.mode,
-        inherits=structs.replace(state.terms, unchecked=()),
+        inherits=structs.replace(state.terms, unchecked=(), in_use=()),
     )
 
 

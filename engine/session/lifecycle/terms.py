@@ -61,9 +61,13 @@ def forget(session: Session, rule: str) -> bool:
         return tuple(each for each in rules if each.strip() != rule)
 
     before = session.state.terms
-    guards = tuple(each for each in before.unchecked if each.owner != rule.lstrip("/").lower())
+    name = rule.lstrip("/").lower()
     terms = replace(
-        before, allow=without(before.allow), deny=without(before.deny), unchecked=guards
+        before,
+        allow=without(before.allow),
+        deny=without(before.deny),
+        unchecked=tuple(each for each in before.unchecked if each.owner != name),
+        in_use=tuple(each for each in before.in_use if each != f"skill:{name}"),
     )
     if terms == before:
         return False

@@ -83,6 +83,8 @@ class Budget:
 
     def out_of_requests(self, own_requests: int) -> LimitReached | None:
         """A loop's iteration has a count of its own."""
+        if self._parent and self.limits.nested and (reached := self._root.out_of_requests(0)):
+            return reached
         most, made = self.limits.max_requests, own_requests
         if not self._parent or most is None:
             most, made = self._root.limits.max_requests, self._root._requests

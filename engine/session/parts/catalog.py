@@ -6,7 +6,6 @@ from engine.protocol.views import Catalog, ExtraCommand
 from engine.session.parts.project import Project
 
 if TYPE_CHECKING:
-    from engine.extensions.commands import PromptCommand
     from engine.extensions.mcp.catalog import McpPrompt
     from engine.extensions.skills import Skill
 
@@ -22,13 +21,19 @@ def catalog_of(project: Project) -> Catalog:
     setup, mcp = project.setup, project.mcp
     if not setup:
         return Catalog()
-    skills = [skill for skill in setup.skills.values() if skill.user_invocable]
-    prompts: tuple[PromptCommand | Skill | McpPrompt, ...] = (
-        *setup.commands.values(),
-        *skills,
-        *(mcp.prompts() if mcp else ()),
-    )
-    commands = {p.name: ExtraCommand(p.name, p.description, "prompt", p.hint) for p in prompts}
+    from engine.extensions.skills import other_names
+
+    aliases: dict[str, list[str]] = {}
+    for alias, skill in other_names(setup.prompts).items():
+        aliases.setdefault(skill.name, []).append(alias)
+    skills = [skill for skill in setup.prompts.values() if skill.user_invocable]
+    prompts: tuple[Skill | McpPrompt, ...] = (*skills, *(mcp.prompts() if mcp else ()))
+    commands = {
+        p.name: ExtraCommand(
+            p.name, p.description, "prompt", p.hint, (), (*aliases.get(p.name, ()),)
+        )
+        for p in prompts
+    }
     for plugin in setup.plugins:
         for each in plugin.commands:
             name, kind = f"{plugin.name}:{each.name}", _PLUGIN_KINDS[each.kind]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -62,7 +62,11 @@ class Project:
         self._offered: set[str] = set()
         self._own_tools: Sequence[Tool[Any]] = ()
         self._variables: dict[str, str] = {}
-        self.environ = ChainMap(self._variables, dict(launch.environ))
+        self._from_setup: dict[str, str] = {}
+        self._inherited = ChainMap(self._from_setup, dict(launch.environ))  # by hooks and servers
+        self.environ = self._inherited.new_child(self._variables)
+        self._lent: tuple[str, ...] = ()
+        self._opened = set(terms.in_use)
         self._provider_keys = keys = set(PROVIDER_KEYS) | config.key_variables
         rules = self.rules_of(config)
         folders = [Path(folder) for folder in terms.add_dirs]
@@ -124,11 +128,30 @@ class Project:
         self._terms = terms
         self.tools.set_permissions(self.rules_of(self.config))
 
-    def hooked(self, event: HookEvent, tool: str | None = None) -> "Hooks | None":
-        return self.hooks if self.hooks and self.hooks.wants(event, tool) else None
+    def open_skills(self, owners: Iterable[str]) -> None:
+        """From now on, their own files may be read."""
+        self._opened.update(owners)
+        self.tools.set_permissions(self.rules_of(self.config))
+
+    def lend(self, rules: Sequence[str]) -> None:
+        """Allow these until `take_back`."""
+        self._lent = tuple(dict.fromkeys((*self._lent, *rules)))
+        self.tools.set_permissions(self.rules_of(self.config))
+
+    def take_back(self) -> None:
+        if self._lent:
+            self._lent = ()
+            self.tools.set_permissions(self.rules_of(self.config))
+
+    def hooked(self, event: HookEvent) -> "Hooks | None":
+        return self.hooks if self.hooks and self.hooks.wants(event) else None
 
     def adopt(self, setup: "Setup", session_id: str, listener: Listener) -> None:
-        self.setup, environ, keys = setup, self._launch.environ, self._provider_keys
+        self.setup, environ, keys = setup, self._inherited, self._provider_keys
+        self._from_setup.update(setup.variables)  # not cleared first, since threads read it
+        for name in self._from_setup.keys() - setup.variables.keys():
+            del self._from_setup[name]
+        self.tools.masker.add_variables(setup.variables)
         self.tools.set_permissions(self.rules_of(self.config))
         if (servers := self.config.mcp | setup.mcp | dict(self._launch.mcp)) and not self.mcp:
             from engine.extensions.mcp.servers import McpServers
@@ -195,10 +218,10 @@ class Project:
     def offer_tools(self, warn: Callable[[str], None]) -> None:
         """Bring the tool list up to date. Between turns only, since that costs the prompt cache."""
         tools = list(self._own_tools)
-        if self.setup and any(skill.model_invocable for skill in self.setup.skills.values()):
+        if self.setup and any(skill.model_invocable for skill in self.setup.prompts.values()):
             from engine.extensions.skills import SkillTool
 
-            tools.append(SkillTool(self.setup.skills))
+            tools.append(SkillTool(self.setup.prompts))
         if self.language_servers and self.language_servers.offered:
             from engine.extensions.lsp.tool import CodeLookup
 
@@ -220,7 +243,8 @@ class Project:
         """With None the session is not ending, and its end hooks do not run."""
         if self.hooks:
             self.hooks.configured = () if end_hook_time is None else self.hooks.configured
-            await self.hooks.end_session(end_hook_time or 0)
+            reason = "prompt_input_exit" if self._launch.interactive else "other"
+            await self.hooks.end_session(end_hook_time or 0, reason)
         parts = (self.tools, self.mcp, self.plugins, self.language_servers)
         await asyncio.gather(*(each.aclose() for each in parts if each))
         if self.follows_files:
@@ -233,11 +257,12 @@ class Project:
         if hooks and not self.hooks:
             from engine.extensions.hooks import Hooks
 
-            self.hooks = Hooks(session_id, self.cwd, self._launch.environ, warn)
+            self.hooks = Hooks(session_id, self.cwd, self._inherited, warn)
+            self.environ.maps.insert(1, self.hooks.exported)
         if self.hooks:
-            self.hooks.configured = hooks
-            self.hooks.provider_keys, self.hooks.masker = self._provider_keys, self.tools.masker
-            self.hooks.call_plugin = self.plugins.call_hook if self.plugins else None
+            self.hooks.configured, runner = hooks, self.hooks.runner
+            runner.provider_keys, runner.masker = self._provider_keys, self.tools.masker
+            runner.call_plugin = self.plugins.call_hook if self.plugins else None
 
     def _take_secrets(self, config: Config) -> None:
         self._provider_keys |= config.key_variables  # in place: the extensions hold this set
@@ -249,8 +274,9 @@ class Project:
         setup = setup or self.setup
         own, terms = config.permissions, self._terms
         found = setup.permissions if setup else PermissionsConfig()
+        opened = setup.rules_to_read(self._opened, self.cwd) if setup else ()
         return PermissionsConfig(
-            allow=(*own.allow, *found.allow, *terms.allow),
+            allow=(*own.allow, *found.allow, *terms.allow, *self._lent, *opened),
             deny=(*own.deny, *found.deny, *terms.deny),
             ask=(*own.ask, *found.ask),
         )

@@ -48,10 +48,22 @@ class Turn(Struct):
     rounds: Rounds = field(default_factory=Rounds)
     changes: dict[str, str] = field(default_factory=dict)  # each unchecked record, with its call
     checked: int | None = None  # `replies`, when language servers last looked
+    halted: str | None = None  # why a hook ends it
+    notes: list[str] = field(default_factory=list)  # from hooks, for the next request
 
     def take_changes(self) -> dict[str, str]:
         changes, self.changes = self.changes, {}
         return changes
+
+    def halt(self, reason: str) -> None:
+        self.halted = self.halted or reason
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def take_notes(self) -> list[str]:
+        notes, self.notes = self.notes, []
+        return notes
 
     def until(self, then: Callable[[T], object]) -> Callable[[T], None]:
         """The turn waits until the function that this returns is called."""

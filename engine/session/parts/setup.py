@@ -52,7 +52,7 @@ class SetupLoader:
         self._start_source: str | None = None
         self._greeting: str | None = None
         self._servers_due = 0.0
-        self._worktree_seen_to = False
+        self._worktree_seen_to = self._exports_read = False
         self.catalog = Catalog()
 
     def begin(self, start_source: str | None) -> None:
@@ -218,6 +218,11 @@ class SetupLoader:
         self._publish()
         if not self._launch.interactive and (project.mcp or project.plugins):
             self._prepare("servers", partial(project.wait_ready, HEADLESS_WAIT), lambda _: None)
+        if setup.remarks:
+            from engine.extensions.remarks import unsaid
+
+            find = partial(asyncio.to_thread, unsaid, setup.remarks)
+            self._prepare("remarks", find, self._remark)
         command = setup.worktree_setup or project.config.worktree.setup
         if command and not self._worktree_seen_to:
             self._worktree_seen_to = True
@@ -239,9 +244,16 @@ class SetupLoader:
         self._greet()
 
     def _greet(self) -> None:
-        if self._start_source and (hooks := self._project.hooked("session_start")):
+        due = self._start_source or not self._exports_read
+        if due and (hooks := self._project.hooked("session_start")):
+            self._exports_read = True
             source, self._start_source = self._start_source, None
             self._prepare("greeting", partial(hooks.session_start, source), self._greeted)
+
+    def _remark(self, remarks: list[str]) -> None:
+        if remarks:
+            again = "This is said once. `tiller doctor` repeats it."
+            self._jobs.warn_once("\n".join([*remarks, again]))
 
     def _greeted(self, text: str | None) -> None:
         self._greeting = "\n\n".join(filter(None, (self._greeting, text))) or None

@@ -128,7 +128,7 @@ def _go_on(session: Session, turn: Turn) -> None:
         limits.nudge_if_stuck(session, turn)
         telling.tell_news(session)
         job_news.tell(session)
-        hooking.add_greeting(session)
+        hooking.tell_notes(session, turn)
         queue.deliver_steers(session)
     session.streamed.restart()
     if not hooking.check_prompts(session, turn) and not compaction.start_if_due(session, turn):
@@ -172,6 +172,8 @@ def _finish(session: Session, text: str) -> None:
 
 
 def _wind_down(session: Session) -> None:
+    if not session.parent:
+        session.project.take_back()
     if session.state.queue:
         try:
             starting.begin_queued(session)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from engine.protocol.items import UserItem
+from engine.protocol.items import AssistantItem, UserItem
 from engine.session.history import context
+from engine.session.history.in_use import agent_of, hooks_for
 from engine.session.parts.dialogs import is_yes
 from engine.session.parts.running import Turn
 from engine.session.session import Session
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 
 def check_prompts(session: Session, turn: Turn) -> bool:
     """Put the next message that the model has yet to see to `user_prompt` hooks. True if so."""
-    if session.parent or not (hooks := session.project.hooked("user_prompt")):
+    if session.parent:
+        return _greet_subagent(session, turn)
+    if not (hooks := hooks_for(session, "user_prompt")):
         return False
     history = session.state.history
     unseen = context.unanswered_from(history.items)
@@ -35,6 +38,15 @@ def check_prompts(session: Session, turn: Turn) -> bool:
             )
             return True
     return False
+
+
+def _greet_subagent(session: Session, turn: Turn) -> bool:
+    if (agent := agent_of(session)) is None or agent in turn.vetted:
+        return False
+    turn.vetted.add(agent)
+    if hooks := hooks_for(session, "subagent_start", agent):
+        turn.wait_for(hooks.subagent_start, lambda text: turn.note(text) if text else None)
+    return bool(hooks)
 
 
 def _checked(session: Session, turn: Turn, index: int, check: "PromptCheck") -> None:
@@ -62,16 +74,22 @@ def _checked(session: Session, turn: Turn, index: int, check: "PromptCheck") -> 
 
 def check_stop(session: Session, turn: Turn, extend: Callable[[str], None]) -> bool:
     """Ask `stop` hooks, once per reply, whether the turn may end. True if they are being asked."""
-    reply_id = session.streamed.after
-    if session.parent or reply_id in turn.vetted or not (hooks := session.project.hooked("stop")):
+    reply_id, agent = session.streamed.after, agent_of(session)
+    if (session.parent and not agent) or reply_id in turn.vetted:  # A loop's iteration has none.
+        return False
+    if not (hooks := hooks_for(session, "subagent_stop" if agent else "stop", agent)):
         return False
     turn.vetted.add(reply_id)
-    ask = partial(hooks.stop, "success", again=turn.extensions > 0)
+    reply = session.state.history.last
+    text = turn.lead_in + reply.text if isinstance(reply, AssistantItem) else ""
+    ask = partial(hooks.stop, "success", turn.extensions > 0, text)
     turn.wait_for(ask, lambda reason: extend(reason) if reason else None)
     return True
 
 
-def add_greeting(session: Session) -> None:
-    """What `session_start` hooks said."""
+def tell_notes(session: Session, turn: Turn) -> None:
+    """What hooks have said to the model since the last request."""
+    for note in turn.take_notes():
+        session.record(context.reminder(note))
     if not session.parent and (greeting := session.setup.take_greeting()):
         session.record(context.reminder(greeting))

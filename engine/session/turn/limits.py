@@ -17,6 +17,8 @@ CIRCLING_STOP = 200
 def exceeded(session: Session, turn: Turn) -> LimitReached | None:
     """Checked before every request."""
     budget = session.budget
+    if turn.halted:
+        return LimitReached("a hook", f"A hook ended the turn: {turn.halted}")
     if _repeats(session) >= STOP_AFTER:
         message = f"Stopped: the model made the same failing call {STOP_AFTER} times in a row."
         return budget.out_of_requests(turn.requests) or LimitReached("no progress", message)

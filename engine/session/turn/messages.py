@@ -158,4 +158,6 @@ def _submit_prepared(session: Session, command: c.SubmitPrepared) -> None:
 def set_draft(session: Session, command: c.SetDraft) -> None:
     if command.text and not session.draft.text:
         context.warm(session)
+        if command.text.startswith("/"):  # so that a new command is among the completions
+            session.jobs.start(session.setup.reread)
     session.draft.save(command.text)

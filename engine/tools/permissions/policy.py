@@ -99,7 +99,7 @@ def _changes_files(need: Need) -> bool:
     return isinstance(need, Writes)
 
 
-def _spellings(run: Runs) -> list[tuple[str | None, ...]]:
+def spellings_of(run: Runs) -> list[tuple[str | None, ...]]:
     """A denied program stays denied by any path, and with options before its subcommand."""
     program, *rest = run.words
     tails = [rest]
@@ -196,7 +196,7 @@ class Policy(Struct, frozen=True):
             case Writes(path):
                 return _path_rule(rules, "edit", path)
             case Runs():
-                spellings = [*_spellings(need), (*need.assigns, *need.words)]
+                spellings = [*spellings_of(need), (*need.assigns, *need.words)]
                 return next((r for r in rules if any(map(r.surely_covers, spellings))), None)
             case Uses(subject):
                 return next((r for r in rules if r.covers_subject(self.tool, subject)), None)
@@ -313,7 +313,9 @@ class Policy(Struct, frozen=True):
 
     def _about_running(self, need: Runs) -> Concern | None:
         for rule in self._guards:
-            if any(map(rule.may_cover, _spellings(need))) and not self._covering_need([rule], need):
+            if any(map(rule.may_cover, spellings_of(need))) and not self._covering_need(
+                [rule], need
+            ):
                 return Concern(f"`{need.text}` may turn out to match the rule {rule.text}.")
         if only_reads(need) or self._unrestricted():
             return None

@@ -23,11 +23,11 @@ def test_from_the_most_general_to_the_nearest(project, user, home, environ, put,
     put(project.parent / "AGENTS.md", "above the repository")
     put(project / ".git", "gitdir: elsewhere")
     root = put(project / "agents.MD", "\ufeffroot\r\n")
-    put(project / "CLAUDE.md", "shadowed")
+    put(project / "CLAUDE.md", "beside")
     near = put(project / "a/b/CLAUDE.md", "near")
-    assert read(project / "a/b") == (["claude's global", "root", "near"], "")
+    assert read(project / "a/b") == (["claude's global", "beside", "root", "near"], "")
     own = put(home / "AGENTS.md", "global")
-    assert read()[0] == ["global", "root"]
+    assert read()[0] == ["global", "beside", "root"]
     assert memory_paths(project / "a/b", environ) == [near, root, own]
 
 

@@ -1,10 +1,8 @@
 import pytest
 
 from engine.config.permissions import PermissionsConfig
-from engine.errors import TillerError
-from engine.extensions.commands import PromptCommand
 from engine.extensions.setup import load_setup
-from engine.extensions.skills import MAX_LISTING_CHARS, Skill, SkillTool, prepared_items
+from engine.extensions.skills import MAX_LISTING_CHARS, Skill, SkillTool, as_loaded
 from engine.protocol.items import ToolUseBlock
 from engine.protocol.settings import Settings
 from engine.tools.toolbox import Toolbox
@@ -90,25 +88,26 @@ def test_the_listing_is_bounded(project, count):
 
 
 def test_a_typed_skill_is_an_answered_call(project):
-    asked, answered = prepared_items(Skill("a", "", project, "echo $1 $2"), "one")
+    skill = Skill("a", "", project, "echo $1 $2")
+    asked, answered = as_loaded(skill, skill.body("one"))
     assert (asked.calls[0].name, asked.calls[0].input) == ("load_skill", {"skill": "a"})
     assert answered.results[0].tool_use_id == asked.calls[0].id
     assert answered.results[0].content.endswith("echo one $2")
-    with pytest.raises(TillerError, match="user-invocable"):
-        prepared_items(Skill("a", "", project, user_invocable=False), "")
 
 
 @pytest.mark.parametrize(
     ("template", "arg", "expected"),
     [
         ("Fix $ARGUMENTS", r"$1 \1", r"Fix $1 \1"),
-        ("$2|$1|$3|$ARGUMENTS[0]", '"a b" #4', "#4|a b||a b"),
+        ("$2|$1|$3|$ARGUMENTS[0]", '"a b" #4', "#4|a b|$3|a b"),
+        ("awk '{print $5}'", "the logs", "awk '{print $5}'\n\nthe logs"),
+        (r"$0 costs \$1", "tea cake", "tea costs $1"),
         ("$1 for $100 or $2.50", "don't go", "don't for $100 or $2.50"),
         ("Review.", "main.py", "Review.\n\nmain.py"),
     ],
 )
-def test_arguments(template, arg, expected):
-    assert PromptCommand("c", "", "", template).expand(arg) == expected
+def test_arguments(project, template, arg, expected):
+    assert Skill("c", "", project, template, is_command=True).body(arg) == expected
 
 
 def test_a_command_written_for_claude_code(project, put, load):
@@ -117,8 +116,10 @@ def test_a_command_written_for_claude_code(project, put, load):
     setup = load()
     command = setup.commands["git:ship"]
     assert (command.description, command.hint) == ("Use when: ready", "[pr] [who]")
-    assert command.expand("7") == "See !`touch ran` for 7"
-    assert "allowed-tools" in setup.warnings[0] and "inline shell" in setup.warnings[1]
+    assert [piece.shell for piece in command.pieces("!`touch typed`") if piece.shell] == [
+        "touch ran"
+    ]
+    assert "bash(git *)" in command.lends and not setup.warnings
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def outcome(project, environ):
         except UsageError as error:
             return f"Refused: {error}"
         assert not (setup.skills or setup.commands or setup.agents or setup.mcp or setup.plugins)
-        return "\n".join(setup.warnings)
+        return "\n".join((*setup.warnings, *setup.remarks))
 
     return load
 

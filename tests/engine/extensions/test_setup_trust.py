@@ -159,14 +159,19 @@ def test_a_typo_after_trusting_is_refused(furnished, environ, put):
 
 
 def test_whatever_is_ignored_is_named(project, environ, put):
-    permissions = {"defaultMode": "plan", "allow": ["Bash(a && b)"], "deny": ["NotebookEdit"]}
-    hooks = {"SubagentStop": [], "Stop": [{"hooks": [{"type": "prompt", "prompt": "x"}]}]}
-    put(project / ".claude/settings.json", {"env": {}, "permissions": permissions, "hooks": hooks})
+    permissions = {"defaultMode": "plan", "allow": ["Bash(a && b)"], "deny": ["CronCreate"]}
+    judged = [{"hooks": [{"type": "prompt", "prompt": "x"}]}]
+    hooks = {"TaskCompleted": [], "FileChanged": [], "Stop": judged}
+    settings = {"statusLine": {}, "permissions": permissions, "hooks": hooks}
+    put(project / ".claude/settings.json", settings | {"env": {"ANTHROPIC_BASE_URL": "x"}})
     put(project / ".tiller/config.toml", 'mode = "bypass"\n[mcp.one]\ncommand = "x"')
     setup = load_setup(project, environ, trust=True)
-    assert list(setup.mcp) == ["one"]
-    named = ("env", "defaultMode", "a && b", "NotebookEdit", "SubagentStop", "type prompt", "mode.")
-    assert [name for name in named if name not in "\n".join(setup.warnings)] == []
+    assert list(setup.mcp) == ["one"] and not setup.variables
+    for lines, named in (
+        (setup.warnings, ("defaultMode", "TaskCompleted", "type prompt", "mode.")),
+        (setup.remarks, ("statusLine", "a && b", "CronCreate", "FileChanged", "ANTHROPIC_BASE")),
+    ):
+        assert [name for name in named if name not in "\n".join(lines)] == []
 
 
 @pytest.mark.parametrize(

@@ -265,7 +265,7 @@ def test_trust_covers_a_script_however_it_is_started(project, line):
     assert load_setup(project, {}).untrusted
 
 
-HOOKED = "---\nhooks:\n  PreToolUse:\n    - matcher: Bash\n      hooks: [{command: x}]\n---\nShip"
+HOOKED = f"---\nhooks: {json.dumps(hook(GUARD)['hooks'])}\n---\nShip"
 TOUCH = [ToolCall("bash", {"command": "touch made"})]
 
 
@@ -276,34 +276,43 @@ async def test_a_hook_that_a_model_would_judge_has_its_calls_ask(project, result
     assert "Denied" not in await result(project, script=calls("glob", pattern="*"), trust=True)
 
 
-@pytest.mark.parametrize("text", [HOOKED, "---\npermissionMode: plan\n---\nShip"])
-async def test_an_agents_own_guard_has_its_calls_ask_and_not_its_parents(project, result, text):
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [(HOOKED, "NO TOUCHING"), ("---\npermissionMode: plan\n---\nShip", "of ship, so this asks")],
+)
+async def test_an_agents_own_guard_binds_it_and_not_its_parent(project, result, text, said):
     put(project, ".claude/agents/ship.md", text)
     start = [ToolCall("subagent", {"task": "Go", "agent": "ship"})]
     own = [ToolCall("bash", {"command": "touch own"})]
     await result(project, script=[start, TOUCH, "No.", own, "Ok."], trust=True)
-    assert "of ship, so this asks" in last_text(result.session.requests[2])
+    assert said in last_text(result.session.requests[2])
     assert not (project / "made").exists() and (project / "own").exists()
 
 
-async def test_a_skills_hook_has_calls_ask_through_a_resume_and_in_subagents(project, result):
+async def test_a_skills_hook_holds_through_a_resume_and_in_subagents(project, result):
     put(project, ".claude/skills/ship/SKILL.md", HOOKED)
     load = [ToolCall("load_skill", {"skill": "/Ship"})]
-    assert "hook of ship" in await result(project, script=[load + TOUCH, "Ok."], trust=True)
+    assert "NO TOUCHING" in await result(project, script=[load + TOUCH, "Ok."], trust=True)
     script = [[ToolCall("subagent", {"task": "Go"})], TOUCH, "No.", "Ok."]
     await result(project, script=script, resume=result.session.id)
-    assert "hook of ship" in last_text(result.session.requests[2])
+    assert "NO TOUCHING" in last_text(result.session.requests[2])
+    put(project, ".claude/skills/ship/SKILL.md", "Ship")
+    script = [TOUCH, "Ok."]
+    assert "hook of ship" in await result(project, script=script, resume=result.session.id)
     assert not (project / "made").exists()
 
 
-@pytest.mark.parametrize("text", [HOOKED, "---\ndisallowed-tools: Bash(touch *)\n---\nShip"])
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [(HOOKED, "NO TOUCHING"), ("---\ndisallowed-tools: Bash(touch *)\n---\nShip", "forget ship")],
+)
 @pytest.mark.parametrize("file", ["commands/ship.md", "skills/ship/SKILL.md"])
-async def test_a_commands_guard_has_calls_ask_until_it_is_forgotten(chat, project, file, text):
+async def test_a_commands_guard_holds_until_it_is_forgotten(chat, project, file, text, said):
     put(project, f".claude/{file}", text)
     session = await chat([TOUCH, "No.", TOUCH, "Ok."], mode="bypass", interactive=False, trust=True)
     await session.query(ExpandQuery("ship", ""))
     await session.say("Ship")
-    assert "/permissions forget ship" in last_text(session.requests[1])
+    assert said in last_text(session.requests[1])
     await session.run("permissions", "forget ship")
     assert not (project / "made").exists()
     await session.say("Again")

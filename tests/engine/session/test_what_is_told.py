@@ -246,11 +246,11 @@ async def test_instructions_are_never_read_on_the_actor(chat, project, monkeypat
     from engine.extensions import instructions
 
     (project / "sub").mkdir()
-    threads, find = set(), instructions.instruction_file
+    threads, find = set(), instructions._named
     monkeypatch.setattr(
         instructions,
-        "instruction_file",
-        lambda f: threads.add(threading.current_thread()) or find(f),
+        "_named",
+        lambda *args: threads.add(threading.current_thread()) or find(*args),
     )
     session = await chat([[read("sub")], "Ok."])
     await session.query(q.ContextReportQuery())

@@ -49,7 +49,7 @@ async def test_trust(serve, project, snapshot, size):
 async def test_added_commands_in_the_popup(serve, project, snapshot):
     shutil.copytree(GREEN, project / ".tiller/plugins/green")
     files = {
-        ".claude/commands/greet.md": "---\ndescription: Say hello\nargument-hint: NAME\n---\nHi $1",
+        ".claude/commands/greet.md": "---\ndescription: Say hello\nargument-hint: NAME\n---\nHi",
         ".claude/skills/graph/SKILL.md": "---\ndescription: Draw a graph\n---\nDraw.",
     }
     write(project, files)

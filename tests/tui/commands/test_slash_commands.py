@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from engine.errors import UsageError
-from engine.protocol.views import Point
+from engine.protocol.views import Catalog, ExtraCommand, Point
 from tui.commands import wording
 from tui.commands.dispatch import complete, parse
+from tui.commands.extras import all_commands
 from tui.commands.menus import Choice, matching
 from tui.commands.rewinding import outline
 from tui.commands.table import BY_NAME, COMMANDS
@@ -46,6 +47,18 @@ def test_completion_puts_the_exact_name_first_and_offers_arguments():
     assert [each.value for each in complete("/cle")] == ["/clear"]
     assert not complete("/rename")[0].runs
     assert len(complete("/")) == len(COMMANDS)
+
+
+def test_the_set_up_takes_a_built_ins_name_but_not_by_an_alias():
+    own = (
+        ExtraCommand("review", "The project's", "prompt"),
+        ExtraCommand("kit:quit", "A plugin's", "prompt", aliases=("quit", "leave")),
+    )
+    commands = all_commands(Catalog(own))
+    assert commands["review"].summary == "The project's"
+    assert commands["tiller:review"].run is BY_NAME["review"].run
+    assert (commands["quit"], commands["leave"].name) == (BY_NAME["quit"], "kit:quit")
+    assert [each.value for each in complete("/revi", Catalog(own))] == ["/review", "/tiller:review"]
 
 
 def test_matching_prefers_whole_words_to_scattered_letters():

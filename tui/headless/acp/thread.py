@@ -18,7 +18,7 @@ from tui.chat.controller import Controller
 from tui.chat.screen import Answered, Withdraw
 from tui.chat.tasks import Tasks
 from tui.commands import dispatch
-from tui.commands.extras import extra_commands
+from tui.commands.extras import BUILT_IN, extra_commands
 from tui.commands.frontend import Level
 from tui.commands.table import BY_NAME
 from tui.drafts import Draft
@@ -106,8 +106,8 @@ class Thread:
             return False
         name, argument = found
         if (
-            name in BY_NAME
-            and BY_NAME[name].name not in COMMANDS
+            (built_in := BY_NAME.get(name.removeprefix(BUILT_IN)))
+            and built_in.name not in COMMANDS
             and name not in extra_commands(self.session.catalog)
         ):
             raise TillerError(

@@ -217,7 +217,7 @@ async def test_a_driver_is_held_to_its_limits(rig, tmp_path, monkeypatch):
 async def test_a_guard_that_stops_answering_makes_calls_ask(rig, tmp_path):
     await rig.load(install_puppet(tmp_path))
     hooks = Hooks("session", tmp_path, os.environ, rig.notices.append)
-    hooks.configured, hooks.call_plugin = rig.plugins.hooks(), rig.plugins.call_hook
+    hooks.configured, hooks.runner.call_plugin = rig.plugins.hooks(), rig.plugins.call_hook
     deny = ToolUseBlock("1", "bash", {"reply": {"decision": "deny"}})
     assert (await hooks.pre_tool(deny)).deny
     hooks.configured = [replace(hook, timeout=0.05) for hook in hooks.configured]
