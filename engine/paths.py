@@ -169,10 +169,11 @@ def write_private(path: Path, data: bytes) -> None:
 
 
 def append_private(path: Path, data: bytes, most: int) -> None:
-    """Once the file is over `most` bytes, only the lines of its newer half stay."""
+    """If the file would pass `most` bytes, only the lines of its newer half stay, and `data`."""
     make_private(path.parent)
-    with open(path, "ab", opener=private_opener) as file:
-        file.write(data)
-    if path.stat().st_size > most:
-        newer = path.read_bytes()[-most // 2 :]
-        write_private(path, newer[newer.find(b"\n") + 1 :])
+    with open(path, "a+b", opener=private_opener) as file:
+        if file.tell() + len(data) <= most:
+            file.write(data)
+            return
+        file.seek(min(max(file.tell() + len(data) - most // 2, 0), file.tell()))
+        write_private(path, file.read().partition(b"\n")[2] + data[-most:])

@@ -65,6 +65,6 @@ def test_a_long_address_is_not_clickable(size):
 
 
 @pytest.mark.parametrize("size", past(1_000_000))
-def test_the_log_of_errors_starts_afresh(size):
+def test_a_full_log_of_errors_loses_the_old_and_keeps_the_new_whole(size):
     path = sparse(record("first"), size)
     assert record("second") == path and path.read_text().splitlines()[1:] == ["second"]
