@@ -8,6 +8,7 @@ _FRAME = 1 / 30
 # Text that arrives this fast scrolls past unread, and each frame redraws the whole screen.
 _FLOOD = 4000  # characters a second
 _FLOOD_FRAME = 1 / 10
+_TORRENT = 9000  # Past this a frame shares no row with the last, so they come up to half as often.
 
 
 class Pacer:
@@ -46,7 +47,8 @@ class Pacer:
 
     def _fire(self) -> None:
         now = time.monotonic()
-        flooding = self._characters > _FLOOD * max(now - self._painted_at, _FRAME)
-        self._interval = _FLOOD_FRAME if flooding else _FRAME
+        rate = self._characters / max(now - self._painted_at, _FRAME)
+        in_a_flood = _FLOOD_FRAME * min(max(rate / _TORRENT, 1), 2)
+        self._interval = in_a_flood if rate > _FLOOD else _FRAME
         self._timer, self._painted_at, self._characters = None, now, 0
         self._paint()
