@@ -76,6 +76,8 @@ def chat(flags: Namespace) -> int:
 
         return start().link(ClientMeta("chat" if flags.plain else "tui"), "mirror")
 
+    if flags.worktree is not None and sys.stdin.isatty():
+        start()  # Git may have something to say, or to ask, on the plain terminal.
     stored = flags.latest or flags.resume or flags.fork or flags.worktree is not None
     opening = Opening(
         " ".join(flags.prompt) or None, flags.resume == "", flags.fork, fresh=not stored

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -41,9 +42,13 @@ class Controller:
     async def run(self) -> None:
         """Until the user has left, and the session has ended or been left to others."""
         link, news = self._session.link, News()
-        link.neighbours.on_change = lambda: self._screen.show_others(
-            news.take(self._session.other_sessions)
-        )
+
+        def show_others() -> None:
+            self._screen.show_others(news.take(self._session.other_sessions))
+
+        # The link may have begun before the screen, outside the context that its widgets need.
+        link.neighbours.on_change = partial(copy_context().run, show_others)
+        show_others()
         serving = self.needs(asyncio.gather(link.begin(), self._listen()))
         await self.leaving.wait()
         await self._tasks.cancel()  # which may give text back to the prompt

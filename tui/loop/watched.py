@@ -1,11 +1,9 @@
 """`tiller run` on a terminal: the chat, with a loop under way."""
 
 from argparse import Namespace
-from functools import cache
 
 from engine.config.load import load_config
 from engine.errors import UsageError
-from engine.host.chat import ChatLink
 from engine.log import files
 from engine.log.replay import Lineage
 from engine.loop.routing import backend_for
@@ -24,14 +22,10 @@ from tui.options import Opening
 
 def run_watched(flags: Namespace, command: StartLoop | ContinueLoop) -> int:
     """However long the chat goes on afterwards, the exit status is the loop's."""
-
-    @cache
-    def connect() -> ChatLink:
-        if isinstance(command, StartLoop):
-            _check(flags, command.options)
-        return Start(flags).link(ClientMeta("chat" if flags.plain else "tui"), "mirror", [command])
-
-    return show(connect, Opening(), plain=flags.plain) or _status(connect().first_session_id)
+    if isinstance(command, StartLoop):
+        _check(flags, command.options)
+    link = Start(flags).link(ClientMeta("chat" if flags.plain else "tui"), "mirror", [command])
+    return show(lambda: link, Opening(), plain=flags.plain) or _status(link.first_session_id)
 
 
 def _check(flags: Namespace, options: LoopOptions) -> None:
