@@ -37,18 +37,14 @@ class Controller:
         self._opening: Opening | None = opening  # until the session is attached
         self._asked: dict[str, tuple[PromptRequest, Withdraw]] = {}
         self._observing = self._quitting = False
+        self._news = News()
         self._folders: set[str] = set()  # of the sessions that it has shown
 
     async def run(self) -> None:
         """Until the user has left, and the session has ended or been left to others."""
-        link, news = self._session.link, News()
-
-        def show_others() -> None:
-            self._screen.show_others(news.take(self._session.other_sessions))
-
+        link = self._session.link
         # The link may have begun before the screen, outside the context that its widgets need.
-        link.neighbours.on_change = partial(copy_context().run, show_others)
-        show_others()
+        link.neighbours.on_change = partial(copy_context().run, self._show_others)
         serving = self.needs(asyncio.gather(link.begin(), self._listen()))
         await self.leaving.wait()
         await self._tasks.cancel()  # which may give text back to the prompt
@@ -144,6 +140,7 @@ class Controller:
                     self._ask(request)
                 if opening := self._opening:
                     self._opening = None
+                    self._show_others()
                     self._tasks.spawn(self._begin(opening))
             case ev.TranscriptReplaced(draft=draft) if session.role == "owner":
                 self._screen.restore_draft(draft)
@@ -165,6 +162,10 @@ class Controller:
                 self.failure = "The session ended after an error."
             case _ if remark := remark_on(event):
                 self._screen.notice(*remark)
+
+    def _show_others(self) -> None:
+        if self._session.conversation.session_id:  # or else its own would pass for another
+            self._screen.show_others(self._news.take(self._session.other_sessions))
 
     def _follow_role(self) -> None:
         """An observer is shown the prompts with no way to answer, so they are put again."""
