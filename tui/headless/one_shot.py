@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from engine.client.client import Client
 from engine.errors import TillerError, UsageError
@@ -49,18 +50,27 @@ def run_one_shot(flags: Namespace) -> int:
         raise UsageError("-p needs a prompt: give it as an argument, or pipe it in.")
     if flags.worktree is not None:
         warn(f"Working in {launch.cwd}")
-    files = mentions.attachments(typed, launch.cwd)  # What is piped in is text.
-    for remark in (mentions.remark_on_misses(typed, launch.cwd), mentions.summary(files)):
-        if remark:
-            warn(remark)
-    message = partial(_message, typed, piped, files)
+    message = partial(_message, typed, piped, launch.cwd)
     return asyncio.run(_run(launch, message, flags.output_format or "text"))
 
 
+async def _attachments(typed: str, cwd: Path, client: Client) -> tuple[Attachment, ...]:
+    """What is no file may be a resource, which only its server can tell."""
+    if re.search(r"@[\w-]+:[A-Za-z]", typed):
+        await client.query(CatalogQuery(), Catalog)
+        await client.until(lambda: client.catalog.loaded and not client.catalog.servers_starting)
+    files = mentions.attachments(typed, cwd, resources := client.catalog.resources)
+    for remark in (mentions.remark_on_misses(typed, cwd, resources), mentions.summary(files)):
+        if remark:
+            warn(remark)
+    return files
+
+
 async def _message(
-    typed: str, piped: str, files: tuple[Attachment, ...], client: Client
+    typed: str, piped: str, cwd: Path, client: Client
 ) -> c.Prompt | c.SubmitPrepared:
     """`/name` is expanded if the set-up has such a skill or command. Anything else is text."""
+    files = await _attachments(typed, cwd, client)  # What is piped in is text.
     if slash := re.fullmatch(r"/(\S+)\s*(.*)", typed, re.S):
         commands = (await client.query(CatalogQuery(), Catalog)).commands
         names = {name.lower(): each for each in commands for name in (each.name, *each.aliases)}

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from engine.prompt import mentions
 from engine.protocol import commands as c
 from engine.protocol.events import PromptRaised, PromptResolved
 from kit.mcp_server import settings, toml
+from kit.sessions import MODEL, TILLER
 from kit.steps import ToolCall
 
 FORM = {
@@ -93,6 +95,14 @@ def test_a_mention_of_an_unlisted_resource_attaches(project):
     typed = "See @notes:note://7. Not @other:note://7 or @notes:12"
     found = mentions.attachments(typed, project, ["notes:note://1"])
     assert [each.path for each in found] == ["notes:note://7"]
+
+
+def test_a_script_can_mention_a_resource(project, home, serve):
+    (home / "config.toml").write_text(toml("s"))
+    server = serve(["Read."])
+    command = [TILLER, "-m", MODEL, "--base-url", server.url, "-p", "See @s:note://7"]
+    subprocess.run(command, cwd=project, input=b"", check=True)
+    assert server.requests[0].mentions("The seventh note.")
 
 
 async def test_a_server_that_ends_on_a_first_message_it_does_not_know(start):
