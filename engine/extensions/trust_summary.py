@@ -17,7 +17,7 @@ def summarize(
     project: Layer, cwd: Path, wishes: Wishes, files: Sequence[Path], gone: list[str]
 ) -> str:
     """Empty if nothing would run or apply."""
-    sections = {os.path.relpath(path, cwd): _settings(s) for path, s in project.settings.items()}
+    sections = {_shown(path, cwd): _settings(s) for path, s in project.settings.items()}
     plugins = project.plugins.values()
     sections["Plugins"] = [line for plugin in plugins for line in plugin.describe()]
     named: dict[str, Collection[str]] = {
@@ -43,11 +43,17 @@ def _links(files: Sequence[Path], cwd: Path) -> list[str]:
     """A skill or a command that is a link would send whatever it leads to."""
     targets = ((path, real(path)) for path in files)
     return [
-        f"{os.path.relpath(path, cwd)} is {os.path.relpath(target, cwd)}"
+        f"{_shown(path, cwd)} is {_shown(target, cwd)}"
         for path, target in targets
         # The other files of a linked folder would bury the rest.
         if target != path and (path.is_symlink() or path.suffix.lower() == ".md")
     ]
+
+
+def _shown(path: Path, cwd: Path) -> str:
+    """From a worktree, the way to its main checkout is a long one."""
+    relative = os.path.relpath(path, cwd)
+    return str(path) if relative.startswith("../" * 3) else relative
 
 
 def _section(title: str, lines: Sequence[str]) -> str:

@@ -35,11 +35,13 @@ class Residents(NamedTuple):
 
 def residents(tops: Sequence[Path], live: Sequence[Status]) -> list[Residents]:
     """For each of those checkouts. Blocking."""
+    from engine.worktrees import places
+
     stored, found = list_sessions(), []
     for top in tops:
         here = [each for each in live if Path(each.cwd).is_relative_to(top)]
         known = [(each.session, each.title) for each in reversed(here)]
-        known += [(row.id, row.title) for row in stored if Path(row.cwd or "").is_relative_to(top)]
+        known += [(row.id, row.title) for row in places.sessions_in(top, stored)]
         title = next((title for _, title in known if title), "")
         found.append(Residents(here, known[0][0] if known else None, title))
     return found

@@ -195,6 +195,7 @@ class Status(Data, kw_only=True):
     activity: Activity = "idle"
     working: bool = False  # anything is under way, if only a subagent in the background
     unread: bool = False  # its last turn ended with no terminal on it, and none has come since
+    jobs: int = 0  # that run
     failure: str = ""  # why its last turn failed, if it did
     branch: str = ""  # of git, when it last worked
 

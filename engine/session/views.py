@@ -118,6 +118,7 @@ def status(session: Session) -> Status:
         activity=activity(session),
         working=bool(session.running.now),
         unread=session.step.audience.unread,
+        jobs=session.project.tools.jobs.running,
         failure=outcome.message if isinstance(outcome, Failed) else "",
         branch=state.git_branch,
     )

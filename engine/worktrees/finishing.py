@@ -93,7 +93,7 @@ def is_unused(work: Progress) -> bool:
     """Tiller made it, and it has seen no change, no commit and no conversation."""
     top = work.tree.top
     untouched = work.tree.head == places.record_of(top).start and not (work.changed or work.ignored)
-    return untouched and not any(Path(row.cwd or "").is_relative_to(top) for row in list_sessions())
+    return untouched and not places.sessions_in(top, list_sessions())
 
 
 def _require_at_rest(top: Path, *, merging: bool = False) -> None:

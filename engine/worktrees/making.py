@@ -13,6 +13,7 @@ from engine.config.consent import Consent
 from engine.errors import UsageError
 from engine.extensions.files import home_folder, project_folders
 from engine.extensions.trust import is_trusted
+from engine.log.store import now_ms
 from engine.process.git import INERT
 from engine.worktrees import copying, places
 from engine.worktrees.places import BRANCH_PREFIX, Record
@@ -21,7 +22,7 @@ from engine.worktrees.running import Runner, untrusted
 
 Warn = Callable[[str], None]
 _NEEDS = "A worktree needs a git repository with files checked out"
-_FILLERS = {"a", "an", "the", "to", "of", "in", "for", "and", "please", "can", "you"}
+_FILLERS = "a an and can for i in is it me my of on please that the this to we with you"
 
 
 def enter_worktree(
@@ -70,7 +71,8 @@ def require_top(cwd: Path) -> Path:
 
 def name_for(task: str, cwd: Path) -> str:
     """From the task's first words. Neither a worktree nor a branch has it yet."""
-    words = [word for word in re.findall(r"[^\W_]+", task[:500].lower()) if word not in _FILLERS]
+    fillers = _FILLERS.split()
+    words = [word for word in re.findall(r"[^\W_]+", task[:500].lower()) if word not in fillers]
     stem, top = "-".join(words[:3])[:30].strip("-") or "task", require_top(cwd)
     branches = Runner(top).say("for-each-ref", "--format=%(refname)", f"refs/heads/{BRANCH_PREFIX}")
     taken = {*places.own_trees(top), *(ref.split("/")[3].lower() for ref in branches.split())}
@@ -100,6 +102,7 @@ def _disarming(cwd: Path, warn: Warn) -> list[str]:
 
 
 def _add(here: Runner, tree: Path, warn: Warn) -> None:
+    began = now_ms()
     branch, main = BRANCH_PREFIX + tree.name, places.main_of(here.cwd)
     kept = here.succeeds("show-ref", "--verify", f"refs/heads/{branch}")
     head = here.say("rev-parse", "--verify", "HEAD")
@@ -116,7 +119,7 @@ def _add(here: Runner, tree: Path, warn: Warn) -> None:
     here.say("worktree", "add", *source, failure=f"Cannot make the worktree {tree}")
     copying.copy_ignored(main, tree, patterns, warn)
     base = here.say("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
-    record = Record(str(main), base, "" if kept else head, True, ignored_in(tree))
+    record = Record(str(main), base, "" if kept else head, True, ignored_in(tree), began)
     places.keep_record(tree, record)
 
 

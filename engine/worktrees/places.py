@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from engine import git, paths
+from engine.protocol.views import SessionRow
 from engine.worktrees.running import Runner
 
 BRANCH_PREFIX = "tiller/"
@@ -24,6 +25,7 @@ class Record(Struct):
     start: str = ""  # its first commit
     needs_setup: bool = False
     given: dict[str, int] = field(default_factory=dict)  # ignored files from the set-up, with times
+    made_ms: int = 0
 
 
 class Checkout(NamedTuple):
@@ -87,6 +89,12 @@ def main_of(top: Path) -> Path:
 def origin_of(folder: Path) -> Path | None:
     """For a folder in one of Tiller's worktrees, its counterpart in the main checkout."""
     return main_of(tree) / folder.relative_to(tree) if (tree := tree_of(folder)) else None
+
+
+def sessions_in(top: Path, stored: Sequence[SessionRow]) -> list[SessionRow]:
+    """Without those of an earlier worktree that had its name."""
+    since = record_of(top).made_ms
+    return [r for r in stored if r.updated_at_ms >= since and Path(r.cwd or "").is_relative_to(top)]
 
 
 def checkouts(top: Path) -> list[Checkout]:

@@ -44,7 +44,8 @@ async def show(ui: Frontend, query: str) -> None:
 
 async def finished(ui: Frontend, status: Status) -> None:
     choices = [Choice("review", "Review its changes"), Choice("go", "Switch to it")]
-    intro = wording.facts(status.branch, wording.place(status.cwd), wording.dollars(status.cost))
+    place = wording.elsewhere(status.cwd, ui.session.conversation.cwd)
+    intro = wording.facts(status.branch, place, wording.dollars(status.cost))
     if status.failure:
         choices, intro = choices[::-1], f"{intro}\n{one_line(status.failure, 300)}"
     match await ui.pick(Menu(headline(status), choices, intro)):
@@ -57,13 +58,13 @@ async def finished(ui: Frontend, status: Status) -> None:
 def _row(ui: Frontend, status: Status) -> Choice:
     here = ui.session.conversation
     current = status.session == here.session_id
-    elsewhere = status.cwd != here.cwd and not status.branch.startswith(places.BRANCH_PREFIX)
     detail = wording.facts(
         marked(status),
         status.branch,
+        wording.plural(status.jobs, "job") * bool(status.jobs),
         wording.dollars(status.cost),
         "in another terminal" if status.attached > current else "",
-        wording.place(status.cwd) if elsewhere else "",
+        wording.elsewhere(status.cwd, here.cwd),
     )
     return Choice(status.session, title_of(status, 36), detail, current)
 

@@ -1,6 +1,7 @@
 """`/inbox`: answer another session from this one."""
 
 import asyncio
+from pathlib import Path
 
 from engine.host import visiting
 from engine.protocol.entries import ItemAdded
@@ -74,7 +75,8 @@ def _origin(status: Status, snapshot: Snapshot, cwd: str) -> Origin:
             asked, said = item.text, ""
         elif isinstance(item, AssistantItem) and item.text.strip():
             said = item.text
-    place = wording.facts(status.branch, wording.place(status.cwd) if status.cwd != cwd else "")
+    place = wording.facts(status.branch, wording.elsewhere(status.cwd, cwd))
+    place = place or Path(status.cwd).name * (status.cwd != cwd)  # It has no branch until it works.
     asked = one_line(asked, 400)
     # The end of a reply leads up to its call.
     said = one_line(said.strip().rpartition("\n\n")[2], 400)

@@ -106,6 +106,6 @@ def _row(row: SessionRow, cwd: str) -> Choice:
         wording.age(row.updated_at_ms),
         row.branch,
         wording.plural(row.messages, "message") if row.messages else "",
-        wording.place(row.cwd) if row.cwd and row.cwd != cwd else "",
+        wording.elsewhere(row.cwd or cwd, cwd),
     )
     return Choice(row.id, row.name or row.title or row.id, detail)

@@ -35,10 +35,12 @@ def age(then_ms: int) -> str:
     return "just now"
 
 
-def place(path: str) -> str:
-    """As `folder`, but one of Tiller's worktrees goes by its repository's name."""
-    found = _WORKTREE.search(path)
-    return f"worktree of {found[1]}" if found else folder(path)
+def elsewhere(path: str, here: str) -> str:
+    """Where another session is, unless its branch says enough. A worktree goes by its project."""
+    if not (tree := _WORKTREE.search(path)):
+        return folder(path) if path != here else ""
+    own = _WORKTREE.search(here)
+    return "" if tree[1] in (own and own[1], os.path.basename(here)) else f"worktree of {tree[1]}"
 
 
 def folder(path: str) -> str:

@@ -48,14 +48,14 @@ async def merge(ui: Frontend, tree: Checkout) -> None:
     target, message = work.target.branch, residents.title or f"Work of the worktree {tree.name}"
     if not (work.has_work or progress.is_merging(tree.top)):
         return ui.say(f"{tree.name} has nothing that {target or 'the main checkout'} lacks.")
-    commit = f"What is not committed will be, as “{message}”."
+    commit = f"Its changes are committed first, as “{message}”."
     if progress.is_merging(tree.top):
         commit = "The merge that was begun there is committed first, as its files are now."
     intro = (f"{worktree_wording.changes(work).capitalize()}.", commit * bool(work.changed))
     menu = Menu(
         f"Merge {tree.name} into {target or 'the main checkout'}?",
         [Choice("remove", "Merge, and remove it"), Choice("keep", "Merge, and keep it"), _CANCEL],
-        " ".join(filter(None, (*intro, worktree_wording.ignored(work)))),
+        " ".join(filter(None, (*intro, worktree_wording.side_effects(work, residents.live)))),
         "\n".join(work.changed),
     )
     if not (picked := await ui.pick(menu)):
@@ -92,10 +92,11 @@ async def remove(ui: Frontend, tree: Checkout) -> None:
     choices = [Choice("all", "Remove it, and lose that work" if loss else "Remove it"), _CANCEL]
     if loses_commits and tree.branch:
         choices.insert(1, Choice("folder", f"Remove it, but keep its commits on {tree.branch}"))
+    also = worktree_wording.side_effects(work, residents.live)
     menu = Menu(
         f"Remove the worktree {tree.name}?",
         choices[::-1] if loss else choices,
-        f"It has {loss or 'no work that would be lost'}. {worktree_wording.ignored(work)}".strip(),
+        f"It has {loss or 'no work that would be lost'}. {also}".strip(),
         "\n".join(work.changed),
     )
     if picked := await ui.pick(menu):

@@ -1,6 +1,9 @@
 """A worktree's progress in words."""
 
+from collections.abc import Sequence
+
 from engine.extensions.settings import first_few
+from engine.protocol.views import Status
 from engine.worktrees.progress import Progress
 from tui.commands.wording import facts, plural
 
@@ -21,8 +24,13 @@ def branch(work: Progress) -> str:
     return work.tree.branch or f"detached at {work.tree.head[:7]}"
 
 
-def ignored(work: Progress) -> str:
-    return f"Removing it deletes its ignored {first_few(work.ignored, 4)}." * bool(work.ignored)
+def side_effects(work: Progress, live: Sequence[Status]) -> str:
+    jobs = sum(each.jobs for each in live)
+    effects = (
+        f"deletes its ignored {first_few(work.ignored, 4)}" * bool(work.ignored),
+        f"stops {plural(jobs, 'running job')}" * bool(jobs),
+    )
+    return f"Removing it {' and '.join(filter(None, effects))}." * any(effects)
 
 
 def conflict_prompt(work: Progress, files: tuple[str, ...]) -> str:

@@ -168,6 +168,16 @@ async def test_unattended_sessions_end_in_time(chat, monkeypatch, used, reason):
     assert (await first(host, ev.Ended)).reason == reason
 
 
+async def test_a_result_that_nobody_has_seen_stays_in_the_host_for_days(chat):
+    session = await chat([[Stall(0.05), Text("One.")]])
+    session.send(c.Submit("go"))
+    session.send(c.Detach())
+    await until(lambda: session.actor.status().unread)
+    session.actor.send(c.Park())
+    await until(lambda: session.actor.status().lifecycle == "parked")
+    assert parking.next_timer(session.actor.current)[0] > 3 * 86400
+
+
 async def test_a_handed_over_turn_goes_on_and_no_tool_runs_twice(chat, project):
     wait = "while [ ! -e go ]; do sleep 0.02; done"
     steps = [ToolCall("bash", {"command": f"{wait}; echo {n} >> ran"}) for n in (1, 2)]

@@ -12,6 +12,7 @@ from engine.host import finding
 from engine.log.listing import list_sessions
 from engine.protocol import commands as c
 from engine.protocol import events as ev
+from engine.protocol.queries import ChangesQuery
 from engine.tools.sandbox import mechanisms
 from engine.worktrees import finishing, places
 from engine.worktrees.making import enter_worktree, name_for
@@ -145,6 +146,29 @@ def test_only_what_was_agreed_to_is_removed(sh, project):
         sh(undo, tree)
     finishing.remove(progress_at(tree, NOBODY), NOBODY, keep_branch=True)
     assert not tree.exists() and progress_at(enter_worktree(project, "one"), NOBODY).commits == 2
+
+
+async def test_a_name_that_is_used_again_starts_with_no_session(sh, project, chat):
+    tree = enter_worktree(project, "one")
+    await (await chat(["Hello."], cwd=tree)).say("Old work")
+    assert finding.residents([tree], [])[0].title == "Old work"
+    assert not finishing.is_unused(progress_at(tree, NOBODY))
+    finishing.remove(progress_at(tree, NOBODY), NOBODY)
+    assert enter_worktree(project, "one") == tree and not finding.residents([tree], [])[0].latest
+    assert finishing.is_unused(progress_at(tree, NOBODY))
+
+
+async def test_the_branch_review_shows_just_what_a_merge_would_bring(sh, project, chat):
+    sh("git checkout -qb topic; touch of-topic; git add .; git commit -qm topic")
+    tree = enter_worktree(project, "one")
+    sh("touch committed; git add .; git commit -qm one; touch loose", tree)
+    sh("touch later; git add .; git commit -qm later")
+    session = await chat([], cwd=tree)
+    for _ in ("before a merge", "during it"):
+        changes = await session.query(ChangesQuery("branch"))
+        assert [file["path"] for file in changes["files"]] == ["committed", "loose"]
+        sh("git merge --no-commit topic 2>&1 || true", tree)
+    assert (tree / "later").exists()
 
 
 def test_leaving_tidies_an_unused_one_and_names_the_rest(sh, project):

@@ -153,19 +153,23 @@ async def test_a_parked_ask_is_answered_and_a_failure_is_not_called_done(sh, pro
 
 async def test_a_worktree_is_started_and_removed_only_by_a_yes(sh, project, serve, monkeypatch):
     script = [[ToolCall("remember", {"note": "Use tabs"})], "Noted."]
+    script += [[ToolCall("bash", {"command": "sleep 60", "background": True})], "Serving."]
     monkeypatch.setenv("EDITOR", "sed -i s/tabs/spaces/")
     monkeypatch.setattr("textual.app.App.suspend", lambda _: nullcontext())  # It has no terminal.
-    async with chatting(project, serve(script), size=SIZE, deny=["bash(rm *)"]) as chat:
+    rules = {"allow": ["bash(sleep *)"], "deny": ["bash(rm *)"]}
+    async with chatting(project, serve(script), size=SIZE, **rules) as chat:
         await chat.send("/worktree start csv")
         await chat.see("This is the worktree csv")
         await chat.ask("Keep that in mind", "Remember Use tabs")
         assert "bash(rm *)" in (await chat.app.session.run("permissions")).text
+        await chat.ask("Serve it", "Serving.")
         sh("touch work", tree := chat.app.session.conversation.cwd)
         await chat.send("/worktree")
         await chat.dialog("tiller/csv · 1 file changed · ○ idle: Keep that in mind")
         await chat.press("enter")
         await choose(chat, "Remove it")
         await chat.dialog("1 file with uncommitted changes")
+        await chat.see("stops 1 running job")
         await chat.press("enter")
         await chat.send("/worktree remove")
         assert os.path.exists(f"{tree}/work")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.folders import repository
 from kit.hosting import eventually
 from kit.steps import HttpError, Stall, Text, ToolCall
 from kit.terminal import Terminal
@@ -201,6 +202,22 @@ def test_piped_lines_are_turns_commands_and_answers(pipe, serve, project):
     assert all(map(last.mentions, ("too risky", "Red, Blue", "mauve", "op''en")))
     assert not last.mentions("sh''ut")
     assert not (project / "made").exists()
+
+
+def test_another_sessions_ask_is_answered_and_its_worktree_merged(
+    start, pipe, serve, project, monkeypatch
+):
+    sh = repository(project, monkeypatch)
+    other = start(serve([TOUCH, "Made."]), "--mode", "ask", "--worktree", "one")
+    other.type("Make it\r")
+    other.wait_for(prompt_is("Answer:"))
+    said = pipe(serve([]), "/inbox\ny\n")
+    assert "From another session: Make it · tiller/one" in said and "Allowed for" in said
+    other.wait_for("Ready.")
+    other.type("/quit\r")
+    other.wait_for("/worktree one")
+    assert "Merged one into main" in pipe(serve([]), "/worktree merge one\n1\n")
+    assert sh("git log -1 --format=%s; ls; git branch") == "Make it\na\nmade\n* main\n"
 
 
 def test_the_end_of_input_allows_nothing(pipe, serve, project):
