@@ -95,7 +95,7 @@ async def test_read_is_bounded_and_says_how_to_go_on(tools, project):
     assert rows[0].endswith("[... line cut]")
     assert rows[1] == "2\ta\u2028b"
     assert f"offset={len(rows)}" in rows[-1]
-    assert "only 50001 lines" in (await tools().run("read", path="f", offset=60_000)).content
+    assert "only 50,001 lines" in (await tools().run("read", path="f", offset=60_000)).content
 
 
 @pytest.mark.parametrize("path", ["fifo", "/dev/zero", "binary", "missing", "loop", "a\0b"])

@@ -403,7 +403,7 @@ async def test_enter_again_is_offered_and_steers_now(serve, project):
         await chat.send("Not that file")
         await chat.see("Enter again")
         await chat.press("enter")
-        await chat.see("Steer now", "Not run", "Ctrl+B")
+        await chat.see("Steer now", "You sent a message first", "Ctrl+B")
         (project / "go").touch()
         await chat.see("Left alone.")
     assert last_message(server) == "Not that file" and not (project / "made").exists()
