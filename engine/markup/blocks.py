@@ -27,8 +27,13 @@ def new_parser() -> "MarkdownIt":
         return bool(plain) and rules_block.blockquote(state, start, end, silent)
 
     def heading(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-        plain = _HEADING.match(_line(state, start))
-        return bool(plain) and rules_block.heading(state, start, end, silent)
+        line = _line(state, start)
+        found = bool(_HEADING.match(line)) and rules_block.heading(state, start, end, silent)
+        if found and not silent:
+            opener, text = line.split(maxsplit=1)
+            if not text.endswith(f" {opener}"):  # CommonMark drops the last of "## Issue #"
+                state.tokens[-2].content = text
+        return found
 
     def table(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
         first = len(state.tokens)

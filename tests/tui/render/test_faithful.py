@@ -107,6 +107,7 @@ def test_any_line_keeps_its_letters_and_copies_whole(text):
         ("**注意：**这是**粗体**字 **a**/**b**", ["注意：这是粗体字 a/b"]),
         ("int *p = (int*)q; f(*args, **kwargs)", ["int *p = (int*)q; f(*args, **kwargs)"]),
         ('[a](b.md "Title") ![cat](c.png)', ['a (b.md "Title") [image: cat] (c.png)']),
+        ("## Issue #\n## Shut ##", ["Issue #", "", "Shut"]),
         ("1. one\n5. five\n\n+ more", ["1. one", "5. five", "", "+ more"]),
         ("a <br> b\n  leaf\n#", ["a <br> b", "  leaf", "#"]),
         ("|a|b|\n|-|-|\n|1<br>2|3|4|", ["a   │ b", "────┼────", "1 2 │ 3|4"]),
