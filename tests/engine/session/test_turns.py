@@ -50,7 +50,7 @@ async def test_instructions_reach_the_model(chat, project, name):
     assert ">\nUse tabs, señor.\n<" in session.requests[0].body["messages"][0]["content"]
 
 
-async def test_agents_md_wins_and_can_be_reloaded(chat, project):
+async def test_both_instruction_files_are_read_and_can_be_reloaded(chat, project):
     (project / "AGENTS.md").write_text("first rule")
     (project / "CLAUDE.md").write_text("other rule")
     session = await chat(["a", "b", "c"])
@@ -60,7 +60,7 @@ async def test_agents_md_wins_and_can_be_reloaded(chat, project):
     await session.do(c.Set(1, s.ReloadPrompt()), c.Submit("3"))
     assert [r.mentions("first rule") for r in session.requests] == [True, True, False]
     assert session.requests[2].mentions("second rule")
-    assert not session.requests[0].mentions("other rule")
+    assert session.requests[0].mentions("other rule")
 
 
 async def test_a_steer_waits_for_the_reply_and_all_its_results(chat, project):
