@@ -49,7 +49,9 @@ async def _expand_skill(session: Session, skill: "Skill", arg: str) -> Prepared:
     await session.jobs.ask(partial(skill_use.begin, session, skill, agreed=True))
     try:
         run = partial(pipeline.run_aside, session)
-        text = await skill_use.render(session, skill, arg, run, typed=True)
+        text = await session.running.unless_cancelled(
+            skill_use.render(session, skill, arg, run, typed=True)
+        )
     except Refused:
         await session.jobs.ask(
             lambda: None if session.running.turn else session.project.take_back()

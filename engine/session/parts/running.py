@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Struct, field
 
@@ -159,6 +159,7 @@ class Running:
         self.todos_seen = todos  # as of its end
         self._rewinding = self._owes_idle = False
         self._repeat = 0
+        self._preparing: set[asyncio.Future[Any]] = set()
 
     @property
     def now(self) -> list[Work]:
@@ -273,6 +274,20 @@ class Running:
         """The part of a cancel that does not wait its turn in the mailbox."""
         for jobs in self._job_groups():
             jobs.interrupt()
+        for task in self._preparing:
+            task.cancel()
+
+    async def unless_cancelled(self, work: Awaitable[T]) -> T:
+        """For a job that prepares a message: a cancel stops it, though no turn has begun."""
+        self._preparing.add(task := asyncio.ensure_future(work))
+        try:
+            await asyncio.wait([task])
+        finally:
+            self._preparing.discard(task)
+            task.cancel()
+        if task.cancelled():
+            raise Refused("Stopped before anything was sent.")
+        return task.result()
 
     def leave(self, how: Literal["handing over", "closing"]) -> None:
         self.leaving = how

@@ -1,5 +1,6 @@
 """What `test_like_claude_code` cannot show in one turn of a trusted folder."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -13,7 +14,7 @@ from engine.protocol import events as ev
 from engine.protocol.queries import CatalogQuery, ExpandQuery
 from kit.claude_cases import INSTALLED, LOCAL, SETTINGS, USER, Case, context, document, hook
 from kit.claude_folders import Folder
-from kit.sessions import last_text, summarising
+from kit.sessions import last_text, summarising, until
 from kit.steps import ToolCall
 
 UNASKED = {"interactive": False, "trust": True}
@@ -108,6 +109,15 @@ async def test_words_in_a_shell_line_gain_no_more_than_the_file_allows(chat, fol
     assert "may not run" in (await session.query(ExpandQuery("make", "a; sh b")))["text"]
     assert not (folder.project / "a").exists()
     assert "bash(touch *)" not in session.actor.session.project.permissions.allow
+
+
+async def test_a_cancel_stops_a_commands_shell_line(chat, folder):
+    folder.put({".claude/commands/slow.md": "!`mkfifo gate; cat gate`"})
+    session = await chat([], cwd=folder.project, mode="bypass", trust=True)
+    answer = asyncio.ensure_future(session.query(ExpandQuery("slow", "")))
+    await until((folder.project / "gate").exists)
+    session.send(c.Cancel())
+    assert "Stopped" in (await answer)["text"]
 
 
 async def test_hooks_around_a_summary(chat, folder):
