@@ -55,6 +55,8 @@ class ChatApp(SturdyApp, inherit_bindings=False):
 
     def on_ready(self) -> None:
         self.contain_faults(self.ui.tasks.report)
+        if self._early and (number := self._early[0].signalled):
+            self.exit(return_code=128 + number)
         self.call_after_refresh(self.run_worker, self._chat)
 
     def exit(self, result: Any = None, return_code: int = 0, message: Any = None) -> None:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tui.options import Opening
@@ -51,4 +52,5 @@ def _shelve(keys: str) -> None:
         text = (text[:-1] if number else "") + without_escapes(run)
     if text := text.strip():
         History().add(as_text(text))
-        print("What you typed is kept. Up brings it back in the next chat.", file=sys.stderr)
+        with suppress(OSError):  # The terminal may be what went away.
+            print("What you typed is kept. Up brings it back in the next chat.", file=sys.stderr)

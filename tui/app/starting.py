@@ -24,6 +24,7 @@ def run_app(
     link: ChatLink, opening: Opening, early: EarlyPrompt, frames: "Frames | None"
 ) -> "ChatApp":
     async def run() -> "ChatApp":
+        early.defer_signals()
         link.begin()
         rest = _send_first(link, opening, early)
         await asyncio.to_thread(import_module, "tui.app.chat")

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Self
 
 from engine import paths
 from tui.terminal import modes
@@ -29,6 +29,8 @@ class EarlyPrompt:
     def __init__(self, *, echoes: bool = True) -> None:
         self.shell_modes = termios.tcgetattr(modes.STDIN)
         self.size = modes.size(1)
+        self.signalled = 0  # to exit, since `defer_signals`
+        self._deferring = False
         self._echoing = echoes  # until a key comes that only the app understands
         self._text, self._exact = "", True
         self._decode = codecs.getincrementaldecoder("utf-8")("ignore").decode
@@ -40,7 +42,7 @@ class EarlyPrompt:
         self._plain, self._rule, self._sign = _remembered_styles()
 
     def __enter__(self) -> Self:
-        self._handlers = {number: signal.signal(number, self._die) for number in modes.EXIT_SIGNALS}
+        self._handlers = {each: signal.signal(each, self._on_signal) for each in modes.EXIT_SIGNALS}
         self._on_screen = True
         modes.set_modes(modes.raw(self.shell_modes, signals=True))
         columns, rows = self.size
@@ -63,6 +65,10 @@ class EarlyPrompt:
             while data:
                 data = data[os.write(1, data) :]
 
+    def defer_signals(self) -> None:
+        """A session is running, which the app must see to. A second signal does not wait."""
+        self._deferring = True
+
     def offer_line(self, take: Callable[[str], bool]) -> None:
         """`take` gets the first line, if it is entered here. If it says no, the app gets it."""
         with self._lock:
@@ -72,7 +78,8 @@ class EarlyPrompt:
     def hand_over(self) -> list[tuple[bytes, float]]:
         """Each chunk that has arrived, and when. The screen is the caller's from here on."""
         self._stop_reading()
-        chunks, self._chunks, self._on_screen = self._chunks, [], False
+        chunks, self._chunks = self._chunks, []
+        self._on_screen = self._deferring = False
         return chunks
 
     @property
@@ -89,7 +96,10 @@ class EarlyPrompt:
             self.write(modes.LEAVE)
         modes.set_modes(self.shell_modes)
 
-    def _die(self, number: int, _frame: object) -> NoReturn:
+    def _on_signal(self, number: int, _frame: object) -> None:
+        if self._deferring and (not self.signalled or number == signal.SIGHUP):
+            self.signalled = number
+            return
         # Not an exception: one raised while a C extension is being imported can crash Python.
         self._restore()
         os._exit(128 + number)
