@@ -1,1 +1,1 @@
-"""Sessions, models and tools. The public API is described in docs/python-api.md."""
+"""Sessions, models and tools. The public API is described in docs/reference/python-api.md."""

@@ -12,8 +12,11 @@ from tui.keymap import Keymap
 from tui.review.keys import BINDINGS
 
 DOCS = Path(__file__).parent.parent / "docs"
-TABLE = re.compile(r"(?<=<!-- scripts/reference.py writes this table -->\n\n)(?:\|.*\n)+")
 REST = re.compile(r"(?<=<!-- scripts/reference.py writes the rest of this page -->\n\n).*", re.S)
+
+
+def table_of(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<=<!-- scripts/reference.py writes the {name} -->\n\n)(?:\|.*\n)+")
 
 
 def table(head: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
@@ -29,13 +32,15 @@ def main() -> None:
         for c in COMMANDS
     ]
     keys = [(key, does, f"`{name}`") for key, does, name in reference.key_help(Keymap(), {}).rows]
-    parts = {
-        "commands.md": (TABLE, table(("Command", "Does", "During a turn", "Also"), commands)),
-        "keys.md": (TABLE, table(("Key", "Does", "Name in `[keys]`"), keys)),
-        "review.md": (TABLE, table(("Key", "Does"), [(b.label, b.does) for b in BINDINGS])),
-        "configuration.md": (REST, config_reference()),
-    }
-    for name, (place, text) in parts.items():
+    command_table = table(("Command", "Does", "During a turn", "Also"), commands)
+    review_keys = [(b.label, b.does) for b in BINDINGS]
+    parts = [
+        ("commands.md", table_of("commands"), command_table),
+        ("commands.md", table_of("keys"), table(("Key", "Does", "Name in `[keys]`"), keys)),
+        ("review.md", table_of("keys"), table(("Key", "Does"), review_keys)),
+        ("configuration.md", REST, config_reference()),
+    ]
+    for name, place, text in parts:
         page = (DOCS / name).read_text("utf-8")
         before, after = place.split(page)
         fresh = f"{before}{text}\n{after}"

@@ -1,4 +1,4 @@
-"""Writes docs/schema/ and the tables of docs/protocol.md. With --check, only compares them."""
+"""Writes the protocol's tables and schemas in docs/reference/. With --check, only compares them."""
 
 import inspect
 import json
@@ -15,7 +15,7 @@ from engine.protocol.queries import SessionQuery
 from engine.protocol.settings import Setting
 from engine.protocol.stream import StreamPayload
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs" / "reference"
 TABLE = re.compile(r"(?P<mark><!-- scripts/schema.py writes the (?P<name>\w+) -->\n\n)(\|.*\n)+")
 UNIONS = {
     "commands": WireCommand,
@@ -57,7 +57,7 @@ def main() -> None:
         if "--check" not in sys.argv:
             (DOCS / name).write_text(fresh, "utf-8")
         elif fresh != (DOCS / name).read_text("utf-8"):
-            sys.exit(f"docs/{name} is out of date. Run scripts/schema.py.")
+            sys.exit(f"docs/reference/{name} is out of date. Run scripts/schema.py.")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ class ModelConfig(Section):
     reasoning_levels: tuple[Effort, ...] | None = None
     """By default chosen by the model's name, else `none` to `high` without `minimal`."""
     short_prompt: bool | None = None
-    """Treat it as a [small model](local-models.md#small-models); by default if named under 5B."""
+    """Treat it as a [small model](models.md#small-models); by default if named under 5B."""
     price: Price | None = None
     """US dollars per million tokens; by default from genai-prices."""
 
@@ -63,7 +63,7 @@ class ProviderConfig(Section):
     keep_alive: bool = True
     """Reuse connections. Goes off by itself for llama.cpp, which drops reused ones."""
     web_search: bool | None = None
-    """Offer the provider's [search](web.md#searching); by default only at its own address."""
+    """Offer its [web search](tools.md#searching-the-web); by default only at its own address."""
     first_token_timeout: Seconds = 600
     """Seconds until the reply must begin."""
     idle_timeout: Seconds = 300

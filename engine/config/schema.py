@@ -45,7 +45,7 @@ class Config(SessionConfig):
     mode: Mode | None = None
     """The [permission mode](permissions.md) of a new session. Unset: `sandbox` at a terminal."""
     theme: str | None = None
-    """The name of a [theme](themes.md). Without one, it follows the terminal."""
+    """The name of a [theme](interface.md#themes). Without one, it follows the terminal."""
     permissions: PermissionsConfig = PermissionsConfig()
     """[Rules](permissions.md#rules) for tool calls."""
     models: dict[str, ModelConfig] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Config(SessionConfig):
     sandbox: SandboxConfig = SandboxConfig()
     """What [confines](sandbox.md) commands."""
     secrets: SecretsConfig = SecretsConfig()
-    """What is [masked](secrets.md)."""
+    """What is [masked](sandbox.md#secrets)."""
     max_auto_turns: Annotated[int, Meta(ge=0)] = 5
     """Turns in a row that may start [without you](background.md). 0 is unlimited."""
     host: HostConfig = HostConfig()
@@ -73,7 +73,7 @@ class Config(SessionConfig):
     ui: InterfaceConfig = InterfaceConfig()
     """The full-screen interface."""
     keys: dict[str, str] = field(default_factory=dict)
-    """`action = "key,key"`, for the actions in [Keys](keys.md)."""
+    """`action = "key,key"`, for the actions in [Keys](commands.md#keys)."""
 
     @property
     def key_variables(self) -> set[str]:

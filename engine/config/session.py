@@ -21,7 +21,7 @@ class SessionConfig(Section):
     api_retries: Annotated[int, Meta(ge=0)] = _DEFAULT.api_retries
     """How often a failed request is sent again."""
     subagent_timeout: Positive = _DEFAULT.subagent_timeout
-    """Seconds that a [subagent](subagents.md) may work. Waiting for you does not count."""
+    """Seconds that a [subagent](skills.md#subagents) may work, not counting waits for you."""
     max_tool_output: Positive = _DEFAULT.max_tool_output
     """Bytes of a tool's result that the model is sent."""
     bash_timeout: Positive = _DEFAULT.bash_timeout
@@ -29,7 +29,7 @@ class SessionConfig(Section):
     bash_max_timeout: Positive | None = None
     """The most seconds that it may ask for. Without this, 600 or `bash_timeout` if that is more."""
     system_prompt: str | None = None
-    """Replaces Tiller's own, and the facts in it. [Instructions](instructions.md) still follow."""
+    """Replaces Tiller's own, facts too. [Instructions](context.md#instructions) still follow."""
     worker_models: tuple[str, ...] = ()
     """Other models that the model may give to subagents."""
 

@@ -1,4 +1,4 @@
-"""Log entries. docs/log-format.md says what each does on replay."""
+"""Log entries. docs/reference/log-format.md says what each does on replay."""
 
 from typing import Any, Literal
 

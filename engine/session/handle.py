@@ -1,4 +1,4 @@
-"""SessionHandle: a session for Python programs. docs/python-api.md is its manual."""
+"""SessionHandle: a session for Python programs. docs/reference/python-api.md is its manual."""
 
 import asyncio
 import os

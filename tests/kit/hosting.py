@@ -1,4 +1,4 @@
-"""Real Tiller processes, spoken to in plain JSON as docs/protocol.md describes."""
+"""Real Tiller processes, spoken to in plain JSON as docs/reference/protocol.md describes."""
 
 import contextlib
 import json

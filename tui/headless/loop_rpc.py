@@ -1,4 +1,4 @@
-"""`tiller run --rpc`: one JSON object per line, each way. docs/loop-rpc.md is the reference."""
+"""`tiller run --rpc`: one JSON object per line, each way. See docs/reference/loop-rpc.md."""
 
 from typing import assert_never
 

@@ -54,7 +54,7 @@ def test_piped_commands_finish_in_order_and_fit_the_schema(tiller, serve, projec
     done = tiller.run("rpc", *flags, input="\n".join(map(json.dumps, commands)))
     envelopes = [json.loads(line) for line in done.stdout.splitlines()]
     for name, lines in (("commands", commands), ("events", envelopes)):
-        schema = json.loads((ROOT / "docs" / "schema" / f"{name}.json").read_text())
+        schema = json.loads((ROOT / "docs/reference/schema" / f"{name}.json").read_text())
         for line in lines:
             jsonschema.Draft202012Validator(schema).validate(line)
     assert done.returncode == 0 and envelopes[-1]["event"]["ev"] == "ended"
@@ -118,6 +118,8 @@ def test_the_manuals_first_command_runs(serve, home, project, on_path):
     url = serve(["It steers."]).url
     config = f'model = "{MODEL}"\n[providers.openai-chat]\nbase_url = "{url}"\n'
     (home / "config.toml").write_text(config)
-    command = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "protocol.md").read_text(), re.S)[1]
+    command = re.search(
+        r"```sh\n(.*?)```", (ROOT / "docs/reference/protocol.md").read_text(), re.S
+    )[1]
     done = subprocess.run(command, shell=True, cwd=project, capture_output=True, text=True)
     assert done.returncode == 0 and '"type":"done","text":"It steers."' in done.stdout

@@ -134,7 +134,7 @@ def test_every_kind_is_in_a_sample_and_in_the_manual():
     kinds = {kind.__struct_config__.tag for kind in e.Payload.__args__}
     lines = [line for path in LOGS.glob("*.jsonl") for line in path.read_bytes().splitlines()]
     assert {tag_of(decode_entry(line).payload) for line in lines} == kinds
-    manual = (LOGS.parents[2] / "docs" / "log-format.md").read_text()
+    manual = (LOGS.parents[2] / "docs/reference/log-format.md").read_text()
     assert {kind for kind in kinds if f"| `{kind}`" not in manual} == {"unknown"}
 
 

@@ -46,7 +46,7 @@ def hooks(home, **commands):
 
 
 def test_the_manuals_example_runs(serve, project, tmp_path):
-    manual = (Path(__file__).parents[3] / "docs" / "python-api.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/python-api.md").read_text()
     (script := tmp_path / "example.py").write_text(
         re.search(r"```python\n(.*?)```", manual, re.S)[1]
     )
