@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from engine.protocol.review import Comment
-from engine.text import plural
 
 MAX_QUOTED_LINES = 60
 _QUOTED_CHARS = 500  # of a line
@@ -43,7 +42,8 @@ def relocated(comment: Comment, lines: Sequence[str]) -> Comment | None:
 
 def as_message(comments: Sequence[Comment], outdated: Collection[str], overall: str) -> str:
     """`outdated` has the ids of those whose lines are no longer in the file."""
-    parts = [f"I have reviewed the changes. Please address my {plural(len(comments), 'comment')}."]
+    these = "this comment" if len(comments) == 1 else f"these {len(comments)} comments"
+    parts = [f"I have reviewed the changes. Please address {these}."]
     parts += filter(None, [overall.strip()])
     for number, comment in enumerate(sorted(comments, key=lambda c: (c.path, c.first)), 1):
         notes = [

@@ -9,6 +9,8 @@ from msgspec import Struct
 # its repository's files, as they are tracked now or ever were.
 Depth = Literal["itself", "project", "all", "tracked", "history"]
 
+_QUOTED_CHARS = 56
+
 
 class Reads(Struct, frozen=True):
     path: Path
@@ -33,6 +35,14 @@ class Runs(Struct, frozen=True):
     assigns: tuple[str, ...] = ()  # NAME=value words before it that may change what it does
     git_folders: frozenset[Path] = frozenset()  # where it may look for a repository, if it is git
     links: tuple[tuple[Path, Path], ...] = ()  # those that it may make, with where each leads
+
+    @property
+    def quoted(self) -> str:
+        """Enough to tell which command is meant. Cut between words, so a secret can be masked."""
+        first, *words = self.text.partition("\n")[0].split(" ")
+        while words and len(first) + len(words[0]) < _QUOTED_CHARS:
+            first += f" {words.pop(0)}"
+        return f"`{first}{' …' * (first != self.text)}`"
 
 
 class Unclear(Struct, frozen=True):

@@ -93,6 +93,7 @@ def code_line(
         ),
         rest=((" " * (digits + 2) + "↪ ", label),),
         fill=fill,
+        fit="code",
     )
 
 
@@ -196,8 +197,10 @@ def _with_changed_words(sign: str, spans: Spans, partner: str) -> Spans:
     matcher = SequenceMatcher(None, old, new, autojunk=False)
     if matcher.ratio() < 0.5:  # a rewrite: marking nearly every word says nothing
         return spans
-    for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        if change != "equal":
+    steps = matcher.get_opcodes()
+    for at, (change, old_start, old_end, new_start, new_end) in enumerate(steps):
+        between_changes = 0 < at < len(steps) - 1
+        if change != "equal" or (between_changes and "".join(old[old_start:old_end]).isspace()):
             words = (new_start, new_end) if added else (old_start, old_end)
             start, end = (sum(map(len, mine[:word])) for word in words)
             spans = tuple(restyled(spans, start, end, f"{_FILLS[sign]}_word"))

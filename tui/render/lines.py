@@ -43,7 +43,7 @@ class Line(NamedTuple):
     first: Spans = ()  # the gutter of its first row
     rest: Spans = ()  # and of the rows that it wraps onto
     fill: str = ""  # the background from the gutter to the right edge
-    fit: Literal["words", "cells", "clip", "rule"] = "words"
+    fit: Literal["words", "code", "cells", "clip", "rule"] = "words"
     source: str | None = None  # the lines of Markdown that it stands for
     marks: tuple[Mark, ...] = ()
     glued: bool = False  # the rest of an overlong line: copied with no line break before it

@@ -1,5 +1,6 @@
 """Fits lines to a width, remembering where in its line each piece of a row came from."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from tui.render.lines import BORDER, MUTED, PLAIN, AnyLine, Columns, Ink, Line, 
 
 TAB = "    "
 GUTTER = -1
+_TO_A_SPACE = re.compile(r".*[ \t]")
+_TO_A_SIGN = re.compile(r".*[-+*/\\|&=,.:;({\[\]})>，。、]")
 
 # Text, its style, and its offset in the line or GUTTER.
 Piece = tuple[str, Ink, int]
@@ -69,7 +72,11 @@ def _text(line: Line, width: int) -> Iterator[Row]:
         text = text[: width * 4]
     clipped = line.fit == "clip" and width_of(text) > width
     index = at = 0
-    for start, end in _breaks(text, max(width - clipped, 1), line.fit == "words"):
+    room = max(width - clipped, 1)
+    in_code = line.fit == "code"
+    for start, end in (
+        _code_breaks(text, room) if in_code else _breaks(text, room, line.fit == "words")
+    ):
         pieces: list[Piece] = []
         while index < len(spans) and at < end:
             part, ink = spans[index]
@@ -114,6 +121,19 @@ def _breaks(text: str, width: int, words: bool) -> Iterator[tuple[int, int]]:
                 chance, used_at_chance = end, used
     if start < len(text) or not text:
         yield start, len(text)
+
+
+def _code_breaks(text: str, width: int) -> Iterator[tuple[int, int]]:
+    """After a space or else a sign, unless that leaves most of the row empty. No space is lost."""
+    start = 0
+    while True:
+        end = start + next(_breaks(text[start : start + width * 8], width, False))[1]
+        if end >= len(text):
+            yield start, end
+            return
+        earliest = start + (end - start) // 2
+        found = _TO_A_SPACE.match(text, earliest, end) or _TO_A_SIGN.match(text, earliest, end)
+        yield start, (start := found.end() if found else end)
 
 
 def _columns(line: Columns, width: int) -> Iterator[Row]:

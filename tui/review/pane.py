@@ -71,8 +71,9 @@ class ChangesPane(Pane):
             self._split = not self.split
 
     def on_resize(self) -> None:
-        with self.keeping_place():
-            pass
+        if any(block.split != self.split for block in self.blocks[:1]):
+            with self.keeping_place():
+                pass
 
     def step(self, by: int, *, selecting: bool = False) -> None:
         """To the next row that is not blank. A selection stays in its file."""
@@ -216,6 +217,12 @@ class ChangesPane(Pane):
         return Spot(same.index, min(range(len(same.rows)), key=distance))
 
     def _compose_frame(self) -> None:
+        viewport, (width, height) = self._viewport, self.size
+        resized = (viewport.width, viewport.height) != (max(width - MARGINS, 1), height)
+        if resized and (y := self._y()) is not None:  # As when a question opens below the cursor.
+            viewport.width, viewport.height = max(width - MARGINS, 1), height
+            lowest = height - len(self._wrapped(self._place))
+            self._put_at(max(min(y, lowest), min(self.cursor.row, 1, height - 1)))
         super()._compose_frame()
         if self._frame:  # Rows come as files are read, so following the end would lose the top.
             self._viewport.top = self._frame[0].place

@@ -62,7 +62,8 @@ class ReviewScreen(Dialog):
         )
         self._question: Question | None = None
         self._message = Content()
-        self._choosing = self._files_hidden = self._helping = False
+        self._choosing = self._files_hidden = False
+        self._help_from: int | None = None  # the first of the keys that are listed
         self._waiting: deque[_Input] | None = None  # keys behind one that has yet to finish
         self._saving: asyncio.Task[object] | None = None
         self._header: object = None
@@ -162,7 +163,7 @@ class ReviewScreen(Dialog):
             ),
             "back": self._back,
             "close": lambda: self.close(None),
-            "help": self._toggle_help,
+            "help": self._turn_help,
         }
 
     def _accept(self, input: _Input) -> None:
@@ -182,8 +183,8 @@ class ReviewScreen(Dialog):
             if isinstance(input, events.Key):
                 typed = (input.character or "").strip() if input.is_printable else ""
                 input = ACTIONS.get(typed or input.key, "")
-            if self._helping:
-                input = "help"  # Any key closes it.
+            if self._help_from is not None:
+                input = "help"
             if not (
                 isinstance(input, str) and input and (self._review.blocks or input in _NEED_NO_FILE)
             ):
@@ -270,8 +271,13 @@ class ReviewScreen(Dialog):
     def _toggle_files(self) -> None:
         self._files_hidden, self._choosing = not self._files_hidden, False
 
-    def _toggle_help(self) -> None:
-        self._helping = not self._helping
+    def _turn_help(self) -> None:
+        start = 0 if self._help_from is None else self._help_from + self._help_rows
+        self._help_from = start if start < len(BINDINGS) else None
+
+    @property
+    def _help_rows(self) -> int:
+        return max(self.room - 2, 1)
 
     def _toggle_whole(self) -> None:
         with self._pane.keeping_place():
@@ -301,6 +307,7 @@ class ReviewScreen(Dialog):
         self._choosing &= bool(count)
         wanted = count > 1 and not self._files_hidden and (beside or self.room >= _STRIP_FROM)
         styles = self._files.styles
+        self._middle.display = self._help_from is None or self.room >= len(BINDINGS) * 2
         self._middle.set_class(beside, "-beside")
         self._files.display = self._choosing or wanted
         self._pane.display = beside or not self._choosing
@@ -311,11 +318,13 @@ class ReviewScreen(Dialog):
         )
 
     def _footer_rows(self, width: int) -> list[Content]:
-        if self._helping:
+        if (start := self._help_from) is not None:
+            listed = BINDINGS[start : start + self._help_rows]
             rows = [
-                Content.assemble((f"{each.label:<20}", "$accent"), each.does) for each in BINDINGS
+                Content.assemble((f"{each.label:<20}", "$accent"), each.does) for each in listed
             ]
-            return rows[: max(self.room - 1, 1)]
+            does = "goes back" if listed[-1] is BINDINGS[-1] else "shows more"
+            return [*rows, clickable(f"Any key {does}", "help")]
         said = self._message.wrap(width)[:3] if self._message else []
         if question := self._question:
             hints = Content.styled(" · ".join(question.hints), "$muted")

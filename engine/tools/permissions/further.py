@@ -63,7 +63,7 @@ def plain_needs(needs: Sequence[Need], workspace: Workspace, sandbox: Sandbox) -
         line = git_line(run.words)
         found = _of_git(run, line, workspace, sandbox) if line else None
         if found := found or _of_program(run, activates, workspace, sandbox):
-            yield Beyond(found.reach, f"`{run.text}` {found.why}.")
+            yield Beyond(found.reach, f"{run.quoted} {found.why}.")
     for need in needs:
         if isinstance(need, Reads) and (store := sandbox.credentials_at(need.path)):
             yield Beyond("outside", f"The sandbox hides {store}, which holds credentials.")

@@ -28,7 +28,7 @@ def losses(needs: Sequence[Need], workspace: Workspace) -> Iterator[Confirm]:
             lost = _unkept(Path(os.path.normpath(path)), workspace)
         elif isinstance(need, Runs) and (line := git_line(need.words)):
             if what := _lost_in_git(line):
-                yield Confirm(f"`{need.text}` {what}, which nothing can undo.")
+                yield Confirm(f"{need.quoted} {what}, which nothing can undo.")
             lost = _cleaned(line, min(need.git_folders, default=workspace.cwd), workspace)
         elif isinstance(need, Runs) and need.words[0] == "find":
             deletes = "-delete" in need.words or _runs_rm(need.words) or fed_to_rm

@@ -316,9 +316,9 @@ class Policy(Struct, frozen=True):
             if any(map(rule.may_cover, spellings_of(need))) and not self._covering_need(
                 [rule], need
             ):
-                return Concern(f"`{need.text}` may turn out to match the rule {rule.text}.")
+                return Concern(f"{need.quoted} may turn out to match the rule {rule.text}.")
         if only_reads(need) or self._unrestricted():
             return None
         if any(rule.surely_covers((*need.assigns, *need.words)) for rule in self.rules.allow):
             return None
-        return Concern(f"No rule allows `{need.text}`.", command_rule(need))
+        return Concern(f"No rule allows {need.quoted}.", command_rule(need))

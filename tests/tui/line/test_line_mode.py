@@ -250,3 +250,14 @@ def test_vim_keys(start, serve, home):
     term.wait_for("Ahoy.")
     term.type("dd")
     term.wait_for(prompt_is("> dd"))
+
+
+def test_changes_are_printed_commented_on_and_reverted(pipe, serve, project):
+    (project / "a").write_text("".join(f"{n}\n" for n in range(1, 31)))
+    change = "sed 's/^3$/three/; s/^25$/many/' a > b; mv b a"
+    server = serve([[ToolCall("bash", {"command": change})], "Done.", "Mended."])
+    asked = ("turn", "comment a:3 Why a word?", "comment a:99 No", "revert a:25", "send")
+    out = pipe(server, "go\n" + "".join(f"/diff {each}\n" for each in asked), "--mode", "bypass")
+    assert "Changed 1 file: +2 -2. /diff turn reviews it." in out
+    assert "      -3\n    3 +three\n" in out and "a has no such lines" in out
+    assert server.requests[-1].mentions("Why a word?") and "many" not in (project / "a").read_text()

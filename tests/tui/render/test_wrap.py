@@ -9,7 +9,7 @@ FAMILY, HEART = "👩‍👩‍👧", "❤️"
 texts = st.lists(st.sampled_from(["a", "word", " ", "\t", "漢", FAMILY, HEART, "é"])).map("".join)
 
 
-@given(texts, texts, st.integers(8, 40), st.sampled_from(["words", "cells"]))
+@given(texts, texts, st.integers(8, 40), st.sampled_from(["words", "code", "cells"]))
 def test_rows_fill_the_width_and_lose_only_the_spaces_they_break_at(one, other, width, fit):
     line = Line(((one, PLAIN), (other, BOLD)), first=(("> ", PLAIN),), fit=fit)
     rows = wrap(line, width)
@@ -19,6 +19,16 @@ def test_rows_fill_the_width_and_lose_only_the_spaces_they_break_at(one, other, 
     assert "".join(text for text, _ in pieces).replace(" ", "") == line.text.replace(" ", "")
     for emoji in (FAMILY, HEART):
         assert sum(text.count(emoji) for text, _ in pieces) == line.text.count(emoji)
+
+
+def test_code_breaks_between_words_and_never_leaves_its_indentation_alone():
+    def rows(text):
+        wrapped = wrap(Line(((text, PLAIN),), fit="code"), 20)
+        return ["".join(part for part, _, at in row.pieces if at != GUTTER) for row in wrapped]
+
+    assert rows("return first_part + second") == ["return first_part + ", "second"]
+    assert rows("    self.rows.append(entry)") == ["    self.rows.", "append(entry)"]
+    assert rows("  " + "a" * 25) == ["  " + "a" * 18, "a" * 7]
 
 
 @given(st.lists(texts, min_size=1, max_size=12), st.integers(8, 80))

@@ -71,7 +71,7 @@ class Dialog(Widget, can_focus_children=False):
         self.armed = False
         self.body: Pane | None = None if body is None else view_of(body, around.theme())
         self.overflows = self.cramped = self._scrolled = False
-        self.columns = self.room = 0
+        self.columns = self.room = self._spare_rows = 0
         self._above, self._below = Static(), Static()
 
     def compose(self) -> ComposeResult:
@@ -149,13 +149,13 @@ class Dialog(Widget, can_focus_children=False):
 
     @property
     def fills(self) -> bool:
-        return self.cramped or self.takes != "nothing"
+        return self.takes != "nothing" or (self.cramped and self._spare_rows < 1)
 
     def fit(self, width: int, room: int, *, cramped: bool = False) -> None:
-        """A `cramped` one has all the room that there is, and no blank rows."""
+        """A `cramped` one may use all the room that there is, and has no blank rows."""
         self.columns, self.room, self.cramped = max(width - _FRAME, 10), max(room, 1), cramped
-        self.set_class(self.fills, "-fills")
         self.draw()
+        self.set_class(self.fills, "-fills")
 
     def draw(self) -> None:
         if not self.display:  # it has closed
@@ -168,6 +168,7 @@ class Dialog(Widget, can_focus_children=False):
             needed = self.body.get_content_height(Size(), Size(width, self.room + 1), width)
             height = self.body.styles.height = self.body_height(needed, free)
             self.body.display, self.overflows = height > 0, needed > height > 0
+            self._spare_rows = free - height
             if self.cramped and not self._scrolled and isinstance(self.body, StripView):
                 self.body.reveal_first_change(width, height)
         self._above.update(Content("\n").join(above))

@@ -36,7 +36,7 @@ class _Code(CodeBlock):
     """A row that only goes on from the last must not pass for a command of its own."""
 
     def _styled(self, texts: list[str]) -> list[Line]:
-        return [Line(line.spans, rest=(("↪ ", MUTED),)) for line in super()._styled(texts)]
+        return [line._replace(rest=(("↪ ", MUTED),), fit="code") for line in super()._styled(texts)]
 
 
 class _Text(CodeBlock):

@@ -14,6 +14,7 @@ from tui.plaintext import one_line, printable, tool_title, visible
 _QUESTIONS = {
     "bash": "Allow this command?",
     "edit": "Allow this edit?",
+    "write": "Allow writing this file?",
     "apply_patch": "Allow this patch?",
     "read": "Allow this read?",
     "web_fetch": "Allow fetching this page?",
