@@ -61,6 +61,17 @@ class Listing:
         if len(pairs) > MAX_FILES:
             self.notes.append(f"Only the first {MAX_FILES:,} of {len(pairs):,} files are listed.")
 
+    def take_counts(self, earlier: "Listing") -> None:
+        """Of the files that have not been written since, so that those are not read again."""
+        for name, pair in self.pairs.items():
+            known = earlier.pairs.get(name)
+            if known and not pair.counts and (known.old, known.new) == (pair.old, pair.new):
+                pair.counts = known.counts
+
+    @property
+    def uncounted(self) -> list[Pair]:
+        return [pair for pair in self.pairs.values() if pair.counts is None]
+
 
 def glance(path: bytes) -> Side | None:
     """The file on disk, without reading it."""
@@ -70,7 +81,7 @@ def glance(path: bytes) -> Side | None:
         return None
     if stat.S_ISDIR(status.st_mode):
         return None
-    return Side(status.st_mode, f"{status.st_size}-{status.st_mtime_ns}-{status.st_mode}")
+    return Side(status.st_mode, f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}")
 
 
 def on_disk(path: bytes) -> Side | None:

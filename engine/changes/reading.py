@@ -39,8 +39,7 @@ async def count(listing: Listing) -> None:
     def counts(pair: Pair, compared: Compared) -> tuple[int, int] | None:
         return compared.shown().counts if compared.differs or pair.old_name else None
 
-    uncounted = [pair for pair in listing.pairs.values() if pair.counts is None]
-    async for pair, found in each_compared(uncounted, counts):
+    async for pair, found in each_compared(listing.uncounted, counts):
         pair.counts = found
     listing.pairs = {name: pair for name, pair in listing.pairs.items() if pair.counts}
     listing.counted = True

@@ -32,6 +32,7 @@ NetChange = tuple[str, bytes, Version | None, Version | None]
 
 _HEARTBEAT = 0.5  # seconds
 _DIFF_LINES = 2000
+_MOST_HELD = 20_000  # changed paths
 _TOO_WIDE = (
     "What shell commands change cannot be rewound in your home folder or the root, "
     "unless they name the files. Start Tiller in a project's folder."
@@ -52,6 +53,8 @@ class FileHistory:
         self._closed = False
         self._onlooker = Onlooker(lineage)
         self._trail = trail.Trail()
+        # A turn's end and its review ask for the same changes, as does each look at the review.
+        self._last_net: tuple[object, tuple[list[NetChange], int]] | None = None
 
     def learn(self) -> None:
         """In the background. Otherwise the first command waits for it."""
@@ -160,6 +163,9 @@ class FileHistory:
 
         def net(folder: Folder) -> tuple[list[NetChange], int]:
             ids = self._ids(folder, changes)
+            asked = (ids, folder.store.db, folder.store.db.total_changes)
+            if self._last_net and self._last_net[0] == asked:
+                return self._last_net[1]
             made = folder.store.changes(ids)
             named = {change.path for change in made if change.claim == Claim.NAMED}
             found = [
@@ -170,7 +176,9 @@ class FileHistory:
                 or not ((now := folder.store.known(path)) and is_ignored(now))
             ]
             # The latest may be a call that has yet to begin.
-            return found, sum(not folder.store.span(id) for id in ids[:-1] or ids)
+            answer = found, sum(not folder.store.span(id) for id in ids[:-1] or ids)
+            self._last_net = (asked, answer) if len(found) <= _MOST_HELD else None
+            return answer
 
         return await self._run(net, "Cannot compare the files")
 

@@ -127,7 +127,10 @@ def _code_breaks(text: str, width: int) -> Iterator[tuple[int, int]]:
     """After a space or else a sign, unless that leaves most of the row empty. No space is lost."""
     start = 0
     while True:
-        end = start + next(_breaks(text[start : start + width * 8], width, False))[1]
+        ahead = width + 1  # characters; more are needed if some have no width
+        while (fit := next(_breaks(text[start : start + ahead], width, False))[1]) == ahead:
+            ahead *= 2
+        end = start + fit
         if end >= len(text):
             yield start, end
             return

@@ -104,6 +104,9 @@ async def test_a_long_list_is_made_without_reading_its_files(chat, sh, monkeypat
     assert compared == ["f7"]
     changes = await ask(session, q.ChangesQuery(counted=True), Changes)
     assert [(file.added, file.removed) for file in changes.files] == [(1, 0)] * 201
+    sh("echo three >> f1")
+    changes = await ask(session, q.ChangesQuery(), Changes)
+    assert changes.counted and changes.files[0].added == 2 and set(compared) == {"f7", "f1", "a"}
 
 
 async def test_comments_outlast_a_kill_follow_their_lines_and_go_as_one_message(chat, sh):

@@ -67,7 +67,9 @@ async def _list(session: Session, scope: str, *, counted: bool = False) -> Listi
     scope = scope.strip().lower() if scope.strip().lower() in SCOPES else scope.strip()
 
     async def finished(listing: Listing) -> Listing:
-        if counted or len(listing.pairs) <= COUNTED_AT_ONCE:
+        if earlier := _latest.get(session):
+            listing.take_counts(earlier)
+        if counted or len(listing.uncounted) <= COUNTED_AT_ONCE:
             await reading.count(listing)
         return listing
 
