@@ -139,7 +139,8 @@ def _progress(todos: object) -> str:
 
 def describe_call(name: str, input: object) -> str:
     """A tool call on one line, such as "Bash pytest -q"."""
-    return one_line(visible(" ".join(call_words(name, input))))
+    lines = visible(" ".join(call_words(name, input))).split("\n")
+    return one_line(" ↵ ".join(filter(str.strip, lines)))
 
 
 def retry_note(attempt: int, of: int, delay: float, reason: str) -> str:

@@ -12,7 +12,13 @@ from engine.protocol.queries import ChangesQuery, ComparisonQuery, ReviewNotesQu
 from engine.protocol.review import SCOPES, Changes, Comparison, ReviewNotes
 from tui.commands.frontend import Frontend
 
-_ON_A_FILE = ("comment", "revert", "seen", "edit", "show")
+_ON_A_FILE = {
+    "comment": "FILE[:LINE] TEXT",
+    "revert": "FILE[:LINE]",
+    "seen": "FILE",
+    "edit": "FILE[:LINE]",
+    "show": "FILE",
+}
 _PLACE = re.compile(r'(?:"([^"]+)"|(\S+?))(?::(\d{1,9})(?:-(\d{1,9}))?)?(?:\s+(.*))?', re.DOTALL)
 WORDS = (*SCOPES, *_ON_A_FILE, "send", "undo")
 
@@ -29,7 +35,8 @@ async def diff(ui: Frontend, argument: str) -> None:
         try:
             await _on_a_file(ui, verb.lower(), rest)
         except TillerError:
-            ui.give_back(f"/diff {argument}")
+            if verb.lower() == "comment":
+                ui.give_back(f"/diff {argument}")
             raise
     else:
         await _open(ui, argument.strip())
@@ -48,15 +55,8 @@ async def _open(ui: Frontend, scope: str) -> None:
         ui.reviewed = changes.scope
         return await ui.review(ui.session, changes, notes)
     others = ", ".join(each for each in SCOPES if each != changes.scope)
-    ui.say(
-        " ".join(
-            [
-                f"{changes.title}: no changes.",
-                *changes.notes,
-                f"/diff also takes {others} or a git range.",
-            ]
-        )
-    )
+    how = f"/diff also takes {others} or a git range."
+    ui.say(" ".join([f"{changes.title}: no changes.", *changes.notes, how]))
 
 
 async def _on_a_file(ui: Frontend, verb: str, argument: str) -> None:
@@ -65,10 +65,7 @@ async def _on_a_file(ui: Frontend, verb: str, argument: str) -> None:
 
     found = _PLACE.fullmatch(argument.strip())
     if not found or bool(found[5]) != (verb == "comment"):
-        words = " TEXT" * (verb == "comment")
-        raise TillerError(
-            f'Write it as /diff {verb} FILE:LINE{words}, or "FILE" if that has spaces.'
-        )
+        raise TillerError(f"Write it as /diff {verb} {_ON_A_FILE[verb]}. Quote a name with spaces.")
     path, first = os.path.normpath(found[1] or found[2]), int(found[3] or 0)
     lines = range(first - 1, int(found[4] or first)) if found[3] else None
     if verb == "edit":
@@ -76,9 +73,8 @@ async def _on_a_file(ui: Frontend, verb: str, argument: str) -> None:
     changes = await ui.session.query(ChangesQuery(ui.reviewed), Changes)
     comparison = await ui.session.query(ComparisonQuery(changes.scope, path), Comparison)
     layout = Layout(comparison)
-    if lines is not None and not 0 <= lines.start < lines.stop <= len(layout.new) + (
-        verb == "revert"
-    ):
+    end = len(layout.new) + (verb == "revert")  # Removed lines may follow the last one.
+    if lines is not None and not 0 <= lines.start < lines.stop <= end:
         raise TillerError(f"{path} has no such lines. It has {len(layout.new):,}.")
     if verb == "show":
         comments = [each for each in (await _notes(ui)).comments if each.path == path]

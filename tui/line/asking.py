@@ -18,7 +18,9 @@ _WORDS = {"yes": "y", "always": "a", "edit": "e", "no": "n"}
 _MODE_KEYS = {"sandbox": "s", "edit": "d", "ask": "k"}
 
 
-async def ask(console: Console, request: PromptRequest, *, mid_turn: bool) -> str | None:
+async def ask(
+    console: Console, request: PromptRequest, *, mid_turn: bool, last_reply: str = ""
+) -> str | None:
     if request.kind == "confirm":
         return await _permission(console, request)
     if request.kind == "secret":
@@ -28,7 +30,7 @@ async def ask(console: Console, request: PromptRequest, *, mid_turn: bool) -> st
         secret = await console.read("Secret: ", secret=True, unprompted=unprompted)
         return (secret or "").strip() or None
     if request.plan is not None:
-        return await _plan(console, request.plan, request.modes)
+        return await _plan(console, request.plan, request.modes, last_reply)
     question = replace(request.question or Question("", request.prompt), header=request.title)
     return await _question(console, question)
 
@@ -54,14 +56,15 @@ async def _permission(console: Console, request: PromptRequest) -> str | None:
     return None
 
 
-async def _plan(console: Console, proposed: str, modes: Sequence[Mode]) -> str | None:
+async def _plan(console: Console, proposed: str, modes: Sequence[Mode], printed: str) -> str | None:
     first = f" in {modes[0]} mode" if modes else ""
     options = {"y": f"Approve and start{first}", "n": "Reject", "e": "Edit it in $EDITOR"}
     others = {_MODE_KEYS[mode]: mode for mode in modes[1:]}
     options |= {key: f"Approve and start in {mode} mode" for key, mode in others.items()}
     plan = proposed
     while True:
-        console.write(f"\nGo ahead with this plan?\n{plan.rstrip()}")
+        console.write("\nGo ahead with this plan?" + f"\n{plan.rstrip()}" * (plan != printed))
+        printed = plan
         match await _choose(console, options, "To ask for changes, type them after the 2 or n."):
             case (key, _) if key == "y" or key in others:
                 return plan_approval(others.get(key), None if plan == proposed else plan)

@@ -84,7 +84,8 @@ class Announcer:
             if ui.session.role == "observer":
                 return ui.say(f"Waiting for an answer: {request.title}. /takeover to answer here.")
             async with ui.floor:
-                answered(await ask(ui.console, request, mid_turn=ui.session.busy))
+                busy, reply = ui.session.busy, ui.last_reply()
+                answered(await ask(ui.console, request, mid_turn=busy, last_reply=reply))
 
         def withdraw() -> None:
             if task.cancel():

@@ -12,7 +12,7 @@ from tui.render.lines import BORDER, MUTED, PLAIN, AnyLine, Columns, Ink, Line, 
 TAB = "    "
 GUTTER = -1
 _TO_A_SPACE = re.compile(r".*[ \t]")
-_TO_A_SIGN = re.compile(r".*[-+*/\\|&=,.:;({\[\]})>，。、]")
+_TO_A_SIGN = re.compile(r".*[-+*/\\|&=,.:;({\[\]})>]")
 
 # Text, its style, and its offset in the line or GUTTER.
 Piece = tuple[str, Ink, int]

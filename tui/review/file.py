@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from os.path import commonprefix
 
 from engine.protocol.review import ChangedFile, Comment, Comparison
 from engine.text import plural
@@ -13,6 +14,8 @@ from tui.review import wording
 from tui.review.colouring import Coloured
 from tui.review.layout import Layout, Row
 
+MAX_LINE_CHARS = 4000
+_LEAD_CHARS = 40
 _PART = 12  # rows that are styled at a time
 _UNREAD_ROWS = 30
 _UNFOLDED_AT_ONCE = 20  # lines at each end of a fold
@@ -64,7 +67,10 @@ class FileBlock(Block):
         if self.layout and self.layout.comparison == comparison:
             return
         self.layout = layout = Layout(comparison)
-        self._coloured = [Coloured(lines, self.file.path) for lines in (layout.old, layout.new)]
+        self._coloured = [
+            Coloured([line[:MAX_LINE_CHARS] for line in lines], self.file.path)
+            for lines in (layout.old, layout.new)
+        ]
         self._partners = {}
         self.changed()
 
@@ -175,15 +181,27 @@ class FileBlock(Block):
         if (number := (row.old, row.new)[side]) is None:
             return Line()
         assert self.layout
+        sides, sign, partner = (self.layout.old, self.layout.new), " ", None
         if row.hunk is None:  # The same words, so the old side need not be lexed.
-            return code_line(" ", self._coloured[1].spans(row.new or 0), number + 1, self._digits)
-        if row.hunk not in self._partners:
-            pairs = self.layout.pairs(row.hunk)
-            self._partners[row.hunk] = dict(pairs), {new: old for old, new in pairs}
-        other = self._partners[row.hunk][side][number]
-        partner = (
-            None if other is None else visible((self.layout.new, self.layout.old)[side][other])
-        )
-        return code_line(
-            "-+"[side], self._coloured[side].spans(number), number + 1, self._digits, partner
-        )
+            side, at = 1, row.new or 0
+        else:
+            if row.hunk not in self._partners:
+                pairs = self.layout.pairs(row.hunk)
+                self._partners[row.hunk] = dict(pairs), {new: old for old, new in pairs}
+            at, sign, other = number, "-+"[side], self._partners[row.hunk][side][number]
+            partner = None if other is None else sides[1 - side][other]
+        if len(text := sides[side][at]) > MAX_LINE_CHARS:
+            return code_line(sign, _excerpt(text, partner or ""), number + 1, self._digits)
+        spans = self._coloured[side].spans(at)
+        return code_line(sign, spans, number + 1, self._digits, partner and visible(partner))
+
+
+def _excerpt(text: str, partner: str) -> Spans:
+    """From just before it differs from the line that it replaces, or is replaced by."""
+    start = max(len(commonprefix([text, partner])) - _LEAD_CHARS, 0)  # noqa: RUF071
+    left = max(len(text) - start - MAX_LINE_CHARS, 0)
+    return (
+        (f"⋯ {plural(start, 'character')} ⋯ " * bool(start), MUTED),
+        (visible(text[start : start + MAX_LINE_CHARS]), PLAIN),
+        (f" ⋯ {plural(left, 'more character')}" * bool(left), MUTED),
+    )

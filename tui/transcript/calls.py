@@ -165,7 +165,8 @@ class Call(Block):
         glyph, colour = _STATUSES[self.status]
         subject = visible(self.subject).strip("\n").split("\n")
         if not look.unfolded:
-            shown = [text[:_FOLDED_SUBJECT_LINE] for text in subject[:_FOLDED_SUBJECT]]
+            most = 1 if self.status == "waiting" else _FOLDED_SUBJECT  # A dialog may show it all.
+            shown = [text[:_FOLDED_SUBJECT_LINE] for text in subject[:most]]
             subject = shown if shown == subject else [*shown[:-1], f"{shown[-1]} …"]
         rows: list[Spans] = [((text, PLAIN),) for text in subject]
         rows[0] = ((one_line(self._title, 80), BOLD), (" " if subject[0] else "", PLAIN), *rows[0])

@@ -47,7 +47,7 @@ async def test_a_command_of_several_lines_is_printed_once(serve, project):
     async with chatting(project, serve(calling("bash", command=COMMIT)), size=SMALL) as chat:
         await chat.send("Commit")
         await chat.dialog("They were escaped.")
-        assert chat.text.partition("Allow this command?")[2].count("Keep accents") == 1
+        assert chat.text.count("Keep accents") == 1
 
 
 @pytest.mark.parametrize("size", [SMALL, (160, 50)])

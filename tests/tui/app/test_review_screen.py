@@ -67,7 +67,10 @@ async def test_a_turn_is_reviewed_and_answered(serve, project, sh, snapshot, siz
         await chat.press("y")
         await chat.see("Reverted the change at rpc_client.py")
         assert "shlex" not in sh("cat rpc_client.py") and "ensure_ascii" in sh("cat rpc_client.py")
-        await chat.press(*"/shlex,", "enter", "escape", *"vjc", *"One import to a line.", "enter")
+        await chat.press(*"/shlex,", "enter")
+        await chat.see("Found in 1 file.")
+        await chat.picture()  # Where a match is put depends on the rows that are free.
+        await chat.press("n", "escape", *"vjc", *"One import to a line.", "enter")
         await chat.see("1 comment")
         await chat.gone("Reading…")
         await chat.matches(snapshot, "commented")
@@ -142,6 +145,14 @@ async def test_the_editor_opens_at_the_line(serve, project, sh, monkeypatch):
         await open_review(chat)
         await chat.press(*"jjje")
         await chat.see("asked for +3")
+
+
+async def test_a_huge_line_is_shown_where_it_changed(serve, project, sh):
+    (project / "min.js").write_text("é=1;" * 100_000 + "old();\n")
+    sh(f"{COMMIT}; sed -i.bak s/old/fresh/ min.js; rm min.js.bak")
+    async with chatting(project, serve([]), size=SMALL) as chat:
+        await open_review(chat)
+        await chat.see("399,960 characters", "old(", "fresh(")
 
 
 async def test_only_the_files_near_the_screen_are_read(serve, project, sh, monkeypatch):

@@ -230,6 +230,7 @@ def test_a_plan_is_edited_then_approved(start, serve):
     editor = "sh -c 'echo Paint it teal. > \"$0\"'"
     term = start(server, "--mode", "plan", "plan it", VISUAL=editor)
     term.wait_for(prompt_is("Answer:"))
+    assert term.text().count("Paint it red") == 1
     term.type("e\r")
     term.wait_for(lambda screen: "teal" in screen and prompt_is("Answer:")(screen))
     term.type("y\r")

@@ -47,4 +47,5 @@ def test_no_control_survives_cleaning(text):
 def test_sequences_go_whole_but_a_command_hides_nothing():
     assert printable("\x1b[1;31mred\x1b[0m\x1b]52;c;eA==\x07\x1b]0;t\x1b\\!") == "red!"
     assert describe_call("bash", {"command": "ls\x1b]0; rm x\x07"}) == r"Bash ls\x1b]0; rm x\x07"
+    assert describe_call("bash", {"command": "echo\n\nrm x\n"}) == "Bash echo ↵ rm x"
     assert describe_call("read", {"path": "src/a.py", "limit": 5}) == "Read src/a.py"

@@ -52,7 +52,7 @@ async def find(session: Session, scope: str, path: str) -> tuple[Listing, Pair]:
     if path not in listing.pairs:
         listing = _latest[session] = await _list(session, scope)
     if path not in listing.pairs:
-        raise Refused(f"{path} is not among the changed files ({listing.title.lower()}).")
+        raise Refused(f"{listing.title}: {path} is not among the changed files.")
     return listing, listing.pairs[path]
 
 
