@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from engine import paths
 from engine.errors import TillerError
@@ -18,11 +18,13 @@ from engine.extensions.lsp.server import Server, Topic
 from engine.extensions.lsp.texts import LARGEST_BYTES, as_text, read_text
 from engine.faults import explain
 from engine.process.tasks import track
-from engine.snapshots.history import FileHistory
-from engine.snapshots.trail import Before
 from engine.tools.sandbox.read_only import Enclosure
 from engine.tools.toolbox import Toolbox
 from engine.tools.workspace import real
+
+if TYPE_CHECKING:
+    from engine.snapshots.history import FileHistory
+    from engine.snapshots.trail import Before
 
 MOST_FOLLOWED = 30  # files, for each server
 MOST_RUNS = 3
@@ -49,7 +51,7 @@ class LanguageServers:
     def __init__(
         self,
         tools: Toolbox,
-        files: Callable[[], FileHistory],
+        files: Callable[[], "FileHistory"],
         trusted: Callable[[], bool],
         warn: Callable[[str], None],
     ) -> None:
@@ -195,7 +197,7 @@ class LanguageServers:
         server: Server,
         files: Sequence[Path],
         disk: _Disk,
-        changed: Mapping[Path, Before],
+        changed: Mapping[Path, "Before"],
         use: Use,
     ) -> bool:
         """Whether the reply has changed a file of this server's kind."""
