@@ -23,14 +23,16 @@ FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 def main(argv: list[str]) -> int:
     if isinstance(sys.stdout, TextIOWrapper):  # its encoding may lack some characters
         sys.stdout.reconfigure(errors="replace")
+    on_terminal = sys.stdout.isatty()
     try:
         status = _run(argv)
+        if on_terminal and not sys.stdout.isatty():  # Its window has been closed.
+            _drop_output()
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has had enough, as `head` does. Keep the exit from trying to flush again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        _drop_output()
         return FAILED
     except Exception as error:
         from engine.faults import explain
@@ -39,6 +41,11 @@ def main(argv: list[str]) -> int:
         print(f"tiller: {printable(explain(error))}", file=sys.stderr)
         return BAD_USAGE if isinstance(error, UsageError) else FAILED
     return status
+
+
+def _drop_output() -> None:
+    """Or each flush, and the one at exit, would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(argv: list[str]) -> int:
