@@ -1,6 +1,7 @@
 import fcntl
 import gc
 import os
+import re
 import socket
 from importlib.util import find_spec
 from itertools import count
@@ -12,6 +13,7 @@ from pytest_textual_snapshot import SVGImageExtension
 
 from engine import paths
 from kit.fake_model import FakeModel
+from kit.forking import forked_starts, forks
 from kit.sessions import Driver
 
 SNAPSHOTS = Path(__file__).parent.parent / "snapshots"
@@ -50,10 +52,35 @@ def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every test and every module again
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _forked_starts():
+    with forked_starts():
+        yield
+
+
+@pytest.fixture
+def cold_start(monkeypatch):
+    """Tiller's processes start from nothing, and import as they go."""
+    monkeypatch.setattr(forks, "enabled", False)
+
+
 @pytest.fixture(autouse=True)
 def never_taken_for_suspended(monkeypatch):
     """On a busy machine the event loop can stall for seconds."""
     monkeypatch.setattr("engine.snapshots.history._HEARTBEAT", 60)
+
+
+@pytest.fixture(autouse=True)
+def sandbox_on_demand(monkeypatch):
+    """Or it would start for every session, though few run a command. Forks still start it early."""
+    monkeypatch.setattr("engine.session.turn.replies._REQUEST_IS_OUT", 60)
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory, request):
+    """pytest's own numbering lists the whole folder each time."""
+    name = re.sub(r"\W", "_", request.node.name)[:26]
+    return tmp_path_factory.mktemp(f"{name}{next(_numbers):05}", numbered=False)
 
 
 def pytest_runtest_setup(item):
@@ -65,7 +92,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch, nobody_home):
     """An empty TILLER_HOME, with none of the developer's keys or set-up in reach."""
-    number = next(_numbers)  # pytest's own numbering lists the whole folder each time
+    number = next(_numbers)
     folder = tmp_path_factory.mktemp(f"home{number}", numbered=False)
     for name in list(os.environ):
         theirs = name.startswith(
@@ -78,6 +105,7 @@ def home(tmp_path_factory, monkeypatch, nobody_home):
         "HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
     )
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp(f"user{number}", numbered=False)))
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # Images set it, and users do not.
     monkeypatch.setenv("TILLER_HOME", str(folder))
     monkeypatch.setenv("TILLER_DEFAULT_MODE", "ask")  # the same screens with or without a sandbox
     monkeypatch.setenv("TILLER_LSP", "off")  # whichever language servers are installed

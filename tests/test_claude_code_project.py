@@ -88,6 +88,8 @@ def test_no_child_outlives_tiller(serve, project, home, ending):
         children = tiller.children(recursive=True)
         if ending == "quit":
             terminal.key("ctrl+d")
+            terminal.wait_for("Stop them and quit")
+            terminal.key("ctrl+d")
         else:
             tiller.send_signal(1 if ending == "hang-up" else 9)
         terminal.wait_exit()

@@ -11,6 +11,8 @@ from kit.hosting import eventually
 from kit.sessions import MODEL, TILLER
 from kit.terminal import Terminal
 
+pytestmark = pytest.mark.usefixtures("cold_start")
+
 TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
 BASE = {"engine.errors", "engine.version", "tiller_launcher", "tui.cli", "tui.options"}
 CONFIG = {"engine.config", "engine.paths", "engine.protocol", "msgspec", "typing_extensions"}

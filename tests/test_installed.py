@@ -13,6 +13,8 @@ from kit.sessions import MODEL, TILLER
 from kit.steps import ToolCall
 from kit.terminal import Terminal
 
+pytestmark = pytest.mark.usefixtures("cold_start")
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -29,6 +31,7 @@ def command(request, tmp_path):
         sysconfig.get_path("purelib")
     )
     pip = ["-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--ignore-installed"]
+    pip.append("--no-compile")
     subprocess.run([venv / "bin/python", *pip, f"git+{ROOT.as_uri()}"], check=True, cwd=tmp_path)
     return str(venv / "bin/tiller")
 

@@ -8,15 +8,22 @@ from pathlib import Path
 
 import pytest
 
+from engine.paths import PYTHON
 from engine.providers.draft import Draft
 from engine.providers.failures import Failure
 from engine.providers.wires.chat import ChatParser
-from kit.sessions import MODEL, TILLER
+from kit.sessions import MODEL
 
 MANUAL = (Path(__file__).parent.parent / "docs" / "limits.md").read_text("utf-8")
 LINK = r'\[([\d,]+) ?(\w*)\]\(\.\./([\w/]+)\.py "(\w+)"\)'
 UNITS = {"": 1, "characters": 1, "s": 1, "days": 86_400, "KiB": 2**10, "MiB": 2**20}
 UNITS |= {"kB": 10**3, "MB": 10**6, "GB": 10**9}
+CAPPED = """
+import resource, sys, tiller_launcher
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+sys.exit(tiller_launcher.main())
+"""
 
 
 def test_the_table_agrees_with_the_constants():
@@ -50,7 +57,7 @@ def test_an_odd_file_gets_a_short_message(project, serve, case):
     name, text, said = ODD_FILES[case]
     (project / name).parent.mkdir(parents=True, exist_ok=True)
     (project / name).write_text(text)
-    capped = ["sh", "-c", 'ulimit -t 20; ulimit -d 2000000; exec "$@"', "sh", TILLER]
+    capped = [*PYTHON, "-c", CAPPED]
     flags = ["-m", MODEL, "--base-url", serve(["Hi."]).url, "--trust", "-p", "Hello"]
     done = subprocess.run([*capped, *flags], cwd=project, input="", capture_output=True, text=True)
     assert said in done.stderr and len(done.stderr) < 20_000

@@ -96,6 +96,7 @@ def test_time_spent_suspended_counts_against_no_timeout(tiller, serve, project, 
     assert last_text(server.requests[1]).strip() == "42"
 
 
+@pytest.mark.usefixtures("cold_start")
 def test_an_upgrade_under_a_running_session_says_to_restart(serve, project, tmp_path, home):
     site = tmp_path / "site"
     for package in ("engine", "tui", "themes"):

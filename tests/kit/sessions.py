@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import sys
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -19,10 +18,10 @@ from engine.session.actor import LocalLink
 from engine.session.audience import HOST, Subscriber
 from engine.session.launch import Launch
 from engine.session.opening import open_session
+from kit.forking import TILLER as TILLER
 
 MODEL = "openai-chat/fake-model"
 WIRES = [MODEL, "openai/fake-model", "anthropic/fake-model"]
-TILLER = str(Path(sys.executable).with_name("tiller"))
 PATIENCE = 30
 _ids = count(1)
 

@@ -6,11 +6,9 @@ All timestamps are time.monotonic().
 """
 
 import contextlib
-import ctypes
 import fcntl
 import os
 import re
-import subprocess
 import termios
 import threading
 import time
@@ -21,6 +19,7 @@ from typing import Self
 
 import psutil
 
+from kit.forking import adopt_orphans, forks
 from kit.processes import ProcessTree
 from kit.screen import Screen
 
@@ -42,8 +41,6 @@ _SUPERVISOR = r"""
     printf '\033]exit;%d\007' $?
     exec sleep 86400
 """
-_PR_SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None).prctl
 
 _QUERY = re.compile(
     rb"\x1b(?:\[(?P<csi>\??6n|5n|>?0?c|>0?q|1[468]t|\?996n)|\[\?(?P<mode>\d+)\$p"
@@ -68,7 +65,25 @@ class Failure(Exception):
 
 def _become_supervisor() -> None:
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
+
+
+def _supervised(
+    argv: Sequence[str], env: Mapping[str, str], cwd: Path, terminal: int
+) -> psutil.Process:
+    if forks.can_start(argv, env):
+        files = dict.fromkeys(range(3), terminal)
+        return psutil.Process(forks.start(argv, env, cwd, files, supervised=True))
+    return psutil.Popen(
+        ["/bin/sh", "-c", _SUPERVISOR, "sh", *argv],
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+        cwd=cwd,
+        env=env,
+        start_new_session=True,
+        preexec_fn=_become_supervisor,
+    )
 
 
 class Terminal:
@@ -92,16 +107,8 @@ class Terminal:
         modes[3] &= ~termios.ECHO  # or the kernel's echo would pass for the program's
         termios.tcsetattr(child, termios.TCSANOW, modes)
         self.initial_modes = termios.tcgetattr(self._fd)
-        self._supervisor = subprocess.Popen(
-            ["/bin/sh", "-c", _SUPERVISOR, "sh", *argv],
-            stdin=child,
-            stdout=child,
-            stderr=child,
-            cwd=cwd,
-            env={"TERM": "xterm-256color", "COLORTERM": "truecolor", **env},
-            start_new_session=True,
-            preexec_fn=_become_supervisor,
-        )
+        env = {"TERM": "xterm-256color", "COLORTERM": "truecolor", **env}
+        self._supervisor = _supervised(argv, env, cwd, child)
         self.spawned_at = self._shown_at = time.monotonic()
         os.close(child)
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -202,7 +209,7 @@ class Terminal:
         deadline = time.monotonic() + timeout
         while self.exit_status is None:
             if time.monotonic() > deadline:
-                raise Failure(f"still running after {timeout:g} s")
+                raise Failure(f"still running after {timeout:g} s:\n{self.text().rstrip()}")
             time.sleep(0.02)
         return self.exited_at
 

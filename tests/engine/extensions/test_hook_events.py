@@ -8,6 +8,7 @@ import pytest
 from engine.config.hooks import HookConfig
 from engine.extensions.hooks import Hooks, PreTool, PromptCheck
 from engine.extensions.setup import load_setup
+from engine.paths import PYTHON
 from engine.process import reaper
 from engine.protocol.items import ToolResult, ToolUseBlock
 from kit.sessions import until
@@ -148,9 +149,7 @@ async def test_no_hook_survives_kill_9(project, environ, home):
         "asyncio.run(hooks.stop('done', False))"
     )
     env = environ | {"TILLER_HOME": str(home)}
-    tiller = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", code, HANG, cwd=project, env=env
-    )
+    tiller = await asyncio.create_subprocess_exec(*PYTHON, "-c", code, HANG, cwd=project, env=env)
     session = await started(project)
     tiller.kill()
     await tiller.wait()

@@ -79,6 +79,7 @@ def test_the_default_model_follows_the_keys_that_are_set():
     assert "groq" in built_in and "ollama" not in built_in
 
 
+@pytest.mark.usefixtures("cold_start")
 def test_opening_a_model_imports_nothing_slow():
     code = """
 import sys

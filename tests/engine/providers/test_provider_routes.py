@@ -12,6 +12,7 @@ import pytest
 import trustme
 from cryptography import x509
 
+from engine.config.models import ModelConfig, Price
 from engine.config.schema import Config
 from engine.network.proxies import proxy_for
 from engine.network.transports import BlockingTransport, SessionTransport
@@ -52,9 +53,12 @@ def certified(tmp_path, monkeypatch):
 
 
 async def ask(url, times=1, environ=os.environ):
-    model = open_model("ollama/m", Config(), environ, url)
+    known = ModelConfig(
+        context_window=1000, price=Price(input=1, output=1)
+    )  # so that neither is looked up
+    config = Config(models={"openai-chat/m": known})
+    model = open_model("openai-chat/m", config, environ, url)
     request = Request([UserItem("Hi")], retries=0)
-    model._facts.served_window = 1000  # so that nothing but these requests is sent
     try:
         return [(await model.complete(request, lambda _: None)).item.text for _ in range(times)]
     finally:

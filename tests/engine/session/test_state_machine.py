@@ -46,7 +46,7 @@ class Machine(RuleBasedStateMachine):
         self.run = (runner := asyncio.Runner()).run
         self.runner, self.server, self.project = runner, server, project
         self.judges = [open_model(name, Config(), os.environ, judge.url) for name in WIRES]
-        self.script, self.stalled = [], None
+        self.script, self.stalled, self.judged = [], None, None
         server.script = self.reply
         self.numbers, self.sent, self.returned = count(), [], Counter()
         self.session = self.run(Driver(server, cwd=project).start())
@@ -138,8 +138,11 @@ class Machine(RuleBasedStateMachine):
     def requests_are_valid_on_all_three_wires(self):
         inner = self.session.actor.session
         items = [*context.request_items(inner), UserItem("And now?")]
-        for model in self.judges:
-            self.run(model.complete(Request(items, context.tool_specs(inner)), lambda _: None))
+        tools = context.tool_specs(inner)
+        if (items, tools) != self.judged:
+            self.judged = items, tools
+            for model in self.judges:
+                self.run(model.complete(Request(items, tools), lambda _: None))
         assert not [request.problems for request in self.server.requests if request.problems]
         self.do()
 

@@ -4,14 +4,26 @@ import pytest
 
 from engine.log import files
 from engine.log.replay import Lineage
+from engine.paths import PYTHON
 from engine.protocol import commands as c
 from engine.protocol import entries as e
 from engine.protocol import events as ev
 from engine.protocol import queries as q
 from kit.hosting import eventually
-from kit.sessions import MODEL, TILLER, summarising, texts, until
+from kit.sessions import MODEL, summarising, texts, until
 from kit.steps import ToolCall
 from kit.terminal import Terminal
+
+STUCK_IN_A_RESTORE = """
+import itertools, threading, tiller_launcher
+from engine.snapshots import restoring
+
+def write_ten_files(*args, write=restoring.write_file, written=itertools.count(), **options):
+    return write(*args, **options) if next(written) < 10 else threading.Event().wait()
+
+restoring.write_file = write_ten_files
+tiller_launcher.main()
+"""
 
 
 def write(path, content):
@@ -253,13 +265,23 @@ async def test_a_rewind_that_is_refused_leaves_the_last_one_to_be_undone(chat, p
 
 
 async def test_a_restore_that_a_kill_cut_short_is_finished_at_the_next_start(chat, project):
-    names = [f"{number:04}" for number in range(3000)]
+    names = [f"{number:04}" for number in range(30)]
     for name in names:
         (project / name).write_text("old")
     session = await chat([bash("sh -c 'echo new | tee $0' '*'"), "Done."], mode="bypass")
     await session.say("change them")
     await session.end()
-    argv = [TILLER, "-c", "--plain", "-m", MODEL, "--base-url", session.server.url]
+    argv = [
+        *PYTHON,
+        "-c",
+        STUCK_IN_A_RESTORE,
+        "-c",
+        "--plain",
+        "-m",
+        MODEL,
+        "--base-url",
+        session.server.url,
+    ]
     with Terminal(argv, os.environ, project) as terminal:
         for prompt, answer in [("Done.", "/rewind"), ("Choice:", "1"), ("Restore what?", "1")]:
             terminal.wait_for(prompt)

@@ -4,13 +4,13 @@ import asyncio
 import os
 import random
 import signal
-import sys
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 from engine.log.files import new_id
+from engine.paths import PYTHON
 from engine.snapshots import coverage
 from kit.folders import COMMIT, PACK, contents
 
@@ -24,6 +24,7 @@ VICTIM = """
 import asyncio, os, sys
 from pathlib import Path
 from engine.snapshots import restoring
+sys.path.append(sys.argv.pop())
 from kit.folders import Recorder
 
 def kill():
@@ -44,9 +45,8 @@ asyncio.run(main(*sys.argv[1:]))
 
 
 async def killed(root, id, script="", writes=0):
-    environ = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    argv = (sys.executable, "-c", VICTIM, id, script, str(writes))
-    process = await asyncio.create_subprocess_exec(*argv, cwd=root, env=environ)
+    argv = (*PYTHON, "-c", VICTIM, id, script, str(writes), Path(__file__).parents[2])
+    process = await asyncio.create_subprocess_exec(*argv, cwd=root)
     assert await process.wait() == -signal.SIGKILL
 
 

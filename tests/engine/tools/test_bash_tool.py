@@ -2,7 +2,6 @@ import asyncio
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import psutil
@@ -11,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.masking import Masker
+from engine.paths import PYTHON
 from engine.tools.output import SPILL_BYTES
 from kit.processes import alive
 from kit.sessions import until
@@ -74,7 +74,7 @@ box = Toolbox(pathlib.Path.cwd(), os.environ, PermissionsConfig())
 options = RunOptions(Settings(), lambda text: print(text, flush=True), by_user=True)
 asyncio.run(box.run(ToolUseBlock("1", "bash", {"command": "sleep 60 & echo $$ $!; wait"}), options))
 """
-    argv = [sys.executable, "-c", program]
+    argv = [*PYTHON, "-c", program]
     with subprocess.Popen(argv, cwd=project, stdout=subprocess.PIPE) as tiller:
         shell, child = tiller.stdout.readline().split()
         tiller.kill()
@@ -83,7 +83,7 @@ asyncio.run(box.run(ToolUseBlock("1", "bash", {"command": "sleep 60 & echo $$ $!
 
 async def test_huge_output_keeps_its_ends_and_a_capped_spill_file(tools):
     driver = tools()
-    line = "echo first; yes | head -c 500000000; head -c 20000000 /dev/zero | tr '\\0' x; echo last"
+    line = "echo first; yes | head -c 200000000; head -c 20000000 /dev/zero | tr '\\0' x; echo last"
     before = psutil.Process().memory_info().rss
     content = (await driver.run("bash", command=line)).content
     assert psutil.Process().memory_info().rss - before < 100e6

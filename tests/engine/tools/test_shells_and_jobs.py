@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from engine.errors import TillerError
 from engine.masking import Masker
+from engine.paths import PYTHON
 from engine.tools.jobs import table
 from engine.tools.jobs.scrollback import Scrollback
 from kit.processes import alive
@@ -22,9 +23,9 @@ every_mechanism = pytest.mark.parametrize(
 )
 
 
-async def send(driver, text, expect):
+async def send(driver, text, expect, **options):
     """Silence ends a read, and a busy machine can be silent too early."""
-    seen = (await driver.run("shell_send", session_id=1, input=text)).content
+    seen = (await driver.run("shell_send", session_id=1, input=text, **options)).content
     async with asyncio.timeout(30):
         while expect not in seen:
             seen += (await driver.run("shell_send", session_id=1, timeout_ms=200)).content
@@ -57,7 +58,8 @@ async def test_ctrl_c_interrupts_a_repl_without_ending_it(tools, mechanism):
 async def test_endless_output_times_out_and_is_bounded(tools):
     driver = tools()
     await driver.run("shell_start")
-    await send(driver, "yes\n", "y\ny\n")
+    await driver.run("shell_send", session_id=1, input="yes\n", timeout_ms=100)
+    await send(driver, "", "y\ny\n", timeout_ms=100)
     content = (await driver.run("shell_send", session_id=1, timeout_ms=100)).content
     assert content.endswith("timeout]")
     assert len(content) <= 30_000
@@ -193,7 +195,7 @@ asyncio.run(main())
 @every_mechanism
 @pytest.mark.parametrize(("end", "keep"), [("quit", "keep"), ("kill", "keep"), ("kill", "")])
 async def test_nothing_outlives_tiller_but_a_kept_job(project, mechanism, end, keep):
-    argv = [sys.executable, "-c", TILLER, str(mechanism), keep]
+    argv = [*PYTHON, "-c", TILLER, str(mechanism), keep]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     environ = os.environ | {"HOME": str(project.parent), "TMPDIR": str(project.parent)}
     with subprocess.Popen(argv, cwd=project, env=environ, text=True, **pipes) as tiller:

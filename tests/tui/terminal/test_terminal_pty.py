@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from engine.paths import PYTHON
 from kit.steps import Stall, Text
 from kit.terminal import Terminal
 
@@ -139,6 +140,7 @@ def test_awkward_bytes_arrive_once_and_in_order(start, model):
     assert prompts(model) == ["axy 你好\n1\n2\n3"]
 
 
+@pytest.mark.usefixtures("cold_start")
 def test_typing_before_the_first_frame_is_kept_with_its_enter(start, model):
     terminal = start(ready="")
     until(lambda: terminal.raw_mode)
@@ -240,6 +242,7 @@ def test_every_ending_restores_the_terminal(start, ending):
     assert terminal.exit_status == (0 if ending == "quit" else 128 + ending)
 
 
+@pytest.mark.usefixtures("cold_start")
 def test_ctrl_c_during_start_up_restores_the_terminal(start):
     terminal = start(ready="")
     until(lambda: terminal.raw_mode)
@@ -249,13 +252,13 @@ def test_ctrl_c_during_start_up_restores_the_terminal(start):
 
 
 def test_sigterm_during_start_up_restores_the_terminal(start):
-    terminal = start([sys.executable, "-c", BARE_APP, "slow"], ready="starting")
+    terminal = start([*PYTHON, "-c", BARE_APP, "slow"], ready="starting")
     os.kill(terminal.pid, signal.SIGTERM)
     assert_restored(terminal)
 
 
 def test_titles_stay_text_and_an_exception_restores_the_terminal(start):
-    argv = [sys.executable, "-c", BARE_APP, "quick"]
+    argv = [*PYTHON, "-c", BARE_APP, "quick"]
     terminal = start(argv, ready="starting", TERM_PROGRAM="WezTerm")
     until(lambda: b"\x1b]2;ab\x07\x1b]9;Tiller: cd\x07" in terminal.raw_output)
     terminal.type("x")

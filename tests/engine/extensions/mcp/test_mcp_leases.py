@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from engine.extensions.logfile import MAX_BYTES
+from engine.paths import PYTHON
 from kit.mcp_server import read_journal, settings
 from kit.processes import alive
 from kit.sessions import until
@@ -63,7 +64,7 @@ async def test_reconnecting_leaves_no_processes(start, project):
 async def test_no_server_outlives_its_process(project, killed):
     entries = json.dumps({"s": wrapped(project, stubborn=True, banner="noise") | {"shared": True}})
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", HOLDER, entries], cwd=project, **pipes) as holder:
+    with subprocess.Popen([*PYTHON, "-c", HOLDER, entries], cwd=project, **pipes) as holder:
         assert holder.stdout.readline() == b"True\n"
         family = [each.pid for each in psutil.Process(holder.pid).children(recursive=True)]
         assert len(family) == 4
@@ -73,8 +74,9 @@ async def test_no_server_outlives_its_process(project, killed):
     await until(lambda: not any(map(alive, family)))
 
 
+@pytest.mark.usefixtures("cold_start")
 def test_the_sdk_is_not_imported_without_a_server():
-    done = subprocess.run([sys.executable, "-c", HOLDER, "{}"], input=b"\n", capture_output=True)
+    done = subprocess.run([*PYTHON, "-c", HOLDER, "{}"], input=b"\n", capture_output=True)
     assert done.stdout == b"False\n"
 
 

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +20,7 @@ from engine.extensions.plugins.host import Plugins
 from engine.extensions.plugins.manifest import PERMISSIONS, load_plugins
 from engine.extensions.plugins.replies import Selection
 from engine.masking.values import PROVIDER_KEYS
+from engine.paths import PYTHON
 from engine.protocol.items import ToolUseBlock
 from engine.protocol.settings import Settings
 from engine.tools.toolbox import Toolbox
@@ -255,7 +255,7 @@ asyncio.run(main())
 
 
 async def test_nothing_outlives_a_killed_tiller(tmp_path):
-    argv = [sys.executable, "-c", OWNER]
+    argv = [*PYTHON, "-c", OWNER]
     with subprocess.Popen(argv, cwd=install_puppet(tmp_path), stdout=subprocess.PIPE) as owner:
         pids = [int(word) for word in owner.stdout.readline().split()]
         assert len(pids) == 3 and all(map(alive, pids))
