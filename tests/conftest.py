@@ -115,11 +115,26 @@ def home(tmp_path_factory, monkeypatch, nobody_home):
     return folder
 
 
-@pytest.fixture
-def shared_models(home, tmp_path_factory, worker_id, monkeypatch):
-    """One folder of models for the whole run: the first test to need the real one converts it."""
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """The same for all workers."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "models"
+    return base if worker_id == "master" else base.parent
+
+
+@pytest.fixture(autouse=True)
+def shared_prices(shared_folder, monkeypatch, request):
+    """One cache of prices for the whole run, since each look-up starts a slow process."""
+    if not request.node.get_closest_marker("own_prices"):
+        monkeypatch.setattr(
+            "engine.providers.prices._cache_path", lambda: shared_folder / "prices.json"
+        )
+
+
+@pytest.fixture
+def shared_models(home, shared_folder, monkeypatch):
+    """One folder of models for the whole run: the first test to need the real one converts it."""
+    folder = shared_folder / "models"
     folder.mkdir(mode=0o700, exist_ok=True)
     (paths.make_private(paths.cache_dir()) / "models").symlink_to(folder)
     # By default the model's threads spin as they wait, on cores that other tests need.

@@ -3,21 +3,20 @@
 from typing import get_args
 
 import pytest
-from openai.types.responses import ResponseError
 
 from engine.providers.failures import from_error, from_response
 
 PASSING = ("server_error", "rate_limit_exceeded", "vector_store_timeout")
-# Tiller sends an image's bytes, never its address.
-CODES = sorted(
-    set(get_args(ResponseError.model_fields["code"].annotation)) - {"failed_to_download_image"}
-)
 
 
-@pytest.mark.parametrize("code", CODES)
-def test_a_failed_response_is_retried_only_if_that_can_help(code):
-    expected = "passing" if code in PASSING else "media" if "image" in code else "refused"
-    assert from_error({"code": code, "message": "It failed."}).cause == expected
+def test_a_failed_response_is_retried_only_if_that_can_help():
+    from openai.types.responses import ResponseError  # Every worker would wait for it at the top.
+
+    codes = set(get_args(ResponseError.model_fields["code"].annotation))
+    assert codes > set(PASSING)
+    for code in codes - {"failed_to_download_image"}:  # Tiller sends bytes, never an address.
+        expected = "passing" if code in PASSING else "media" if "image" in code else "refused"
+        assert from_error({"code": code, "message": "It failed."}).cause == expected, code
 
 
 @pytest.mark.parametrize(

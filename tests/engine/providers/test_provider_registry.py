@@ -152,6 +152,7 @@ async def test_the_window_comes_from_config_else_the_server(
     assert client.model.context_window == window
 
 
+@pytest.mark.own_prices
 async def test_prices_are_looked_up_once_and_agree_with_genai_prices(connect, monkeypatch):
     import genai_prices
 

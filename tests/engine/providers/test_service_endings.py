@@ -147,6 +147,7 @@ def test_windows_are_limits_on_input():
     assert windows == [1_048_576, 272_000, 1_000_000]
 
 
+@pytest.mark.own_prices
 @pytest.mark.parametrize(("config", "compacts"), [("", True), ("context_window = 900000", False)])
 async def test_compaction_comes_before_the_price_doubles(chat, home, config, compacts):
     (home / "config.toml").write_text(config)

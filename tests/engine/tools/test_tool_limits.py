@@ -185,8 +185,9 @@ async def test_what_was_read_before_the_limit_is_still_denied(tools, project, li
 
 @pytest.mark.parametrize("mode", ["ask", "edit", "plan", "dontask", "bypass"])
 @pytest.mark.parametrize("kind", ["deny", "ask"])
-async def test_the_unread_rest_of_a_line_never_runs_past_a_guard(tools, mode, kind):
-    command = "echo" + " a" * 5000 + "; rm x < y > z"
+async def test_the_unread_rest_of_a_line_never_runs_past_a_guard(tools, monkeypatch, mode, kind):
+    monkeypatch.setattr("engine.tools.shell.budget.MOST_PARTS", 50)
+    command = "echo" + " a" * 50 + "; rm x < y > z"
     for rule in ("bash(rm *)", "read(y)", "edit(z)"):
         driver = tools(allow=["bash"], **{kind: [rule]})
         outcome = await driver.outcome("bash", mode, command=command)
