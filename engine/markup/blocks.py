@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 DEEPEST = 40  # levels of nesting; a list takes two
 
 _QUOTE = re.compile(r">(?:\s|$)")
+_NO_QUOTE = re.compile(r">(?!>?(?:\s|$))")
 _HEADING = re.compile(r"#{1,6}\s+[^\s#]")
 _ENVIRONMENT = re.compile(r"\\begin(\{[\w*]+\})")
+_PLAINLY_MATH = re.compile(r"\\begin|(?:\$\$|\\\[)(?:$|.*[\\=^])")
 _UNESCAPED_PIPE = re.compile(r"(?<!\\)\|")
 _CELL_END = re.compile(r"\\.|``.+?``|`[^`]+`|\$(?=[^\s\d])[^$]+(?<=\S)\$|(\|)")
 
@@ -23,8 +25,13 @@ def new_parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt, rules_block
 
     def quote(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-        plain = _QUOTE.match(_line(state, start))
-        return bool(plain) and rules_block.blockquote(state, start, end, silent)
+        if not _QUOTE.match(_line(state, start)):
+            return False
+        last, stop = state.lineMax, end if silent else _quote_limit(state, start, end)
+        state.lineMax = min(last, stop)  # A paragraph looks here for its end.
+        found = rules_block.blockquote(state, start, stop, silent)
+        state.lineMax = last
+        return found
 
     def heading(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
         line = _line(state, start)
@@ -75,8 +82,18 @@ def _line(state: "StateBlock", number: int) -> str:
     return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].rstrip()
 
 
+def _quote_limit(state: "StateBlock", start: int, end: int) -> int:
+    """CommonMark would go on into a line such as `>= 4`, and take its first sign."""
+    enders = state.md.block.ruler.getRules("blockquote")
+    for number in range(start + 1, end):
+        if _NO_QUOTE.match(line := _line(state, number)):
+            return number
+        if not line or (line[0] != ">" and any(rule(state, number, end, True) for rule in enders)):
+            break
+    return end
+
+
 def _math(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-    """One that is never closed ends with its paragraph."""
     line = _line(state, start)
     if line.count("$$") == 1 and (line.startswith("$$") or line.endswith("$$")):
         closer = "$$"
@@ -89,17 +106,32 @@ def _math(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
     if state.is_code_block(start) or (closer != "$$" and closer in line):
         return False
     if not silent:
-        stop = start + 1
-        while stop < end and not state.isEmpty(stop) and state.sCount[stop] >= state.blkIndent:
-            if _line(state, stop).startswith("```"):
-                break
-            stop += 1
-            if closer in _line(state, stop - 1):
-                break
+        stop = _math_end(state, start, end, closer)
         token = state.push("math", "", 0)
         token.content = state.getLines(start, stop, state.blkIndent, False)
         token.map, state.line = [start, stop], stop
     return True
+
+
+def _math_end(state: "StateBlock", start: int, end: int, closer: str) -> int:
+    """Only what is plainly maths goes on past a blank line. A reply may still be growing, so
+    whether it is ever closed cannot decide that."""
+    # Under text and above a gap, `$$` rather closes what began in the middle of a line.
+    stray = start > 0 and not state.isEmpty(start - 1) and state.isEmpty(start + 1)
+    plainly = _PLAINLY_MATH.match(_line(state, start)) and not (stray and closer == "$$")
+    stop = start + 1
+    for number in range(stop, end):
+        if not (line := _line(state, number)):
+            if plainly:
+                continue
+            return stop
+        outside = state.sCount[number] < state.blkIndent or line.startswith("```")
+        if outside or (number > stop and _HEADING.match(line)):
+            return stop
+        stop = number + 1
+        if closer in line:
+            return stop
+    return end
 
 
 def _keep_every_cell(state: "StateBlock", table: "list[Token]") -> None:
