@@ -139,7 +139,10 @@ def test_replies_are_rendered_and_tool_output_is_folded():
     assert "<strong>bold</strong>" in page
     assert '<span class="kn">import</span>' in page
     assert ("details", {"class": "call"}) in elements(page)
-    assert "\n\n**bold**\n\n```python\nimport os\n```\n\n" in export_session(id, "md", {})
+    markdown = export_session(id, "md", {})
+    assert "\n\n**bold**\n\n```python\nimport os\n```\n\n" in markdown
+    _, _, call = markdown.partition("<details><summary><b>bash</b> ls</summary>\n\n")
+    assert call.endswith("\nout\n```\n\n</details>\n") and markdown.count("\nout\n") == 1
 
 
 def test_a_missing_session_is_named():
