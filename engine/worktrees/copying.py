@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from engine.config.load import load_config, load_toml
 from engine.config.schema import Config
+from engine.extensions.settings import first_few
 from engine.process.git import INERT
 from engine.worktrees.running import Runner
 
@@ -31,23 +32,38 @@ def patterns_of(main: Path) -> list[str]:
     return [*_INSTRUCTIONS, *(line for line in lines if line[:1] not in "#" and "\0" not in line)]
 
 
-def copy_ignored(main: Path, tree: Path, patterns: list[str], warn: Callable[[str], None]) -> None:
-    files = _matching(main, patterns)
+def copy_ignored(
+    main: Path, tree: Path, patterns: list[str], warn: Callable[[str], None]
+) -> list[str]:
+    """Returns the names of those that it set out to copy."""
+    absent = [name for name in _matching(main, patterns) if _has_room(tree / name)]
+    # A copy that git did not ignore there would be committed with the work.
+    files = _ignored(tree, absent)
+    if exposed := sorted({*absent} - {*files}):
+        warn(
+            f"Not copied, since git would commit it in the worktree: {first_few(exposed, 4)}. "
+            "Commit the .gitignore that names it."
+        )
     size = 0
     for count, name in enumerate(files):
         source, target = main / name, tree / name
         try:
             if count == MOST_FILES or (size := size + source.lstat().st_size) > MOST_BYTES:
-                return warn(
+                warn(
                     f"Not copied to the worktree: {name} and {len(files) - count - 1:,} more. The "
                     f"limit is {MOST_FILES:,} files and {MOST_BYTES // 10**6} MB. Use `setup`."
                 )
-            # The branch may have a link where the main checkout has a folder.
-            if not os.path.lexists(target) and target.parent.resolve().is_relative_to(tree):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                _copy(source, target, main)
+                break
+            target.parent.mkdir(parents=True, exist_ok=True)
+            _copy(source, target, main)
         except OSError as error:
             warn(f"Cannot copy {name} to the worktree: {error.strerror or error}.")
+    return files
+
+
+def _has_room(target: Path) -> bool:
+    """The branch may have a link where the main checkout has a folder."""
+    return not os.path.lexists(target) and os.path.realpath(target) == str(target)
 
 
 def _matching(main: Path, patterns: list[str]) -> list[str]:
@@ -56,8 +72,12 @@ def _matching(main: Path, patterns: list[str]) -> list[str]:
     skipped = [f":(exclude,glob)**/{name}/**" for name in sorted(unnamed)]
     wanted = [f"--exclude={each}" for each in patterns]
     found = git.names("ls-files", "-z", "--others", "--ignored", *wanted, "--", ".", *skipped)
-    files = b"".join(os.fsencode(f"./{name}\0") for name in found if not name.endswith("/"))
-    # A copy that git did not ignore would be committed with the work.
+    return _ignored(main, [name for name in found if not name.endswith("/")])
+
+
+def _ignored(top: Path, names: list[str]) -> list[str]:
+    git = Runner(top, INERT, only_reads=True)
+    files = b"".join(os.fsencode(f"./{name}\0") for name in names)
     ignored = git.names("check-ignore", "-z", "--stdin", input=files) if files else []
     return [str(PurePath(name)) for name in ignored]
 

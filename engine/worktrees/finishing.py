@@ -80,7 +80,7 @@ def remove(agreed: Progress, consent: Consent, *, keep_branch: bool = False) -> 
     if not now:
         raise TillerError(f"The worktree {tree.name} is gone already.")
     news = {*now.changed, *now.ignored} - {*agreed.changed, *agreed.ignored}
-    if news or (now.commits and now.tree != tree):
+    if news or {*now.nested} - {*agreed.nested} or (now.commits and now.tree != tree):
         raise TillerError(f"{tree.name} has changed meanwhile, so it stays. Look at it again.")
     runner, failure = Runner(main, INERT), f"Cannot remove the worktree {tree.name}"
     runner.say("worktree", "remove", "--force", str(tree.top), failure=failure)
@@ -92,7 +92,8 @@ def remove(agreed: Progress, consent: Consent, *, keep_branch: bool = False) -> 
 def is_unused(work: Progress) -> bool:
     """Tiller made it, and it has seen no change, no commit and no conversation."""
     top = work.tree.top
-    untouched = work.tree.head == places.record_of(top).start and not (work.changed or work.ignored)
+    touched = work.changed or work.ignored or work.nested
+    untouched = work.tree.head == places.record_of(top).start and not touched
     return untouched and not places.sessions_in(top, list_sessions())
 
 

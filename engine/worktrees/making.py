@@ -117,9 +117,9 @@ def _add(here: Runner, tree: Path, warn: Warn) -> None:
             here.say("worktree", "remove", str(old.top))
     source = (str(tree), branch) if kept else ("-b", branch, str(tree))
     here.say("worktree", "add", *source, failure=f"Cannot make the worktree {tree}")
-    copying.copy_ignored(main, tree, patterns, warn)
+    given = ignored_in(tree, copying.copy_ignored(main, tree, patterns, warn))
     base = here.say("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
-    record = Record(str(main), base, "" if kept else head, True, ignored_in(tree), began)
+    record = Record(str(main), base, "" if kept else head, True, given, began)
     places.keep_record(tree, record)
 
 

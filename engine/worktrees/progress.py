@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from engine.worktrees.running import Runner
 
 _MARKER = re.compile(rb"(?m)^(?:<{7}|>{7}) ")
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=none")
+_UNPUSHED = ("rev-list", "-1", "--exclude=refs/tags/*", "--all", "--not", "--remotes")
 _UNMERGED = ("DD", "AU", "UD", "UA", "DU", "AA", "UU")
 
 
@@ -26,6 +27,7 @@ class Progress(NamedTuple):
     changed: tuple[str, ...] = ()  # files that are not committed
     ignored: tuple[str, ...] = ()  # those that the set-up did not leave as they are
     conflicts: tuple[str, ...] = ()  # of a merge that has been begun there
+    nested: tuple[str, ...] = ()  # repositories in it, with commits that no remote has
     missing: bool = False  # its folder is gone
 
     @property
@@ -52,7 +54,8 @@ def progress_of(tree: Checkout, others: Sequence[Checkout], consent: Consent) ->
         if (merging or line[:2] in _UNMERGED) and _has_markers(tree.top / line[3:])
     )
     changed = tuple(line[3:] for line in lines)
-    return Progress(tree, target, commits, changed, tuple(ignored), tuple(open_))
+    nested = tuple(_unpushed_in(tree.top))
+    return Progress(tree, target, commits, changed, tuple(ignored), tuple(open_), nested)
 
 
 def progress_at(top: Path, consent: Consent, main: Path | None = None) -> Progress | None:
@@ -62,14 +65,31 @@ def progress_at(top: Path, consent: Consent, main: Path | None = None) -> Progre
     return tree and progress_of(tree, found, consent)
 
 
-def ignored_in(top: Path) -> dict[str, int]:
-    """With the time of each. A folder that is ignored as a whole is one entry."""
+def ignored_in(top: Path, copied: Sequence[str] = ()) -> dict[str, int]:
+    """With the time of each. A folder that is ignored as a whole is one entry.
+
+    An edit inside it leaves its time alone, so the files that were copied there are entries too.
+    """
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    found = {}
-    for name in Runner(top, INERT, only_reads=True).names(*listing):
+    listed, found = Runner(top, INERT, only_reads=True).names(*listing), {}
+    for name in (*listed, *copied, *places.record_of(top).given):
         with suppress(OSError):
             found[name] = (top / name).lstat().st_mtime_ns
     return found
+
+
+def _unpushed_in(top: Path) -> Iterator[str]:
+    """A merge brings over only the id of such a commit, and the commit goes with the worktree."""
+    runner = Runner(top, INERT, only_reads=True)
+    staged = runner.names("ls-files", "-z", "--stage")
+    names = [line.partition("\t")[2] for line in staged if line.startswith("160000 ")]
+    others = runner.names("ls-files", "-z", "--others", "--exclude-standard")
+    names += (name.removesuffix("/") for name in others if name.endswith("/"))
+    for name in dict.fromkeys(names):
+        if not (folder := top / name).is_symlink() and (folder / ".git").exists():
+            if runner._replace(cwd=folder).say(*_UNPUSHED):
+                yield name
+            yield from (f"{name}/{inner}" for inner in _unpushed_in(folder))
 
 
 def is_merging(top: Path) -> bool:

@@ -52,10 +52,14 @@ async def merge(ui: Frontend, tree: Checkout) -> None:
     if progress.is_merging(tree.top):
         commit = "The merge that was begun there is committed first, as its files are now."
     intro = (f"{worktree_wording.changes(work).capitalize()}.", commit * bool(work.changed))
+    ways = [Choice("remove", "Merge, and remove it"), Choice("keep", "Merge, and keep it")]
+    also = worktree_wording.side_effects(work, residents.live)
+    if work.nested:
+        ways, also = ways[1:], f"It has to stay, for its {worktree_wording.unpushed(work)}."
     menu = Menu(
         f"Merge {tree.name} into {target or 'the main checkout'}?",
-        [Choice("remove", "Merge, and remove it"), Choice("keep", "Merge, and keep it"), _CANCEL],
-        " ".join(filter(None, (*intro, worktree_wording.side_effects(work, residents.live)))),
+        [*ways, _CANCEL],
+        " ".join(filter(None, (*intro, also))),
         "\n".join(work.changed),
     )
     if not (picked := await ui.pick(menu)):
@@ -87,6 +91,7 @@ async def remove(ui: Frontend, tree: Checkout) -> None:
         f"{wording.plural(len(work.changed), 'file')} with uncommitted changes"
         * bool(work.changed),
         f"{wording.plural(work.commits, 'unmerged commit')}" * bool(loses_commits),
+        worktree_wording.unpushed(work),
     ]
     loss = " and ".join(filter(None, lost))
     choices = [Choice("all", "Remove it, and lose that work" if loss else "Remove it"), _CANCEL]

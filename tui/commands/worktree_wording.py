@@ -24,6 +24,10 @@ def branch(work: Progress) -> str:
     return work.tree.branch or f"detached at {work.tree.head[:7]}"
 
 
+def unpushed(work: Progress) -> str:
+    return f"unpushed commits in {first_few(work.nested, 4)}" * bool(work.nested)
+
+
 def side_effects(work: Progress, live: Sequence[Status]) -> str:
     jobs = sum(each.jobs for each in live)
     effects = (

@@ -58,6 +58,14 @@ def test_it_lives_outside_with_the_ignored_files_that_are_named(sh, project):
     assert name_for("Named!", project) == "named-2" and name_for("…", project) == "task"
 
 
+def test_a_file_that_the_worktree_would_commit_is_not_copied(sh, project):
+    sh("echo .env > .gitignore; echo .env.b > .git/info/exclude; touch .env .env.b")
+    warnings = []
+    tree = enter_worktree(project, "one", warn=warnings.append)
+    assert sh("git status -s --ignored", tree) == "!! .env.b\n"
+    assert len(warnings) == 1 and "would commit it in the worktree: .env." in warnings[0]
+
+
 async def test_one_made_inside_the_project_opens_there_with_its_rules(sh, project, chat):
     sh("git worktree add -qb tiller/old .tiller/worktrees/old")
     old = enter_worktree(project, "old")
@@ -148,6 +156,25 @@ def test_only_what_was_agreed_to_is_removed(sh, project):
     assert not tree.exists() and progress_at(enter_worktree(project, "one"), NOBODY).commits == 2
 
 
+@pytest.mark.parametrize("start", ["git init -q lib", "git submodule add -q ../lib"])
+def test_commits_of_a_repository_inside_it_do_not_go_unasked(sh, project, start):
+    sh("git clone -q . ../lib")
+    tree = enter_worktree(project, "one")
+    sh(
+        start.replace("git", "git -c protocol.file.allow=always").replace("..", f"{project}/.."),
+        tree,
+    )
+    assert not progress_at(tree, NOBODY).nested
+    agreed = progress_at(tree, NOBODY)._replace(changed=())
+    sh("cd lib; echo work > b; git add b; git commit -qm work", tree)
+    assert progress_at(tree, NOBODY).nested == ("lib",)
+    assert merge(tree) == ()
+    with pytest.raises(TillerError, match="stays"):
+        finishing.remove(agreed, NOBODY)
+    finishing.remove(progress_at(tree, NOBODY), NOBODY)
+    assert not tree.exists()
+
+
 async def test_a_name_that_is_used_again_starts_with_no_session(sh, project, chat):
     tree = enter_worktree(project, "one")
     await (await chat(["Hello."], cwd=tree)).say("Old work")
@@ -172,13 +199,14 @@ async def test_the_branch_review_shows_just_what_a_merge_would_bring(sh, project
 
 
 def test_leaving_tidies_an_unused_one_and_names_the_rest(sh, project):
-    sh("printf '.env\\nout\\n' > .git/info/exclude; touch .env")
+    sh("printf '.env\\nout\\nown/\\n' > .git/info/exclude; mkdir own; touch .env own/.env")
     uses = {
         "unused": "true",
         "edited": "echo more >> a",
         "committed": "git commit -q --allow-empty -m work",
         "built": "touch out",
         "configured": "touch -d tomorrow .env",
+        "deeper": "touch -d tomorrow own/.env",
     }
     trees = {name: enter_worktree(project, name) for name in uses}
     for name, script in uses.items():

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 import pytest
 
 from engine.extensions import notes
+from engine.worktrees.making import enter_worktree
 from kit.folders import repository
 from kit.hosting import Processes, ask, hosted, open_in_host
 from kit.screens import chatting, pin_surroundings
@@ -181,6 +182,19 @@ async def test_a_worktree_is_started_and_removed_only_by_a_yes(sh, project, serv
         await choose(chat, "The model's own notes")
         await chat.see("Notes: 10 of 4,000 characters.")
     assert notes.notes_file(project).read_text() == "- Use spaces\n"
+
+
+async def test_a_merge_keeps_the_worktree_that_alone_has_some_commits(sh, project, serve):
+    tree = enter_worktree(project, "csv")
+    sh("git init -q lib; git -C lib commit -q --allow-empty -m work", tree)
+    async with chatting(project, serve([]), size=SIZE) as chat:
+        await chat.send("/worktree merge csv")
+        await chat.dialog("It has to stay")
+        await chat.press("enter")
+        await chat.see("Merged csv into main.")
+        await chat.send("/worktree remove csv")
+        await chat.dialog("It has unpushed commits in lib.")
+    assert (tree / "lib/.git").exists()
 
 
 def test_a_config_that_uses_the_inbox_key_keeps_it():
