@@ -78,7 +78,8 @@ def outside_note(source: str, text: str) -> str:
         shown = [*lines[:2], f"… {plural(hidden, 'earlier line')}", *lines[2 + hidden :]]
     elif hidden > 0:
         shown.append(f"and {plural(hidden, 'more line')}")
-    return f"From {one_line(source, 60)}: " + "\n".join(shown)
+    names_itself = source == "job" and text.startswith(("Job ", "Shell "))
+    return f"From {one_line(source, 60)}: " * (not names_itself) + "\n".join(shown)
 
 
 def call_words(name: str, input: object) -> tuple[str, str]:
