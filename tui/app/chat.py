@@ -70,8 +70,8 @@ class ChatApp(SturdyApp, inherit_bindings=False):
             super().exit()
 
     def _attached(self) -> None:
-        if self._early and (driver := driver_of(self)):
-            driver.take_over(*self._early)
+        if self._early and (driver := driver_of(self)) and driver.take_over(*self._early):
+            self.ui.dialogs.follow_early_typing()
         if self._opening.pick_session:
             self.call_after_refresh(self._keys.release)  # The picker is open by then.
         if problem := self.ui.theme_choice.problem:

@@ -60,8 +60,8 @@ class TillerDriver(FramedDriver):
     def can_suspend(self) -> bool:
         return True
 
-    def take_over(self, early: EarlyPrompt, drawn: Frames | None) -> None:
-        """The first frame is sent once the app has had the early keys, so that no text blinks."""
+    def take_over(self, early: EarlyPrompt, drawn: Frames | None) -> bool:
+        """Whether there were early keys. The first frame waits for them, so that no text blinks."""
 
         def reveal() -> None:
             if self._on_screen:
@@ -69,11 +69,12 @@ class TillerDriver(FramedDriver):
                 self._app.refresh()
 
         self._taken_over, self._shell_modes = True, early.shell_modes
-        for data, arrived_at in early.hand_over():
+        for data, arrived_at in (chunks := early.hand_over()):
             self._on_input(b"", arrived_at)
             self._on_input(data, arrived_at)
         self._loop.call_soon(self._app.call_later, self._app.call_after_refresh, reveal)
         self._switch_on()
+        return bool(chunks)
 
     def redraw(self) -> None:
         """Send every row again."""

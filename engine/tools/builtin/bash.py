@@ -106,7 +106,7 @@ class Bash(Tool[BashArguments]):
     def needs(self, args: BashArguments, context: Context) -> Sequence[Need]:
         from engine.tools.shell.analysis import analyse
 
-        outside = [Beyond("outside", "It would run outside the sandbox.")] * args.unsandboxed
+        outside = [Beyond("outside", "It asks to run outside the sandbox.")] * args.unsandboxed
         outside += [Beyond("network", "It asks for the network.")] * args.network
         folder = folder_of(args.working_directory, context)
         entering = [Reads(folder)] * (folder != context.workspace.cwd)

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from engine.paths import PYTHON
-from kit.steps import Stall, Text
+from kit.steps import Stall, Text, ToolCall
 from kit.terminal import Terminal
 
 TILLER = str(Path(sys.executable).with_name("tiller"))
@@ -151,15 +151,34 @@ def test_typing_before_the_first_frame_is_kept_with_its_enter(start, model):
     assert prompts(model) == ["early"]
 
 
+def held_back(command, fifo):
+    """It stays at the early prompt until the FIFO is written to."""
+    slow = "import tiller_launcher, tui.app.first_frame as f; real = f.first_frame\n"
+    slow += f"f.first_frame = lambda *a: (open({str(fifo)!r}).read(), real(*a))[1]\n"
+    os.mkfifo(fifo)
+    return [sys.executable, "-c", slow + "tiller_launcher.main()", *command[1:]]
+
+
+def test_early_typing_does_not_answer_an_ask_that_was_waiting(start, serve, tmp_path):
+    made = tmp_path / "made"
+    model = serve([[ToolCall("bash", {"command": f"touch {made}"})], "Done."])
+    command = [TILLER, "-m", "openai-chat/fake-model", "--base-url", model.url, "--mode", "ask"]
+    start([*command, "go"], "Allow once").kill()
+    terminal = start(held_back([*command, "-c"], fifo := tmp_path / "go on"), "❯")
+    terminal.type("you there?")
+    terminal.wait_for("❯ you there?")
+    fifo.write_text("")
+    terminal.wait_for(lambda screen: "Tab adds a reason" in screen or "Done." in screen)
+    assert "❯ you there?" in terminal.text() and not made.exists()
+    terminal.type("y")
+    terminal.wait_for("Done.")
+
+
 def test_the_early_prompt_echoes_where_the_app_will_and_loses_no_paste(
     start, command, model, tmp_path
 ):
     start().kill()
-    fifo = tmp_path / "go on"
-    slow = "import tiller_launcher, tui.app.first_frame as f; real = f.first_frame\n"
-    slow += f"f.first_frame = lambda *a: (open({str(fifo)!r}).read(), real(*a))[1]\n"
-    os.mkfifo(fifo)
-    terminal = start([sys.executable, "-c", slow + "tiller_launcher.main()", *command[1:]], "❯")
+    terminal = start(held_back(command, fifo := tmp_path / "go on"), "❯")
     terminal.type("early wordz\x7fs é")
     terminal.wait_for("❯ early words é")
     early, sent = terminal.text().split("\n"), len(terminal.raw_output)
@@ -168,8 +187,7 @@ def test_the_early_prompt_echoes_where_the_app_will_and_loses_no_paste(
     fifo.write_text("")
     terminal.wait_for("a paste")
     assert READY.encode() not in terminal.raw_output[sent:]
-    now = terminal.text().split("\n")
-    assert (now[-2], now[-4]) == (early[-2], early[-3] + " and")
+    terminal.wait_for(lambda now: now.split("\n")[-4:-1:2] == [early[-3] + " and", early[-2]])
     terminal.key("enter")
     terminal.wait_for("Reply 1.")
     assert prompts(model) == ["early words é and\na paste"]

@@ -27,7 +27,7 @@ class DialogQueue:
         """`make_way` is called when a dialog may have opened or closed."""
         self._app, self._composer, self._make_way = app, composer, make_way
         self._waiting: dict[Dialog, Callable[[str | None], None]] = {}
-        self._typed_at = -PAUSE
+        self._typed_at = self._shown_at = -PAUSE
         self._arming: Timer | None = None
 
     @property
@@ -73,6 +73,8 @@ class DialogQueue:
         """Whether the open dialog took this."""
         if not (dialog := self.current):
             return False
+        if dialog.unprompted and event.time < self._shown_at:
+            return False  # It was typed before there was anything to answer.
         if not dialog.armed and monotonic() - self._typed_at >= PAUSE:
             self._arm(dialog)  # the key beat the timer
         if not (dialog.armed and dialog.take(event)):
@@ -89,6 +91,11 @@ class DialogQueue:
         if dialog:
             self._arm_after_pause(dialog)
         return True
+
+    def follow_early_typing(self) -> None:
+        """The keys from before the app was up are on their way, and none of them is an answer."""
+        self._shown_at = monotonic()
+        self.yield_to_typing()
 
     def arrange(self) -> None:
         """Share out the screen between the dialog and the prompt."""
@@ -116,7 +123,7 @@ class DialogQueue:
         self._stop_arming()
         if not (dialog := self.current):
             return self.arrange()
-        dialog.display = True
+        dialog.display, self._shown_at = True, monotonic()
         if not dialog.is_attached:
             self._app.screen.mount(dialog, before=self._composer)
         if dialog.unprompted and monotonic() - self._typed_at < PAUSE:
