@@ -48,3 +48,8 @@ class McpServerConfig(Section):
         if self.type and (self.type == "stdio") != bool(self.command):
             needed = "command" if self.type == "stdio" else "url"
             raise ValueError(f"An MCP server of type {self.type} needs `{needed}`")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """By name, what may hold a secret."""
+        return self.env | self.headers | {"URL": self.url or ""}

@@ -8,7 +8,12 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from engine import paths
 from engine.config.load import load_config
+from engine.extensions.claude.options import as_text
+from engine.extensions.files import Watch, project_folders
+from engine.extensions.layer import Layer
+from engine.extensions.settings import FileSettings
 from engine.masking import Masker
 from engine.masking.files import is_config, may_hold_secrets
 from engine.media import fitted
@@ -23,6 +28,7 @@ from engine.protocol.items import (
     UserItem,
 )
 from engine.text import map_strings
+from engine.tools.workspace import Workspace
 
 T = TypeVar("T", UserItem, ToolResult)
 
@@ -34,11 +40,24 @@ def masker_for(cwd: Path | None, environ: Mapping[str, str]) -> Masker:
     config, masker = load_config(), Masker(environ, [cwd] if cwd else [])
     for name in config.key_variables:
         masker.add_key(name, environ.get(name, ""))
-    for server in config.mcp.values():
-        masker.add_variables(server.env | server.headers)
+    files = _settings(cwd, environ) if cwd else []
+    for found in files:
+        masker.add_variables({name: as_text(value) for name, value in found.options.env.items()})
+    for server in (*config.mcp.values(), *(s for found in files for s in found.mcp.values())):
+        masker.add_variables(server.variables)
     masker.set_reveal(config.secrets.reveal)
     masker.look()
     return masker
+
+
+def _settings(cwd: Path, environ: Mapping[str, str]) -> list[FileSettings]:
+    """Trusted here or not: the other agent's commands had these variables."""
+    workspace = Workspace(cwd, environ, ())
+    layer, folders = Layer(workspace, Watch()), project_folders(cwd, workspace.home)
+    top = layer.add_home(paths.config_dir(), folders)
+    for folder in folders:
+        layer.add_project_settings(folder)
+    return [*layer.settings.values(), *top.settings.values()]
 
 
 class Cleaner:

@@ -166,7 +166,7 @@ class Project:
                 self._further_folders,
             )
         for server in servers.values():
-            self.tools.masker.add_variables(server.env | server.headers | {"URL": server.url or ""})
+            self.tools.masker.add_variables(server.variables)
         if self.mcp:
             self.mcp.configure(servers)
         if setup.plugins and not self.plugins:

@@ -218,6 +218,24 @@ def test_what_claude_code_adds_to_a_conversation_and_secrets(folder, monkeypatch
     assert results(payloads(id))[-1].outcome == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("~/.claude/settings.json", '{"env": {"DB_PASSWORD": "%s"}}'),
+        (".claude/settings.local.json", '{"env": {"ANTHROPIC_AUTH_TOKEN": "%s"}}'),
+        (".mcp.json", '{"mcpServers": {"a": {"url": "https://me:%s@a.test/mcp"}}}'),
+        ("~/.claude.json", '{"mcpServers": {"a": {"command": "a", "env": {"TOKEN": "%s"}}}}'),
+        ("~/.codex/config.toml", '[mcp_servers.a]\ncommand = "a"\nenv = {TOKEN = "%s"}'),
+    ],
+)
+def test_the_secrets_of_the_other_agents_settings_are_masked(folder, name, text):
+    path, settings = install("claude", folder), Path(name).expanduser()
+    settings.parent.mkdir(exist_ok=True)
+    settings.write_text(text % SECRET)
+    claude_goes_on(path, claude_reply({"type": "text", "text": f"It is {SECRET}."}))
+    assert story(payloads(bring("claude").session_id))[-1].startswith("It is «masked:")
+
+
 def test_rewinds_and_branches_are_followed(folder):
     original = install("codex", folder)
     assert prompts(payloads(bring("codex", "01a2b733").session_id)) == [FIRST]
