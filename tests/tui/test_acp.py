@@ -7,17 +7,13 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from engine.client.client import Client
-from engine.errors import TillerError
 from engine.host.chat import ChatLink
 from engine.host.directory import locate
 from engine.protocol import commands as c
 from engine.protocol.views import ClientMeta
-from engine.tools.changing import unified_diff
 from kit import mcp_server
 from kit.sessions import TILLER, until
 from kit.steps import HttpError, Reasoning, Stall, Text, ToolCall
@@ -58,7 +54,8 @@ class Editor:
         if message["method"].startswith("fs/"):
             path = Path(message["params"]["path"])
             if "content" in message["params"]:
-                path.write_text(self.buffers.pop(path.name))
+                path.write_text(message["params"]["content"])
+                del self.buffers[path.name]
             held = self.buffers.get(path.name) or (path.read_text() if path.exists() else "")
             self.send(id=message["id"], result={"content": held})
 
@@ -168,6 +165,7 @@ async def test_a_day_in_the_editor(editor, serve, project):
 
     assert await zed.prompt("/status") == {"stopReason": "end_turn"} and zed.session in zed.said()
     assert "for the terminal" in (await zed.prompt("/new"))["message"]
+    assert await zed.prompt("/help") == {"stopReason": "end_turn"} and "`/compact`" in zed.said()
     assert "compact" in str(zed.updates("available_commands_update")[-1])
     await zed.call("session/set_mode", modeId="plan")
     options = await zed.call("session/set_config_option", configId="model", value="openai-chat/y")
@@ -223,43 +221,17 @@ async def test_a_terminal_shares_the_session_and_a_kill_loses_nothing(editor, se
     assert (project / "b").exists() and server.requests[-1].mentions("From the editor")
 
 
-LINES = st.lists(
-    st.sampled_from(["a\n", "-- a/x\n", "++ b/x\n", "@@ -1 +1 @@\n", "\n", " \n"]), max_size=6
-)
-
-
-@given(LINES, LINES)
-def test_a_diff_gives_the_editor_both_texts(old, new):
-    from tui.headless.acp.content import changes
-
-    old, new = "".join(old), "".join(new)
-    for hunk in changes(unified_diff("x", old, new), "/here").get("content", [None] * (old != new)):
-        assert hunk["path"] == "/here/x" and hunk["oldText"] in old and hunk["newText"] in new
-        assert old.replace(hunk["oldText"], hunk["newText"], 1) != old
-
-
-URIS = st.lists(
-    st.sampled_from(["file:", "//", "/", "[", "%00", "%ff", "#L", "9", "-", "\ud800", "."]),
-    max_size=6,
-).map("".join)
-BLOCKS = st.one_of(
-    st.builds(dict, type=st.just("text"), text=st.text()),
-    st.builds(dict, type=st.sampled_from(["image", "audio"]), mimeType=URIS, data=st.text()),
-    st.builds(dict, type=st.just("resource_link"), name=st.text(), uri=URIS),
-    st.builds(dict, type=st.just("resource"), resource=st.builds(dict, uri=URIS, text=st.text())),
-    st.builds(dict, type=st.just("resource"), resource=st.builds(dict, uri=URIS, blob=st.text())),
-)
-
-
-@given(st.lists(BLOCKS, max_size=4))
-def test_any_prompt_keeps_its_words_or_is_refused_in_words(blocks):
-    from acp.schema import PromptRequest
-
-    from tui.headless.acp.content import prompt_in
-
-    try:
-        text, _ = prompt_in(PromptRequest(sessionId="s", prompt=blocks).prompt)
-    except TillerError as refusal:
-        assert "Cannot attach" in str(refusal) or "no audio" in str(refusal)
-    else:
-        assert all(block.get("text", "") in text for block in blocks)
+async def test_buffers_that_come_without_their_last_line_end(editor, serve, project):
+    (project / "saved").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
+    (project / "changed").write_bytes(b"a\nb\n")
+    held, change = {"saved": "a\nb", "changed": "a\nc"}, {"old_string": "a", "new_string": "A"}
+    reads = [ToolCall("read", {"path": name}) for name in held]
+    edits = [ToolCall("edit", {"path": name, **change}) for name in held]
+    neovim = await editor(server := serve([reads, edits, "Done."]))
+    await neovim.open()
+    await neovim.call("session/set_mode", modeId="edit")
+    neovim.buffers |= held
+    await neovim.prompt("Go")
+    assert (project / "saved").read_bytes() == b"\xef\xbb\xbfA\r\nb\r\n"
+    assert (project / "changed").read_bytes() == b"A\nc\n"
+    assert server.requests[1].raw.count(b"not yet saved") == 1

@@ -1,6 +1,7 @@
 """The methods that an editor calls."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -112,10 +113,10 @@ class Agent:
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> Json:
-        if cursor and not cursor.isdecimal():
+        if cursor and not (cursor.isdecimal() and len(cursor) < 10):
             raise RequestError(_BAD_PARAMS, "That cursor is not one that Tiller gave.")
         start = int(cursor or 0)
-        rows = await asyncio.to_thread(list_sessions, Path(cwd).resolve() if cwd else None)
+        rows = await asyncio.to_thread(list_sessions, _folder(cwd) if cwd else None)
         sessions = [
             {
                 "sessionId": row.id,
@@ -166,12 +167,9 @@ class Agent:
         return thread
 
     async def _open(self, cwd: str, resume: str | None, given: Json, *, replays: bool) -> Thread:
-        folders = [Path(each) for each in (cwd, *(given.get("additional_directories") or ()))]
-        if wrong := [each for each in folders if not (each.is_absolute() and each.is_dir())]:
-            raise RequestError(_BAD_PARAMS, f"{wrong[0]} is not the absolute path of a folder.")
+        here, *others = map(_folder, (cwd, *(given.get("additional_directories") or ())))
         if resume == "":
             raise TillerError("There is no session without an id.")
-        here, *others = (each.resolve() for each in folders)
         launch = replace(
             self._launch,
             cwd=here,
@@ -188,6 +186,12 @@ class Agent:
             editor.knows_session.set()
         self._threads[editor.session_id] = thread
         return thread
+
+
+def _folder(name: str) -> Path:
+    if not (os.path.isabs(name) and os.path.isdir(name)):
+        raise RequestError(_BAD_PARAMS, f"{name} is not the absolute path of a folder.")
+    return Path(name).resolve()
 
 
 def _state(thread: Thread) -> Json:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -84,12 +85,9 @@ class Editor:
     async def unsaved(self, path: str, *, save: bool) -> str | None:
         """The file's text in the editor, if that is not what is on disk. `save` has it saved."""
         with suppress(*_GONE_WRONG, OSError):
-            held = (
-                await self._connection.read_text_file(session_id=self.session_id, path=path)
-            ).content
-            if await asyncio.to_thread(_is_on_disk, Path(path), held):
-                return None
-            if not (save and self._files.write_text_file):
+            answer = await self._connection.read_text_file(session_id=self.session_id, path=path)
+            held = await asyncio.to_thread(_unless_on_disk, Path(path), answer.content)
+            if held is None or not (save and self._files.write_text_file):
                 return held
             await self._connection.write_text_file(
                 session_id=self.session_id, path=path, content=held
@@ -97,11 +95,19 @@ class Editor:
         return None
 
 
-def _is_on_disk(path: Path, held: str) -> bool:
-    """Editors drop a BOM and unify line ends. Text in another encoding cannot be compared."""
-    if not os.path.exists(path):
-        return not held
+def _unless_on_disk(path: Path, held: str) -> str | None:
+    """Editors drop a BOM and unify line ends, and Neovim leaves out the last line's end.
+
+    Text in another encoding cannot be compared.
+    """
+    if not os.path.isfile(path):
+        return held or None
     try:
-        return path.read_text("utf-8-sig") == held.removeprefix("\ufeff").replace("\r\n", "\n")
+        saved = path.read_text("utf-8-sig")
     except UnicodeError:
-        return True
+        return None
+    plain = re.sub(r"\r\n?", "\n", held.removeprefix("\ufeff"))
+    if saved in (plain, f"{plain}\n"):
+        return None
+    lacks_end = held and saved.endswith("\n") and not plain.endswith("\n")
+    return held + ("\r\n" if "\r\n" in held else "\n") if lacks_end else held

@@ -105,6 +105,10 @@ class Thread:
         if not (found := dispatch.parse(text, self.session.catalog)):
             return False
         name, argument = found
+        if name == "help" and name not in extra_commands(self.session.catalog):
+            rows = (f"- `/{e['name']}`: {e['description']}" for e in self.options.commands())
+            self._updates.say("\n".join(rows))
+            return True
         if (
             (built_in := BY_NAME.get(name.removeprefix(BUILT_IN)))
             and built_in.name not in COMMANDS

@@ -143,7 +143,8 @@ class Updates:
             case Compacted(title=title):
                 self.say(f"{title}.")
             case Noted(title, text, markdown):
-                self.say(f"{title}\n\n{text if markdown else content.fenced(text)}")
+                body = text if markdown or not text else content.fenced(text)
+                self.say(f"{title}\n\n{body}".strip())
 
     def _reply(self, item: AssistantItem) -> None:
         thoughts = (block.thinking for block in item.blocks if isinstance(block, ThinkingBlock))
