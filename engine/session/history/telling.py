@@ -97,7 +97,7 @@ def _server_notes(session: Session, told: dict[str, str]) -> Iterator[UserItem]:
             if name.startswith(f"mcp__{label}__")
         )
         if text and told.get(topic) != digest and any(may_use(session, name) for name in tools):
-            words = f"The MCP server {label} says this of its tools:\n{text}"
+            words = f"The MCP server {label} has instructions for its tools.\n{text}"
             yield UserItem(words, "environment", told={topic: digest})
 
 
