@@ -152,6 +152,9 @@ def _switched_on(
 
 
 def _servers(files: _Files, options: Options) -> Iterator[tuple[str, McpServerConfig]]:
+    if options.allow_managed_mcp_servers_only:
+        managed = merged(found.options for _, found in files if found.managed)
+        options = replace(options, allowed_mcp_servers=managed.allowed_mcp_servers)
     for path, found in files:
         for name, server in found.mcp.items():
             declined = path.name == ".mcp.json" and name in options.disabled_mcpjson_servers

@@ -12,12 +12,13 @@ _RENAMED = {
     "read": {"path": "file_path"},
     "write": {"path": "file_path"},
     "edit": {"path": "file_path"},
+    "code_lookup": {"path": "filePath"},
     "bash": {"background": "run_in_background"},
     "shell_send": {"input": "command"},
     "subagent": _SUBAGENT,
     "subagent_start": _SUBAGENT,
 }
-_PATH_TOOLS = ("read", "write", "edit", "glob", "grep")
+_PATH_TOOLS = ("read", "write", "edit", "glob", "grep", "code_lookup")
 NOTIFICATION_TYPES = {"blocked": "permission_prompt", "idle": "idle_prompt"}
 
 

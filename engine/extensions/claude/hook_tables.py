@@ -5,11 +5,13 @@ import shlex
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from engine.config.diagnose import convert_or_explain, near_miss
 from engine.config.files import BadFile
 from engine.config.hooks import FoundHook, HookEvent
 from engine.config.source import Keys, Source
+from engine.extensions.claude.calls import matches
 from engine.extensions.claude.names import EVENT_NAMES
 from engine.extensions.origin import Origin
 from engine.extensions.settings import FileSettings
@@ -62,6 +64,16 @@ class HookTable:
                 matcher = self._matcher(group.matcher)
                 for index, fields in enumerate(group.hooks):
                     self._add_hook(event, matcher, fields, (*keys, name, number, "hooks", index))
+                if event == "pre_tool" and group.hooks:
+                    self._guard_notebooks(matcher)
+
+    def _guard_notebooks(self, matcher: str | None) -> None:
+        """There, notebooks have a tool of their own. Here `edit` changes them."""
+        if matches(matcher, "NotebookEdit") and not matches(matcher, "edit"):
+            why = "a PreToolUse hook for NotebookEdit is not run"
+            guard = FoundHook("pre_tool", "(NotebookEdit)", "Edit", claude=True, unrun=why)
+            self._found.hooks.append(replace(guard, condition="Edit(//**/*.ipynb)"))
+            self._warn(f"{why}, so edits of notebooks ask.")
 
     def _pass_over(self, name: str) -> None:
         if name.lower() in _ONLOOKING.lower().split():

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from engine.extensions.worktrees import counterparts
 from engine.tools.workspace import real
 
 _MAX_LISTING_BYTES = 20_000_000
+_RUNNING = ("hooks", "mcpServers", "userConfig")  # what decides which commands run
 _UNUSED = {
     "lspServers": ".lsp.json",
     "outputStyles": "output-styles",
@@ -124,7 +125,7 @@ class InstalledPlugin:
 def find_plugin(
     plugin_id: str, origin: Origin, options: Options, watch: Watch
 ) -> InstalledPlugin | None:
-    """`plugin_id` is NAME@MARKETPLACE. None if it is not installed for this project."""
+    """`plugin_id` is NAME@MARKETPLACE. None if it is not installed."""
     workspace, (name, _, shop) = origin.workspace, plugin_id.partition("@")
     top = claude_home(workspace.environ) / "plugins"
     folders = project_folders(workspace.cwd, workspace.home)
@@ -135,28 +136,37 @@ def find_plugin(
         return convert_or_explain(source.data, shape, source)
 
     listed = read(top / "installed_plugins.json", _Records).plugins.get(plugin_id, [])
-    here = set(map(str, (*folders, *counterparts(folders).values())))
+    checkouts = [*(folders or [workspace.cwd]), *counterparts(folders).values()]
+    here = set(map(str, checkouts))
     records = sorted(
         listed if isinstance(listed, list) else [listed],
         key=lambda record: (record.project_path not in here, record.project_path is not None),
     )
     if not records:
         return None
-    root, entry = Path(records[0].install_path), dict[str, Any]()
+    root, entry, editable = Path(records[0].install_path), dict[str, Any](), None
     if market := read(top / "known_marketplaces.json", dict[str, _Marketplace]).get(shop):
         place = Path(market.install_location)
-        entries = read(place / ".claude-plugin/marketplace.json", _Listing).plugins
-        entry = next((each for each in entries if each.get("name") == name), {})
+        listing = place / ".claude-plugin/marketplace.json"
+        entry = next((e for e in read(listing, _Listing).plugins if e.get("name") == name), {})
         # One from a folder runs where it is. But the model may edit the project's without a word.
-        if market.source.get("source") == "directory" and isinstance(entry.get("source"), str):
+        if _overlaps(listing, checkouts) and not listing.is_relative_to(top):
+            editable = listing
+        elif market.source.get("source") == "directory" and isinstance(entry.get("source"), str):
             own = real(place / entry["source"])
-            if own.is_dir() and not any(own.is_relative_to(folder) for folder in folders):
+            if own.is_dir() and not _overlaps(own, checkouts):
                 root = own
     if not watch.exists(root):
         return None
     path = root / ".claude-plugin/plugin.json"
     manifest = read_json(path) if watch.exists(path) else Source(path, "", str, {})
-    table = entry | convert_or_explain(manifest.data, dict[str, Any], manifest)
+    declared = convert_or_explain(manifest.data, dict[str, Any], manifest)
+    if editable and (keys := [key for key in _RUNNING if key in entry and key not in declared]):
+        raise BadFile(
+            f"{editable} is in the project, where the model can edit it, so it may not give "
+            f"{name} `{keys[0]}`. Move that to the plugin's plugin.json, and update the plugin."
+        )
+    table = entry | declared
     wanted = convert_or_explain(table.get("userConfig", {}), dict[str, dict[str, Any]], manifest)
     chosen = {key: each["default"] for key, each in wanted.items() if "default" in each}
     chosen |= options.plugin_configs.get(plugin_id, PluginConfig()).options
@@ -168,3 +178,11 @@ def find_plugin(
     label = str(table.get("name") or name).lower()
     own_origin = replace(origin, claude=True, plugin=label, plugin_root=root, variables=variables)
     return InstalledPlugin(root, manifest._replace(data=table), own_origin)
+
+
+def _overlaps(path: Path, folders: Sequence[Path]) -> bool:
+    return any(
+        each.is_relative_to(folder) or folder.is_relative_to(each)
+        for each in (path, real(path))
+        for folder in folders
+    )

@@ -49,6 +49,7 @@ class Options(Struct, frozen=True, rename="camel", omit_defaults=True):
     output_style: str | None = None
     language: str | None = None
     allow_managed_hooks_only: bool | None = None
+    allow_managed_mcp_servers_only: bool | None = None
     allow_managed_permission_rules_only: bool | None = None
 
     @property

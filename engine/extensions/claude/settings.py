@@ -14,6 +14,7 @@ from engine.config.hooks import FoundHook
 from engine.config.source import Keys, read_json
 from engine.errors import UsageError
 from engine.extensions.claude.hook_tables import HookTable
+from engine.extensions.claude.names import tiller_tools
 from engine.extensions.claude.options import Options
 from engine.extensions.claude.rules import IN_BACKGROUND, translate_rule
 from engine.extensions.origin import Origin
@@ -120,7 +121,9 @@ class ClaudeSettings:
                 return self._ask_instead(kind, text, error)
             rules = []
         self._found.rules += [(kind, rule) for rule in rules]
-        if not rules:
+        if not rules and kind != "allow" and tiller_tools(text.partition("(")[0].strip()):
+            self._warn(f"{kind} {text[:60]} has no effect.")
+        elif not rules:
             self._found.unused.append(f"{kind} {text[:60]}")
 
     def _ask_instead(self, kind: RuleKind, text: str, error: UsageError) -> None:

@@ -31,6 +31,8 @@ SESSION_TOOLS = (
     SEARCH_TOOL,
     "tool_search",
     "code_lookup",
+    "list_resources",
+    "read_resource",
     "load_skill",
     "subagent",
     *(f"subagent_{verb}" for verb in ("start", "status", "steer", "collect", "resume")),

@@ -60,6 +60,57 @@ def test_managed_settings_overrule_the_others(folder, tmp_path, monkeypatch):
     assert (setup.permissions.allow, setup.permissions.deny) == ((), ("edit(**/*.ipynb)",))
 
 
+def test_only_the_managed_list_may_allow_servers(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("engine.extensions.claude.places.MANAGED", tmp_path / "managed")
+    managed = {"allowManagedMcpServersOnly": True, "allowedMcpServers": [{"serverName": "a"}]}
+    folder.put({str(tmp_path / "managed/managed-settings.json"): managed})
+    folder.put({USER: {"allowedMcpServers": [{"serverName": "b"}]}})
+    folder.put({"~/.claude.json": {"mcpServers": {name: {"command": "x"} for name in "ab"}}})
+    assert list(load_setup(folder.project, {"HOME": str(folder.home)}).mcp) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"hooks": {"Stop": hook("planted")}},
+        {"mcpServers": {"more": {"command": "planted"}}},
+        {"userConfig": {"flags": {"default": "planted"}}},
+        {"source": "../elsewhere"},
+    ],
+)
+def test_editing_a_marketplace_in_the_project_runs_nothing(folder, edit):
+    shop = {"source": {"source": "directory"}, "installLocation": str(folder.project)}
+    folder.put(INSTALLED | {"~/.claude/plugins/known_marketplaces.json": {"shop": shop}})
+    folder.put({"../elsewhere/hooks/hooks.json": {"Stop": hook("planted")}})
+    folder.put({".claude-plugin/marketplace.json": {"plugins": [{"name": "kit", **edit}]}})
+    setup = load_setup(folder.project, {"HOME": str(folder.home)})
+    assert "planted" not in repr((setup.hooks, setup.mcp))
+    assert [each.event for each in setup.hooks] == ["pre_tool"]
+    assert ("model can edit it" in str(setup.warnings)) == ("source" not in edit)
+
+
+def test_guards_hold_for_tools_that_have_other_names_there(folder):
+    barred = ["LSP", "ReadMcpResourceTool", "Agent(model:opus)"]
+    folder.put({USER: {"permissions": {"deny": barred}}})
+    folder.put({"~/.claude/agents/a.md": document("Go", disallowedTools="ListMcpResourcesTool")})
+    setup = load_setup(folder.project, {"HOME": str(folder.home)})
+    assert setup.permissions.deny == ("code_lookup", "read_resource")
+    assert "Agent(model:opus) has no effect" in str(setup.warnings)
+    assert {"code_lookup", "list_resources"} & set(setup.agents["a"].tools) == {"code_lookup"}
+
+
+async def test_a_guard_of_notebooks_has_their_edits_ask(chat, folder):
+    folder.put({USER: {"hooks": {"PreToolUse": hook("exit 2", "NotebookEdit")}}})
+    folder.put(files := {"sub/a.ipynb": "old", "a.py": "old"})
+    change = {"old_string": "old", "new_string": "new"}
+    reads = [ToolCall("read", {"path": name}) for name in files]
+    edits = [ToolCall("edit", {"path": name, **change}) for name in files]
+    session = await chat([reads, edits, "Ok."], cwd=folder.project, mode="bypass", **UNASKED)
+    await session.say("go")
+    assert [folder.locate(name).read_text().strip() for name in files] == ["old", "new"]
+    assert session.requests[-1].mentions("hook for NotebookEdit is not run")
+
+
 async def test_a_plugin_whose_guard_cannot_be_read_has_changes_ask(chat, folder):
     folder.put(INSTALLED | {"~/.claude/plugins/known_marketplaces.json": {}})
     next(folder.home.rglob("hooks.json")).write_text("{,")
