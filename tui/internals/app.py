@@ -11,6 +11,7 @@ from textual.driver import Driver
 from textual.message import Message
 from textual.message_pump import MessagePump
 from textual.screen import Screen
+from textual.timer import Timer
 
 from tui.internals.updates import Difference
 from tui.terminal.frames import Frames
@@ -41,6 +42,13 @@ class SturdyApp(App[Any], inherit_bindings=False):
         # and 3.13.0 cannot open a connection that way.
         asyncio.get_running_loop().set_task_factory(None)
         await super()._process_messages(*args, **kwargs)
+
+    def set_timer(self, *args: Any, **kwargs: Any) -> Timer:
+        # On a busy machine a short timer can be late before it starts, and Textual then drops it.
+        # If that one was a resize's, no later resize would be heeded either.
+        timer = super().set_timer(*args, **kwargs)
+        timer._skip = False
+        return timer
 
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
         driver = self._driver

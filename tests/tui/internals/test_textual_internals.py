@@ -3,16 +3,21 @@
 import ast
 import asyncio
 import gc
+import time
 import weakref
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from textual.css.scalar import Scalar
-from textual.geometry import Region
+from textual.events import Resize
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widgets import Static
 
 import tui
+from kit.sessions import until
 from tui.internals import keys
 from tui.internals.app import SturdyApp, running_driver
 from tui.internals.paint import forget_old_sizes, forget_removed_widgets, paint_now
@@ -38,6 +43,16 @@ def test_nothing_else_reaches_into_textual():
     root = Path(tui.__file__).parent
     found = {path: list(private_uses(path)) for path in root.rglob("*.py")}
     assert {path.parent for path, uses in found.items() if uses} == {root / "internals"}
+
+
+async def test_a_resize_is_heeded_on_a_machine_that_stalls(monkeypatch):
+    async with (app := SturdyApp()).run_test(size=(40, 10)):
+        stalling = SimpleNamespace(get_time=count(time.monotonic(), 0.02).__next__)
+        with monkeypatch.context() as patch:
+            patch.setattr("textual.timer._time", stalling)
+            app.post_message(Resize(Size(50, 12), Size(50, 12)))
+            await until(lambda: app._size == (50, 12) and not app._resize_timer)
+        await until(lambda: app.screen.size == (50, 12))
 
 
 def test_old_sizes_are_forgotten():
