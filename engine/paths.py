@@ -1,5 +1,6 @@
 """Where Tiller keeps its files."""
 
+import errno
 import fcntl
 import os
 import sys
@@ -140,7 +141,26 @@ def make_private(folder: Path) -> Path:
     if not folder.is_dir():
         make_private(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
+        sync_path(folder.parent)
     return folder
+
+
+def sync_path(path: Path | bytes) -> None:
+    """Puts a file's bytes, or a folder's entries, beyond a power cut's reach.
+
+    Passes over one that is gone or may not be read, and a file system that cannot do it.
+    """
+    try:
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return
+    try:
+        os.fsync(fd)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EROFS):
+            raise
+    finally:
+        os.close(fd)
 
 
 def private_opener(name: str, flags: int) -> int:
@@ -157,13 +177,21 @@ def locked(lock_file: Path) -> Iterator[None]:
         yield
 
 
-def write_private(path: Path, data: bytes) -> None:
-    """Replace a file in one step, so that a kill leaves the old content or the new."""
+def write_private(path: Path, data: bytes, *, sync: bool = False) -> None:
+    """Replace a file in one step, so that a kill leaves the old content or the new.
+
+    With `sync` a power cut does too, and afterwards the new.
+    """
     scratch = make_private(path.parent) / f".{path.name}.{os.urandom(4).hex()}.tmp"
     try:
         with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         scratch.replace(path)
+        if sync:
+            sync_path(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -7,10 +7,13 @@ import shutil
 import stat
 import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
+
+from engine.paths import sync_path
 
 Owner = tuple[int, int]
 
@@ -24,14 +27,34 @@ def write_file(
     *,
     mode: int | None = None,
     owner: Owner | None = None,
-    sync: bool = True,
+    sync_name: bool = True,
 ) -> None:
     """Gives `path` the rest of `content`, or raises `OSError`. Its folder must exist.
 
     Of a regular file only the bytes change. A symbolic link is replaced, not followed. The file
     ends up with `mode`, which also lets a read-only one be written, and with `owner` as far as
-    that is permitted.
+    that is permitted. Without `sync_name`, a power cut can bring the old file back until
+    `sync_names` has been called.
     """
+    _write(path, content, mode, owner)
+    if sync_name:
+        sync_names([path])
+
+
+def sync_names(paths: Iterable[Path | bytes]) -> None:
+    """After this, a power cut does not undo their making, renaming or removal."""
+    for folder in {os.path.dirname(os.fsencode(path)) for path in paths}:
+        sync_path(folder)
+
+
+def make_folder(path: Path) -> None:
+    """With any missing above it, and durably."""
+    missing = list(takewhile(lambda each: not each.is_dir(), (path, *path.parents)))
+    path.mkdir(parents=True, exist_ok=True)
+    sync_names(missing)
+
+
+def _write(path: Path, content: BinaryIO, mode: int | None, owner: Owner | None) -> None:
     before = _regular(path)
     if before and mode is None and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, "The file is read-only", str(path))
@@ -41,7 +64,7 @@ def write_file(
             file.flush()
             if before is None:
                 _set_access(file.fileno(), mode, owner)
-                _move(scratch, file, path, sync)
+                _move(scratch, file, path)
                 return
             mode = stat.S_IMODE(before.st_mode) if mode is None else mode
             owner = owner or (before.st_uid, before.st_gid)
@@ -49,9 +72,9 @@ def write_file(
                 # Whatever stands in the way, such as a mount on the file, it can be overwritten.
                 with suppress(OSError):
                     if _make_alike(file.fileno(), path, mode, owner):
-                        _move(scratch, file, path, sync)
+                        _move(scratch, file, path)
                         return
-            _overwrite(path, file, before, mode, owner, sync)
+            _overwrite(path, file, before, mode, owner)
     except OSError as error:
         if error.errno is None:
             raise
@@ -87,9 +110,8 @@ def _scratch(
         scratch.unlink(missing_ok=True)
 
 
-def _move(scratch: Path, file: BinaryIO, path: Path, sync: bool) -> None:
-    if sync:
-        os.fsync(file.fileno())
+def _move(scratch: Path, file: BinaryIO, path: Path) -> None:
+    os.fsync(file.fileno())
     scratch.replace(path)
 
 
@@ -133,7 +155,7 @@ def _flags(file: Path | int) -> int:
 
 
 def _overwrite(
-    path: Path, source: BinaryIO, before: os.stat_result, mode: int, owner: Owner, sync: bool
+    path: Path, source: BinaryIO, before: os.stat_result, mode: int, owner: Owner
 ) -> None:
     size, old_mode = source.tell(), stat.S_IMODE(before.st_mode)
     # Nobody whom `mode` shuts out may read the new bytes. Only an owner can change a mode, so
@@ -151,8 +173,7 @@ def _overwrite(
             # Writing clears the set-id bits, and they are not anyone else's to put back.
             with suppress(PermissionError):
                 _set_mode(file.fileno(), mode)
-            if sync:
-                os.fsync(file.fileno())
+            os.fsync(file.fileno())
     except BaseException:
         with suppress(OSError):
             path.chmod(old_mode)

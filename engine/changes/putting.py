@@ -10,7 +10,7 @@ from typing import NamedTuple
 from engine.changes.listing import Side, git_mode, on_disk
 from engine.errors import TillerError
 from engine.snapshots.versions import behind_link
-from engine.writing import write_file
+from engine.writing import make_folder, sync_names, write_file
 
 
 class Put(NamedTuple):
@@ -33,6 +33,7 @@ def put_all(puts: Sequence[Put]) -> None:
     for put in sorted(puts, key=lambda put: put.target is None):
         try:
             _write(put)
+            sync_names([put.path])
         except OSError as error:
             raise TillerError(f"Cannot write {put.name}: {error.strerror}.") from None
 
@@ -44,7 +45,7 @@ def _write(put: Put) -> None:
     if not target:
         return
     assert target.data is not None
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    make_folder(Path(os.fsdecode(path)).parent)
     if stat.S_ISLNK(target.mode):
         os.symlink(target.data, path)
         return
@@ -53,4 +54,4 @@ def _write(put: Put) -> None:
         kept = stat.S_IMODE(now.mode) & ~0o111
         runs = (kept & 0o444) >> 2 if target.mode & stat.S_IXUSR else 0
         mode = None if git_mode(now) == git_mode(target) else kept | runs
-    write_file(Path(os.fsdecode(path)), io.BytesIO(target.data), mode=mode)
+    write_file(Path(os.fsdecode(path)), io.BytesIO(target.data), mode=mode, sync_name=False)

@@ -32,7 +32,7 @@ def editing_choices() -> Iterator[dict[str, Any]]:
     path = choices_path()
     with paths.locked(path.with_suffix(".lock")):
         yield (choices := load_choices())
-        paths.write_private(path, tomli_w.dumps(choices).encode())
+        paths.write_private(path, tomli_w.dumps(choices).encode(), sync=True)
 
 
 def save_choice(*keys: str, value: object) -> None:

@@ -19,7 +19,7 @@ from engine.imports.records import Losses
 from engine.log import files
 from engine.log.codec import encode_entry
 from engine.log.replay import Lineage
-from engine.log.store import now_ms, sync_folder
+from engine.log.store import now_ms
 from engine.protocol import entries as e
 from engine.protocol.items import SystemItem
 
@@ -70,7 +70,7 @@ def _create(found: Found, environ: Mapping[str, str]) -> Outcome:
         scratch.replace(files.log_path(id))
     finally:
         scratch.unlink(missing_ok=True)
-    sync_folder(scratch.parent)
+    paths.sync_path(scratch.parent)
     return Outcome(id, "new", losses.told())
 
 

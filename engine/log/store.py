@@ -7,7 +7,7 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -19,6 +19,7 @@ from engine.log.codec import decode_entry, encode_entry
 from engine.log.lookup import find_session
 from engine.log.replay import OFFSET_BITS, Lineage, lines_at
 from engine.log.state import State, apply
+from engine.paths import sync_path
 from engine.protocol.entries import Entry, HeaderWritten, Payload
 from engine.protocol.views import TranscriptPage
 
@@ -62,6 +63,7 @@ class SessionLog:
         self._fd: int | None = None
         self._size = self._durable = self._checkpointed = 0
         self._held = b""  # goes ahead of the next write
+        self._beside: list[Callable[[], Awaitable[None]]] = []
         self._created = self._appended = self._frozen = False
 
     @classmethod
@@ -124,7 +126,13 @@ class SessionLog:
         if not self.on_disk and not self.read_only:
             self._write(b"")
 
+    def with_next_sync(self, write: Callable[[], Awaitable[None]]) -> None:
+        """For a file beside the log, which must be durable when this step is."""
+        self._beside.append(write)
+
     async def sync(self) -> None:
+        while self._beside:
+            await self._beside.pop()()
         if (size := self._size) != self._durable and self.on_disk and not self.failure:
             try:
                 await asyncio.to_thread(self._flush)
@@ -298,7 +306,7 @@ class SessionLog:
         if not os.fstat(self._fd).st_nlink:
             raise OSError(errno.ENOENT, "it has been deleted")
         if not self._durable:  # The file is new, so its name must be made durable too.
-            sync_folder(self.path.parent)
+            sync_path(self.path.parent)
 
     def _unwritable(self, error: OSError) -> LogUnwritable:
         return LogUnwritable(
@@ -329,17 +337,9 @@ def _copy(source: int, path: Path) -> int:
         with open(source, "rb", closefd=False) as old, open(fd, "ab", closefd=False) as new:
             shutil.copyfileobj(old, new)
         os.fsync(fd)
-        sync_folder(path.parent)
+        sync_path(path.parent)
     except OSError:
         os.close(fd)
         path.unlink(missing_ok=True)
         raise
     return fd
-
-
-def sync_folder(folder: Path) -> None:
-    fd = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.errors import TillerError
-from engine.writing import write_file
+from engine.writing import make_folder, write_file
 
 MEMORIES_VARIABLE = "TILLER_MEMORIES"
 MEMORIES_FILE = ".ralph/agent/memories.md"
@@ -93,7 +93,7 @@ def _edit(path: Path, change: Callable[[str], str]) -> None:
     """All else in the file stays as it was written."""
     path, old = Path(os.path.realpath(path)), ""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)

@@ -79,7 +79,7 @@ def store_key(provider: str, key: str) -> str:
         if kept:
             path.unlink(missing_ok=True)
             return f"The {provider} key is in the system keyring."
-        paths.write_private(path, key.encode())
+        paths.write_private(path, key.encode(), sync=True)
     except OSError as error:
         raise UsageError(f"Cannot store the key: {error}. Set its variable instead.") from None
     return f"{why}, so the {provider} key is in {path}, readable only by you."

@@ -61,6 +61,8 @@ class Contents:
                 while left and (piece := source.read(min(left, _LARGEST_ROW))):
                     digest.update(piece)
                     left -= copy.write(piece)
+                copy.flush()
+                os.fsync(copy.fileno())
         except BaseException:
             scratch.unlink(missing_ok=True)
             raise
@@ -76,6 +78,8 @@ class Contents:
             self._db.executemany(insert, (rows | dict.fromkeys(files)).items())
             for oid, scratch in files.items():
                 scratch.replace(self._folder / oid.hex())
+            if files:  # or a row could outlast its file in a power cut
+                paths.sync_path(self._folder)
         finally:
             for scratch in files.values():
                 scratch.unlink(missing_ok=True)
@@ -84,7 +88,7 @@ class Contents:
         return bool(self._db.execute("SELECT 1 FROM contents WHERE oid = ?", (oid,)).fetchone())
 
     def open(self, oid: bytes) -> BinaryIO:
-        """Checked against its name, since a power cut can leave a copy torn."""
+        """Checked against its name, since a disk can spoil a copy."""
         row = self._db.execute("SELECT data FROM contents WHERE oid = ?", (oid,)).fetchone()
         path = self._folder / oid.hex()
         if row and (row[0] is not None or path.exists()):
@@ -94,11 +98,9 @@ class Contents:
             file.close()
         raise OSError(0, "its saved copy is missing or damaged")
 
-    def make_durable(self, oid: bytes) -> None:
-        """Raises OSError unless the copy is sound. A row is as durable as the database."""
-        with self.open(oid) as file:
-            if not isinstance(file, io.BytesIO):
-                os.fsync(file.fileno())
+    def check(self, oid: bytes) -> None:
+        """Raises OSError unless the copy is sound."""
+        self.open(oid).close()
 
     def remove(self, oids: list[bytes]) -> None:
         for oid in oids:

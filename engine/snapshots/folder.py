@@ -70,6 +70,7 @@ class Folder:
         self.look(span.named, whole=span.whole)
         span = span._replace(holder=self.holder.name, began=time.time_ns())
         self.store.add_span(span)
+        self.store.flush()  # The copies may soon be all that is left of those files.
         self._open[span.id] = (span, self._git)
         known = ((path, self.store.known(path)) for path in span.named)
         return [path for path, row in known if row and not (row.oid or row.version.is_folder)]
@@ -86,6 +87,7 @@ class Folder:
             del self._open[id]
             git_changed = span.whole and git_before != self._git
             self.store.end_span(id, ended, partial=not seen, git=git_changed)
+            self.store.flush()
 
     def look(self, named: Collection[bytes], *, whole: bool, deep: bool = False) -> bool:
         """At the named paths and, with `whole`, at all else that may have changed. Returns whether

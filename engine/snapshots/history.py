@@ -194,10 +194,6 @@ class FileHistory:
 
         return await self._run(read, "Cannot compare the files")
 
-    async def flush(self) -> None:
-        """Before a file is replaced whose only other copy is the saved one."""
-        await self._run(lambda folder: folder.store.flush(), "Cannot save the files")
-
     async def prepare(
         self, id: str, changes: Sequence[Recorded], *, overwrite: bool
     ) -> RestorePlan:

@@ -89,8 +89,9 @@ class Repository:
                         os.link(file, packs / file.name)
                 linked = True
         if linked:
+            paths.sync_path(packs)
             paths.make_private(borrowed / "refs")
-            paths.write_private(borrowed / "HEAD", b"ref: refs/heads/none\n")
+            paths.write_private(borrowed / "HEAD", b"ref: refs/heads/none\n", sync=True)
         return linked
 
     def _read_offers(self, store: Path) -> dict[bytes, tuple[bytes, int, int, int, int]]:

@@ -5,17 +5,22 @@ import errno
 import glob
 import os
 import stat
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
+from engine.paths import sync_path
 from engine.snapshots.contents import Contents, name_of, name_of_file
 from engine.snapshots.planning import Plan
 from engine.snapshots.sparing import only_copy_of
 from engine.snapshots.versions import Version, behind_link, lineage, parent, same, status_of
-from engine.writing import write_file
+from engine.writing import make_folder, sync_names, write_file
+
+_WRITERS = 8  # Each file is synced before it takes its place, and a disk does several at once.
 
 
 class Step(NamedTuple):
@@ -48,7 +53,7 @@ def check_copies(contents: Contents, steps: list[Step]) -> None:
         for version in (None if step.moved else step.now, None if step.source else step.target):
             if version and version.oid:
                 try:
-                    contents.make_durable(version.oid)
+                    contents.check(version.oid)
                 except OSError as error:
                     raise OSError(error.errno, error.strerror, step.path) from None
 
@@ -70,9 +75,17 @@ class Restore:
         self._left: dict[bytes, str] = {}
         self._removed: set[bytes] = set()
         self._opened: dict[bytes, int] = {}  # read-only folders, with their modes
+        self._writers = ThreadPoolExecutor(_WRITERS, "restore")
+        self._writing = deque[tuple[Step, Future[None]]]()
 
     def run(self) -> dict[bytes, str]:
-        """Returns the paths that it had to leave, each with the reason."""
+        """Returns the paths that it had to leave, each with the reason. The rest is durable."""
+        with self._writers:
+            self._carry_out()
+        sync_names(path for step in self._steps for path in (step.path, step.source) if path)
+        return self._left
+
+    def _carry_out(self) -> None:
         deepest_first = self._steps[::-1]
         for step in deepest_first:
             with self._trying(step):
@@ -81,6 +94,7 @@ class Restore:
         for step in self._steps:
             with self._trying(step):
                 self._put(step)
+        self._await_writers()
         for step in deepest_first:
             with self._trying(step):
                 self._clear_what_stayed(step)
@@ -91,7 +105,12 @@ class Restore:
         for step in deepest_first:
             with self._trying(step):
                 self._set_access(step)
-        return self._left
+
+    def _await_writers(self, but: int = 0) -> None:
+        while len(self._writing) > but:
+            step, written = self._writing.popleft()
+            with self._trying(step):
+                written.result()
 
     @contextlib.contextmanager
     def _trying(self, step: Step) -> Iterator[None]:
@@ -155,7 +174,7 @@ class Restore:
         if now.is_folder and stat.S_ISDIR(status.st_mode):
             self._remove_folder(path)
         elif moved and now.oid and Version.of(status, None).stamp == now.stamp:
-            self._contents.make_durable(now.oid)
+            self._contents.check(now.oid)
             self._unlink(path)
 
     def _keep_remains(self) -> None:
@@ -166,7 +185,8 @@ class Restore:
                 if step.path in self._removed and not step.target:
                     with self._trying(step):
                         self._put(step._replace(target=step.now))
-                        self._left[step.path] = only_copy_of(missing)
+                        self._await_writers()
+                        self._left.setdefault(step.path, only_copy_of(missing))
 
     def _put(self, step: Step) -> None:
         path, target = step.path, step.target
@@ -187,12 +207,14 @@ class Restore:
             os.mkdir(path, 0o700)
             return
         assert target.oid
-        with self._contents.open(target.oid) as content:
-            if target.is_link:
+        content = self._contents.open(target.oid)
+        if target.is_link:
+            with content:
                 os.symlink(content.read(), path)
-            else:
-                mode, owner = stat.S_IMODE(target.mode), (target.uid, target.gid)
-                write_file(Path(os.fsdecode(path)), content, mode=mode, owner=owner, sync=False)
+            return
+        self._writing.append((step, self._writers.submit(_write, path, content, target)))
+        # A file with hard links is written in place, where the next step may look.
+        self._await_writers(but=0 if status and status.st_nlink > 1 else _WRITERS - 1)
 
     def _make_way(
         self, path: bytes, status: os.stat_result, here: Version, target: Version
@@ -227,11 +249,12 @@ class Restore:
                 os.lchown(path, target.uid, target.gid)
         if not target.is_link and os.lstat(path).st_mode != target.mode:
             os.chmod(path, stat.S_IMODE(target.mode))
+            sync_path(path)
 
     def _prepare(self, path: bytes) -> None:
         if behind_link(path):
             raise OSError(0, "one of its folders is now a symbolic link")
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        make_folder(Path(os.fsdecode(path)).parent)
         self._open_up(parent(path))
 
     def _open_up(self, folder: bytes) -> None:
@@ -251,6 +274,12 @@ class Restore:
         if not os.listdir(path):
             self._open_up(parent(path))
             os.rmdir(path)
+
+
+def _write(path: bytes, content: BinaryIO, target: Version) -> None:
+    mode, owner = stat.S_IMODE(target.mode), (target.uid, target.gid)
+    with content:
+        write_file(Path(os.fsdecode(path)), content, mode=mode, owner=owner, sync_name=False)
 
 
 def _whereabouts(path: bytes, renamed: dict[bytes, bytes]) -> bytes:

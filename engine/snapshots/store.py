@@ -20,6 +20,7 @@ from engine.snapshots.versions import FOLLOWED, Version, parent
 BORROWED = "borrowed"  # the pool of contents that are only in the packs of the user's repository
 
 _LONGEST_WAIT = 60  # seconds, for another process's transaction
+_SET_VERSION = "PRAGMA user_version = 1"
 _SETTINGS = """
 PRAGMA page_size = 8192;
 PRAGMA journal_mode = WAL;
@@ -49,7 +50,7 @@ CREATE TABLE IF NOT EXISTS changes (
 CREATE INDEX IF NOT EXISTS changes_span ON changes (span);
 CREATE INDEX IF NOT EXISTS changes_old ON changes (old_oid);
 CREATE INDEX IF NOT EXISTS changes_new ON changes (new_oid);
-PRAGMA user_version = 1;
+{_SET_VERSION};
 COMMIT;
 """
 _KNOWN = "status, oid, pool, size, linked"
@@ -147,7 +148,11 @@ class Store:
 
     def flush(self) -> None:
         """Onto the disk, which a commit alone does not wait for."""
-        self.db.execute("PRAGMA wal_checkpoint(FULL)")
+        self.db.execute("PRAGMA synchronous = FULL")
+        try:
+            self.db.execute(_SET_VERSION)  # Only a commit that writes something syncs.
+        finally:
+            self.db.execute("PRAGMA synchronous = NORMAL")
 
     def known(self, path: bytes) -> Known | None:
         query = f"SELECT {_KNOWN} FROM known WHERE folder = ? AND name = ?"

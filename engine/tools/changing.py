@@ -94,7 +94,7 @@ class FileChanger(Tool[F]):
 
     def _apply(self, args: F, context: Context, basis: str | None) -> Output:
         from engine.tools.syntax import breakage
-        from engine.writing import write_file
+        from engine.writing import make_folder, write_file
 
         (path,) = self.targets(args, context)
         name = context.workspace.show(path)
@@ -104,7 +104,7 @@ class FileChanger(Tool[F]):
             if stale and not self.survives_changes(args):
                 raise ToolError(f"{name} changed after this call was reviewed. Read it again.")
             change = self._work_out(args, name, data, context)
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(path.parent)
             write_file(path, io.BytesIO(change.data))
         note = " It had changed since this call was reviewed; those changes were kept." * stale
         note += breakage(name, change.old, change.new)

@@ -128,9 +128,13 @@ class Driver:
 
         return (await until(find))[0]
 
+    def skip(self):
+        """`next` then finds only what is yet to come."""
+        self._seen = len(self.events)
+
     async def do(self, *commands):
         """Send, and wait until the session is idle again."""
-        self._seen = len(self.events)
+        self.skip()
         self.send(*commands)
         await self.next(ev.Idle)
 

@@ -72,9 +72,8 @@ async def rewind(session: Session, command: Rewind) -> None:
         tree = await _tree(session, partial(_tree_with, session, command.entry_id))
         node, step = _node(tree, command.entry_id), e.Rewound(command.conversation, command.files)
         target = node.after if command.after else node.before
-        left = await _travel(session, tree, target, step, overwrite=command.overwrite)
-        if command.conversation and not command.after:
-            session.draft.give_back(_prompt_of(session, node))
+        back = _prompt_of(session, node) if command.conversation and not command.after else None
+        left = await _travel(session, tree, target, step, back, overwrite=command.overwrite)
         await snapshots.restore(session)
         if command.summarise and left:
             _summarise_branch(session, left)
@@ -121,7 +120,13 @@ async def _tree(session: Session, read: Callable[[], Awaitable[Tree]]) -> Tree:
 
 
 async def _travel(
-    session: Session, tree: Tree, spot: Spot, step: e.Rewound, *, overwrite: bool
+    session: Session,
+    tree: Tree,
+    spot: Spot,
+    step: e.Rewound,
+    give_back: UserItem | None = None,
+    *,
+    overwrite: bool,
 ) -> list[Item]:
     """Logs all of it, but touches no file. Returns the items that were left behind."""
     changes, id = tree.changes_since(spot) if step.files else [], new_id()
@@ -135,6 +140,8 @@ async def _travel(
         return target, plan
 
     target, plan = await Elsewhere(prepare, on_cancel="refuse")
+    if give_back:
+        session.draft.give_back(give_back)
     session.record(step)
     if changes:
         session.record(e.FilesSaved(id, "before", id, restore=True))

@@ -51,10 +51,10 @@ def recorded(
     owner, project, id = session.parent or session, session.project, id or new_id()
     if owner is session:
         session.record(FilesSaved(id, "before", id, by_user=by_user))
-    else:
-        owner.jobs.report(owner.record, FilesSaved(id, "before", id))
 
     async def watched() -> T:
+        if owner is not session:  # A change that its log lacks could never be rewound.
+            await owner.jobs.ask(partial(owner.record, FilesSaved(id, "before", id)))
         named, whole = project.tools.reach(call) if call else ([], True)
         jobs_watch = project.tools.jobs.may_react
         async with project.files.recording(id, named, whole=whole, warn=owner.jobs.warn_later):

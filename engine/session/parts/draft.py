@@ -1,6 +1,8 @@
 """The unsent text, kept beside the log."""
 
+import asyncio
 import contextlib
+from collections.abc import Iterator
 
 from engine import paths
 from engine.log import files
@@ -26,9 +28,11 @@ class SavedDraft:
             return
         self.text = text
         if text:
-            self._write()
+            with self._warning():
+                self._log.materialise()
+                self._log.with_next_sync(self._write_aside)
         else:  # It may have become a message, which is not safe before then.
-            self._jobs.step.once_durable(self._write)
+            self._jobs.step.once_durable(self._remove)
 
     def give_back(self, *messages: UserItem | QueuedMessage) -> None:
         """Return messages to the prompt. They are in the draft before the log lets go of them."""
@@ -36,18 +40,31 @@ class SavedDraft:
             as_written(m.text, m.attachments, len(m.images) if type(m) is UserItem else 0)
             for m in messages
         )
-        if self._has_prompt:
-            self.save("\n".join(filter(None, (written, self.text))))
+        if self._has_prompt and written and not self._log.read_only:
+            self.text = "\n".join(filter(None, (written, self.text)))
+            with self._warning():
+                self._log.materialise()
+                self._write()
         text = plain(written)
         self._jobs.step.emit(Dequeued(text, None if written == text else written))
 
     def _write(self) -> None:
-        try:
-            if self.text:
-                self._log.materialise()
-                paths.write_private(self._path, self.text.encode(errors="replace"))
-            else:
+        paths.write_private(self._path, self.text.encode(errors="replace"), sync=True)
+
+    async def _write_aside(self) -> None:
+        """The keyboard does not wait for the disk."""
+        with self._warning():
+            await asyncio.to_thread(self._write)
+
+    def _remove(self) -> None:
+        if not self.text:
+            with self._warning():
                 self._path.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def _warning(self) -> Iterator[None]:
+        try:
+            yield
         except (OSError, LogUnwritable):
             folder = self._path.parent
             self._jobs.warn_later(f"Cannot keep your draft in {folder}. Is it full, or read-only?")

@@ -66,7 +66,7 @@ class Plan:
 
     def _change(self, undo: list[Callable[[], object]]) -> list[Path]:
         """Files to remove are only renamed, so that they can come back with all that they had."""
-        from engine.writing import write_file
+        from engine.writing import make_folder, sync_names, write_file
 
         set_aside = []
         for path, file in self.files.items():
@@ -77,7 +77,7 @@ class Plan:
             if file.new is None or (file.new == file.old and not file.is_link):
                 continue
             for folder in [up for up in reversed(path.parents) if not up.is_dir()]:
-                folder.mkdir()
+                make_folder(folder)
                 undo.append(folder.rmdir)
             if file.old is None or file.is_link:
                 write_file(path, io.BytesIO(file.new), mode=file.mode)
@@ -85,6 +85,7 @@ class Plan:
             else:
                 write_file(path, io.BytesIO(file.new))
                 undo.append(partial(write_file, path, io.BytesIO(file.old)))
+        sync_names(set_aside)
         return set_aside
 
     def _open(self, name: str, *, follow: bool = True) -> tuple[Path, File]:

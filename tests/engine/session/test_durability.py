@@ -27,6 +27,7 @@ class Disk:
         self.fails, self.failures = lambda kind: False, 0
         self._synced, self._named = {}, False
         monkeypatch.setattr(store, "os", self)
+        monkeypatch.setattr(store, "sync_path", self._sync_folder)
 
     def __getattr__(self, name):
         return getattr(os, name)
@@ -38,11 +39,12 @@ class Disk:
     def fsync(self, fd):
         self._maybe_fail("fsync", lambda: None)
         os.fsync(fd)
-        if os.path.isdir(f"/dev/fd/{fd}"):
-            self._named = True
-        else:
-            lines = os.pread(fd, os.fstat(fd).st_size, 0).splitlines()
-            self._synced = {entry.id: entry.payload for entry in map(decode_entry, lines)}
+        lines = os.pread(fd, os.fstat(fd).st_size, 0).splitlines()
+        self._synced = {entry.id: entry.payload for entry in map(decode_entry, lines)}
+
+    def _sync_folder(self, _):
+        self._maybe_fail("fsync", lambda: None)
+        self._named = True
 
     @property
     def durable(self):

@@ -88,6 +88,7 @@ async def test_esc_stops_a_restore_and_says_what_is_left(chat, project, monkeypa
 
     with monkeypatch.context() as patch:
         patch.setattr(restoring, "write_file", first_then_esc)
+        patch.setattr(restoring, "_WRITERS", 1)
         await session.settle(c.Rewind(point, files=True))
     assert "b, c (you stopped the rewind)" in session.all(ev.SystemNotice)[-1].text
     assert [(project / name).read_text() for name in "abc"] == ["old", "new\n", "new\n"]

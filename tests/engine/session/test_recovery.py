@@ -66,10 +66,13 @@ async def test_an_unused_session_leaves_nothing(chat, home):
 
 async def test_streaming_leaves_the_log_the_size_of_the_conversation(chat, home, monkeypatch):
     syncs, fsync = [], os.fsync
-    monkeypatch.setattr(os, "fsync", lambda fd: syncs.append(fsync(fd)))
+    monkeypatch.setattr(os, "fsync", lambda fd: syncs.append(os.fstat(fd)) or fsync(fd))
     session = await chat([[Text("word " * 20_000, rate=20_000)]])
     await session.say("go")
-    assert len(session.all(stream.Text)) > 5 >= len(syncs) >= 2
+    of_the_log = [
+        each for each in syncs if os.path.samestat(each, files.log_path(session.id).stat())
+    ]
+    assert len(session.all(stream.Text)) > 4 >= len(of_the_log) >= 2
     assert sum(path.stat().st_size for path in home.glob("sessions/*")) < 105_000
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import re
 from time import monotonic
 from types import SimpleNamespace
@@ -62,6 +63,23 @@ async def test_it_works_in_its_own_log_and_asks_in_the_parent(chat, project):
     [point] = await session.query(q.TreeQuery())
     await session.settle(c.Rewind(point["entry_id"], files=True))
     assert not (project / "made").exists()
+
+
+async def test_its_change_is_in_the_parents_log_before_it_is_made(chat, project, monkeypatch):
+    child = [call("write", path="made", content="x"), "Made it."]
+    session = await chat(two_scripts([call("subagent", task="Go"), "Fine."], child), mode="bypass")
+    log, made_by_then = session.actor.session.log, []
+    sync = log.sync
+
+    async def slow_sync():
+        if not made_by_then and log.on_disk and session.entries(e.FilesSaved):
+            await asyncio.sleep(0.3)  # a slow disk
+            made_by_then.append((project / "made").exists())
+        await sync()
+
+    monkeypatch.setattr(log, "sync", slow_sync)
+    await session.say("go")
+    assert made_by_then == [False] and (project / "made").exists()
 
 
 async def test_it_inherits_the_mode_and_cannot_nest(chat, project):

@@ -77,6 +77,20 @@ async def test_rewind_restores_conversation_and_files_and_can_be_undone(chat, pr
     assert contents(project) == before and resumed.items == items
 
 
+async def test_the_prompt_is_in_the_draft_before_the_log_lets_go_of_it(chat, project, monkeypatch):
+    session, drafts = await two_changes(chat, project), []
+    log, draft = session.actor.session.log, files.draft_path(session.id)
+    append = log.append
+
+    def watched(payload):
+        drafts.append(draft.exists() and draft.read_text())
+        return append(payload)
+
+    monkeypatch.setattr(log, "append", watched)
+    await rewind(session, "second", files=True)
+    assert set(drafts) == {"second"}
+
+
 async def test_conversation_or_files_alone(chat, project):
     session = await two_changes(chat, project)
     await rewind(session, "first", conversation=False, files=True)

@@ -113,7 +113,6 @@ async def _carry_out(session: Session, puts: Sequence[Put]) -> tuple[str, str]:
         async with history.recording(id, paths, whole=False, warn=problems.append):
             if problems:
                 raise Refused(f"Nothing was changed, since it could not be undone. {problems[0]}")
-            await history.flush()
             return await asyncio.to_thread(write)
 
     session.log.materialise()
