@@ -1,4 +1,7 @@
-"""The real chat for thousands of turns, between a restless user and a server that keeps failing."""
+"""The real chat for thousands of turns, between a restless user and a server that keeps failing.
+
+It works in a git repository, in `sandbox` mode, and its calls change files.
+"""
 
 import argparse
 import itertools
@@ -16,7 +19,10 @@ from pathlib import Path
 
 import psutil
 
+from bench.repositories import make_repository
 from engine.host import sockets
+from engine.log.files import log_path
+from engine.tools.sandbox import mechanisms
 from kit.fake_model import FakeModel
 from kit.hosting import Processes, ask, dial, eventually, greet
 from kit.relay import Relay
@@ -32,6 +38,7 @@ CONFIG = "".join(
 MARKER = re.compile(r"SAY\d{5}")
 BYTES_PER_CUT = 1_000_000
 SAMPLES = 10
+FILES = 40  # that the calls make, change and remove
 
 
 class Server:
@@ -67,20 +74,33 @@ class Server:
             return faults[kind]
         tools = [
             ToolCall("bash", {"command": "seq 100000 114285"}),  # 100 KB
-            ToolCall("bash", {"command": f"echo {rng.random()} > note; sleep 0.05"}),
+            self._change(),
+            self._change(),
             ToolCall("glob", {"pattern": f"*{rng.randrange(99)}"}),
         ]
         calls = rng.sample(tools, rng.choice((0, 0, 0, 0, 1, 2)))
         self.counts["tool calls"] += len(calls)
         return [Reasoning("Hm."), text, *calls]
 
+    def _change(self):
+        number, line = self.rng.randrange(FILES), self.rng.random()
+        tracked = f"pkg{number}/*/file{number}.py"
+        commands = [
+            f"echo {line} > note; sleep 0.05",
+            f"sed -i '1s/=.*/= {line}/' {tracked}; git status --short",
+            f"mkdir -p out/{number} && echo {line} > out/{number}/made",
+            f"rm -rf out/{number} new{number}.txt; git diff --stat",
+        ]
+        write = ToolCall("write", {"path": f"new{number}.txt", "content": f"{line}\n"})
+        return self.rng.choice([write, *(ToolCall("bash", {"command": c}) for c in commands)])
+
 
 class User:
     """Between turns the next prompt is typed already, behind whatever Tiller gave back."""
 
-    def __init__(self, window, status, seed, *, rewinds=True):
+    def __init__(self, window, status, log, seed, *, rewinds=True):
         self.window, self.status, self.rng = window, status, random.Random(seed)
-        self.counts, self.said = Counter(), []
+        self.log, self.counts, self.said = log, Counter(), []
         self._rarely = (self.compactions, self.rewinds if rewinds else self.compactions)
 
     def turn(self, *, calm=False):
@@ -120,8 +140,19 @@ class User:
 
     def rewinds(self):
         self._command("rewind")
+        start = self.log.stat().st_size
         for title in ("Rewind to before", "Restore what?"):
             self.window.shows(title)
+            self.window.key("enter")
+
+        def rewound():
+            with self.log.open("rb") as log:
+                log.seek(start)
+                return b'"kind":"rewound"' in log.read()
+
+        # What a command changed as it was cancelled may be the user's.
+        eventually(lambda: rewound() or "may hold work" in self.window.text())
+        if not rewound():
             self.window.key("enter")
 
     def _command(self, name):
@@ -162,8 +193,10 @@ def _sample(turn, process):
     )
 
 
-def soak(turns, seed, home, project, sample=lambda *_: None, *, rewinds=True):
+def soak(turns, seed, home, project, sample=lambda *_: None, *, rewinds=True, files=FILES):
     """Returns what went wrong, and a count of what happened."""
+    make_repository(project, files)
+    mode = "sandbox" if mechanisms.complete() else "bypass"
     (home / "config.toml").write_text(CONFIG)
     server = Server(seed)
     with (
@@ -171,11 +204,13 @@ def soak(turns, seed, home, project, sample=lambda *_: None, *, rewinds=True):
         Relay(server.model.url, seed, BYTES_PER_CUT) as relay,
         Processes(project) as tiller,
     ):
-        flags = ["-m", WIRES[seed % 3], "--base-url", relay.url, "--mode", "bypass"]
+        flags = ["-m", WIRES[seed % 3], "--base-url", relay.url, "--mode", mode]
         window = tiller.window(None, *flags)
         name = eventually(lambda: list(sockets.folder().glob("chat-*.sock")))[0].name
-        status = partial(_status, name, ask("list", name)["sessions"][0]["session"])
-        user = User(window, status, seed, rewinds=rewinds)
+        session = ask("list", name)["sessions"][0]["session"]
+        user = User(
+            window, partial(_status, name, session), log_path(session), seed, rewinds=rewinds
+        )
         user.rest()
         for turn in range(1, turns + 1):
             user.turn()
@@ -187,13 +222,15 @@ def soak(turns, seed, home, project, sample=lambda *_: None, *, rewinds=True):
     problems = [*server.problems, *(f"lost {marker}" for marker in sorted(waiting - server.heard))]
     if (errors := home / "errors.log").exists():
         problems.append(errors.read_text())
-    return problems, {"messages": len(waiting), "cuts": relay.cuts, **user.counts, **server.counts}
+    counts = {"mode": mode, "messages": len(waiting), "cuts": relay.cuts}
+    return problems, counts | user.counts | server.counts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="also picks one of the wires")
+    parser.add_argument("--files", type=int, default=2000, help="in the repository")
     parser.add_argument("--no-rewinds", action="store_true", help="compact in their place")
     flags = parser.parse_args()
 
@@ -203,12 +240,11 @@ def main():
 
     print("| Turn | PSS, MB | Threads | Descriptors | Children |\n|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as root:
-        os.environ.update(HOME=root, TILLER_HOME=f"{root}/tiller")
+        os.environ.update(HOME=root, TILLER_HOME=f"{root}/tiller", TILLER_LSP="off")
         for folder in (home := Path(root, "tiller"), project := Path(root, "project")):
             folder.mkdir()
-        problems, counts = soak(
-            flags.turns, flags.seed, home, project, sample, rewinds=not flags.no_rewinds
-        )
+        options = {"rewinds": not flags.no_rewinds, "files": flags.files}
+        problems, counts = soak(flags.turns, flags.seed, home, project, sample, **options)
     print(json.dumps(counts), *problems, f"{len(problems)} faults", sep="\n")
     sys.exit(bool(problems))
 

@@ -1,13 +1,14 @@
 """Puts the session's events and prompts on the full screen."""
 
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from engine.protocol import events as ev
 from engine.protocol import stream
 from engine.protocol.views import Conversation, Progress, PromptRequest, Snapshot, TranscriptPage
 from engine.text import one_line
-from tui.app import opening
+from tui.app import opening, tidying
 from tui.app.attention import Attention
 from tui.app.frontend import AppFrontend
 from tui.chat.screen import Answered, Withdraw
@@ -21,6 +22,7 @@ class Drawing:
         self._ui, self._attention = ui, attention
         # They are not in the log, so they are said again when a loop replaces the transcript.
         self._notices: list[tuple[str, Level]] = []
+        self._turns = count(1)
 
     def show(self, event: ev.Event) -> None:
         ui = self._ui
@@ -52,6 +54,8 @@ class Drawing:
                 self._notices.clear()
                 ui.transcript.end_turn()
                 self._attention.turn_ended(ui.session.conversation.title)
+                if next(self._turns) % tidying.TURNS == 0:
+                    ui.transcript.call_after_refresh(tidying.tidy)
             case ev.LoaderProgress(progress):
                 ui.activity.show_progress(progress)
             case ev.CatalogChanged(catalog):

@@ -1,6 +1,7 @@
 """Work and live objects are counted here. Their time and bytes are for the benchmarks."""
 
 import gc
+import weakref
 from collections import Counter
 
 import pytest
@@ -96,3 +97,21 @@ async def test_old_results_leave_memory(serve, project, monkeypatch):
             await chat.idle()
         assert 1 <= alive() - before <= 10  # of 25
         assert len(server.requests[-1].raw) < 5 * 40_000
+
+
+async def test_a_closed_dialog_is_freed_some_turns_later(serve, project, monkeypatch):
+    monkeypatch.setattr("tui.app.tidying.TURNS", 2)
+    async with chatting(project, serve(["First.", "Second."])) as chat:
+        await chat.ask("one", "First.")
+        dialogs = []
+        for first in (True, False):  # Textual holds on to the latest.
+            await chat.send("/rewind")
+            await chat.dialog("Rewind to before")
+            dialogs.append(weakref.ref(chat.app.ui.dialogs.current))
+            if first:
+                gc.collect()  # which makes it old, as a few turns do
+            await chat.press("escape")
+            await chat.gone("Rewind to before")
+        assert dialogs[0]()
+        await chat.ask("two", "Second.")
+        await chat.until(lambda: dialogs[0]() is None)
