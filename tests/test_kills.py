@@ -3,14 +3,14 @@ import os
 import pytest
 
 from bench import job_kills
-from bench.kills import kill_once
+from bench.kills import SCENES, kill_once
 from engine.log import files
 from kit.sessions import MODEL, TILLER, last_text
 from kit.steps import ToolCall
 from kit.terminal import Terminal
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(len(SCENES) + 1))
 def test_a_kill_at_a_random_instant_loses_nothing(seed):
     assert kill_once(seed)[0] == []
 

@@ -139,7 +139,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _read_body(self) -> bytes:
         if self.headers.get("Transfer-Encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            body = self.rfile.read(size := int(self.headers.get("Content-Length", 0)))
+            if len(body) < size:  # The client was killed as it sent this.
+                raise ConnectionResetError
+            return body
         parts = []
         while size := int(self.rfile.readline().partition(b";")[0], 16):
             parts.append(self.rfile.read(size + 2)[:-2])
