@@ -40,7 +40,7 @@ async def session_in(ui: Frontend, folder: Path, latest: str | None) -> str | La
     return latest
 
 
-async def merge(ui: Frontend, tree: Checkout) -> None:
+async def merge(ui: Frontend, tree: Checkout, *, unprompted: bool = False) -> None:
     work, residents = await look_at(ui, tree)
     _require_quiet(residents)
     if work.conflicts:
@@ -61,6 +61,7 @@ async def merge(ui: Frontend, tree: Checkout) -> None:
         [*ways, _CANCEL],
         " ".join(filter(None, (*intro, also))),
         "\n".join(work.changed),
+        unprompted=unprompted,
     )
     if not (picked := await ui.pick(menu)):
         return

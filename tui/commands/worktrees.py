@@ -74,7 +74,7 @@ async def review(ui: Frontend, session_id: str | None, folder: Path) -> None:
                 ui.say("That session is at work. The status line says when it is done.")
             return
     if work and work.has_work:
-        await merge(ui, work.tree)
+        await merge(ui, work.tree, unprompted=True)
 
 
 async def _trees(ui: Frontend) -> list[Checkout]:

@@ -184,6 +184,19 @@ async def test_a_worktree_is_started_and_removed_only_by_a_yes(sh, project, serv
     assert notes.notes_file(project).read_text() == "- Use spaces\n"
 
 
+async def test_a_message_typed_after_a_review_does_not_take_the_offered_merge(sh, project, serve):
+    sh("touch work", tree := enter_worktree(project, "csv"))
+    async with chatting(project, serve(["Heard."]), size=SIZE) as chat:
+        await chat.send("/worktree csv")
+        await choose(chat, "Review its changes")
+        await chat.see("An empty file")
+        await chat.press("q")
+        await chat.dialog("Merge csv into main?")
+        await chat.press("o", "k", "enter")
+        await chat.see("Heard.")
+    assert (tree / "work").exists() and not (project / "work").exists()
+
+
 async def test_a_merge_keeps_the_worktree_that_alone_has_some_commits(sh, project, serve):
     tree = enter_worktree(project, "csv")
     sh("git init -q lib; git -C lib commit -q --allow-empty -m work", tree)
