@@ -207,7 +207,8 @@ class Layer:
             if path.suffix == ".json" and not path.name.startswith("."):
                 self._add_claude_settings(path, Origin(self._workspace), managed=True)
         if self._watch.exists(servers := places.MANAGED / "managed-mcp.json"):
-            self._warnings.append(f"Ignored: {servers}. It neither adds servers nor bars any.")
+            warning = f"{servers} is not applied, so every call of an MCP tool asks."
+            self.settings[servers] = FileSettings(rules=[("ask", "mcp__*")], warnings=[warning])
 
     def _mcp_json(self, path: Path) -> FileSettings:
         from engine.extensions.mcp.mcp_json import load_mcp_json

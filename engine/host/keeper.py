@@ -87,7 +87,7 @@ class Host:
             if actor.end_reason == "handed_over" and not self._closing:  # at a client's wish
                 await self._restore(reloading.keep(actor))
 
-        actor.on_commit = self._server.changed
+        actor.on_commit.append(self._server.changed)
         self._actors.add(actor)
         self._spawn(run())
 

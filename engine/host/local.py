@@ -25,7 +25,7 @@ class LocalSessions:
     def start(self, actor: Actor) -> asyncio.Task[None]:
         """Unless it runs already."""
         if actor not in self.running:
-            actor.on_commit = lambda: self._server.changed() if self._server else None
+            actor.on_commit.append(lambda: self._server.changed() if self._server else None)
             self.running[actor] = asyncio.create_task(self._run(actor))
         return self.running[actor]
 

@@ -37,7 +37,7 @@ _PRESENCE = (ev.ClientJoined, ev.ClientLeft, ev.InputOwnerChanged, ev.Reloading)
 class Actor:
     def __init__(self, session: Session | Parked) -> None:
         self.current = session
-        self.on_commit: Callable[[], None] = lambda: None
+        self.on_commit: list[Callable[[], None]] = []
         self.ended = False
         self.end_reason: c.EndReason | None = None
         self.finished = asyncio.Event()
@@ -143,7 +143,8 @@ class Actor:
             await self._reopen(error)
         self._publish()
         self._set_timer(parking.next_timer(self.current))
-        self.on_commit()
+        for listener in self.on_commit:
+            listener()
 
     def _do(self, work: Work) -> None:
         """A fault costs the turn. One in the log costs the step, and is raised again by `sync`."""

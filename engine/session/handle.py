@@ -56,7 +56,7 @@ class SessionHandle:
         self._client = Client(self._actor.link(ClientMeta("server", tail_items=0)))
         self._events = EventQueue(UNREAD_EVENTS)
         self._head = self._read_head()
-        self._actor.on_commit = self._advance_head
+        self._actor.on_commit.append(self._advance_head)
         self._running = asyncio.gather(self._actor.run(), self._listen())
 
     @classmethod

@@ -22,7 +22,7 @@ from themes.loader import load_theme
 STORED = Path(__file__).parent / "0.1.0"
 DOCS, EXAMPLES = STORED / "docs", STORED / "examples"
 ROOT = Path(__file__).parents[2]
-SCHEMAS = ROOT / "docs/schema"
+SCHEMAS = ROOT / "docs/reference/schema"
 COMPLETE = "LOOP_COMPLETE"
 
 

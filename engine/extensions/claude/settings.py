@@ -121,8 +121,11 @@ class ClaudeSettings:
                 return self._ask_instead(kind, text, error)
             rules = []
         self._found.rules += [(kind, rule) for rule in rules]
-        if not rules and kind != "allow" and tiller_tools(text.partition("(")[0].strip()):
-            self._warn(f"{kind} {text[:60]} has no effect.")
+        if not rules and kind != "allow" and (tools := tiller_tools(text.split("(")[0].strip())):
+            if "dangerouslydisablesandbox" in text.lower():
+                return self._warn(f"{kind} {text[:60]} is not applied. Leaving the sandbox asks.")
+            self._found.rules.append(("ask", tools[0]))
+            self._warn(f"{kind} {text[:60]} is not applied, so every {tools[0]} call asks.")
         elif not rules:
             self._found.unused.append(f"{kind} {text[:60]}")
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from engine.extensions.claude import places
+from engine.extensions.claude.names import tiller_tools
 from engine.extensions.setup import load_setup
 from engine.protocol import commands as c
 from engine.protocol import events as ev
@@ -95,8 +97,16 @@ def test_guards_hold_for_tools_that_have_other_names_there(folder):
     folder.put({"~/.claude/agents/a.md": document("Go", disallowedTools="ListMcpResourcesTool")})
     setup = load_setup(folder.project, {"HOME": str(folder.home)})
     assert setup.permissions.deny == ("code_lookup", "read_resource")
-    assert "Agent(model:opus) has no effect" in str(setup.warnings)
+    assert "Agent(model:opus) is not applied" in str(setup.warnings)
+    assert setup.permissions.ask == (tiller_tools("Agent")[0],)
     assert {"code_lookup", "list_resources"} & set(setup.agents["a"].tools) == {"code_lookup"}
+
+
+def test_an_administrators_list_of_servers_has_their_calls_ask(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(places, "MANAGED", tmp_path)
+    (tmp_path / "managed-mcp.json").write_text("{}")
+    setup = load_setup(folder.project, {"HOME": str(folder.home)})
+    assert setup.permissions.ask == ("mcp__*",) and "MCP tool asks" in str(setup.warnings)
 
 
 async def test_a_guard_of_notebooks_has_their_edits_ask(chat, folder):

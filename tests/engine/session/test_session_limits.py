@@ -50,8 +50,8 @@ async def test_a_reply_gets_three_compactions(chat):
 async def test_calls_beyond_ten_wait(chat):
     session = await chat([[ToolCall("read", {"path": "."}) for _ in range(25)], "Done."])
     running, actor = [], session.actor
-    actor.on_commit = lambda: running.append(
-        len(t.calls) if (t := actor.session.running.turn) else 0
+    actor.on_commit.append(
+        lambda: running.append(len(t.calls) if (t := actor.session.running.turn) else 0)
     )
     await session.say("go")
     assert max(running) == 10

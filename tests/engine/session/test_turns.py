@@ -143,7 +143,7 @@ async def test_reads_run_together_and_writes_in_order(chat, project):
     def watch():
         running.append(len(turn.calls) if (turn := session.actor.session.running.turn) else 0)
 
-    session.actor.on_commit = watch
+    session.actor.on_commit.append(watch)
     await session.say("go")
     assert max(running) == 2
     assert (project / "f").read_text() == "FIRST\nmiddle\nLAST\n"

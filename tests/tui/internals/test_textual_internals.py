@@ -24,7 +24,12 @@ from tui.internals.paint import forget_old_sizes, forget_removed_widgets, paint_
 
 OWN = {"self", "cls", "super()"}
 NOT_TEXTUALS = {"_replace", "_asdict", "_fields", "_exit", "_option_string_actions"}
-NOT_TEXTUALS |= {"_calls", "_orphans"}  # one timeline reads another
+NOT_TEXTUALS |= {
+    "_calls",
+    "_orphans",
+    "_stray_errors",
+    "_mark_errors",
+}  # of another timeline
 
 
 def private_uses(path):
