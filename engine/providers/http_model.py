@@ -301,6 +301,9 @@ def access_to(endpoint: Endpoint, model_id: str) -> Access:
 
 def open_connection(endpoint: Endpoint) -> "Connection":
     """Blocks, to import httpcore2 and load certificates."""
+    import anyio
+
     from engine.providers.http.connection import Connection
 
+    anyio.get_available_backends()  # httpcore2 would import them in its first request.
     return Connection(endpoint)

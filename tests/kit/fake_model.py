@@ -155,6 +155,9 @@ class _Handler(BaseHTTPRequestHandler):
         wire, check = ROUTES[request.path]
         try:
             body = request.body
+            if "claude-code" in request.headers.get("anthropic-beta", ""):
+                # Its betas let it put system messages, some of them empty, between the turns.
+                body["messages"] = [each for each in body["messages"] if each["role"] != "system"]
             request.problems = list(check(body)) if body["model"] else ["model is empty"]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             request.problems = [f"malformed request: {error!r}"]

@@ -15,7 +15,7 @@ from tui.app.opening import warm
 from tui.chat.controller import Controller
 from tui.commands.client import SessionClient
 from tui.internals.app import SturdyApp
-from tui.internals.paint import forget_old_sizes
+from tui.internals.paint import forget_old_sizes, paint_together
 from tui.options import Opening
 from tui.terminal.driver import TillerDriver, driver_of
 from tui.terminal.early import EarlyPrompt
@@ -98,6 +98,8 @@ class ChatApp(SturdyApp, inherit_bindings=False):
         self.controller.quit()
 
     def _submit(self, written: str, follow_up: bool) -> None:
+        # The prompt empties, the message appears and the turn begins: one frame, not four.
+        paint_together(self, 1 / 60)
         self.controller.outbox.submit(written, follow_up=follow_up)
 
     @on(Background)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from tui.app.chat import ChatApp
     from tui.terminal.frames import Frames
 
+_GLANCE, _LONGEST_HEAD_START = 0.01, 0.25  # seconds
 _ONLY_WORDS = re.compile(r"\w[^@\\]*")  # The prompt would do nothing with them but send them.
 
 
@@ -27,6 +29,8 @@ def run_app(
         early.defer_signals()
         link.begin()
         rest = _send_first(link, opening, early)
+        if rest.prompt != opening.prompt or early.line_taken:
+            await _engine_rests()
         await asyncio.to_thread(import_module, "tui.app.chat")
 
         from tui.app.chat import ChatApp
@@ -36,6 +40,16 @@ def run_app(
         return app
 
     return asyncio.run(run())
+
+
+async def _engine_rests() -> None:
+    """Its request is out then. Beside the app's imports, that would take twice as long."""
+    deadline = time.monotonic() + _LONGEST_HEAD_START
+    while time.monotonic() < deadline:
+        used = time.process_time()
+        await asyncio.sleep(_GLANCE)
+        if time.process_time() - used < _GLANCE / 4:
+            return
 
 
 def _send_first(link: ChatLink, opening: Opening, early: EarlyPrompt) -> Opening:

@@ -1,6 +1,10 @@
 """Painting without waiting for Textual's frame timer, and emptying what it caches to paint."""
 
+import asyncio
+from typing import Any
+
 from textual._styles_cache import StylesCache
+from textual.app import App
 from textual.css.scalar import Scalar
 from textual.geometry import Region
 from textual.strip import Strip
@@ -16,6 +20,18 @@ def paint_now(widget: Widget) -> None:
         widget._repaint_required = False
         screen._dirty_widgets.add(widget)
         screen._on_timer_update()
+
+
+def paint_together(app: App[Any], seconds: float) -> None:
+    """Nothing is drawn for that long, and then all that has changed, in one frame."""
+
+    def end() -> None:
+        app._end_batch()
+        if app.screen_stack:
+            app.screen.check_idle()
+
+    app._begin_batch()
+    asyncio.get_running_loop().call_later(seconds, end)
 
 
 def forget_removed_widgets() -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
+from time import monotonic
 from typing import NamedTuple
 
 from tui.render.block import Block, Look, Place
@@ -45,6 +46,11 @@ class Viewport:
                 return rows[:-1]
             self.top = None
         return list(islice(self.rows_before(None), self.height))[::-1]
+
+    def prepare(self, until: float) -> bool:
+        """Render the end ahead of a frame. False if the time was up first."""
+        rows = islice(self.rows_before(None), self.height)
+        return self.top is not None or all(monotonic() < until for _ in rows)
 
     def scroll(self, rows: int) -> None:
         frame = self.frame()

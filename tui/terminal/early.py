@@ -30,7 +30,7 @@ class EarlyPrompt:
         self.shell_modes = termios.tcgetattr(modes.STDIN)
         self.size = modes.size(1)
         self.signalled = 0  # to exit, since `defer_signals`
-        self._deferring = False
+        self.line_taken = self._deferring = False
         self._echoing = echoes  # until a key comes that only the app understands
         self._text, self._exact = "", True
         self._decode = codecs.getincrementaldecoder("utf-8")("ignore").decode
@@ -119,7 +119,7 @@ class EarlyPrompt:
     def _offer(self) -> None:
         if self._line_chunks and self._on_line and self._on_line(self._text):
             del self._chunks[: self._line_chunks]
-            self._line_chunks = 0
+            self._line_chunks, self.line_taken = 0, True
 
     def _echo(self, keys: str) -> None:
         if not self._echoing or self.size[1] <= ROWS:

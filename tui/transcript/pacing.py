@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 _FRAME = 1 / 30
 # Text that arrives this fast scrolls past unread, and each frame redraws the whole screen.
+_SLICE, _MOST_SLICES = 0.002, 5
 _FLOOD = 4000  # characters a second
 _FLOOD_FRAME = 1 / 10
 _TORRENT = 9000  # Past this a frame shares no row with the last, so they come up to half as often.
@@ -14,8 +15,12 @@ _TORRENT = 9000  # Past this a frame shares no row with the last, so they come u
 class Pacer:
     """Holds a timer only while a frame is owed."""
 
-    def __init__(self, paint: Callable[[], object]) -> None:
-        self._paint = paint
+    def __init__(
+        self, paint: Callable[[], object], prepare: Callable[[float], bool] = lambda _: True
+    ) -> None:
+        """`prepare` does a frame's work ahead, until a time, and says whether it is done."""
+        self._paint, self._prepare = paint, prepare
+        self._slices = 0
         self._timer: asyncio.TimerHandle | None = None
         self._painted_at = 0.0
         self._interval = _FRAME
@@ -47,6 +52,10 @@ class Pacer:
 
     def _fire(self) -> None:
         now = time.monotonic()
+        if self._characters and self._slices < _MOST_SLICES and not self._prepare(now + _SLICE):
+            self._slices += 1
+            return self._arm(_SLICE / 2)  # in which a key can be answered
+        self._slices = 0
         rate = self._characters / max(now - self._painted_at, _FRAME)
         in_a_flood = _FLOOD_FRAME * min(max(rate / _TORRENT, 1), 2)
         self._interval = in_a_flood if rate > _FLOOD else _FRAME

@@ -59,7 +59,7 @@ class Transcript(Pane, can_focus=False):
         super().__init__([], theme, classes)
         self.earlier = 0
         self._timeline = Timeline(self._bar.forget_from)
-        self._pacer = Pacer(self._paint)
+        self._pacer = Pacer(self._paint, self._viewport.prepare)
         self._welcome: list[Block] = []
         self._asked_before = 0
         self._unseen = False  # something arrived below while the reader was scrolled up

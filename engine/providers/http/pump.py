@@ -7,7 +7,7 @@ from engine.providers.http.response import Response
 from engine.providers.model import Emit
 from engine.providers.wires.base import Parser
 
-_PERIOD = 0.01
+_PERIOD = 0.025  # under a frame
 # A short reply, such as most tool calls, is never held back.
 _UNPACED_CHUNKS = 64
 # How long the body may go on after its last event. Reading it out lets the connection be reused.
