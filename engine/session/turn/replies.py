@@ -55,10 +55,11 @@ def request_reply(session: Session, turn: Turn) -> None:
     first_awaited = turn.requests == 1 and session.launch.interactive
     if first_awaited and any(tool.name == "bash" for tool in request.tools):
         # If that fails, so does the command, which says why.
-        turn.jobs.start(partial(_ready_for_commands, session), failed=lambda _: None)
+        turn.jobs.start(partial(_ready_for_commands, session, model), failed=lambda _: None)
 
 
-async def _ready_for_commands(session: Session) -> None:
+async def _ready_for_commands(session: Session, model: Model) -> None:
+    await model.prepare(lambda _: None)
     await asyncio.sleep(_REQUEST_IS_OUT)
     await session.project.tools.ready_for_commands(strict=session.mode == "sandbox")
 
