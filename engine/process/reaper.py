@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 
 GRACE_SECONDS = 1.0
+_EXEC_TRIES = 200
 MARK = "TILLER_COMMAND"  # its value is TILLER_PID.SESSION
 
 
@@ -41,9 +42,24 @@ def is_running(pid: int) -> bool:
 
 def _is_marked(pid: int, mark: bytes) -> bool:
     if sys.platform == "linux":
-        with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-            return mark in file.read()
+        with suppress(OSError, IndexError):
+            return mark in _environment(pid)
     return False
+
+
+def _environment(pid: int) -> bytes:
+    """It reads as empty for a moment while a process starts another program."""
+    for _ in range(_EXEC_TRIES):
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            if found := file.read():
+                return found
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b") ")[2].split()
+        code_end, start, end = fields[24], fields[47], fields[48]
+        if fields[0] == b"Z" or (code_end != b"0" and start == end != b"0"):
+            break  # It has ended, or has no variables.
+        time.sleep(0.001)
+    return b""
 
 
 def members(session: int, leader_exited: bool, tiller: int | None = None) -> list[int]:

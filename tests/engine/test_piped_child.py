@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,3 +46,14 @@ def test_a_projects_own_git_is_never_run(project, monkeypatch):
 def test_the_snapshots_learner_stays_light():
     code = "import sys, engine.snapshots.learning; print({'asyncio', 'msgspec'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"set()"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_child_that_left_its_session_is_found_even_as_it_starts_a_program():
+    again = 'exec sh -c "$0" "$0"'
+    environ = {"PATH": os.defpath, reaper.MARK: f"{os.getpid()}.0"}
+    with subprocess.Popen(["sh", "-c", again, again], env=environ, start_new_session=True) as child:
+        try:
+            assert all(child.pid in reaper.members(0, False) for _ in range(100))
+        finally:
+            child.kill()
