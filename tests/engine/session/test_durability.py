@@ -200,14 +200,20 @@ async def test_a_session_ends_even_if_that_cannot_be_logged(chat, disk):
 async def test_a_client_that_leaves_gets_its_answer_first(chat, disk, monkeypatch, kind, fails):
     session = await chat(script)
     await session.say("hello")
-    advance = actor.advance
+    advance, decide = actor.advance, actor.decide
 
     def writing(current, **how):
         monkeypatch.setattr(actor, "advance", advance)
         current.record(e.Renamed("in the same step"))
 
-    monkeypatch.setattr(actor, "advance", writing)
-    disk.fails = lambda _: fails
+    def deciding(current, command, sender):
+        """Not sooner, since a job's late report makes a step too."""
+        if command.id == 7:
+            monkeypatch.setattr(actor, "advance", writing)
+            disk.fails = lambda _: fails
+        return decide(current, command, sender)
+
+    monkeypatch.setattr(actor, "decide", deciding)
     session.send(kind(id=7))
     await session.next(ev.ClientLeft | ev.Ended)
     (answer,) = session.all(ev.CommandDone | ev.Refusal)
