@@ -28,20 +28,38 @@ origin() {
     "$1" -E -c 'import os, sys; print(os.path.realpath(sys.base_prefix), sys.version_info[:2])'
 }
 
+# pyenv and its like build without optimisations, and Tiller then takes a third longer to start.
+# Debian optimises its own, but records the flags of another build.
+optimised() {
+    "$1" -E -c '
+import sys, sysconfig
+flags = sysconfig.get_config_var("CONFIG_ARGS") or ""
+sys.exit(sys.base_prefix != "/usr" and "--enable-optimizations" not in flags)
+'
+}
+
 find_python() {
-    refused=
+    refused= slow=
     # Installers leave some Pythons off the PATH: Homebrew, python.org, pyenv and uv.
     for python in python3 python3.14 python3.13 python3.12 python3.11 python3.15 python \
+        /usr/bin/python3.1[1-5] \
         /opt/homebrew/bin/python3.1[1-5] /usr/local/bin/python3.1[1-5] \
         /Library/Frameworks/Python.framework/Versions/3.1[1-5]/bin/python3 \
         "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[1-5]*/bin/python3 \
         "$HOME"/.local/share/uv/python/cpython-3.1[1-5]*/bin/python3; do
         command -v "$python" >/dev/null || continue
         why=$(objection "$python")
-        [ -n "$why" ] || return 0
-        refused="$refused
+        if [ -n "$why" ]; then
+            refused="$refused
   $python $why."
+        elif optimised "$python"; then
+            return 0
+        else
+            slow=${slow:-$python}
+        fi
     done
+    python=$slow
+    [ -z "$python" ] || return 0
     echo "Tiller needs Python 3.11 to 3.15, and found none that will do.$refused"
     echo "Install one, for example with \`brew install python@3.13\` or \`uv python install 3.13\`,"
     echo "and run make again. Or name one: make run PYTHON=/path/to/python3"

@@ -21,6 +21,7 @@ case "$1 $2" in
     chmod +x .venv/bin/tiller ;;
 "-V ") echo Python {version} ;;
 *) exec '{real}' -c "import sys, platform, sysconfig, importlib.util; sysconfig.get_config_vars()
+sys.base_prefix = '/own'; sysconfig.get_config_vars()['CONFIG_ARGS'] = '{flags}'
 sys.version_info = ({numbers}); platform.python_version = lambda: '{version}'; $3" ;;
 esac
 """
@@ -37,7 +38,7 @@ def checkout(tmp_path):
         shutil.copy(ROOT / name, folder / name)
     # Of the places that are searched, only the PATH and the home folder are the test's own.
     script = (folder / "scripts/install.sh").read_text()
-    for place in ("/opt/homebrew/", "/usr/local/", "/Library/"):
+    for place in ("/usr/bin/", "/opt/homebrew/", "/usr/local/", "/Library/"):
         script = script.replace(f" {place}", f" /nowhere{place}")
     (folder / "scripts/install.sh").write_text(script)
     for name in ("make", "sh", "cat", "find", "rm", "touch", "mkdir", "cp", "chmod"):
@@ -45,10 +46,10 @@ def checkout(tmp_path):
     return folder
 
 
-def add_python(path, version):
+def add_python(path, version, flags=""):
     path.parent.mkdir(parents=True, exist_ok=True)
     numbers = version.replace(".", ", ")
-    path.write_text(PYTHON.format(version=version, numbers=numbers, real=sys.executable))
+    path.write_text(PYTHON.format(version=version, numbers=numbers, flags=flags, real=sys.executable))
     path.chmod(0o755)
     return path
 
@@ -79,6 +80,12 @@ def test_a_python_that_will_do_is_found(checkout, default, place):
     add_python(checkout / Path(place).expanduser(), "3.12.4")
     (folder := Path.home() / "my work").mkdir()
     assert make(checkout, "DIR=~/my work").stdout.startswith(f"tiller on 3.12.4 in {folder}\n")
+
+
+def test_an_optimised_python_is_preferred(checkout):
+    add_python(checkout / "path/python3", "3.13.1")
+    add_python(checkout / "path/python3.12", "3.12.4", "--enable-optimizations")
+    assert make(checkout).stdout.startswith("tiller on 3.12.4")
 
 
 def test_a_failed_install_is_tried_again_and_a_moved_one_made_anew(checkout):
