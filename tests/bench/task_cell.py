@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 PORT = 8400
+_SEEN_AS = "/tmp/project"  # Prompts name the folder, and a random name would vary the replies.
 
 
 class Cell:
@@ -32,9 +33,8 @@ class Cell:
         for needed in (here.parents[2], sys.prefix):  # They may be in /tmp.
             walls += ["--ro-bind", needed, needed]
         walls += ["--tmpfs", here.with_name("task_data")]  # It holds the answers.
-        for own in (self.project, self.home):
-            walls += ["--bind", own, own]
-        walls += ["--bind-try", self.socket, self.socket, "--chdir", self.project]
+        walls += ["--bind", self.home, self.home, "--bind", self.project, _SEEN_AS]
+        walls += ["--bind-try", self.socket, self.socket, "--chdir", _SEEN_AS]
         walls += ["--unshare-net", "--unshare-pid", "--die-with-parent", "--new-session"]
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         environ = {"PATH": path, "HOME": str(self.home), "LANG": "C.UTF-8", **variables}
