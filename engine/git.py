@@ -93,4 +93,5 @@ def complaint(stderr: bytes, status: int) -> str:
     """Why git failed, with its advice, and without the progress and warnings that came first."""
     said = stderr.decode(errors="replace")
     start = re.search(r"(?m)^(fatal|error): ", said)
-    return " ".join(said[start.start() if start else 0 :].split())[:1000] or f"status {status}"
+    lines = said[start.end() if start else 0 :].expandtabs(2).splitlines()
+    return "\n".join(filter(str.strip, lines))[:1000] or f"status {status}"

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 
 
 async def edit_file(
@@ -21,9 +21,8 @@ async def edit_file(
             status = await _run(_command(shlex.split(editor), str(path), line))
             problem = f"The editor {editor!r} ended with an error." if status else None
         except (OSError, ValueError) as error:
-            problem = (
-                f"Cannot run the editor {editor!r}: {error}. Set $EDITOR to one that you have."
-            )
+            problem = f"Cannot run the editor {editor!r}: {cause_of(error)}. "
+            "Set $EDITOR to one that you have."
     if problem:
         raise TillerError(problem)
 

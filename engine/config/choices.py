@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from engine import paths
-from engine.errors import UsageError
+from engine.errors import UsageError, cause_of
 
 
 def choices_path() -> Path:
@@ -21,7 +21,9 @@ def load_choices() -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {error}. Fix or delete that file.") from None
+        raise UsageError(
+            f"Cannot read {path}: {cause_of(error)}. Fix or delete that file."
+        ) from None
 
 
 @contextmanager

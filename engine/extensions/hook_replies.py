@@ -129,7 +129,7 @@ def _as_result(output: Any) -> str:
 
 
 def _reason(text: str | None) -> str:
-    return _cut((text or "").strip()) or "The hook gave no reason."
+    return _cut((text or "").strip()) or "it gave no reason."
 
 
 def _cut(text: str) -> str:

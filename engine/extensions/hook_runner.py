@@ -11,7 +11,7 @@ from typing import Any
 
 from engine import paths
 from engine.config.hooks import FoundHook, HookConfig, PluginHook
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 from engine.extensions.claude.names import EVENT_NAMES
 from engine.extensions.environment import with_keys, without_keys
 from engine.extensions.hook_replies import MAX_OUTPUT_BYTES, BrokenHook, Reply, read_reply
@@ -72,7 +72,7 @@ class HookRunner:
         except TimeoutError:
             problem = f"{title} took over {hook.timeout:g} s."
         except (OSError, ValueError) as error:
-            problem = f"{title} could not start: {error}."
+            problem = f"{title} could not start: {cause_of(error)}."
         except TillerError as error:
             problem = f"{title} failed. {error}"
         except BrokenHook as error:

@@ -237,7 +237,8 @@ class Layer:
             found.worktree_setup = config.worktree.setup
         others = (key for key in Config.__struct_fields__ if key not in _PROJECT_KEYS)
         if ignored := [key for key in others if getattr(config, key) != getattr(defaults, key)]:
-            found.warnings.append(f"Ignored in {path}: {', '.join(ignored)}.")
+            why = "Only your own config.toml can set that."
+            found.warnings.append(f"Ignored in {path}: {', '.join(ignored)}. {why}")
         return found
 
     def _add_plugins(self, folder: Path, origin: Origin) -> None:

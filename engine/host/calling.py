@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import Self
 
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 from engine.host import handshake, sockets, wire
 from engine.host.handshake import Reply, Request
 from engine.protocol.commands import Command
@@ -32,7 +32,9 @@ class SocketLink:
         except OSError as error:
             if isinstance(error, ConnectionRefusedError):
                 sockets.sweep(name)
-            raise Unreachable(f"Cannot reach {sockets.folder() / name}: {error}.") from None
+            raise Unreachable(
+                f"Cannot reach {sockets.folder() / name}: {cause_of(error)}."
+            ) from None
 
     async def ask(self, request: Request) -> Reply:
         self._writer.write(handshake.encode(request))

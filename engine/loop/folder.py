@@ -37,7 +37,9 @@ class LoopFolder:
         """Make whatever is missing. Returns the variables for that iteration's commands."""
         self.keep(iteration)
         for path in self._shared(iteration):
-            self._open(path, os.O_WRONLY).close()  # It must be no link.
+            if path.is_symlink():
+                raise TillerError(f"{path} has been made a link. Remove the link.")
+            self._open(path, os.O_WRONLY).close()
         # Not the previous iteration's: that its events were taken may not be on disk yet.
         for folder in (self._path, self._spares):
             for old in folder.glob(f"{self._events(iteration - 2).name}*"):

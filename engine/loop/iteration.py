@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 from engine.log import files
 from engine.log.loop_state import LoopState
 from engine.log.store import now_ms
@@ -101,7 +101,7 @@ class Iteration:
             self._folder.keep(self.number)
             self._tasks = self._folder.tasks()
         except (TillerError, OSError) as error:
-            self._session.jobs.warn_once(f"The loop's files cannot be kept: {error}")
+            self._session.jobs.warn_once(f"The loop's files cannot be kept: {cause_of(error)}.")
         return self._tasks != before
 
     def _plan(self) -> e.IterationBegan:

@@ -116,7 +116,10 @@ def verdict(loop: LoopState, now_ms: int) -> LoopOutcome | None:
 def _trouble(loop: LoopState) -> str | None:
     streaks = loop.streaks
     if streaks.failures >= loop.spec.max_consecutive_failures:
-        return f"{streaks.failures} iterations in a row failed. The last: {loop.rows[-1].summary}"
+        several = f"{streaks.failures} iterations in a row failed. The last:"
+        return (
+            f"{several if streaks.failures > 1 else 'an iteration failed.'} {loop.rows[-1].summary}"
+        )
     if streaks.malformed >= MAX_REPEATS:
         return f"{streaks.malformed} events in a row were malformed."
     if streaks.identical >= MAX_REPEATS and streaks.last_signal:

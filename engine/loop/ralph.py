@@ -13,6 +13,7 @@ from engine.config.loop import BackendConfig, HatConfig, LoopConfig
 from engine.config.section import Section
 from engine.config.source import Keys, Source
 from engine.config.yaml_source import YamlSource, parse_yaml
+from engine.text import plural
 
 MAX_DEPTH = 20
 _MOST_NOTICES = 50
@@ -52,7 +53,7 @@ def translate(source: Source, backends: Collection[str]) -> tuple[LoopConfig, li
         for keys, why in ignored[:_MOST_NOTICES]
     ]
     if more := len(ignored) - len(notices):
-        notices.append(f"{named.path}: {more} more keys are ignored.")
+        notices.append(f"Also ignored in {named.path}: {plural(more, 'more key')}.")
     return config, notices
 
 

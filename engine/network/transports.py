@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 import httpx2
 from socksio import SOCKSError
 
+from engine.errors import cause_of
 from engine.network.certificates import distrust, tls_context
 from engine.network.proxies import Proxy, proxy_for
 
@@ -40,7 +41,9 @@ class _Routes(Generic[T]):
         except (httpx2.ProxyError, SOCKSError) as error:
             raise httpx2.ProxyError(proxy.refusal(str(error)) if proxy else str(error)) from None
         except httpx2.ConnectError as error:
-            reason = distrust(error) or (proxy and f"no connection through {proxy}: {error}")
+            reason = distrust(error) or (
+                proxy and f"no connection through {proxy}: {cause_of(error)}"
+            )
             raise httpx2.ConnectError(reason or str(error)) from None
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from engine.errors import cause_of
 from engine.process.piped import Capture, PipedChild
 from engine.providers.endpoint import Endpoint
 from engine.providers.keys import LEGAL_KEY
@@ -65,7 +66,7 @@ class KeyCommand:
         except TimeoutError:
             raise ModelError(f"{self.name} took over {SECONDS} s. Try it in a terminal.") from None
         except (OSError, ValueError) as error:
-            raise ModelError(f"{self.name} did not start: {error}.") from None
+            raise ModelError(f"{self.name} did not start: {cause_of(error)}.") from None
         if status:
             raise self.failure(status, one_line(errors.data.decode(errors="replace"), 600))
         return bytes(output.data)

@@ -12,7 +12,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from engine import paths
-from engine.errors import UsageError
+from engine.errors import UsageError, cause_of
 from engine.providers.endpoint import Endpoint
 from engine.providers.model import ModelError
 
@@ -81,7 +81,9 @@ def store_key(provider: str, key: str) -> str:
             return f"The {provider} key is in the system keyring."
         paths.write_private(path, key.encode(), sync=True)
     except OSError as error:
-        raise UsageError(f"Cannot store the key: {error}. Set its variable instead.") from None
+        raise UsageError(
+            f"Cannot store the key: {cause_of(error)}. Set its variable instead."
+        ) from None
     return f"{why}, so the {provider} key is in {path}, readable only by you."
 
 

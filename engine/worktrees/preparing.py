@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 
+from engine.errors import cause_of
 from engine.process.piped import PipedChild
 from engine.worktrees import places
 from engine.worktrees.progress import ignored_in
@@ -85,7 +86,7 @@ async def _run(command: str, tree: Path, environ: Mapping[str, str]) -> str | No
     except TimeoutError:
         how = f"was stopped after {TIME_LIMIT // 60} minutes"
     except (OSError, ValueError) as error:
-        how = f"could not be run ({error})"
+        how = f"could not be run ({cause_of(error)})"
     last = output.decode(errors="replace").strip().splitlines()[-_SHOWN_LINES:]
     return "\n".join(
         [f"The worktree's set-up, `{command}`, {how}. A new session tries again.", *last]

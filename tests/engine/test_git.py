@@ -179,5 +179,5 @@ async def test_global_settings_play_no_part_in_a_snapshot(sh, project):
 
 
 def test_a_complaint_starts_at_the_fault():
-    assert complaint(b"warning: x\nfatal: y\nTry z.\n", 128) == "fatal: y Try z."
+    assert complaint(b"warning: x\nfatal: y\nTry z.\n", 128) == "y\nTry z."
     assert complaint(b"", 3) == "status 3"

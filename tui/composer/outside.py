@@ -11,7 +11,7 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from engine import paths
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 from tui.terminal.clipboard import read_image
 
 _KEEP_IMAGES = 7 * 86400  # a sent image lives in the log, so these only serve drafts and history
@@ -31,7 +31,7 @@ async def save_clipboard_image() -> Path:
     try:
         return await asyncio.to_thread(_store, await read_image())
     except OSError as error:
-        raise TillerError(f"Could not save the clipboard's image: {error}") from error
+        raise TillerError(f"Could not save the clipboard's image: {cause_of(error)}.") from error
 
 
 def _store(image: bytes) -> Path:

@@ -134,13 +134,11 @@ class Trial:
         if not reply.item.calls:
             said = one_line(reply.item.text, 100)
             way_out = "Turn on the server's tool calling, or choose a model that has it."
-            return problem(f'It called no tool, and said "{said}".', way_out)
+            return problem(f"It called no tool, and said: {said}", way_out)
         self._called = [_LOOK_UP, reply.item, _results(reply)]
         answer = await self._ask(self._called, tools=True)
         if _NUMBER not in answer.item.text.replace(",", ""):
-            return warning(
-                f'It called the tool, but then said "{one_line(answer.item.text, 100)}".'
-            )
+            return warning(f"It called the tool, but then said: {one_line(answer.item.text, 100)}")
         return ok("It called the tool, and used the result.")
 
     async def _steering(self) -> Finding:
@@ -177,7 +175,7 @@ class Trial:
         if "green" in said.lower():
             return ok("It saw the image.")
         return warning(
-            f'It did not see the image: "{one_line(said, 100)}".', self._way_out("Image")
+            f"It did not see the image, and said: {one_line(said, 100)}", self._way_out("Image")
         )
 
     async def _caching(self) -> Finding:

@@ -56,7 +56,8 @@ def _list(cwd: Path, *, as_json: bool) -> int:
         print("\n".join(map(_describe, rows)), flush=True)
         _say("Import one with: tiller import AGENT [ID]")
     elif not problems:
-        _say(f"No session of {', '.join(AGENTS.values())} was found for {cwd}.")
+        *others, last = AGENTS.values()
+        _say(f"No session of {', '.join(others)} or {last} was found for {cwd}.")
     _say(*problems)
     return 1 if problems and not rows else 0
 

@@ -15,6 +15,7 @@ from engine.protocol import commands as c
 from engine.protocol import events as ev
 from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
+from engine.text import plural
 from tui.launching import current_folder
 from tui.plaintext import one_line
 
@@ -41,7 +42,8 @@ async def _send(query: str, text: str) -> None:
                 case ev.AttachRefused(reason) | ev.Refusal(command="outside_event", reason=reason):
                     raise TillerError(reason)
                 case ev.AutoTurnCapReached(cap):
-                    note = f"No turn starts: {cap} in a row came from outside. Attach and reply."
+                    started = f"{plural(cap, 'turn')} in a row came from outside"
+                    note = f"No turn starts: {started}. Attach and reply."
                     print(note, file=sys.stderr)
                 case ev.CommandDone():
                     return print(f"Delivered to session {one_line(session_id)}.")

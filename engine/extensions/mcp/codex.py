@@ -9,7 +9,7 @@ import msgspec
 
 from engine.config.load import load_config
 from engine.config.mcp import McpServerConfig
-from engine.errors import UsageError
+from engine.errors import UsageError, cause_of
 from engine.extensions.settings import FileSettings
 
 _SAME = ("command", "args", "env", "cwd", "url", "enabled", "enabled_tools", "disabled_tools")
@@ -22,7 +22,7 @@ def load_codex_servers(path: Path) -> FileSettings:
     try:
         entries = dict(tomllib.loads(path.read_text("utf-8-sig")).get("mcp_servers", {}))
     except (OSError, ValueError, TypeError, RecursionError) as error:
-        found.warnings.append(f"Codex's MCP servers are left out. {path}: {error}")
+        found.warnings.append(f"Codex's MCP servers are left out. {path}: {cause_of(error)}.")
         return found
     with suppress(UsageError):
         own = load_config().mcp

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 from engine.process.piped import Capture, PipedChild
 from engine.text import map_strings
 
@@ -41,7 +41,7 @@ async def run_program(
         note = f"Stopped after {COMMAND_SECONDS:g} s.\n"
         return PluginOutput(None, _text(stdout), note + _text(stderr))
     except (OSError, ValueError) as error:
-        raise TillerError(f"Cannot run {argv[0]}: {error}.") from None
+        raise TillerError(f"Cannot run {argv[0]}: {cause_of(error)}.") from None
     return PluginOutput(status, _text(stdout), _text(stderr))
 
 

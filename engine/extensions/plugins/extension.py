@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 from engine.extensions.environment import without_keys
 from engine.extensions.logfile import LogFile
 from engine.extensions.plugins.commands import resolved
@@ -98,7 +98,8 @@ class Extension:
             await peer.child.start(argv, folder, environ)
             await asyncio.gather(self._initialize(peer, ready), peer.until_failed())
         except (TillerError, OSError, ValueError) as error:
-            peer.fail(f"could not start: {str(error).rstrip('.')}")
+            why = cause_of(error).replace(f"The plugin {self.plugin.name}", "it", 1)
+            peer.fail(f"could not start: {why}")
         finally:
             ready.set()
             if peer is self._peer:

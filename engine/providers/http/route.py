@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 import httpcore2
 from socksio import SOCKSError
 
+from engine.errors import cause_of
 from engine.network.certificates import distrust, tls_context
 from engine.network.proxies import proxy_for
 from engine.providers.failures import Failure
@@ -112,7 +113,7 @@ class Route:
         await self._pool.aclose()
 
     def _explain(self, error: Exception) -> Exception:
-        reason = str(error).strip(" .") or "no answer"
+        reason = cause_of(error) or "no answer"
         if untrusted := distrust(error):
             return ModelError(f"Cannot reach {self._shown}: {untrusted}.")
         if isinstance(error, SOCKSError):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from engine import paths
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 from engine.process.lines import LineSplitter
 from engine.process.piped import PipedChild, set_within
 from engine.protocol.views import Progress
@@ -43,7 +43,7 @@ class WorkerProcess:
                 (*paths.PYTHON, "-m", f"{__package__}.{module}"), environ=environ
             )
         except OSError as error:
-            raise WorkerFailed(f"Its process did not start: {error}.") from error
+            raise WorkerFailed(f"Its process did not start: {cause_of(error)}.") from error
         # The job travels on stdin: other users can read a command line.
         self._child.write(msgspec.json.encode(job) + b"\n")
         ending = asyncio.create_task(self._child.wait())

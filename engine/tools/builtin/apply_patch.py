@@ -8,6 +8,7 @@ from msgspec import structs
 from engine.decoding import codec_for
 from engine.protocol.items import FileSeen, ToolSpec
 from engine.protocol.settings import Settings
+from engine.text import plural
 from engine.tools.changing import ONE_AT_A_TIME, require_seen, unified_diff, version
 from engine.tools.needs import Confirm, Need, Reads, Writes
 from engine.tools.patch.language import GRAMMAR, parse
@@ -144,7 +145,7 @@ def _diff(plan: "Plan", context: Context) -> str:
         if data is None:
             return None
         decoded = data.decode(codec_for(data), "replace")
-        return f"(binary, {len(data):,} bytes)\n" if "\0" in decoded else decoded
+        return f"(binary, {plural(len(data), 'byte')})\n" if "\0" in decoded else decoded
 
     return "".join(
         unified_diff(context.workspace.show(path), text(file.old), text(file.new))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from engine import paths
-from engine.errors import TillerError
+from engine.errors import TillerError, cause_of
 from engine.process.piped import set_within
 from engine.process.waiting import LOST
 from engine.tools.channel import LINE_BYTES
@@ -128,7 +128,7 @@ class Job:
                 paths.write_private(file, so_far := self.scrollback.text().encode())
                 self.child.set_free(file)
             except OSError as error:
-                raise TillerError(f"Cannot keep the job: {error}.") from None
+                raise TillerError(f"Cannot keep the job: {cause_of(error)}.") from None
             self.kept_in = Tail(file, len(so_far))
         return self.kept_in.path
 

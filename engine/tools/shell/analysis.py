@@ -153,7 +153,8 @@ class _Walk:
         elif _WORDS.fullmatch(kind):
             self._scan(node)
         elif kind != "comment":
-            self.unclear(f"it uses a {kind.replace('_', ' ').lower()}")
+            named = f"it uses {'an' if kind[0] in 'aeiou' else 'a'} {kind.replace('_', ' ')}"
+            self.unclear("its syntax is not understood" if node.is_error else named)
             self._group(node)  # a deny rule may still apply to what is inside
 
     def _group(self, node: Node, redirects: Sequence[Node] = ()) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import httpx2
 from msgspec import Struct
 
+from engine.errors import cause_of
 from engine.network.transports import SessionTransport
 from engine.tools.tool import ToolError
 from engine.version import __version__
@@ -81,7 +82,7 @@ async def download(client: httpx2.AsyncClient, url: httpx2.URL) -> Page | Elsewh
     except TimeoutError:
         raise ToolError(f"{url} did not arrive within {SECONDS:g} s.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
-        raise ToolError(f"Cannot fetch {url}: {str(error) or type(error).__name__}") from None
+        raise ToolError(f"Cannot fetch {url}: {cause_of(error) or type(error).__name__}.") from None
     raise ToolError(f"{url} redirects more than {MAX_REDIRECTS} times.")
 
 

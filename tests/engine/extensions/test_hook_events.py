@@ -102,7 +102,7 @@ async def test_a_deliberate_block_is_no_failure(own, warnings):
 async def test_a_guard_that_times_out_asks_though_it_reads_no_input(own, warnings):
     large = ToolUseBlock("1", "write", {"path": "a", "content": "x" * 1_000_000})
     assert "took over" in (await own("pre_tool", "sleep 600", timeout=0.1).pre_tool(large)).ask
-    assert await own("pre_tool", "exit 2").pre_tool(large) == PreTool("The hook gave no reason.")
+    assert await own("pre_tool", "exit 2").pre_tool(large) == PreTool("it gave no reason.")
     assert len(warnings) == 1
 
 

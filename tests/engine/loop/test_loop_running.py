@@ -184,6 +184,7 @@ async def test_a_scratchpad_made_into_a_link_is_not_read(chat, tmp_path):
         await over(session)
     assert len(session.requests) >= 2
     assert not any(request.mentions("hidden words") for request in session.requests)
+    assert "Remove the link" in repr(session.events) and "unexpected" not in repr(session.events)
 
 
 AGENT = """
