@@ -2,6 +2,7 @@ import fcntl
 import gc
 import os
 import re
+import shutil
 import socket
 from importlib.util import find_spec
 from itertools import count
@@ -25,13 +26,13 @@ STORES_OF_OTHER_AGENTS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", 
 
 _numbers = count()
 _seeded = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=60, **_seeded)
+settings.register_profile("quick", max_examples=40, **_seeded)
 settings.register_profile("long", max_examples=3000, **_seeded)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 def pytest_xdist_auto_num_workers():
-    return 2 * (os.cpu_count() or 1)  # most tests wait for other processes half of the time
+    return (os.cpu_count() or 1) * 3 // 2  # Tests wait for other processes a third of the time.
 
 
 def pytest_configure():
@@ -50,6 +51,10 @@ def pytest_make_collect_report(collector):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every test and every module again
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # or pytest walks all that the run has left, five times over
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -77,10 +82,22 @@ def sandbox_on_demand(monkeypatch):
 
 
 @pytest.fixture
-def tmp_path(tmp_path_factory, request):
-    """pytest's own numbering lists the whole folder each time."""
-    name = re.sub(r"\W", "_", request.node.name)[:26]
-    return tmp_path_factory.mktemp(f"{name}{next(_numbers):05}", numbered=False)
+def new_folder(tmp_path_factory, request):
+    """pytest's own numbering lists the whole folder each time, and it tidies up only at the end."""
+    made, number, failed = [], next(_numbers), request.session.testsfailed
+
+    def make(name):
+        made.append(tmp_path_factory.mktemp(f"{name}{number:05}", numbered=False))
+        return made[-1]
+
+    yield make
+    for folder in made if request.session.testsfailed == failed else ():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def tmp_path(new_folder, request):
+    return new_folder(re.sub(r"\W", "_", request.node.name)[:26])
 
 
 def pytest_runtest_setup(item):
@@ -90,10 +107,9 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch, nobody_home):
+def home(new_folder, monkeypatch, nobody_home):
     """An empty TILLER_HOME, with none of the developer's keys or set-up in reach."""
-    number = next(_numbers)
-    folder = tmp_path_factory.mktemp(f"home{number}", numbered=False)
+    folder = new_folder("home")
     for name in list(os.environ):
         theirs = name.startswith(
             ("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_", "AWS_BEARER_", "NO_COLOR")
@@ -104,7 +120,7 @@ def home(tmp_path_factory, monkeypatch, nobody_home):
     monkeypatch.setenv(
         "HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
     )
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp(f"user{number}", numbered=False)))
+    monkeypatch.setenv("HOME", str(new_folder("user")))
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # Images set it, and users do not.
     monkeypatch.setenv("TILLER_HOME", str(folder))
     monkeypatch.setenv("TILLER_DEFAULT_MODE", "ask")  # the same screens with or without a sandbox

@@ -49,7 +49,9 @@ def checkout(tmp_path):
 def add_python(path, version, flags=""):
     path.parent.mkdir(parents=True, exist_ok=True)
     numbers = version.replace(".", ", ")
-    path.write_text(PYTHON.format(version=version, numbers=numbers, flags=flags, real=sys.executable))
+    path.write_text(
+        PYTHON.format(version=version, numbers=numbers, flags=flags, real=sys.executable)
+    )
     path.chmod(0o755)
     return path
 

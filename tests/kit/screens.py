@@ -134,10 +134,11 @@ class Chat:
         before, same = None, 0
         while same < 2:
             await self.pilot.pause(0.03)
-            now = self.app.export_screenshot(title="Tiller", simplify=True)
+            now = self.app.screen._compositor.render_strips()
             before, same = now, same + 1 if now == before else 0
+        svg = self.app.export_screenshot(title="Tiller", simplify=True)
         # Some viewers would drop the spaces that begin a run of text.
-        return now.replace("&#160;", " ").replace("<svg ", '<svg xml:space="preserve" ', 1)
+        return svg.replace("&#160;", " ").replace("<svg ", '<svg xml:space="preserve" ', 1)
 
     async def matches(self, snapshot, name=None):
         picture = await self.picture()

@@ -1,5 +1,6 @@
 """What is to be approved is on screen, once."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,7 @@ async def test_a_dialog_may_open_in_three_rows_during_typing(serve, project, scr
         while not chat.app.ui.dialogs.current:
             assert len(typed := typed + "z") < 2000
             await chat.press("z")
+            await asyncio.sleep(0.015)  # Without a pause, the engine's threads would hardly run.
         await chat.pilot.resize_terminal(*SMALL)
         await chat.dialog("Esc")
         assert chat.draft == typed
