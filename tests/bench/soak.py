@@ -9,6 +9,7 @@ import json
 import os
 import random
 import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -231,6 +232,7 @@ def main():
     parser.add_argument("--turns", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="also picks one of the wires")
     parser.add_argument("--files", type=int, default=2000, help="in the repository")
+    parser.add_argument("--clone", metavar="REPOSITORY", help="those files are added to this one")
     parser.add_argument("--no-rewinds", action="store_true", help="compact in their place")
     flags = parser.parse_args()
 
@@ -243,6 +245,8 @@ def main():
         os.environ.update(HOME=root, TILLER_HOME=f"{root}/tiller", TILLER_LSP="off")
         for folder in (home := Path(root, "tiller"), project := Path(root, "project")):
             folder.mkdir()
+        if flags.clone:
+            subprocess.run(["git", "clone", "-q", flags.clone, project], check=True)
         options = {"rewinds": not flags.no_rewinds, "files": flags.files}
         problems, counts = soak(flags.turns, flags.seed, home, project, sample, **options)
     print(json.dumps(counts), *problems, f"{len(problems)} faults", sep="\n")

@@ -107,3 +107,9 @@ def test_any_request_is_answered_and_the_session_goes_on(serve, project, home):
         assert call("session/prompt", last)["result"] == {"stopReason": "end_turn"}
     assert agent.returncode == 0 and server.requests[-1].mentions("Still there?")
     assert not (home / "errors.log").exists()
+
+
+def test_a_message_that_is_nested_too_deeply_ends_it_in_words():
+    done = subprocess.run((TILLER, "acp"), input=b"[" * 100_000 + b"\n", capture_output=True)
+    assert done.returncode == 1 and b"nested too deeply" in done.stderr
+    assert b"Traceback" not in done.stderr

@@ -67,8 +67,14 @@ class Agent:
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
         await asyncio.wait([serving])
         await asyncio.gather(*(thread.close() for thread in self._threads.values()))
-        if not serving.cancelled():
-            serving.result()
+        if serving.cancelled():
+            return
+        if isinstance(serving.exception(), RecursionError):  # The SDK reads no further after it.
+            raise TillerError(
+                "The editor sent a message that is nested too deeply to read. "
+                "Its sessions are saved: connect again."
+            )
+        serving.result()
 
     def on_connect(self, conn: acp.Client) -> None:
         self._connection = conn
