@@ -13,6 +13,7 @@ run: for-running
 
 install: for-running
 	mkdir -p "$(BIN)" && ln -sf "$(CURDIR)/.venv/bin/tiller" "$(BIN)/tiller"
+	@case :$$PATH: in *:"$(BIN)":*) ;; *) echo 'To run it by name, add $(BIN) to your PATH.';; esac
 
 # Workers share rewritten test files as bytecode, which many container images turn off.
 test: for-testing

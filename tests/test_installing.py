@@ -41,7 +41,7 @@ def checkout(tmp_path):
     for place in ("/usr/bin/", "/opt/homebrew/", "/usr/local/", "/Library/"):
         script = script.replace(f" {place}", f" /nowhere{place}")
     (folder / "scripts/install.sh").write_text(script)
-    for name in ("make", "sh", "cat", "find", "rm", "touch", "mkdir", "cp", "chmod"):
+    for name in ("make", "sh", "cat", "find", "rm", "touch", "mkdir", "cp", "chmod", "ln"):
         (folder / "path" / name).symlink_to(shutil.which(name))
     return folder
 
@@ -88,6 +88,12 @@ def test_an_optimised_python_is_preferred(checkout):
     add_python(checkout / "path/python3", "3.13.1")
     add_python(checkout / "path/python3.12", "3.12.4", "--enable-optimizations")
     assert make(checkout).stdout.startswith("tiller on 3.12.4")
+
+
+def test_install_says_when_the_command_is_off_the_path(checkout):
+    add_python(checkout / "path/python3", "3.11.2")
+    assert f"add {Path.home()}/.local/bin to your PATH" in make(checkout, "install").stdout
+    assert "PATH" not in make(checkout, "install", f"BIN={checkout}/path").stdout
 
 
 def test_a_failed_install_is_tried_again_and_a_moved_one_made_anew(checkout):
