@@ -144,6 +144,10 @@ def _rows(ui: Frontend, choices: Sequence[ModelChoice]) -> list[Choice]:
 
 def _describe(choice: ModelChoice) -> str:
     window = f"{wording.tokens(choice.context_window)} context" if choice.context_window else ""
-    priced = choice.input_price and choice.output_price
-    price = f"${choice.input_price:.3g} / ${choice.output_price:.3g}" if priced else ""
-    return wording.facts(window, price, choice.note)
+    prices = [_price(each) for each in (choice.input_price, choice.output_price) if each]
+    return wording.facts(window, " / ".join(prices) if len(prices) == 2 else "", choice.note)
+
+
+def _price(dollars: float) -> str:
+    whole, point, cents = f"{dollars:.3g}".partition(".")
+    return f"${whole}{point}{cents and cents.ljust(2, '0')}"

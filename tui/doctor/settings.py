@@ -62,11 +62,14 @@ def state_file() -> Iterator[Finding]:
 
 
 def theme_files() -> Iterator[Finding]:
-    """Says nothing of those that are sound."""
-    for name, path in own_theme_files().items():
+    if not (own := own_theme_files()):
+        yield ok("There are none of your own.")
+    for name, path in own.items():
         if mistake := _mistake(partial(load_theme, name)):
             stops_start = name == (_usable_config().theme or "").strip().lower()
             yield (problem if stops_start else warning)(mistake, f"Edit {path}.")
+        else:
+            yield ok(f"{path} is valid.")
 
 
 def set_up() -> Iterator[Finding]:

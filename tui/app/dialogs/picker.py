@@ -105,8 +105,9 @@ class Picker(Dialog):
 
     def _label(self, index: int) -> Content:
         choice = self._shown[index]
+        key = index + 1 if index < 9 else " "  # Typing 10 would choose the first.
         return Content.assemble(
-            ("" if self._menu.searchable else f"{index + 1} ", "$accent"),
+            ("" if self._menu.searchable else f"{key} ", "$accent"),
             printable(choice.label[:300]).replace("\n", " "),
             (" ✓" if choice.current else "", "$success"),
         )
