@@ -24,11 +24,13 @@ from engine.log.replay import Lineage
 from engine.protocol import entries as e
 from kit import folders
 from kit.fake_model import FakeModel
+from kit.forking import forked_starts
 from kit.hosting import Window
 from kit.sessions import PATIENCE, TILLER, WIRES, summarising
 from kit.steps import Reasoning, Text, ToolCall, Usage
 
 MARKER = re.compile(r"SAY\d{3}|WORD\d{4}")
+_for_life = contextlib.ExitStack()
 
 
 def _when(condition):
@@ -319,6 +321,11 @@ def kill_once(seed):
                 return [f"{scene.name}: {error}"], Counter({scene.name: 1})
 
 
+def _start_by_forking():
+    """As the tests do. Imports would be half of the run, and no kill is aimed at them."""
+    _for_life.enter_context(forked_starts())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
@@ -326,7 +333,7 @@ def main():
     parser.add_argument("--workers", type=int, default=2 * (os.cpu_count() or 1))
     flags, total, failed = parser.parse_args(), Counter(), 0
     seeds = range(flags.first_seed, flags.first_seed + flags.kills)
-    with ProcessPoolExecutor(flags.workers) as pool:
+    with ProcessPoolExecutor(flags.workers, initializer=_start_by_forking) as pool:
         for seed, (problems, counts) in zip(seeds, pool.map(kill_once, seeds), strict=True):
             total, failed = total + counts, failed + bool(problems)
             if problems:
