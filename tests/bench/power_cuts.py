@@ -38,6 +38,7 @@ git init -q; mkdir src; for name in a b c d e; do seq -f "$name %g" 300 > src/$n
 """
 COMMAND = "sed -i s/b/B/ src/b; seq 500 >> src/c; rm large link; mv src/d moved; chmod +x mine"
 PATCH = "*** Begin Patch\n*** Delete File: src/e\n*** Add File: docs/e\n+patched\n*** End Patch"
+_SCRATCH = re.compile(r"\.tiller-|^src/sed")
 _PROSE = " ".join(["Words that fill more than a sector."] * 20)
 
 
@@ -85,9 +86,9 @@ class Record:
     ended: list = field(default_factory=list)  # the moment at which each was over
 
     def files(self):
-        """A kill, too, can leave an empty folder or a scratch file."""
+        """A kill, too, can leave an empty folder or a scratch file: Tiller's or sed's."""
         found = folders.contents(self.project).items()
-        return {n: each for n, each in found if each[0] is not True and ".tiller-" not in n}
+        return {n: each for n, each in found if each[0] is not True and not _SCRATCH.search(n)}
 
     def stage_at(self, moment):
         return next(
