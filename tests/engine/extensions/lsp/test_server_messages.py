@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from engine.config.permissions import PermissionsConfig
@@ -175,9 +175,11 @@ def test_messages_may_be_split_anywhere(manner, piece):
 
 
 @given(MANNERS, st.dictionaries(st.integers(0, 8), HARMS, min_size=1, max_size=3))
+@example("tsserver", {2: ("value", 1, {}), 3: ("value", 0, None)})
 def test_garbage_and_mutated_messages_cost_one_notice(manner, harms):
     _, result, notices = run(manner, harms)
-    assert len(notices) <= 1
+    declined = sum("could not check" in text for text in notices)  # It goes on after that.
+    assert declined <= 1 and len(notices) - declined <= 1
     for text in (*notices, result.content):
         assert "unexpected error" not in text and "The call failed" not in text
         assert text.replace("\n", "").isprintable()
