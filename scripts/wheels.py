@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dependencies import dependencies
 from packaging.requirements import Requirement
@@ -66,12 +66,21 @@ def _name(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
+def _extra(project: dict[str, Any], name: str) -> list[str]:
+    """With what it takes from the project's other extras, which no index has."""
+    found = []
+    for line in project["optional-dependencies"][name]:
+        if _name(line) == project["name"]:
+            found += [each for other in Requirement(line).extras for each in _extra(project, other)]
+        else:
+            found.append(line)
+    return found
+
+
 def main() -> int:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     config = project["tool"]["hatch"]["metadata"]["hooks"]["custom"]
-    tools = (
-        project["build-system"]["requires"] + project["project"]["optional-dependencies"]["test"]
-    )
+    tools = project["build-system"]["requires"] + _extra(project["project"], "test")
     failed = False
     for platform in platforms():
         wanted = dependencies(config, platform.tags)
