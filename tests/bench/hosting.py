@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import psutil
 
+from engine.tools.sandbox.standing import IDLE_SECONDS
 from kit.fake_model import FakeModel
 from kit.hosting import Processes, open_in_host
 from kit.processes import ProcessTree
@@ -29,7 +30,7 @@ def numbered(name, seconds):
 @contextlib.contextmanager
 def staged(script):
     with tempfile.TemporaryDirectory() as folder, FakeModel(script) as model:
-        os.environ.update(HOME=folder, TILLER_HOME=f"{folder}/tiller")
+        os.environ.update(HOME=folder, TILLER_HOME=f"{folder}/tiller", TILLER_LSP="off")
         os.mkdir(project := f"{folder}/project")
         with Processes(project) as tiller:
             host = psutil.Process(tiller.host().pid)
@@ -64,33 +65,38 @@ def streaming(sessions, seconds):
     intact = sum(ok for ok, _ in results)
     delays = statistics.quantiles([delay for _, each in results for delay in each], n=100)
     rate = min(len(r.chunks) / (r.chunks[-1] - r.chunks[0]) for r in sent.values())
-    print(f"| Sessions with no event lost or out of order | {intact} of {sessions} | all |")
-    print(f"| Chunks a second, slowest session | {rate:.0f} | {RATE} |")
-    print(f"| Chunk to client, p50 and p99 | {delays[49] * 1e3:.0f}, {delays[98] * 1e3:.0f} ms | |")
-    print(f"| The host's CPU | {load:.0%} of a core | |")
+    print(f"| Sessions with no event lost or out of order | {intact} of {sessions} |")
+    print(f"| Chunks a second, slowest session | {rate:.0f} of {RATE} |")
+    print(f"| Chunk to client, p50 and p99 | {delays[49] * 1e3:.0f}, {delays[98] * 1e3:.0f} ms |")
+    print(f"| The host's CPU | {load:.0%} of a core |")
     return intact == sessions
 
 
-def memory(sessions, tool):
+def memory(sessions):
     """Each session has had one turn. A few come first, to pay for imports and threads."""
 
     def script(request):
         asked = request.body["messages"][-1]["role"] == "user"
-        return [tool] if asked else markdown(2000, "", 1)
+        return [ToolCall("bash", {"command": "ls"})] if asked else markdown(2000, "", 1)
 
     with staged(script) as (_, host, new_session):
 
-        def kilobytes_after(count):
-            for _ in range(count):
-                (peer := new_session()).send("submit", text="Look around.")
-                peer.next("done")
+        def kilobytes():
             ProcessTree(os.getpid()).settle()
             return sum(p.memory_full_info().pss for p in (host, *host.children(True))) / 1000
 
-        few = kilobytes_after(5)
-        each = (kilobytes_after(sessions) - few) / sessions
-    label = f"An idle live session with a client, after `{tool.name}`"
-    print(f"| {label} | {each:,.0f} KB | 1,000 KB |")
+        def after(count):
+            for _ in range(count):
+                (peer := new_session()).send("submit", text="Look around.")
+                peer.next("done")
+            at_once = kilobytes()
+            time.sleep(IDLE_SECONDS + 3)  # Each has a sandbox standing by until then.
+            return at_once, kilobytes()
+
+        few = after(5)[1]
+        at_once, later = ((each - few) / sessions for each in after(sessions))
+    print(f"| A live session with a client, just after a command | {at_once:,.0f} KB |")
+    print(f"| The same a minute later, when its sandbox has left | {later:,.0f} KB |")
 
 
 def main():
@@ -98,10 +104,9 @@ def main():
     parser.add_argument("--sessions", type=int, default=100)
     parser.add_argument("--seconds", type=int, default=10, help="how long each reply streams")
     flags = parser.parse_args()
-    print("| | Measured | Target |\n|---|---|---|")
+    print("| | |\n|---|--:|")
     intact = streaming(flags.sessions, flags.seconds)
-    for tool in (ToolCall("glob", {"pattern": "*"}), ToolCall("bash", {"command": "ls"})):
-        memory(flags.sessions, tool)
+    memory(flags.sessions)
     raise SystemExit(0 if intact else 1)
 
 
