@@ -21,8 +21,8 @@ async def edit_file(
             status = await _run(_command(shlex.split(editor), str(path), line))
             problem = f"The editor {editor!r} ended with an error." if status else None
         except (OSError, ValueError) as error:
-            problem = f"Cannot run the editor {editor!r}: {cause_of(error)}. "
-            "Set $EDITOR to one that you have."
+            way_out = "Set $EDITOR to one that you have."
+            problem = f"Cannot run the editor {editor!r}: {cause_of(error)}. {way_out}"
     if problem:
         raise TillerError(problem)
 

@@ -234,6 +234,7 @@ def test_a_missing_editor_is_named(start):
     terminal = start(EDITOR="no-such-editor")
     terminal.type("draft\x07")
     terminal.wait_for(lambda screen: "no-such-editor" in screen and "❯ draft" in screen)
+    terminal.wait_for("$EDITOR")
 
 
 def test_suspending_returns_to_the_shell_and_fg_comes_back(start, command):
