@@ -265,6 +265,7 @@ class Reverted(BasePayload, tag="reverted"):
     change: str
     what: str
     undone: bool = False  # it no longer waits to be undone
+    wrote: tuple[str, ...] = ()  # git's names for the contents that it put in place
 
 
 class Rewound(BasePayload, tag="rewound"):

@@ -15,6 +15,7 @@ from engine.protocol import events as ev
 from engine.protocol import queries as q
 from engine.protocol.review import Changes, Comment, Comparison, ReviewNotes
 from engine.session.turn.plans import is_plan
+from engine.snapshots.folder import Folder
 from kit.folders import COMMIT, GIT, contents
 from kit.sessions import last_text, texts, until
 from kit.steps import ToolCall
@@ -200,6 +201,14 @@ async def test_newer_work_is_never_reverted_over(chat, sh):
     shown, undone, committed = refusals(session)
     assert "changed since it was shown" in shown and "a has changed since" in undone
     assert "are commits" in committed and sh("cat a").endswith("mine\nmore\n")
+
+
+async def test_a_write_just_after_a_revert_is_not_taken_for_part_of_it(chat, sh, monkeypatch):
+    sh(TWO_HUNKS)
+    session, end = await chat([]), Folder.end
+    monkeypatch.setattr(Folder, "end", lambda *a, **k: (sh("echo mine >> a"), end(*a, **k)))
+    await session.settle(await reverting(session, "tree", "a", (0,)), c.UndoRevert())
+    assert "a has changed since" in refusals(session)[0] and sh("cat a").endswith("30\nmine\n")
 
 
 async def test_a_file_is_seen_until_it_changes(chat, sh):

@@ -22,12 +22,14 @@ from engine.session.history.imports import objection_of
 from engine.session.session import Session
 from engine.session.step import Elsewhere, Refused
 from engine.session.turn import messages
+from engine.snapshots.contents import name_of
 
 
 async def revert(session: Session, command: Revert) -> None:
     what, puts = await Elsewhere(partial(_planned, session, command), on_cancel="refuse")
     id, diff = await _carry_out(session, puts)
-    session.record(e.Reverted(id, what))
+    wrote = tuple(name_of(put.target.data or b"").hex() for put in puts if put.target)
+    session.record(e.Reverted(id, what, wrote=wrote))
     _tell(session, f"The user reverted {what}.\nDo not make that change again unless asked.", diff)
 
 
@@ -81,7 +83,9 @@ async def _way_back(session: Session, revert: e.Reverted) -> list[Put] | str:
     for pair in listing.pairs.values():
         [(old, now)] = await pair.source.read([pair])
         then = left[pair.path]
-        if (now and now.id) != (then and then.oid and then.oid.hex()):
+        # The snapshot is taken a moment after the revert, and may hold a later write.
+        as_left = not now or now.id in revert.wrote
+        if not as_left or (now and now.id) != (then and then.oid and then.oid.hex()):
             return f"{pair.name} has changed since."
         if old and old.problem:
             return old.problem
