@@ -18,6 +18,21 @@ _MARKED = f"export {reaper.MARK}=$PPID.$$"
 GATED = ("/bin/sh", "-c", f'{_MARKED}; read -r _ && exec "$@"', "sh")
 # It names itself on its stdin, which must be the lifeline, and then has none:
 ANNOUNCED = ("/bin/sh", "-c", f'echo "started $$" >&0; {_MARKED}; exec "$@" </dev/null', "sh")
+# It keeps what it hears of each session until that is over. Python starts only if any is left.
+_LISTENER = """
+set -f; heard=
+while read -r event session owner; do
+    if [ "$event" = over ]; then
+        before=$heard heard=
+        for word in $before; do
+            case $word in *:"$session":*) ;; *) heard="$heard $word" ;; esac
+        done
+    else
+        heard="$heard $event:$session:$owner"
+    fi
+done
+[ -z "$heard" ] || exec "$@" $heard
+"""
 _PYTHON_GATE = f"""
 import os, signal, sys
 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
@@ -58,8 +73,9 @@ class Lifeline:
         if self._dismissal:
             self._dismissal.cancel()
         if self._reaper is None or self._reaper.poll() is not None:
+            stopper = [*paths.PYTHON, "-S", reaper.__file__, str(os.getpid())]
             self._reaper = subprocess.Popen(
-                [*paths.PYTHON, "-S", reaper.__file__, str(os.getpid())],
+                ["/bin/sh", "-c", _LISTENER, "tiller-reaper", *stopper],
                 cwd="/",
                 env={name: value for name, value in os.environ.items() if name != reaper.MARK},
                 stdin=subprocess.PIPE,

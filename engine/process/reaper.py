@@ -2,9 +2,11 @@
 
 Each command leads a POSIX session. That holds more than its process group does: `timeout` and
 job control start groups of their own. On Linux, a child that leaves the session is known by a
-variable in its environment. Run as a script, this reads `started ID`, `exited ID` (the leader is
-gone, others are not), `over ID` and `free ID` (it goes on, in other care) from a pipe, which
-closes however Tiller ends. A third word names the Tiller process that started the command.
+variable in its environment.
+
+Run as a script, this gets what was said on a lifeline, whose pipe closes however Tiller ends. Each
+word is `EVENT:ID:OWNER`. The event is `started`, `exited` (the leader is gone, others are not) or
+`free` (it goes on, in other care). The owner, if known, is the Tiller process that started it.
 """
 
 import os
@@ -102,23 +104,20 @@ def stop(
         time.sleep(0.01)
 
 
-def _watch(tiller: int) -> None:
+def _stop_what_is_left(tiller: int, heard: list[str]) -> None:
     sessions: dict[int, bool] = {}
     owners: dict[int, int] = {}
     freed: set[int] = set()
-    for line in sys.stdin:
-        event, word, *owner = line.split()
-        session = int(word)
+    for event, number, owner in (word.split(":") for word in heard):
+        session = int(number)
         if event == "free":
             freed.add(session)
-        if event in ("over", "free"):
             sessions.pop(session, None)
-            owners.pop(session, None)
         elif owner or session not in freed:  # A command may name itself after it was freed.
             sessions[session] = event == "exited"
-            owners[session] = int(owner[0]) if owner else tiller
+            owners[session] = int(owner or tiller)
     stop(sessions, owners)
 
 
 if __name__ == "__main__":
-    _watch(int(sys.argv[1]))
+    _stop_what_is_left(int(sys.argv[1]), sys.argv[2:])
