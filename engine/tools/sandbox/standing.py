@@ -1,6 +1,7 @@
 """All that a session keeps going for its commands under bubblewrap."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from engine.tools.sandbox.spawners import Spawners
 from engine.tools.workspace import Workspace
 
 IDLE_SECONDS = 60.0
+_starting_ahead = threading.Lock()
 
 
 class Standing:
@@ -72,8 +74,13 @@ class Standing:
         return Confinement({**changed, **withheld}, spawner=spawner, started=started)
 
     async def stand_by(self, grant: Grant, folders: Sequence[Path]) -> None:
-        self._dismiss_later()
-        await asyncio.to_thread(self._spawners.ready, grant, folders)
+        """Not while another session does: many at once would hold up the host's replies."""
+        if _starting_ahead.acquire(blocking=False):
+            try:
+                self._dismiss_later()
+                await asyncio.to_thread(self._spawners.ready, grant, folders)
+            finally:
+                _starting_ahead.release()
 
     def port_outside(self, port: int) -> int:
         return self._ports.outside(port)
