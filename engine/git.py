@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +35,8 @@ def untied(environ: Mapping[str, str]) -> dict[str, str]:
 
 def top_of(folder: Path) -> Path | None:
     """The root of the checkout that a folder is in."""
-    return next((up for up in (folder, *folder.parents) if os.path.lexists(up / ".git")), None)
+    upwards = chain([folder], folder.parents)
+    return next((up for up in upwards if os.path.lexists(f"{up}/.git")), None)
 
 
 def head_of(top: Path) -> Head | None:

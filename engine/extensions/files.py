@@ -24,7 +24,7 @@ def project_folders(cwd: Path, home: Path) -> list[Path]:
         if folder == home:
             break
         upwards.append(folder)
-        if os.path.exists(folder / ".git"):
+        if os.path.exists(f"{folder}/.git"):
             return upwards[::-1]
     return upwards[:1]
 
@@ -56,9 +56,10 @@ class Watch:
         count = 0
         while pending:
             folder, above = pending.pop()
-            if folder == skip or (target := real(folder)) in above:
+            inside = [] if folder == skip else self.children(folder)
+            if not inside or (target := real(folder)) in above:
                 continue
-            for path in self.children(folder):
+            for path in inside:
                 if (count := count + 1) > MAX_ENTRIES:
                     raise BadFile(f"{top} holds over {MAX_ENTRIES:,} files. Move some out.")
                 if os.path.isdir(path):

@@ -25,6 +25,7 @@ MAX_CHARS = 100_000
 MAX_TOTAL_CHARS = 300_000
 MAX_IMPORT_DEPTH = 5
 MAX_WARNINGS = 20
+_NAMES = ("agents.md", "claude.md", "claude.local.md")
 
 
 class Instructions(Data):
@@ -50,8 +51,7 @@ def instruction_file(folder: Path) -> Path | None:
 
 def is_instruction_file(path: Path) -> bool:
     """As against one that is only imported."""
-    named = path.name.lower() in ("agents.md", "claude.md", "claude.local.md")
-    return named or any(up.name == "rules" for up in path.parents)
+    return path.name.lower() in _NAMES or any(up.name == "rules" for up in path.parents)
 
 
 def load_instructions(
@@ -114,11 +114,16 @@ def _global_file(environ: Mapping[str, str]) -> Path | None:
 
 
 def _named(folder: Path, *wanted: str) -> Path | None:
+    return next(filter(None, map(_files_in(folder).get, wanted)), None)
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    """The instruction files, by their names in lower case."""
     try:
-        names = sorted(name for name in os.listdir(folder) if name.lower() in wanted)
+        names = sorted((n for n in os.listdir(folder) if n.lower() in _NAMES), reverse=True)
     except OSError:
-        return None
-    return next(filter(os.path.isfile, (folder / n for n in sorted(names, key=str.lower))), None)
+        return {}
+    return {name.lower(): folder / name for name in names if os.path.isfile(folder / name)}
 
 
 def _is_style(path: Path, wanted: str) -> bool:
@@ -166,7 +171,7 @@ class _Reader:
     def add_ancestors(self) -> None:
         """Claude Code's files above the project, but none that another user has put there."""
         for folder in reversed(self.folders[0].parents if self.folders else ()):
-            names = (_named(folder, "claude.md"), _named(folder, "claude.local.md"))
+            names = map(_files_in(folder).get, ("claude.md", "claude.local.md"))
             hidden = None if folder == self.home else _named(folder / ".claude", "claude.md")
             for path in filter(None, (hidden, *names)):
                 if path.lstat().st_uid in (0, os.getuid()):
@@ -177,10 +182,10 @@ class _Reader:
     def add_folder(self, folder: Path) -> None:
         # `CLAUDE.md` comes first, so that an `AGENTS.md` that it imports counts as imported.
         hidden = None if folder == self.home else _named(folder / ".claude", "claude.md")
-        shared = (_named(folder, "claude.md"), hidden, _named(folder, "agents.md"))
-        self._add_all(shared, bool(self.folders))
+        files = _files_in(folder)
+        self._add_all((files.get("claude.md"), hidden, files.get("agents.md")), bool(self.folders))
         self.add_rules(folder / ".claude/rules", folder, confined=bool(self.folders))
-        self._add_all([_named(folder, "claude.local.md")], bool(self.folders))
+        self._add_all([files.get("claude.local.md")], bool(self.folders))
 
     def add_rules(self, top: Path, base: Path, *, confined: bool) -> None:
         """Their `paths` start at `base`."""

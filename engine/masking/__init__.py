@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +27,12 @@ def find_mask(text: str) -> str | None:
     return found[0] if found else None
 
 
+@lru_cache(maxsize=1024)
+def _secrets_of(name: str, value: str) -> tuple[Secret, ...]:
+    """Subagents, and the sessions of a host, mostly have the same variables."""
+    return tuple(values.of_variable(name, value))
+
+
 class Masker:
     """It only ever learns: the old value of a changed `.env` is still a secret."""
 
@@ -43,9 +50,7 @@ class Masker:
         self.add_variables(environ)
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
-        self._add(
-            s for name in sorted(variables) for s in values.of_variable(name, variables[name])
-        )
+        self._add(s for name in sorted(variables) for s in _secrets_of(name, variables[name]))
 
     def add_key(self, name: str, value: str) -> None:
         """A secret, whatever its name."""

@@ -8,7 +8,11 @@ _TIMES_SHOWN = 3
 _CONTEXT = 3  # lines kept on each side of what is new
 _SHORTEST_FOLD = 10
 _VARYING = re.compile(r"0x[\da-f]+|\b[\da-f]{7,}\b|\btest[\w-]*(?:\[[^\]\n]{0,200}\])?|\d+", re.I)
-_RULING = re.compile(r"([^\w]|_)\1+")
+_RULING = re.compile(r"([^\w\n]|_)\1+")
+
+
+def _shapes(text: str) -> list[str]:
+    return _RULING.sub(r"\1", _VARYING.sub("0", text)).split("\n")
 
 
 def fold_repeats(text: str) -> str:
@@ -16,8 +20,7 @@ def fold_repeats(text: str) -> str:
     lines = text.split("\n")
     times: Counter[str] = Counter()
     repeats = []
-    for line in lines:
-        shape = _RULING.sub(r"\1", _VARYING.sub("0", line))
+    for line, shape in zip(lines, _shapes(text), strict=True):
         times[shape] += 1
         repeats.append((times[shape] > _TIMES_SHOWN, line))
     kept: list[str] = []
