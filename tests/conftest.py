@@ -1,5 +1,6 @@
 import fcntl
 import gc
+import hashlib
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from pytest_textual_snapshot import SVGImageExtension
 
 from engine import paths
+from engine.providers import local
 from kit.fake_model import FakeModel
 from kit.forking import forked_starts, forks
 from kit.sessions import Driver
@@ -32,11 +34,19 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 def pytest_xdist_auto_num_workers():
-    return (os.cpu_count() or 1) * 3 // 2  # Tests wait for other processes a third of the time.
+    return (os.cpu_count() or 1) * 2  # Tests spend half their time waiting for other processes.
 
 
 def pytest_configure():
     gc.set_threshold(20_000)  # as the `tiller` command has it
+    if hasattr(
+        os, "SCHED_BATCH"
+    ):  # A thread that wakes waits its turn, so there is less switching.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def pytest_collection():
+    gc.disable()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -51,6 +61,7 @@ def pytest_make_collect_report(collector):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every test and every module again
+    gc.enable()
 
 
 def pytest_sessionfinish():
@@ -148,9 +159,14 @@ def shared_prices(shared_folder, monkeypatch, request):
 
 
 @pytest.fixture
-def shared_models(home, shared_folder, monkeypatch):
-    """One folder of models for the whole run: the first test to need the real one converts it."""
-    folder = shared_folder / "models"
+def shared_models(home, shared_folder, monkeypatch, pytestconfig):
+    """The real model is fetched and converted once, and again when the code for that changes."""
+    sources = sorted(Path(local.__file__).parent.glob("*.py"))
+    version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
+    cache = getattr(pytestconfig, "cache", None)
+    folder = (cache.mkdir("models") if cache else shared_folder) / f"models-{version}"
+    for outdated in {*folder.parent.glob("models-*")} - {folder}:
+        shutil.rmtree(outdated, ignore_errors=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     (paths.make_private(paths.cache_dir()) / "models").symlink_to(folder)
     # By default the model's threads spin as they wait, on cores that other tests need.

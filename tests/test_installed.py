@@ -52,7 +52,9 @@ def test_the_main_job_in_a_project_with_the_same_package_names(command, serve, p
 
 @pytest.mark.real_model
 @pytest.mark.timeout(600)
-def test_two_streamed_turns_with_the_real_model(project, shared_models):
+def test_two_streamed_turns_with_the_real_model(project, home, shared_models):
+    (home / "config.toml").write_text('system_prompt = "Be brief."\n')  # It reads slowly.
+
     def turn(*args):
         argv = [TILLER, *args, "--output-format", "stream-json"]
         done = subprocess.run(argv, cwd=project, input=b"", capture_output=True)

@@ -1,20 +1,23 @@
 """Every link in the manual leads somewhere, and every page can be reached from the README."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = {
-    page: MarkdownIt().enable("table").parse(page.read_text("utf-8"))
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
-}
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+
+
+@cache
+def tokens_of(page):
+    return MarkdownIt().enable("table").parse(page.read_text("utf-8")) if page in PAGES else []
 
 
 def links(page):
     """The file and the anchor of each relative link."""
-    for token in (child for block in PAGES[page] for child in block.children or ()):
+    for token in (child for block in tokens_of(page) for child in block.children or ()):
         address = token.attrs.get("href") or token.attrs.get("src")
         if address and "://" not in address:
             path, _, anchor = address.partition("#")
@@ -22,7 +25,7 @@ def links(page):
 
 
 def anchors(page):
-    tokens = PAGES.get(page, [])
+    tokens = tokens_of(page)
     titles = [tokens[n + 1].content for n, t in enumerate(tokens) if t.type == "heading_open"]
     return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 

@@ -20,7 +20,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from kit import strict
-from kit.steps import Content, Cut, HttpError, Raw, Reply, Stall, Step, Text, ToolCall, Usage, split
+from kit.steps import (
+    Content,
+    Cut,
+    HttpError,
+    Raw,
+    Reply,
+    Stall,
+    Step,
+    Text,
+    ToolCall,
+    Usage,
+    pieces,
+)
 from kit.wires import Chat, Json, Messages, Responses, Wire
 
 MODEL = "fake-model"
@@ -77,16 +89,33 @@ class FakeModel:
         return self
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        self._thread = threading.Thread(target=self._server.serve, daemon=True)
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
+        self._thread.join()
 
 
 class _Server(ThreadingHTTPServer):
+    """Unlike `serve_forever`, it sleeps until someone connects."""
+
     model: FakeModel
+    _stopped = False
+
+    def serve(self) -> None:
+        with self:
+            while not self._stopped:
+                self.handle_request()
+
+    def stop(self) -> None:
+        self._stopped = True
+        with contextlib.suppress(ConnectionError):
+            socket.create_connection(self.server_address).close()
+
+    def verify_request(self, *_: object) -> bool:
+        return not self._stopped
 
 
 def _payload(step: Content) -> str:
@@ -195,7 +224,7 @@ class _Handler(BaseHTTPRequestHandler):
             elif isinstance(step, Content):
                 send(wire.open(step))
                 whole, began = _payload(step), time.monotonic()
-                for index, piece in enumerate(split(whole, step.size)):
+                for index, piece in enumerate(pieces(step, whole)):
                     # A fixed schedule, so that late wake-ups do not lower the rate.
                     self._wait_until(began + (index / step.rate if step.rate else 0))
                     send(wire.delta(step, piece))

@@ -1,5 +1,6 @@
 """The process that `kit.forking` forks. It imports Tiller, and runs none of it."""
 
+import atexit
 import ctypes
 import fcntl
 import gc
@@ -11,6 +12,7 @@ import signal
 import socket
 import sys
 import termios
+from contextlib import suppress
 from importlib import import_module
 
 EDITORS = "tui.headless.acp"
@@ -107,7 +109,17 @@ def run(argv):
             runpy.run_path(argv[0], run_name="__main__")
 
 
+def leave_at_once(status):
+    """Taking the modules apart would copy every page, which costs more than most forks' work."""
+    if status and isinstance(status[0], int):
+        with suppress(OSError, ValueError):  # Python's own exit reports these.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status[0])
+
+
 def main():
+    atexit.register(leave_at_once, status := [])  # first, so that it runs last
     gc.disable()
     for package in ("engine", "themes", "tui"):
         import_all(package)
@@ -120,7 +132,12 @@ def main():
     if order["supervised"]:
         supervise(ready)
     os.close(ready)
-    run(order["argv"])
+    try:
+        run(order["argv"])
+    except SystemExit as leaving:
+        status.append(leaving.code or 0)
+        raise
+    status.append(0)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from engine.host.chat import ChatLink
 from engine.protocol.views import ClientMeta
 from engine.session.launch import Launch
 from engine.session.opening import open_session
+from kit.sessions import pauses
 from tui.app.chat import ChatApp
 from tui.options import Opening
 
@@ -122,9 +123,10 @@ class Chat:
 
     async def until(self, condition, timeout=30):
         deadline = time.monotonic() + timeout
+        waits = pauses()
         while not condition():
             assert time.monotonic() < deadline, f"Gave up waiting. The screen:\n{self.text}"
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(max(next(waits), 0.01))
 
     async def settle(self):
         await self.pilot.pause(0)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from itertools import count, pairwise
+from itertools import chain, count, pairwise, repeat
 from pathlib import Path
 
 from engine.log import files
@@ -26,10 +26,17 @@ PATIENCE = 30
 _ids = count(1)
 
 
+def pauses():
+    """Between looks at a condition. The longer it has been, the less is lost by looking rarely."""
+    return (min(0.003 * 1.3**looks, 0.03) for looks in chain(range(10), repeat(10)))
+
+
 async def until(condition):
     async with asyncio.timeout(PATIENCE):
-        while not (value := condition()):
-            await asyncio.sleep(0.005)
+        for pause in pauses():
+            if value := condition():
+                break
+            await asyncio.sleep(pause)
     return value
 
 
@@ -76,6 +83,7 @@ class Driver:
         self.server, self.launch = server, Launch(**defaults | launch)
         self.events, self.envelopes = [], []
         self._seen = 0
+        self._news = asyncio.Event()
 
     async def start(self):
         self.actor = open_session(self.launch)
@@ -89,6 +97,14 @@ class Driver:
             event = envelope.event
             self.envelopes.append(envelope)
             self.events.append(event.event if isinstance(event, ev.Stream) else event)
+            self._news.set()
+
+    async def _heard(self, find):
+        async with asyncio.timeout(PATIENCE):
+            while not (found := find()):
+                self._news.clear()
+                await self._news.wait()
+        return found[0]
 
     @property
     def id(self):
@@ -126,7 +142,7 @@ class Driver:
                     self._seen = index + 1
                     return [event]
 
-        return (await until(find))[0]
+        return await self._heard(find)
 
     def skip(self):
         """`next` then finds only what is yet to come."""
@@ -154,8 +170,8 @@ class Driver:
 
     async def _result(self, make):
         self.send(make(number := next(_ids)))
-        found = await until(lambda: [e for e in self.all(ev.QueryResult) if e.id == number])
-        return found[0].value
+        found = await self._heard(lambda: [e for e in self.all(ev.QueryResult) if e.id == number])
+        return found.value
 
     async def end(self):
         if not self._tasks[0].done():

@@ -4,14 +4,12 @@ import json
 import subprocess
 from itertools import count
 
-from acp.schema import PromptRequest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.errors import TillerError
 from engine.tools.changing import unified_diff
 from kit.sessions import TILLER
-from tui.headless.acp.content import changes, prompt_in
 
 LINES = st.lists(
     st.sampled_from(["a\n", "-- a/x\n", "++ b/x\n", "@@ -1 +1 @@\n", "\n", " \n"]), max_size=6
@@ -20,6 +18,8 @@ LINES = st.lists(
 
 @given(LINES, LINES)
 def test_a_diff_gives_the_editor_both_texts(old, new):
+    from tui.headless.acp.content import changes  # Every worker would wait for it at the top.
+
     old, new = "".join(old), "".join(new)
     for hunk in changes(unified_diff("x", old, new), "/here").get("content", [None] * (old != new)):
         assert hunk["path"] == "/here/x" and hunk["oldText"] in old and hunk["newText"] in new
@@ -41,6 +41,10 @@ BLOCKS = st.one_of(
 
 @given(st.lists(BLOCKS, max_size=4))
 def test_any_prompt_keeps_its_words_or_is_refused_in_words(blocks):
+    from acp.schema import PromptRequest
+
+    from tui.headless.acp.content import prompt_in
+
     try:
         text, _ = prompt_in(PromptRequest(sessionId="s", prompt=blocks).prompt)
     except TillerError as refusal:

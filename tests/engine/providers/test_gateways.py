@@ -168,7 +168,7 @@ def picture(width, height, form="PNG", noise=False, shade=0):
     image = Picture.new("RGB", (width, height), (shade, 0, 0))
     if noise:
         image.frombytes(random.Random(1).randbytes(width * height * 3))
-    image.save(out := io.BytesIO(), form)
+    image.save(out := io.BytesIO(), form, compress_level=1)
     return out.getvalue()
 
 

@@ -48,7 +48,7 @@ def scripted(wire):
     for step in SCRIPT:
         whole = json.dumps(step.arguments) if isinstance(step, steps.ToolCall) else step.text
         text += encoder.open(step)
-        text += "".join(encoder.delta(step, piece) for piece in steps.split(whole, step.size))
+        text += "".join(encoder.delta(step, piece) for piece in steps.pieces(step, whole))
         text += encoder.close(step, whole)
     return (text + encoder.end()).encode()
 

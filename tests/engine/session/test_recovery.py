@@ -110,7 +110,7 @@ async def test_a_second_writer_is_refused_and_offered_a_fork(chat):
 
 
 async def test_a_full_disk_stops_the_turn_and_damages_nothing(chat):
-    session = await chat(["Fine.", "long " * 2000, "Recovered."])
+    session = await chat(["Fine.", [Text("long " * 2000, 16)], "Recovered."])
     await session.say("1")
     path, limits = files.log_path(session.id), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 1000, limits[1]))

@@ -55,6 +55,15 @@ def running(process):
 
 
 @pytest.fixture
+async def installed(shared_models):
+    (path,) = [listing.path for listing in LISTINGS if listing.id == "smollm2-135m"]
+    if not path.exists():
+        await (model := open_local("smollm2-135m", Config())).prepare(ignore)
+        await model.aclose()
+    return path
+
+
+@pytest.fixture
 async def model(shared_models):
     model = open_local("smollm2-135m", Config())
     await model.prepare(ignore)
@@ -91,7 +100,7 @@ async def test_a_server_that_dies_in_mid_reply_is_restarted(model):
         deltas.extend(batch)
 
     story = UserItem("Write a long story about a lighthouse.")
-    reply = await model.complete(Request([SYSTEM, story], max_tokens=40), emit)
+    reply = await model.complete(Request([SYSTEM, story], max_tokens=16), emit)
 
     (retry,) = [delta for delta in deltas if isinstance(delta, Retrying)]
     assert "was killed" in retry.reason
@@ -101,18 +110,16 @@ async def test_a_server_that_dies_in_mid_reply_is_restarted(model):
     assert not running(restarted)
 
 
-async def test_closing_during_a_start_leaves_no_server(model):
-    await model.aclose()
+async def test_closing_during_a_start_leaves_no_server(installed):
     before = psutil.Process().children()
     fresh = open_local("smollm2-135m", Config())
     await asyncio.gather(fresh.warm(Request([SYSTEM])), fresh.aclose())
     assert psutil.Process().children() == before
 
 
-async def test_an_own_file_without_tool_support_chats_and_says_so_once(model):
-    (path,) = [listing.path for listing in LISTINGS if listing.id == "smollm2-135m"]
-    config = Config(models={f"local/{path}": ModelConfig(max_output_tokens=3)})
-    own, deltas = open_local(str(path), config), []
+async def test_an_own_file_without_tool_support_chats_and_says_so_once(installed):
+    config = Config(models={f"local/{installed}": ModelConfig(max_output_tokens=3)})
+    own, deltas = open_local(str(installed), config), []
     try:
         for _ in range(2):
             reply = await own.complete(Request([SYSTEM, QUESTION], TOOLS), deltas.extend)
@@ -124,7 +131,7 @@ async def test_an_own_file_without_tool_support_chats_and_says_so_once(model):
     assert reply.usage.output_tokens <= 3
 
 
-async def test_the_server_is_private_and_dies_with_a_killed_parent(model):
+async def test_the_server_is_private_and_dies_with_a_killed_parent(installed):
     with subprocess.Popen([*paths.PYTHON, "-c", PARENT], stdout=subprocess.PIPE) as parent:
         try:
             assert parent.stdout.readline() == b"ready\n"
