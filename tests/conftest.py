@@ -15,6 +15,7 @@ from pytest_textual_snapshot import SVGImageExtension
 
 from engine import paths
 from engine.providers import local
+from kit import shortcuts
 from kit.fake_model import FakeModel
 from kit.forking import forked_starts, forks
 from kit.sessions import Driver
@@ -81,15 +82,13 @@ def cold_start(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def never_taken_for_suspended(monkeypatch):
-    """On a busy machine the event loop can stall for seconds."""
-    monkeypatch.setattr("engine.snapshots.history._HEARTBEAT", 60)
-
-
-@pytest.fixture(autouse=True)
-def sandbox_on_demand(monkeypatch):
-    """Or it would start for every session, though few run a command. Forks still start it early."""
-    monkeypatch.setattr("engine.session.turn.replies._REQUEST_IS_OUT", 60)
+def _shortcuts(monkeypatch, request, shared_folder):
+    shortcuts.never_taken_for_suspended(monkeypatch)
+    shortcuts.sandbox_on_demand(monkeypatch)
+    if not request.node.get_closest_marker("real_syncs"):
+        shortcuts.no_wait_for_the_disk(monkeypatch)
+    if not request.node.get_closest_marker("own_prices"):
+        shortcuts.one_cache_of_prices(monkeypatch, shared_folder)
 
 
 @pytest.fixture
@@ -147,15 +146,6 @@ def shared_folder(tmp_path_factory, worker_id):
     """The same for all workers."""
     base = tmp_path_factory.getbasetemp()
     return base if worker_id == "master" else base.parent
-
-
-@pytest.fixture(autouse=True)
-def shared_prices(shared_folder, monkeypatch, request):
-    """One cache of prices for the whole run, since each look-up starts a slow process."""
-    if not request.node.get_closest_marker("own_prices"):
-        monkeypatch.setattr(
-            "engine.providers.prices._cache_path", lambda: shared_folder / "prices.json"
-        )
 
 
 @pytest.fixture

@@ -10,7 +10,10 @@ from engine.config.choices import editing_choices, load_choices
 from engine.providers import keys
 from kit.power import CAN_SEE_SQLITE, Disk
 
-pytestmark = pytest.mark.skipif(not CAN_SEE_SQLITE, reason="this SQLite hides its syncs")
+pytestmark = [
+    pytest.mark.real_syncs,
+    pytest.mark.skipif(not CAN_SEE_SQLITE, reason="this SQLite hides its syncs"),
+]
 
 SYNCING = [
     "log.store._flush",

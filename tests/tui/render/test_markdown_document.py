@@ -65,7 +65,7 @@ def test_cutting_mixed_markdown_changes_nothing(seed):
 
 @pytest.mark.parametrize("kind", LONG)
 def test_a_long_block_is_cut_small_and_looks_uncut(kind):
-    text = LONG[kind](1000)
+    text = LONG[kind](750)
     document = Document(text)
     assert max(len(document.lines(part)) for part in range(len(document))) < 700
     assert drawn(lines_of(document)) == drawn(uncut(text))

@@ -100,7 +100,7 @@ async def test_a_server_that_dies_in_mid_reply_is_restarted(model):
         deltas.extend(batch)
 
     story = UserItem("Write a long story about a lighthouse.")
-    reply = await model.complete(Request([SYSTEM, story], max_tokens=16), emit)
+    reply = await model.complete(Request([story], max_tokens=16), emit)
 
     (retry,) = [delta for delta in deltas if isinstance(delta, Retrying)]
     assert "was killed" in retry.reason
@@ -122,7 +122,7 @@ async def test_an_own_file_without_tool_support_chats_and_says_so_once(installed
     own, deltas = open_local(str(installed), config), []
     try:
         for _ in range(2):
-            reply = await own.complete(Request([SYSTEM, QUESTION], TOOLS), deltas.extend)
+            reply = await own.complete(Request([QUESTION], TOOLS), deltas.extend)
         assert own.context_window == 8192  # all that it was trained for
     finally:
         await own.aclose()
