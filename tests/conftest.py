@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import sys
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -40,6 +41,8 @@ def pytest_xdist_auto_num_workers():
 
 def pytest_configure():
     gc.set_threshold(20_000)  # as the `tiller` command has it
+    # The tests' hooks and scripts run `python3`, and a version manager's stand-in takes 100 ms.
+    os.environ["PATH"] = f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}"
     if hasattr(
         os, "SCHED_BATCH"
     ):  # A thread that wakes waits its turn, so there is less switching.

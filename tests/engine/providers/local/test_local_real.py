@@ -74,7 +74,7 @@ async def model(shared_models):
 async def test_each_turn_streams_and_reads_only_its_new_tokens(model):
     await model.warm(Request([SYSTEM], TOOLS))
     deltas = []
-    first = await model.complete(Request([SYSTEM, QUESTION], TOOLS, max_tokens=30), deltas.extend)
+    first = await model.complete(Request([SYSTEM, QUESTION], TOOLS, max_tokens=14), deltas.extend)
 
     assert "Paris" in first.item.text
     assert "".join(delta.text for delta in deltas if isinstance(delta, Text)) == first.item.text
