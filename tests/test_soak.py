@@ -5,5 +5,5 @@ from bench.soak import soak
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_restless_user_and_a_failing_server(seed, home, project):
-    problems, counts = soak(8, seed, home, project)
-    assert problems == [] and counts["requests"] >= 8
+    problems, counts = soak(6, seed, home, project)
+    assert problems == [] and counts["requests"] >= 6

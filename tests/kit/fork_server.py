@@ -15,9 +15,9 @@ import termios
 from contextlib import suppress
 from importlib import import_module
 
-EDITORS = "tui.headless.acp"
+EDITORS = "tui.subcommands.acp"
 # Few processes need these, and they are slow to import or read the environment as they load.
-LEFT_OUT = (EDITORS, "engine.providers.local.", "engine.tools.web")
+LEFT_OUT = (EDITORS, "tui.headless.acp", "engine.providers.local.", "engine.tools.web")
 LIBRARIES = ("anyio._backends._asyncio", "httpcore2", "textual.drivers.linux_driver")
 PR_SET_CHILD_SUBREAPER = 36
 MOST_FILES = 16
@@ -37,7 +37,7 @@ def serve(line):
         if not message:
             os._exit(0)
         if "acp" in (order := pickle.loads(message))["argv"]:
-            import_module(f"{EDITORS}.agent")
+            import_module(EDITORS)
         gc.freeze()  # or a fork's first collection would copy every page
         reading, writing = os.pipe()
         if not (between := os.fork()):

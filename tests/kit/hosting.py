@@ -198,8 +198,9 @@ class Processes:
     def window(self, server, *args):
         window = Window([TILLER, *args, *model_flags(server)], os.environ, self.cwd)
         self.enter(window)
-        eventually(lambda: window.tree.members())
-        self._stack.callback(_kill, psutil.Process(window.pid))  # A hang-up orphans it.
+        eventually(lambda: window.exit_status is not None or window.tree.members())
+        with contextlib.suppress(ValueError, psutil.NoSuchProcess):  # It has ended already.
+            self._stack.callback(_kill, psutil.Process(window.pid))  # A hang-up orphans it.
         return window
 
     def join(self, session, mode="mirror", name=sockets.HOST_SOCKET):

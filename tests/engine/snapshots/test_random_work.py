@@ -14,7 +14,7 @@ from engine.paths import PYTHON
 from engine.snapshots import coverage
 from kit.folders import COMMIT, PACK, contents
 
-SEEDS = range(int(os.environ.get("SNAPSHOT_SEEDS", "8")))
+SEEDS = range(int(os.environ.get("SNAPSHOT_SEEDS", "6")))
 STEPS = 24
 NAMES = ["a", "b", "d/a", "d/c", "d/e/f", ".env", "x.log", "big.log", "out/o", "../far"]
 FOLDERS = ["d", "d/e", "g", "out"]

@@ -145,6 +145,7 @@ def test_typing_before_the_first_frame_is_kept_with_its_enter(start, model):
     terminal = start(ready="")
     until(lambda: terminal.raw_mode)
     terminal.type("early\r")
+    terminal.wait_for("❯ early")
     time.sleep(0.1)  # the pause is the input
     terminal.type("later")
     terminal.wait_for(lambda screen: "Reply 1." in screen and "❯ later" in screen)
