@@ -1,6 +1,7 @@
 """A long log's state as of some line, so that opening it replays only the rest. A cache."""
 
 import contextlib
+from array import array
 
 import msgspec
 from msgspec import Struct
@@ -24,7 +25,7 @@ class Checkpoint(Struct):
 
 def encode(fd: int, offset: int, ancestors: int, state: State) -> bytes:
     checkpoint = Checkpoint(__version__, ancestors, offset, checksum_of_ends(fd, offset), state)
-    return msgspec.msgpack.encode(checkpoint)
+    return msgspec.msgpack.encode(checkpoint, enc_hook=array.tobytes)
 
 
 def save(session_id: str, data: bytes) -> None:
@@ -35,7 +36,9 @@ def save(session_id: str, data: bytes) -> None:
 def load(session_id: str, fd: int, ancestors: int) -> Checkpoint | None:
     try:
         found = msgspec.msgpack.decode(
-            files.checkpoint_path(session_id).read_bytes(), type=Checkpoint
+            files.checkpoint_path(session_id).read_bytes(),
+            type=Checkpoint,
+            dec_hook=lambda _, places: array("q", places),
         )
         current = (found.version, found.ancestors) == (__version__, ancestors)
         return found if current and found.checksum == checksum_of_ends(fd, found.offset) else None

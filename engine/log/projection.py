@@ -1,12 +1,19 @@
 """The history that the model sees, and the transcript that the user sees, kept in step."""
 
-from typing import NamedTuple
+from array import array
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct, field
 
 from engine.log.tokens import item_tokens
 from engine.protocol.entries import BranchMoved, Compacted
 from engine.protocol.items import AssistantItem, Item, Todo, ToolUseBlock
+
+if TYPE_CHECKING:
+    Places = array[int]
+else:
+    Places = array  # which takes no subscript before Python 3.12
 
 
 class Origin(NamedTuple):
@@ -18,7 +25,8 @@ class Projection(Struct):
     items: list[Item] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)
     # Where each shown entry is on disk. Compaction leaves it alone, and it holds no text.
-    transcript: list[int] = field(default_factory=list)
+    # As objects, these numbers would each keep a page of freed memory in use.
+    transcript: Places = field(default_factory=partial(array, "q"))
     # The todo list as it was at the places where the model must be reminded of it.
     reminders: dict[int, tuple[Todo, ...]] = field(default_factory=dict)
     estimated_tokens: int = 0

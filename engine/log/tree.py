@@ -73,15 +73,21 @@ class Tree:
     marked: Spot = field(default_factory=Spot)
     leaf: str | None = None
     only: Collection[str] | None = None  # the prompts that get a node, if not all do
+    all_changes: bool = True  # or only those since the first node, or the last rewind
     _just_rewound: bool = False
     _changes: dict[str, Change] = field(default_factory=dict)
 
     @classmethod
     def read(
-        cls, session_id: str, only: Collection[str] | None = None, mark: str | None = None
+        cls,
+        session_id: str,
+        only: Collection[str] | None = None,
+        mark: str | None = None,
+        *,
+        all_changes: bool = True,
     ) -> "Tree":
         """`mark` is the id of any entry, and is found as `marked`."""
-        tree, state = cls(only=only), State()
+        tree, state = cls(only=only, all_changes=all_changes or bool(mark)), State()
         path: _Path = []
         for entry, place in Lineage(session_id).entries():
             tree._note(entry, place, state, path)
@@ -130,7 +136,9 @@ class Tree:
                 tip.after = self._spot(entry.id)
                 if isinstance(payload.item, AssistantItem) and payload.item.text:
                     tip.point = replace(tip.point, reply=title_from(payload.item.text))
-            case e.FilesSaved():
+            case e.FilesSaved() if self.all_changes or self.nodes or self.last_rewind:
                 _add_change(self._changes, payload)
             case e.Rewound():
+                if not (self.all_changes or self.nodes):
+                    self._changes.clear()
                 self.last_rewind, self._just_rewound = (self._spot(state.leaf), payload), True

@@ -29,7 +29,7 @@ async def read_tree(session: Session, last: int | None = 0, also: str | None = N
 
     def read() -> Tree:
         only = None if last is None else latest_prompts(log, places, last) | {also or ""}
-        return Tree.read(log.id, only, mark=also)
+        return Tree.read(log.id, only, mark=also, all_changes=not last)
 
     tree = _last_read[session] = await asyncio.to_thread(read) if log.on_disk else Tree()
     asyncio.get_running_loop().call_later(_TREE_KEPT, _last_read.pop, session, None)

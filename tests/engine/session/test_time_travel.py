@@ -310,3 +310,19 @@ async def test_a_restore_that_a_kill_cut_short_is_finished_at_the_next_start(cha
     assert not said(resumed) and resumed.snapshot.draft == "change them"
     await resumed.settle(c.UndoRewind())
     assert contents(project) == dict.fromkeys(names, "new") | {names[-1]: "mine"}
+
+
+@pytest.mark.parametrize("rewound_before", [False, True])
+async def test_a_list_of_the_latest_prompts_is_enough_to_restore_them(
+    chat, project, rewound_before
+):
+    session = await two_changes(chat, project, write("a", "three"), "Wrote.")
+    if rewound_before:
+        await rewind(session, "second", conversation=False, files=True)
+    before = contents(project)
+    await session.say("third")
+    (point,) = await session.query(q.TreeQuery(last=1))
+    await session.settle(c.Rewind(point["entry_id"], files=True))
+    assert contents(project) == before
+    await session.settle(c.UndoRewind())
+    assert contents(project) == before | {"a": "three"}
