@@ -22,14 +22,15 @@ from engine.session.step import Elsewhere
 
 T = TypeVar("T")
 
-_HEADLESS_DELAY = 0.25  # seconds; a script that only asks a question is spared the work
+_HEAD_START = 0.25  # seconds, for a first request. A script that only asks is spared the work.
 _NAMED = 20
 
 
 def learn_folder(session: Session) -> None:
     async def learn() -> None:
-        if not session.launch.interactive:
-            await asyncio.sleep(_HEADLESS_DELAY)
+        await session.setup.at_rest()
+        if session.running.turn or not session.launch.interactive:
+            await asyncio.sleep(_HEAD_START)
         await asyncio.to_thread(import_module, "engine.snapshots.history")
         session.project.files.learn()
 
