@@ -24,7 +24,7 @@ def run_chat(connect: Callable[[], "ChatLink"], opening: Opening, preview: Previ
         with early:
             from tui.app.first_frame import first_frame
 
-            frames = first_frame(early, preview() if preview else None)
+            drawn = first_frame(early, preview() if preview else None)
             if opening.pick_session:
                 from engine.log.listing import list_sessions
 
@@ -34,7 +34,7 @@ def run_chat(connect: Callable[[], "ChatLink"], opening: Opening, preview: Previ
 
             from tui.app.starting import run_app
 
-            app = run_app(link, opening, early, frames)
+            app = run_app(link, opening, early, drawn)
     finally:
         if early.unclaimed:
             _shelve(early.unclaimed)

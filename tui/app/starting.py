@@ -11,20 +11,18 @@ from engine.host.chat import ChatLink
 from engine.prompt import mentions
 from engine.prompt.history import History
 from engine.protocol.commands import Submit
+from tui.app.first_frame import Drawn
 from tui.options import Opening
 from tui.terminal.early import EarlyPrompt
 
 if TYPE_CHECKING:
     from tui.app.chat import ChatApp
-    from tui.terminal.frames import Frames
 
 _GLANCE, _LONGEST_HEAD_START = 0.01, 0.25  # seconds
 _ONLY_WORDS = re.compile(r"\w[^@\\]*")  # The prompt would do nothing with them but send them.
 
 
-def run_app(
-    link: ChatLink, opening: Opening, early: EarlyPrompt, frames: "Frames | None"
-) -> "ChatApp":
+def run_app(link: ChatLink, opening: Opening, early: EarlyPrompt, drawn: Drawn) -> "ChatApp":
     async def run() -> "ChatApp":
         early.defer_signals()
         link.begin()
@@ -35,7 +33,8 @@ def run_app(
 
         from tui.app.chat import ChatApp
 
-        app = ChatApp(link, link.config, rest, (early, frames))
+        app = ChatApp(link, link.config, rest, (early, drawn.frames))
+        app.ui.transcript.rendered, drawn.tail = drawn.tail, None  # It would outlive its blocks.
         await app.run_async(mouse=link.config.ui.mouse)
         return app
 

@@ -33,6 +33,9 @@ class Viewport:
     def lines(self, block: Block, part: int) -> Sequence[AnyLine]:
         return self._cached_lines(block, part, self.look(block), block.revision)
 
+    def take_lines(self, other: "Viewport") -> None:
+        self._cached_lines = other._cached_lines
+
     def forget_lines(self) -> None:
         """For when blocks have gone, which the cache would keep alive."""
         self._cached_lines.cache_clear()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from engine.protocol import stream
 from engine.protocol.entries import (
@@ -23,9 +24,11 @@ from engine.protocol.items import (
     ToolUseBlock,
     UserItem,
 )
+from engine.protocol.views import TranscriptPage
 from tui.commands.wording import changed_files
 from tui.plaintext import one_line, outside_note
 from tui.render.block import Block
+from tui.render.viewport import Viewport
 from tui.transcript import runs
 from tui.transcript.calls import Call
 from tui.transcript.messages import Folded, Note, Prompt, Prose, Reasoning, Reminder, Reply
@@ -36,7 +39,7 @@ class Timeline:
         self.blocks: list[Block] = []
         self.end = 0  # the number of the next entry
         self.review_key = ""
-        self._changed_from = changed_from
+        self.changed_from = changed_from
         self._reply: list[Block] = []  # streamed and not yet committed
         self._calls: dict[str, Call] = {}  # those whose results are not yet committed
         self._shell: Call | None = None  # the user's own command, while it runs
@@ -190,7 +193,7 @@ class Timeline:
         last = self._reply[-1] if self._reply else None
         if isinstance(last, kind):
             last.append(text)
-            self._changed_from(last.index)
+            self.changed_from(last.index)
         elif text:
             self._extend_reply(Reply(text) if kind is Reply else Reasoning(text, live=True))
 
@@ -209,7 +212,7 @@ class Timeline:
             call = next((each for each in calls if each.id == id), None)
             if call and call not in self._orphans:
                 call.add_errors(count)
-                self._changed_from(call.index)
+                self.changed_from(call.index)
             else:
                 self._stray_errors[id] += count
 
@@ -221,7 +224,7 @@ class Timeline:
 
     def _finish(self, call: Call, result: ToolResult) -> None:
         call.finish(result)
-        self._changed_from(call.index)
+        self.changed_from(call.index)
         if call.only_looked:
             self._fold(call.index, call.index + 1)
 
@@ -263,7 +266,15 @@ class Timeline:
         self.blocks[start:end] = blocks
         for index in range(start, len(self.blocks)):
             self.blocks[index].index = index
-        self._changed_from(start)
+        self.changed_from(start)
+
+
+class Rendered(NamedTuple):
+    """A page as blocks, and the viewport that has their lines."""
+
+    page: TranscriptPage
+    timeline: Timeline
+    viewport: Viewport
 
 
 def _settled(kind: type[Reply | Reasoning], text: str, streamed: list[Block]) -> Prose:

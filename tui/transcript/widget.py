@@ -24,7 +24,7 @@ from tui.transcript.messages import Note, Reply, Welcome
 from tui.transcript.pacing import Pacer
 from tui.transcript.search import Search
 from tui.transcript.selection import Selection, character_at, highlighted, ink_at, line_at, word_at
-from tui.transcript.timeline import Timeline
+from tui.transcript.timeline import Rendered, Timeline
 
 _REPORT_EDGE = (("│ ", BORDER),)  # or it would pass for more of the reply
 _DELTAS = (stream.Text, stream.Thinking, stream.ToolUseDelta, stream.ToolResultDelta)
@@ -58,6 +58,7 @@ class Transcript(Pane, can_focus=False):
     def __init__(self, theme: Theme, classes: str | None = None) -> None:
         super().__init__([], theme, classes)
         self.earlier = 0
+        self.rendered: Rendered | None = None  # before the app was up
         self._timeline = Timeline(self._bar.forget_from)
         self._pacer = Pacer(self._paint, self._viewport.prepare)
         self._welcome: list[Block] = []
@@ -69,9 +70,15 @@ class Transcript(Pane, can_focus=False):
         self._dragged = False
 
     def show(self, page: TranscriptPage, replay: Sequence[stream.StreamPayload] = ()) -> None:
-        self._timeline.clear(page.start)
-        self._viewport.forget_lines()
-        self._timeline.commit(page.entries)
+        rendered, self.rendered = self.rendered, None
+        if rendered and rendered.page == page:
+            self._timeline = rendered.timeline
+            self._timeline.changed_from = self._bar.forget_from
+            self._viewport.take_lines(rendered.viewport)
+        else:
+            self._timeline.clear(page.start)
+            self._viewport.forget_lines()
+            self._timeline.commit(page.entries)
         for payload in replay:
             self._timeline.feed(payload)
         self.earlier, self._asked_before = page.start, 0

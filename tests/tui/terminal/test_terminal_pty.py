@@ -27,6 +27,13 @@ UNDONE_BY = {
     "[>4;1m": "[>4m",
     "[22;0t": "[23;0t",
 }
+COUNTING_RENDERS = """
+import sys, tiller_launcher
+from tui.transcript.messages import Reply
+noted, lines = open(sys.argv.pop(1), "ab", buffering=0), Reply.lines
+Reply.lines = lambda self, *args: noted.write(self.text.encode()) and lines(self, *args)
+tiller_launcher.main()
+"""
 BARE_APP = """
 import sys, time
 from tui.terminal.early import EarlyPrompt
@@ -194,12 +201,13 @@ def test_the_early_prompt_echoes_where_the_app_will_and_loses_no_paste(
     assert prompts(model) == ["early words é and\na paste"]
 
 
-def test_continuing_draws_the_tail_once_and_redraw_sends_it_again(start, command):
+def test_continuing_draws_the_tail_once_and_redraw_sends_it_again(start, command, tmp_path):
     first = start([*command, "Hello"], "Reply 1.")
     first.key("ctrl+d")
     first.wait_exit()
-    terminal = start([*command, "-c"])
-    assert terminal.raw_output.count(b"Reply 1.") == 1
+    renders = tmp_path / "renders"
+    terminal = start([*PYTHON, "-c", COUNTING_RENDERS, str(renders), *command[1:], "-c"])
+    assert terminal.raw_output.count(b"Reply 1.") == 1 and renders.read_text() == "Reply 1."
     assert terminal.raw_output.index(b"Reply 1.") < terminal.raw_output.index(b"\x1b[?1004h")
     terminal.type("\x0c")
     until(lambda: terminal.raw_output.count(b"Reply 1.") == 2)
