@@ -19,6 +19,7 @@ GATED = ("/bin/sh", "-c", f'{_MARKED}; read -r _ && exec "$@"', "sh")
 # It names itself on its stdin, which must be the lifeline, and then has none:
 ANNOUNCED = ("/bin/sh", "-c", f'echo "started $$" >&0; {_MARKED}; exec "$@" </dev/null', "sh")
 # It keeps what it hears of each session until that is over. Python starts only if any is left.
+# If Tiller has been uninstalled by then, the shell stops their process groups itself.
 _LISTENER = """
 set -f; heard=
 while read -r event session owner; do
@@ -31,7 +32,11 @@ while read -r event session owner; do
         heard="$heard $event:$session:$owner"
     fi
 done
-[ -z "$heard" ] || exec "$@" $heard
+[ -z "$heard" ] || "$@" $heard && exit
+for word in $heard; do
+    session=${word#*:}; session=${session%:*}
+    case $heard in *"free:$session:"* | *"exited:$session:"*) ;; *) kill -9 "-$session" ;; esac
+done
 """
 _PYTHON_GATE = f"""
 import os, signal, sys
@@ -77,7 +82,8 @@ class Lifeline:
             self._reaper = subprocess.Popen(
                 ["/bin/sh", "-c", _LISTENER, "tiller-reaper", *stopper],
                 cwd="/",
-                env={name: value for name, value in os.environ.items() if name != reaper.MARK},
+                # Python may need this one. With `TMOUT`, bash would take a silence for the end.
+                env={"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

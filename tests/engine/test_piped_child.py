@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from engine.process import reaper
 from engine.process.git import Git
+from engine.process.lifeline import Lifeline
 from engine.process.lines import LineSplitter
 from engine.process.piped import Capture, PipedChild
 from engine.snapshots import git
@@ -32,6 +34,22 @@ async def test_a_run_gives_output_and_status_and_leaves_nothing():
     session, heard = output.data.split()
     assert (heard, errors.data, errors.lost) == (b"heard", b"oo", 3)
     assert not reaper.members(int(session), True)
+
+
+@pytest.mark.parametrize("uninstalled", [False, True])
+async def test_a_closed_lifeline_stops_only_what_is_still_its_own(monkeypatch, uninstalled):
+    if uninstalled:
+        monkeypatch.setattr(reaper, "__file__", "/gone/reaper.py")
+    lifeline, events = Lifeline(), ("started", "over", "free")
+    children = [subprocess.Popen(["sleep", "60"], start_new_session=True) for _ in events]
+    for child, event in zip(children, events, strict=True):
+        lifeline.tell("started", child.pid)
+        lifeline.tell(event, child.pid)
+    await lifeline.aclose()
+    assert children[0].wait() < 0
+    for spared in children[1:]:
+        spared.send_signal(signal.SIGUSR1)
+        assert spared.wait() == -signal.SIGUSR1
 
 
 def test_a_projects_own_git_is_never_run(project, monkeypatch):

@@ -316,7 +316,7 @@ async def test_a_restore_that_a_kill_cut_short_is_finished_at_the_next_start(cha
 async def test_a_list_of_the_latest_prompts_is_enough_to_restore_them(
     chat, project, rewound_before
 ):
-    session = await two_changes(chat, project, write("a", "three"), "Wrote.")
+    session = await two_changes(chat, project, write("d", "three"), "Wrote.")
     if rewound_before:
         await rewind(session, "second", conversation=False, files=True)
     before = contents(project)
@@ -325,4 +325,4 @@ async def test_a_list_of_the_latest_prompts_is_enough_to_restore_them(
     await session.settle(c.Rewind(point["entry_id"], files=True))
     assert contents(project) == before
     await session.settle(c.UndoRewind())
-    assert contents(project) == before | {"a": "three"}
+    assert contents(project) == before | {"d": "three"}
