@@ -182,11 +182,11 @@ class LanguageServers:
                 self._stop([name for name, each in self._running.items() if not each.failure])
                 self._terms = disk.terms
             for found in self.found:
-                own = [path for path in used if self.server_for(path) is found]
+                own = [path for path in used if self.server_for(path) == found]
                 touched = any(path in disk.texts for path in own)
                 if server := self._server(found, start=touched):
                     latest = dict.fromkeys(reversed([*followed, *own]))
-                    kept = [path for path in latest if self.server_for(path) is found]
+                    kept = [path for path in latest if self.server_for(path) == found]
                     if self._add_states(server, kept[:MOST_FOLLOWED][::-1], disk, changed, use):
                         edited.append(server)
             if used:
@@ -202,10 +202,10 @@ class LanguageServers:
     ) -> bool:
         """Whether the reply has changed a file of this server's kind."""
         after = {path: disk.texts[path] for path in files if path in disk.texts}
-        own = {p: each for p, each in changed.items() if self.server_for(p) is server.found}
+        own = {p: each for p, each in changed.items() if self.server_for(p) == server.found}
         if not own:
             code = {
-                p: kind for p, kind in disk.events.items() if self.server_for(p) is server.found
+                p: kind for p, kind in disk.events.items() if self.server_for(p) == server.found
             }
             server.checker.defer({p: kind for p, kind in disk.events.items() if p not in code})
             server.checker.add(State(after, code))

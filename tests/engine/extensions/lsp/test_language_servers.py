@@ -110,6 +110,15 @@ async def test_only_new_errors_are_told_once_and_after_the_whole_reply(chat, ty)
     assert not running("server")
 
 
+async def test_a_server_from_an_earlier_turn_goes_on_reporting(chat, ty):
+    script = [[read("lib.py")], "Read.", [edit("lib.py", "a + b", "a + c")], "Done."]
+    session = await chat(script, mode="edit")
+    await session.say("look")
+    await caught_up(session)
+    await session.say("change it")
+    assert errors(session) == [["lib.py:2: Name `c` used when not defined"]]
+
+
 async def test_a_command_that_breaks_a_caller_is_seen(chat, ty):
     command = bash("sed -i.old 's/b: int/b: int, c: int/' lib.py; echo oops > new.py")
     script = [[read("main.py")], [command], [bash("rm lib.py")], "Done."]
