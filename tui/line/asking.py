@@ -40,10 +40,8 @@ async def _permission(console: Console, request: PromptRequest) -> str | None:
     body = visible(request.command or request.diff or request.prompt)
     # The margin keeps a command's own lines from passing for the choices below it.
     console.write("\n".join(f"| {line}" for line in body.rstrip("\n").split("\n")))
-    if request.protected_why:
-        console.write(f"Protected: {request.protected_why}")
-    elif request.why:
-        console.write(f"Why: {request.why}")
+    if why := request.protected_why or request.why:
+        console.write(f"Why: {why}")
     options = {"y": "Allow once", "n": "Deny"} if request.tool else {"y": "Yes", "n": "No"}
     if request.rules:  # last, so that a number always means the same
         options["a"] = f"Always allow {visible(', '.join(request.rules))}"

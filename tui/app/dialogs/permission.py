@@ -61,7 +61,7 @@ class PermissionDialog(OptionDialog):
         heading = _REACHES[request.reach] if request.reach else heading
         why, style = request.why or "", "$muted"
         if request.protected_why:
-            why, style = f"Protected: {request.protected_why}", "$warning"
+            why, style = request.protected_why, "$warning"
         reasons = rows.paragraph(printable(why), self.columns, style)[: max(self.room // 5, 1)]
         if asker := request.asker:
             reasons.insert(0, Content.styled(f"Asked by {one_line(asker)}", "$secondary"))
