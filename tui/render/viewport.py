@@ -24,21 +24,18 @@ class Viewport:
         self.width, self.height = 80, 24
         self.unfolded = False
         self.top: Place | None = None  # None follows the end
-        self._cached_lines = lru_cache(maxsize=256)(self._make_lines)
+        self.cached_lines = lru_cache(maxsize=256)(self._make_lines)
 
     def look(self, block: Block) -> Look:
         unfolded = self.unfolded if block.unfolded is None else block.unfolded
         return Look(unfolded, self.width >= SIDE_BY_SIDE_FROM)
 
     def lines(self, block: Block, part: int) -> Sequence[AnyLine]:
-        return self._cached_lines(block, part, self.look(block), block.revision)
-
-    def take_lines(self, other: "Viewport") -> None:
-        self._cached_lines = other._cached_lines
+        return self.cached_lines(block, part, self.look(block), block.revision)
 
     def forget_lines(self) -> None:
         """For when blocks have gone, which the cache would keep alive."""
-        self._cached_lines.cache_clear()
+        self.cached_lines.cache_clear()
 
     def frame(self) -> list[Shown]:
         """The rows on screen. Once the end is among them, it is followed again."""

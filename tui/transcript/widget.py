@@ -74,7 +74,7 @@ class Transcript(Pane, can_focus=False):
         if rendered and rendered.page == page:
             self._timeline = rendered.timeline
             self._timeline.changed_from = self._bar.forget_from
-            self._viewport.take_lines(rendered.viewport)
+            self._viewport.cached_lines = rendered.viewport.cached_lines
         else:
             self._timeline.clear(page.start)
             self._viewport.forget_lines()
