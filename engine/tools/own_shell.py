@@ -24,6 +24,8 @@ class OwnShell:
         steps = [f"builtin cd {shlex.quote(str(folder))}", f"printf %s {mark}"]
         if Path(shell).name != "fish":  # The others would ignore Esc, and go on with the line.
             steps.insert(0, "trap 'kill -KILL $$' TERM")
+        if Path(shell).name == "bash":  # Or it looks for its terminal after `git log | head`.
+            command = f"(eval {shlex.quote(command)})"
         self.argv = [shell, "-i", "-c", "; ".join(steps) + f"\n{command}"]
 
     def only_output(self, sink: Callable[[bytes], None]) -> Callable[[bytes], None]:

@@ -78,6 +78,11 @@ async def test_the_users_command_has_their_aliases_and_none_of_their_noise(own, 
     assert (await own("sh -c 'exit 3'")).content == "[Exit status 3.]"
 
 
+@pytest.mark.parametrize("line", ["yes | head -1", "echo y; exit", "echo 'y' # (", "echo y & wait"])
+async def test_the_shell_adds_nothing_to_the_users_output(own, line):
+    assert (await own(line)).content == "y"
+
+
 async def test_a_start_up_file_that_takes_over_is_no_success(own):
     result = await own("true", "echo Leaving; exec true\n")
     assert result.is_error and re.search(r"Leaving\n\[\w+ did not reach", result.content)
