@@ -45,7 +45,10 @@ async def merge(ui: Frontend, tree: Checkout, *, unprompted: bool = False) -> No
     _require_quiet(residents)
     if work.conflicts:
         return await _conflicted(ui, tree, work.conflicts)
-    target, message = work.target.branch, residents.title or f"Work of the worktree {tree.name}"
+    target = work.target.branch
+    message = worktree_wording.commit_subject(
+        residents.title or f"Work of the worktree {tree.name}"
+    )
     if not (work.has_work or progress.is_merging(tree.top)):
         return ui.say(f"{tree.name} has nothing that {target or 'the main checkout'} lacks.")
     commit = f"Its changes are committed first, as “{message}”."

@@ -30,11 +30,20 @@ def unpushed(work: Progress) -> str:
 
 def side_effects(work: Progress, live: Sequence[Status]) -> str:
     jobs = sum(each.jobs for each in live)
+    folders = tuple(name for name in work.ignored if name.endswith("/"))
+    ignored = [name for name in work.ignored if not name.removesuffix("/").startswith(folders)]
     effects = (
-        f"deletes its ignored {first_few(work.ignored, 4)}" * bool(work.ignored),
+        f"deletes its ignored {first_few(ignored, 4)}" * bool(ignored),
         f"stops {plural(jobs, 'running job')}" * bool(jobs),
     )
     return f"Removing it {' and '.join(filter(None, effects))}." * any(effects)
+
+
+def commit_subject(title: str) -> str:
+    """A title that was cut short ends after its last whole sentence, or else word."""
+    if not title.endswith("…"):
+        return title
+    return title.rpartition(". ")[0] or f"{title.rpartition(' ')[0] or title[:-1]}…"
 
 
 def conflict_prompt(work: Progress, files: tuple[str, ...]) -> str:
