@@ -38,9 +38,10 @@ class StripView(Pane):
             trial = Viewport([block])
             trial.width, trial.height = max(width - MARGINS, 1), height
             change = Place(block, *divmod(block.first_change(trial.look(block)), PART_LINES))
-            if len(list(islice(trial.rows_before(change), height))) > height // 2:
+            trial.to_top()
+            if len(list(islice(trial.rows_before(change), height))) >= height // 2:
                 trial.reveal(change)
-                self._viewport.top = trial.top
+            self._viewport.top = trial.top
 
     def _compose_frame(self) -> None:
         super()._compose_frame()
