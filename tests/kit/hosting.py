@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import time
 
 import psutil
@@ -226,6 +227,14 @@ def _kill(process):
 
 def model_flags(server):
     return ["--model", MODEL, "--base-url", server.url] if server else []
+
+
+def held_back(command, fifo):
+    """It stays at the early prompt until the FIFO is written to."""
+    slow = "import tiller_launcher, tui.app.first_frame as f; real = f.first_frame\n"
+    slow += f"f.first_frame = lambda *a: (open({str(fifo)!r}).read(), real(*a))[1]\n"
+    os.mkfifo(fifo)
+    return [sys.executable, "-c", slow + "raise SystemExit(tiller_launcher.main())", *command[1:]]
 
 
 def gate(name):

@@ -10,7 +10,7 @@ import pytest
 
 from engine.config.choices import load_choices
 from engine.config.schema import Config
-from kit.hosting import eventually
+from kit.hosting import eventually, held_back
 from kit.screens import MODEL
 from kit.steps import Stall, Text
 from kit.terminal import Terminal
@@ -43,9 +43,13 @@ def test_leaving_restores_the_terminal_and_says_how_to_resume(serve, project, wa
         assert "/quit" not in terminal.text()
 
 
-def test_a_bad_model_is_one_message_and_keeps_what_was_typed(serve, project):
-    with Terminal([TILLER, "-m", "nobody/model"], os.environ, project) as terminal:
+def test_a_bad_model_is_one_message_and_keeps_what_was_typed(serve, project, tmp_path):
+    command = held_back([TILLER, "-m", "nobody/model"], fifo := tmp_path / "go on")
+    with Terminal(command, os.environ, project) as terminal:
+        terminal.wait_for("❯")
         terminal.type("typed \x1b[200~and pasted\x1b[201~\r")
+        terminal.wait_for("❯ typed")
+        fifo.write_text("")
         terminal.wait_exit()
         terminal.wait_for("There is no provider")
         assert terminal.exit_status == 2 and not terminal.raw_mode

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from engine.paths import PYTHON
+from kit.hosting import held_back
 from kit.steps import Stall, Text, ToolCall
 from kit.terminal import Terminal
 
@@ -157,14 +158,6 @@ def test_typing_before_the_first_frame_is_kept_with_its_enter(start, model):
     terminal.type("later")
     terminal.wait_for(lambda screen: "Reply 1." in screen and "❯ later" in screen)
     assert prompts(model) == ["early"]
-
-
-def held_back(command, fifo):
-    """It stays at the early prompt until the FIFO is written to."""
-    slow = "import tiller_launcher, tui.app.first_frame as f; real = f.first_frame\n"
-    slow += f"f.first_frame = lambda *a: (open({str(fifo)!r}).read(), real(*a))[1]\n"
-    os.mkfifo(fifo)
-    return [sys.executable, "-c", slow + "tiller_launcher.main()", *command[1:]]
 
 
 def test_early_typing_does_not_answer_an_ask_that_was_waiting(start, serve, tmp_path):
