@@ -137,6 +137,8 @@ async def test_the_users_edits_reach_the_server_and_are_not_held_against_the_mod
     session = await chat(
         [[edit("main.py", "1, 2", "1, 3")], "Done.", [using], "Done."], mode="edit"
     )
+    history = session.actor.session.project.files
+    await until(lambda: history._keeper and history._keeper.is_learnt())
     await session.say("go")
     (project / "lib.py").write_text(LIB + "theirs = 1\n")
     (project / "main.py").write_text(MAIN + "their_mistake\n")
