@@ -11,6 +11,8 @@ from pathlib import Path
 
 # Starts a helper process that cannot import from the user's project.
 PYTHON = (sys.executable, "-E", "-P")
+# All that such a helper may need of the environment, to start.
+PYTHON_ENVIRON = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
 LOOP_FOLDER = ".tiller-loop"
 _WRITTEN_BY_USERS = (
     "config.toml",

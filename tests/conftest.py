@@ -43,9 +43,8 @@ def pytest_configure():
     gc.set_threshold(20_000)  # as the `tiller` command has it
     # The tests' hooks and scripts run `python3`, and a version manager's stand-in takes 100 ms.
     os.environ["PATH"] = f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}"
-    if hasattr(
-        os, "SCHED_BATCH"
-    ):  # A thread that wakes waits its turn, so there is less switching.
+    # A thread that wakes waits its turn, so there is less switching.
+    if hasattr(os, "SCHED_BATCH"):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
@@ -73,8 +72,8 @@ def pytest_sessionfinish():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _forked_starts():
-    with forked_starts():
+def _forked_starts(shared_folder):
+    with forked_starts(shared_folder):
         yield
 
 

@@ -82,8 +82,7 @@ class Lifeline:
             self._reaper = subprocess.Popen(
                 ["/bin/sh", "-c", _LISTENER, "tiller-reaper", *stopper],
                 cwd="/",
-                # Python may need this one. With `TMOUT`, bash would take a silence for the end.
-                env={"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
+                env=paths.PYTHON_ENVIRON,  # With `TMOUT`, bash would take a silence for the end.
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
@@ -301,9 +302,15 @@ def access_to(endpoint: Endpoint, model_id: str) -> Access:
 
 def open_connection(endpoint: Endpoint) -> "Connection":
     """Blocks, to import httpcore2 and load certificates."""
-    import anyio
-
     from engine.providers.http.connection import Connection
 
-    anyio.get_available_backends()  # httpcore2 would import them in its first request.
+    _load_backends()
     return Connection(endpoint)
+
+
+@cache  # Each call would try Trio's anew, which is seldom installed.
+def _load_backends() -> None:
+    """httpcore2 would do so in its first request."""
+    import anyio
+
+    anyio.get_available_backends()

@@ -14,6 +14,8 @@ import sys
 import termios
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
 
 EDITORS = "tui.subcommands.acp"
 # Few processes need these, and they are slow to import or read the environment as they load.
@@ -27,6 +29,13 @@ def import_all(package):
     for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
         if not module.name.startswith(LEFT_OUT) and not module.name.endswith("__main__"):
             (import_all if module.ispkg else import_module)(module.name)
+
+
+def take_shortcuts(shared_folder):
+    shortcuts = runpy.run_path(str(Path(__file__).with_name("shortcuts.py")))
+    for_good = SimpleNamespace(setattr=setattr)
+    shortcuts["sandbox_on_demand"](for_good)
+    shortcuts["one_cache_of_prices"](for_good, shared_folder)
 
 
 def serve(line):
@@ -125,6 +134,8 @@ def main():
         import_all(package)
     for library in LIBRARIES:
         import_module(library)
+    if sys.argv[2:]:
+        take_shortcuts(Path(sys.argv[2]))
     order, files, ready = serve(socket.socket(fileno=int(sys.argv[1])))
     gc.enable()
     ready, *files = (moved(each, max(order["descriptors"]) + 1) for each in (ready, *files))

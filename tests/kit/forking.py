@@ -29,6 +29,7 @@ _PYTHON_COMMANDS = ((*PYTHON, "-c"), (*PYTHON, "-m"))
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None)
 _execute_child = subprocess.Popen._execute_child
+_SIGNATURE = inspect.signature(_execute_child)
 
 
 def adopt_orphans(wanted=True):
@@ -38,7 +39,7 @@ def adopt_orphans(wanted=True):
 class Forks:
     def __init__(self):
         self.enabled = False
-        self.environ = {}
+        self.environ, self.shared_folder = {}, None
         self._lock = threading.Lock()
         self._server = self._line = None
 
@@ -77,6 +78,7 @@ class Forks:
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             command = [sys.executable, "-P", _SERVER, str(theirs.fileno())]
+            command += [self.shared_folder] if self.shared_folder else []
             self._server = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, env=self.environ, pass_fds=[theirs.fileno()]
             )
@@ -93,7 +95,7 @@ forks = Forks()
 
 
 def _fork_or_execute(popen, *args):
-    given = inspect.signature(_execute_child).bind(popen, *args).arguments
+    given = _SIGNATURE.bind(popen, *args).arguments
     argv, environ = given["args"], os.environ if given["env"] is None else given["env"]
     special = any(given[name] for name in ("shell", "executable", "preexec_fn", "uid"))
     if special or not isinstance(argv, list | tuple) or not forks.can_start(argv, environ):
@@ -109,9 +111,10 @@ def _fork_or_execute(popen, *args):
 
 
 @contextlib.contextmanager
-def forked_starts():
+def forked_starts(shared_folder=None):
+    """With a folder for what they share, the forks take their `shortcuts`."""
     forks.enabled = sys.platform == "linux"  # Nothing else can adopt a process.
-    forks.environ = dict(os.environ)
+    forks.environ, forks.shared_folder = dict(os.environ), shared_folder
     with (
         contextlib.closing(forks),
         patch.object(subprocess.Popen, "_execute_child", _fork_or_execute),

@@ -40,6 +40,11 @@ async def until(condition):
     return value
 
 
+async def learnt(session):
+    await until(lambda: session.actor.session.project.follows_files)
+    await session.actor.session.project.files.plan([])
+
+
 def as_host(actor):
     """A link that sends as the host does, and overhears all without counting as a client."""
     listener, deliver = Subscriber(HOST), actor.audience.deliver

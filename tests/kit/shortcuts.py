@@ -1,6 +1,6 @@
 """What a session in the tests' own process leaves out, since no test there could tell.
 
-Forks and cold starts take none of these shortcuts.
+Forks take those about the sandbox and prices. Cold starts take none.
 """
 
 import os

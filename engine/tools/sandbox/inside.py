@@ -7,12 +7,12 @@ than the commands have, and it imports little, since it must start quickly.
 Given a program after `--`, it only shuts the sockets, and becomes that program.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import _socket
 import ctypes
 import marshal
 import os
 import select
-import signal
 import struct
 import sys
 

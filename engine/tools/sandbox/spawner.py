@@ -47,8 +47,8 @@ class Spawner:
         self._process = process = subprocess.Popen(
             [*(network.wrapper if network else ()), *inside],
             cwd="/",
-            # Commands get theirs one by one. Python may need these two to start, and to read names.
-            env={"LC_ALL": "C.UTF-8", "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
+            # Commands get theirs one by one. The locale is for reading names.
+            env={**paths.PYTHON_ENVIRON, "LC_ALL": "C.UTF-8"},
             stdin=far_end.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,

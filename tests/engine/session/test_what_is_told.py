@@ -13,7 +13,7 @@ from engine.protocol.entries import ItemAdded
 from engine.protocol.items import SystemItem
 from engine.session.parts import git_status
 from kit.folders import COMMIT
-from kit.sessions import WIRES, assert_each_extends_the_last, last_text, texts, until
+from kit.sessions import WIRES, assert_each_extends_the_last, last_text, learnt, texts, until
 from kit.steps import ToolCall
 
 
@@ -53,11 +53,6 @@ def news(session):
 
 def read(path):
     return ToolCall("read", {"path": path})
-
-
-async def learnt(session):
-    await until(lambda: session.actor.session.project.follows_files)
-    await session.actor.session.project.files.plan([])
 
 
 @pytest.mark.parametrize("interactive", [True, False])

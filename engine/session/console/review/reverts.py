@@ -26,9 +26,13 @@ from engine.snapshots.contents import name_of
 
 
 async def revert(session: Session, command: Revert) -> None:
-    what, puts = await Elsewhere(partial(_planned, session, command), on_cancel="refuse")
+    async def plan() -> tuple[str, list[Put], tuple[str, ...]]:
+        what, puts = await _planned(session, command)
+        names = (name_of(put.target.data or b"").hex() for put in puts if put.target)
+        return what, puts, await asyncio.to_thread(tuple, names)
+
+    what, puts, wrote = await Elsewhere(plan, on_cancel="refuse")
     id, diff = await _carry_out(session, puts)
-    wrote = tuple(name_of(put.target.data or b"").hex() for put in puts if put.target)
     session.record(e.Reverted(id, what, wrote=wrote))
     _tell(session, f"The user reverted {what}.\nDo not make that change again unless asked.", diff)
 

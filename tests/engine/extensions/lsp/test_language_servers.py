@@ -16,7 +16,7 @@ from engine.protocol.items import ToolResultsItem, UserItem
 from engine.protocol.loop import LoopOptions
 from engine.tools.sandbox import mechanisms
 from kit import language_server
-from kit.sessions import assert_each_extends_the_last, last_text, until
+from kit.sessions import assert_each_extends_the_last, last_text, learnt, until
 from kit.steps import ToolCall
 
 needs_sandbox = pytest.mark.skipif(not mechanisms.complete(), reason="no complete sandbox here")
@@ -137,8 +137,7 @@ async def test_the_users_edits_reach_the_server_and_are_not_held_against_the_mod
     session = await chat(
         [[edit("main.py", "1, 2", "1, 3")], "Done.", [using], "Done."], mode="edit"
     )
-    history = session.actor.session.project.files
-    await until(lambda: history._keeper and history._keeper.is_learnt())
+    await learnt(session)
     await session.say("go")
     (project / "lib.py").write_text(LIB + "theirs = 1\n")
     (project / "main.py").write_text(MAIN + "their_mistake\n")
