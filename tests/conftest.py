@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import sys
+from contextlib import nullcontext
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -36,16 +37,23 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 def pytest_xdist_auto_num_workers():
-    return (os.cpu_count() or 1) * 2  # Tests spend half their time waiting for other processes.
+    return (os.cpu_count() or 1) * 3  # Tests spend much of their time waiting for other processes.
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.option.no_summary |= hasattr(config, "workerinput")  # Nobody sees a worker's.
     gc.set_threshold(20_000)  # as the `tiller` command has it
     # The tests' hooks and scripts run `python3`, and a version manager's stand-in takes 100 ms.
     os.environ["PATH"] = f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}"
     # A thread that wakes waits its turn, so there is less switching.
     if hasattr(os, "SCHED_BATCH"):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_sessionstart():
+    with forked_starts() if "PYTEST_XDIST_WORKER" not in os.environ else nullcontext():
+        return (yield)
 
 
 def pytest_collection():
@@ -87,6 +95,7 @@ def cold_start(monkeypatch):
 def _shortcuts(monkeypatch, request, shared_folder):
     shortcuts.never_taken_for_suspended(monkeypatch)
     shortcuts.sandbox_on_demand(monkeypatch)
+    shortcuts.styles_parsed_once(monkeypatch)
     if not request.node.get_closest_marker("real_syncs"):
         shortcuts.no_wait_for_the_disk(monkeypatch)
     if not request.node.get_closest_marker("own_prices"):
@@ -99,7 +108,8 @@ def new_folder(tmp_path_factory, request):
     made, number, failed = [], next(_numbers), request.session.testsfailed
 
     def make(name):
-        made.append(tmp_path_factory.mktemp(f"{name}{number:05}", numbered=False))
+        made.append(tmp_path_factory.getbasetemp() / f"{name}{number:05}")
+        made[-1].mkdir(0o700)
         return made[-1]
 
     yield make

@@ -53,7 +53,8 @@ def test_the_main_job_in_a_project_with_the_same_package_names(command, serve, p
 @pytest.mark.real_model
 @pytest.mark.timeout(600)
 def test_two_streamed_turns_with_the_real_model(project, home, shared_models):
-    (home / "config.toml").write_text('system_prompt = "Be brief."\n')  # It reads slowly.
+    # It reads slowly, and it rambles.
+    (home / "config.toml").write_text('system_prompt = "Answer in one short sentence."\n')
 
     def turn(*args):
         argv = [TILLER, *args, "--output-format", "stream-json"]

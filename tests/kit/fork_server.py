@@ -20,7 +20,11 @@ from types import SimpleNamespace
 EDITORS = "tui.subcommands.acp"
 # Few processes need these, and they are slow to import or read the environment as they load.
 LEFT_OUT = (EDITORS, "tui.headless.acp", "engine.providers.local.", "engine.tools.web")
-LIBRARIES = ("anyio._backends._asyncio", "httpcore2", "textual.drivers.linux_driver")
+LIBRARIES = (
+    *("anyio._backends._asyncio", "encodings.idna", "filelock", "httpcore2", "tqdm.auto"),
+    *("pygments.lexers.javascript", "pygments.lexers.python", "pygments.lexers.shell"),
+    *("textual.drivers.linux_driver", "textual.pilot"),
+)
 PR_SET_CHILD_SUBREAPER = 36
 MOST_FILES = 16
 
@@ -31,8 +35,7 @@ def import_all(package):
             (import_all if module.ispkg else import_module)(module.name)
 
 
-def take_shortcuts(shared_folder):
-    shortcuts = runpy.run_path(str(Path(__file__).with_name("shortcuts.py")))
+def take_shortcuts(shortcuts, shared_folder):
     for_good = SimpleNamespace(setattr=setattr)
     shortcuts["sandbox_on_demand"](for_good)
     shortcuts["one_cache_of_prices"](for_good, shared_folder)
@@ -40,7 +43,6 @@ def take_shortcuts(shared_folder):
 
 def serve(line):
     """Returns only in a fork: its order, its files, and a pipe to close once it is in place."""
-    line.send(b"ready")
     while True:
         message, files, *_ = socket.recv_fds(line, 1 << 20, MOST_FILES)
         if not message:
@@ -104,6 +106,33 @@ def supervise(ready):
         os.execvp("sleep", ["sleep", "86400"])
 
 
+def pass_gate():
+    """As `lifeline.GATED` does."""
+    if os.read(0, 1) != b"\n":
+        os._exit(1)
+    os.environ[import_module("engine.process.reaper").MARK] = f"{os.getppid()}.{os.getpid()}"
+
+
+def become_fork(line):
+    """Returns only in a fork, which is in its place by then: its order."""
+    order, files, ready = serve(line)
+    ready, *files = (moved(each, max(order["descriptors"]) + 1) for each in (ready, *files))
+    take_place(order, files)
+    if order["supervised"]:
+        supervise(ready)
+    os.close(ready)
+    if variable := order.get("own_server"):  # Only an ancestor of a server can adopt its forks.
+        theirs, line = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        if not os.fork():
+            theirs.close()
+            for end in (0, 1):  # The worker's pipes are to close with it.
+                os.dup2(2, end)
+            return become_fork(line)
+        line.close()
+        os.environ[variable] = str(theirs.detach())
+    return order
+
+
 def run(argv):
     match argv:
         case ["-c", code, *args]:
@@ -134,15 +163,14 @@ def main():
         import_all(package)
     for library in LIBRARIES:
         import_module(library)
-    if sys.argv[2:]:
-        take_shortcuts(Path(sys.argv[2]))
-    order, files, ready = serve(socket.socket(fileno=int(sys.argv[1])))
+    shortcuts = runpy.run_path(str(Path(__file__).with_name("shortcuts.py")))
+    (line := socket.socket(fileno=int(sys.argv[1]))).send(b"ready")
+    order = become_fork(line)
     gc.enable()
-    ready, *files = (moved(each, max(order["descriptors"]) + 1) for each in (ready, *files))
-    take_place(order, files)
-    if order["supervised"]:
-        supervise(ready)
-    os.close(ready)
+    if order["shared_folder"]:
+        take_shortcuts(shortcuts, order["shared_folder"])
+    if order.get("gated"):
+        pass_gate()
     try:
         run(order["argv"])
     except SystemExit as leaving:

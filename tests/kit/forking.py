@@ -1,9 +1,10 @@
 """Starts Tiller's processes as forks of one that has done its imports, which are most of a start.
 
-Inside `forked_starts`, this goes for `tiller`, and for `paths.PYTHON` with `-c` or `-m`.
-Each is a real child of the test's process, with its own files, folder and environment. Only its
-command line in /proc, and that it has imported everything, tell it from one that starts from
-nothing. A test about imports, or about what happens during them, takes the `cold_start` fixture.
+Inside `forked_starts`, this goes for `tiller`, for `paths.PYTHON` with `-c` or `-m`, and for
+pytest's workers. Each is a real child of the process that starts it, with its own files, folder and
+environment. Only its command line in /proc, and that it has imported everything, tell it from one
+that starts from nothing. A test about imports, or about what happens during them, takes the
+`cold_start` fixture.
 """
 
 import contextlib
@@ -20,12 +21,16 @@ from pathlib import Path
 from unittest.mock import patch
 
 from engine.paths import PYTHON
+from engine.process.lifeline import GATED
 
 TILLER = str(Path(sys.executable).with_name("tiller"))
 _SERVER = str(Path(__file__).with_name("fork_server.py"))
 # Python and Textual read these as they load, so a fork would not heed them.
-_READ_AT_START = re.compile("PYTHON(?!_KEYRING)|LANG|LC_|TZ|TEXTUAL|ESCDELAY|TERM_PROGRAM")
-_PYTHON_COMMANDS = ((*PYTHON, "-c"), (*PYTHON, "-m"))
+_READ_AT_START = re.compile(
+    "PYTHON(?!_KEYRING)|LANG|LC_|TZ|TEXTUAL(?!_SNAPSHOT)|ESCDELAY|TERM_PROGRAM"
+)
+_KNOWN_BY_COMMAND_LINE = "engine.providers.local.serve"
+_OWN_SERVER = "KIT_FORK_SERVER"  # in a worker: the descriptor of its line
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None)
 _execute_child = subprocess.Popen._execute_child
@@ -36,19 +41,34 @@ def adopt_orphans(wanted=True):
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, wanted, 0, 0, 0)
 
 
+def _order_for(argv):
+    """What the server is to run, if this command is one of Tiller's or a worker's."""
+    match list(map(os.fsdecode, argv)):
+        case words if (*words[: len(GATED)],) == GATED:
+            order = _order_for(words[len(GATED) :])
+            return order and order | {"gated": True}
+        case words if words[0] == TILLER:
+            return {"argv": words}
+        case [sys.executable, "-u", "-c", code]:
+            return {"argv": ["-c", code], "own_server": _OWN_SERVER}
+        case words if (*words[: len(PYTHON)],) == PYTHON and _KNOWN_BY_COMMAND_LINE not in words:
+            rest = words[len(PYTHON) :]
+            return {"argv": rest} if rest[0] in ("-c", "-m") else None
+
+
 class Forks:
     def __init__(self):
         self.enabled = False
         self.environ, self.shared_folder = {}, None
         self._lock = threading.Lock()
         self._server = self._line = None
+        if inherited := os.environ.pop(_OWN_SERVER, None):
+            self._line = socket.socket(fileno=int(inherited))
 
     def can_start(self, argv, environ):
-        ours = argv[0] == TILLER or tuple(argv[: len(PYTHON) + 1]) in _PYTHON_COMMANDS
         fixed = (name for name in environ if _READ_AT_START.match(name))
-        return (
-            self.enabled and ours and all(environ[name] == self.environ.get(name) for name in fixed)
-        )
+        same = all(environ[name] == self.environ.get(name) for name in fixed)
+        return self.enabled and same and bool(_order_for(argv))
 
     def start(self, argv, environ, cwd, files, *, new_session=False, supervised=False):
         """Returns the pid. If `supervised`, it is that of a parent such as `kit.terminal` has.
@@ -56,14 +76,14 @@ class Forks:
         `files` maps each descriptor of the new process to one of this process.
         """
         umask = re.search(r"Umask:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-        order = {
-            "argv": list(map(os.fsdecode, argv if argv[0] == TILLER else argv[len(PYTHON) :])),
+        order = _order_for(argv) | {
             "environ": {name: os.fsdecode(value) for name, value in environ.items()},
             "cwd": os.path.abspath(cwd or "."),
             "umask": int(umask, 8),
             "descriptors": list(files),
             "new_session": new_session,
             "supervised": supervised,
+            "shared_folder": self.shared_folder,
         }
         with self._lock:
             line = self._line or self._start_server()
@@ -78,7 +98,6 @@ class Forks:
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             command = [sys.executable, "-P", _SERVER, str(theirs.fileno())]
-            command += [self.shared_folder] if self.shared_folder else []
             self._server = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, env=self.environ, pass_fds=[theirs.fileno()]
             )
@@ -86,9 +105,11 @@ class Forks:
         return self._line
 
     def close(self):
-        if self._server:
+        if self._line:
             self._line.close()
+        if self._server:
             self._server.wait()
+        self._server = self._line = None
 
 
 forks = Forks()

@@ -7,12 +7,15 @@ import os
 import re
 import sqlite3
 
+from textual.css.stylesheet import Stylesheet
+
 from engine.providers import prices
 from engine.session.turn import replies
 from engine.snapshots import history
 
 _SYNCHRONOUS = re.compile(r"(?<=PRAGMA synchronous = )\w+")
 _connect = sqlite3.connect
+_parse_rules, _parsed = Stylesheet._parse_rules, {}
 
 
 def never_taken_for_suspended(patch):
@@ -28,6 +31,17 @@ def sandbox_on_demand(patch):
 def one_cache_of_prices(patch, folder):
     """Each look-up starts a slow process."""
     patch.setattr(prices, "_cache_path", lambda: folder / "prices.json")
+
+
+def styles_parsed_once(patch):
+    """Textual keeps them only for as long as the app."""
+
+    def parse_rules(sheet, *args, **options):
+        if (key := repr((args, options, sheet._variables))) not in _parsed:
+            _parsed[key] = _parse_rules(sheet, *args, **options)
+        return _parsed[key]
+
+    patch.setattr(Stylesheet, "_parse_rules", parse_rules)
 
 
 def no_wait_for_the_disk(patch):
