@@ -134,7 +134,7 @@ def home(new_folder, monkeypatch, nobody_home):
     folder = new_folder("home")
     for name in list(os.environ):
         theirs = name.startswith(
-            ("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_", "AWS_BEARER_", "NO_COLOR")
+            ("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_", "AWS_BEARER_", "NO_COLOR", "NODE_EXTRA_")
         )
         theirs = theirs or name in STORES_OF_OTHER_AGENTS or name.startswith("PI_CODING_AGENT_")
         if theirs or name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN")):

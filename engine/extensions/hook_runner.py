@@ -176,9 +176,10 @@ class HookRunner:
             for name, value in (hook.headers or {}).items()
         }
         try:
+            transport = await asyncio.to_thread(SessionTransport, environ)
             async with (
                 asyncio.timeout(hook.timeout),
-                httpx2.AsyncClient(transport=SessionTransport(environ), timeout=None) as client,
+                httpx2.AsyncClient(transport=transport, timeout=None) as client,
                 client.stream("POST", hook.command, content=body, headers=headers) as response,
             ):
                 if not response.is_success:

@@ -4,16 +4,28 @@ import os
 import ssl
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 
+from engine import paths
+
+_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 # OpenSSL's codes for a chain that leads to no trusted authority.
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 
 
 def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
-    """Blocks while certificates load. A ValueError if they cannot."""
-    context = _usual_context(environ)
+    """Blocks while certificates load, which they do once. A ValueError if they cannot."""
+    file, folder, extra = (environ.get(name, "") for name in _VARIABLES)
+    usual = ssl.get_default_verify_paths()
+    sources = (file or usual.openssl_cafile, folder or usual.openssl_capath, extra)
+    return _loaded(file, folder, extra, tuple(map(paths.stamp, sources)))
+
+
+@lru_cache(maxsize=4)
+def _loaded(file: str, folder: str, extra: str, _stamps: object) -> ssl.SSLContext:
+    context = _usual_context(file, folder)
     # Node only warns of a missing file, so such a variable may have been stale for years.
-    if os.path.isfile(extra := environ.get("NODE_EXTRA_CA_CERTS", "")):
+    if os.path.isfile(extra):
         try:
             context.load_verify_locations(extra)
         except OSError as error:
@@ -23,8 +35,7 @@ def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
     return context
 
 
-def _usual_context(environ: Mapping[str, str]) -> ssl.SSLContext:
-    file, folder = environ.get("SSL_CERT_FILE"), environ.get("SSL_CERT_DIR")
+def _usual_context(file: str, folder: str) -> ssl.SSLContext:
     if sys.platform == "darwin" and not (file or folder):  # Its certificates are in the keychain.
         import truststore
 

@@ -106,9 +106,12 @@ def supervise(ready):
         os.execvp("sleep", ["sleep", "86400"])
 
 
-def pass_gate():
-    """As `lifeline.GATED` does."""
-    if os.read(0, 1) != b"\n":
+def pass_gate(gate):
+    """As `GATED` and `ANNOUNCED` of `engine.process.lifeline` do."""
+    if gate == "announces":
+        os.write(0, b"started %d\n" % os.getpid())
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    elif os.read(0, 1) != b"\n":
         os._exit(1)
     os.environ[import_module("engine.process.reaper").MARK] = f"{os.getppid()}.{os.getpid()}"
 
@@ -169,8 +172,8 @@ def main():
     gc.enable()
     if order["shared_folder"]:
         take_shortcuts(shortcuts, order["shared_folder"])
-    if order.get("gated"):
-        pass_gate()
+    if gate := order.get("gate"):
+        pass_gate(gate)
     try:
         run(order["argv"])
     except SystemExit as leaving:

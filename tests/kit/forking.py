@@ -21,7 +21,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from engine.paths import PYTHON
-from engine.process.lifeline import GATED
+from engine.process.lifeline import ANNOUNCED, GATED
 
 TILLER = str(Path(sys.executable).with_name("tiller"))
 _SERVER = str(Path(__file__).with_name("fork_server.py"))
@@ -29,6 +29,7 @@ _SERVER = str(Path(__file__).with_name("fork_server.py"))
 _READ_AT_START = re.compile(
     "PYTHON(?!_KEYRING)|LANG|LC_|TZ|TEXTUAL(?!_SNAPSHOT)|ESCDELAY|TERM_PROGRAM"
 )
+_GATES = {GATED: "waits", ANNOUNCED: "announces"}
 _KNOWN_BY_COMMAND_LINE = "engine.providers.local.serve"
 _OWN_SERVER = "KIT_FORK_SERVER"  # in a worker: the descriptor of its line
 _PR_SET_CHILD_SUBREAPER = 36
@@ -44,9 +45,9 @@ def adopt_orphans(wanted=True):
 def _order_for(argv):
     """What the server is to run, if this command is one of Tiller's or a worker's."""
     match list(map(os.fsdecode, argv)):
-        case words if (*words[: len(GATED)],) == GATED:
+        case words if gate := _GATES.get((*words[: len(GATED)],)):
             order = _order_for(words[len(GATED) :])
-            return order and order | {"gated": True}
+            return order and order | {"gate": gate}
         case words if words[0] == TILLER:
             return {"argv": words}
         case [sys.executable, "-u", "-c", code]:
@@ -66,9 +67,11 @@ class Forks:
             self._line = socket.socket(fileno=int(inherited))
 
     def can_start(self, argv, environ):
-        fixed = (name for name in environ if _READ_AT_START.match(name))
-        same = all(environ[name] == self.environ.get(name) for name in fixed)
-        return self.enabled and same and bool(_order_for(argv))
+        if not (self.enabled and (order := _order_for(argv))):
+            return False
+        unheeded = () if order["argv"][0] == TILLER else "PYTHON"  # The others run with `-E`.
+        fixed = (n for n in environ if _READ_AT_START.match(n) and not n.startswith(unheeded))
+        return all(environ[name] == self.environ.get(name) for name in fixed)
 
     def start(self, argv, environ, cwd, files, *, new_session=False, supervised=False):
         """Returns the pid. If `supervised`, it is that of a parent such as `kit.terminal` has.

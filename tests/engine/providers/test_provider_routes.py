@@ -14,6 +14,7 @@ from cryptography import x509
 
 from engine.config.models import ModelConfig, Price
 from engine.config.schema import Config
+from engine.network.certificates import tls_context
 from engine.network.proxies import proxy_for
 from engine.network.transports import BlockingTransport, SessionTransport
 from engine.protocol.items import UserItem
@@ -153,6 +154,17 @@ async def fetch(url, environ):
 def download(url, environ):
     with httpx2.Client(transport=BlockingTransport(environ)) as client:
         return client.get(url)
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"])
+async def test_certificates_load_once_and_again_when_they_change(certified, tmp_path, variable):
+    environ = {variable: str(file := tmp_path / "ca.pem")}
+    with FakeModel([]).secure(certified("127.0.0.1")) as server:
+        assert (await fetch(f"{server.url}/models", environ)).status_code == 200
+        assert tls_context(environ) is tls_context(dict(environ))
+        trustme.CA().cert_pem.write_to_path(file)
+        with pytest.raises(httpx2.ConnectError, match="not from a trusted authority"):
+            await fetch(f"{server.url}/models", environ)
 
 
 async def complaints(url, environ):
