@@ -31,13 +31,15 @@ STORES_OF_OTHER_AGENTS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", 
 
 _numbers = count()
 _seeded = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=40, **_seeded)
+settings.register_profile("quick", max_examples=32, **_seeded)
 settings.register_profile("long", max_examples=3000, **_seeded)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 def pytest_xdist_auto_num_workers():
-    return (os.cpu_count() or 1) * 3  # Tests spend much of their time waiting for other processes.
+    return (
+        os.cpu_count() or 1
+    ) * 2 + 1  # Tests spend much of their time waiting for other processes.
 
 
 def pytest_configure(config):

@@ -74,12 +74,12 @@ def test_after_a_kill_the_way_on_is_named_once(serve, project, flags):
         assert terminal.text().count("/continue") == 1
 
 
-@pytest.mark.usefixtures("cold_start")
-def test_keys_typed_ahead_of_the_resume_picker_go_to_it(serve, project):
+def test_keys_typed_ahead_of_the_resume_picker_go_to_it(serve, project, request):
     server = serve(["About ants.", "About bees.", "Unasked."])
     command = [TILLER, "-m", MODEL, "--base-url", server.url]
     for topic in ("Ants", "Bees"):
         subprocess.run([*command, "-p", topic], cwd=project, input=b"", check=True)
+    request.getfixturevalue("cold_start")
     with Terminal([*command, "--resume"], os.environ, project) as terminal:
         eventually(lambda: terminal.raw_mode)
         terminal.type("ants\r")

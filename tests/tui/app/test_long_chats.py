@@ -88,6 +88,7 @@ async def test_old_results_leave_memory(serve, project, monkeypatch):
         gc.collect()
         return sum(isinstance(each, Call) for each in gc.get_objects())
 
+    gc.freeze()  # What earlier tests have left need not be walked.
     async with chatting(project, server := serve(script), mode="bypass", size=(60, 10)) as chat:
         before = alive()
         for text in (*("one", "two", "three", "/compact") * 8, "last"):
