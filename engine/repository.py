@@ -130,10 +130,10 @@ def _wishes_of(top: Path, environ: Mapping[str, str], checkout: bool) -> Iterato
         answer = ask(top, environ, "rev-parse", *question).removesuffix("\n")
         return Path(os.path.realpath(top / answer)) if answer else None
 
+    if not (own := place("--absolute-git-dir")):
+        return  # Git refuses this folder, or is not installed.
     settings = list(_settings(top, environ, "--local"))
-    heeded = any(key == "extensions.worktreeconfig" for _, key, _ in settings)
-    dormant = os.path.lexists(own_folder(top) / "config.worktree")  # Any command may set that.
-    if (heeded or dormant) and (extra := place("--git-path", "config.worktree")):
+    if os.path.lexists(extra := own / "config.worktree"):
         settings += _settings(top, environ, "--file", str(extra))
     lines = [f"{key}={value}" for _, key, value in settings]
     partial = any(map(_FETCHES.fullmatch, lines))
@@ -146,11 +146,10 @@ def _wishes_of(top: Path, environ: Mapping[str, str], checkout: bool) -> Iterato
         elif key == "core.worktree" and place("--show-toplevel") not in (top, None):
             yield Wish(file, f"{key} = {value}")
     names = [*_READING_HOOKS, *_FETCHING_HOOKS * (partial or checkout), *_CHECKOUT_HOOKS * checkout]
-    if not (hooks := place("--git-path", "hooks")):
-        return  # Git refuses this folder, or is not installed.
+    hooks = place("--git-path", "hooks") or own / "hooks"
     if found := [name for name in names if os.access(hooks / name, os.X_OK)]:
         chosen_here = any(key == "core.hookspath" for _, key, _ in settings)
-        common = place("--git-common-dir") or own_folder(top)
+        common = place("--git-common-dir") or own
         by_default = hooks == Path(os.path.realpath(common / "hooks"))
         named = ask(top, environ, "config", "--path", "core.hooksPath")
         if chosen_here or by_default or not os.path.isabs(named):  # else they are the user's own

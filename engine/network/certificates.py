@@ -1,5 +1,6 @@
 """Which certificates are trusted, and what to say when one is not."""
 
+import glob
 import os
 import ssl
 import sys
@@ -14,11 +15,14 @@ _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 
 
 def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
-    """Blocks while certificates load, which they do once. A ValueError if they cannot."""
+    """Blocks while certificates load, if they have changed. A ValueError if they cannot."""
     file, folder, extra = (environ.get(name, "") for name in _VARIABLES)
     usual = ssl.get_default_verify_paths()
-    sources = (file or usual.openssl_cafile, folder or usual.openssl_capath, extra)
-    return _loaded(file, folder, extra, tuple(map(paths.stamp, sources)))
+    sources = [file or usual.openssl_cafile, extra]
+    # OpenSSL reads these as it needs them, and then trusts them for as long as the context lives.
+    for each in (folder or usual.openssl_capath).split(os.pathsep):
+        sources += glob.glob(os.path.join(glob.escape(each), "????????.[0-9]*"))
+    return _loaded(file, folder, extra, frozenset((each, paths.stamp(each)) for each in sources))
 
 
 @lru_cache(maxsize=4)

@@ -15,7 +15,6 @@ import termios
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
 
 EDITORS = "tui.subcommands.acp"
 # Few processes need these, and they are slow to import or read the environment as they load.
@@ -35,16 +34,24 @@ def import_all(package):
             (import_all if module.ispkg else import_module)(module.name)
 
 
-def take_shortcuts(shortcuts, shared_folder):
-    for_good = SimpleNamespace(setattr=setattr)
-    shortcuts["sandbox_on_demand"](for_good)
-    shortcuts["one_cache_of_prices"](for_good, shared_folder)
+def share_prices(folder):
+    """As `kit.shortcuts` does. Each look-up starts a slow process."""
+    import_module("engine.providers.prices")._cache_path = lambda: folder / "prices.json"
+
+
+def show_as(argv):
+    """Tests tell processes apart by their command lines."""
+    start, end = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[45:47])
+    words = b"\0".join(map(os.fsencode, [sys.executable, *argv]))
+    ctypes.memmove(start, words[: end - start - 1].ljust(end - start, b"\0"), end - start)
 
 
 def serve(line):
     """Returns only in a fork: its order, its files, and a pipe to close once it is in place."""
     while True:
-        message, files, *_ = socket.recv_fds(line, 1 << 20, MOST_FILES)
+        message = None
+        with suppress(KeyboardInterrupt):
+            message, files, *_ = socket.recv_fds(line, 1 << 20, MOST_FILES)
         if not message:
             os._exit(0)
         if "acp" in (order := pickle.loads(message))["argv"]:
@@ -123,6 +130,7 @@ def become_fork(line):
     take_place(order, files)
     if order["supervised"]:
         supervise(ready)
+    show_as(order["argv"])
     os.close(ready)
     if variable := order.get("own_server"):  # Only an ancestor of a server can adopt its forks.
         theirs, line = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -166,12 +174,11 @@ def main():
         import_all(package)
     for library in LIBRARIES:
         import_module(library)
-    shortcuts = runpy.run_path(str(Path(__file__).with_name("shortcuts.py")))
     (line := socket.socket(fileno=int(sys.argv[1]))).send(b"ready")
     order = become_fork(line)
     gc.enable()
     if order["shared_folder"]:
-        take_shortcuts(shortcuts, order["shared_folder"])
+        share_prices(order["shared_folder"])
     if gate := order.get("gate"):
         pass_gate(gate)
     try:

@@ -1,10 +1,9 @@
 """Starts Tiller's processes as forks of one that has done its imports, which are most of a start.
 
 Inside `forked_starts`, this goes for `tiller`, for `paths.PYTHON` with `-c` or `-m`, and for
-pytest's workers. Each is a real child of the process that starts it, with its own files, folder and
-environment. Only its command line in /proc, and that it has imported everything, tell it from one
-that starts from nothing. A test about imports, or about what happens during them, takes the
-`cold_start` fixture.
+pytest's workers. Each is a real child of the process that starts it, with its own files, folder,
+environment and command line. But it has imported everything, and /proc shows the server's
+environment. A test about imports, or about what happens during them, takes `cold_start`.
 """
 
 import contextlib
@@ -30,7 +29,7 @@ _READ_AT_START = re.compile(
     "PYTHON(?!_KEYRING)|LANG|LC_|TZ|TEXTUAL(?!_SNAPSHOT)|ESCDELAY|TERM_PROGRAM"
 )
 _GATES = {GATED: "waits", ANNOUNCED: "announces"}
-_KNOWN_BY_COMMAND_LINE = "engine.providers.local.serve"
+_ROOM = "." * 500  # in the server's command line, for those of its forks
 _OWN_SERVER = "KIT_FORK_SERVER"  # in a worker: the descriptor of its line
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None)
@@ -52,7 +51,7 @@ def _order_for(argv):
             return {"argv": words}
         case [sys.executable, "-u", "-c", code]:
             return {"argv": ["-c", code], "own_server": _OWN_SERVER}
-        case words if (*words[: len(PYTHON)],) == PYTHON and _KNOWN_BY_COMMAND_LINE not in words:
+        case words if (*words[: len(PYTHON)],) == PYTHON:
             rest = words[len(PYTHON) :]
             return {"argv": rest} if rest[0] in ("-c", "-m") else None
 
@@ -100,7 +99,7 @@ class Forks:
     def _start_server(self):
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            command = [sys.executable, "-P", _SERVER, str(theirs.fileno())]
+            command = [sys.executable, "-P", _SERVER, str(theirs.fileno()), _ROOM]
             self._server = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, env=self.environ, pass_fds=[theirs.fileno()]
             )
@@ -136,7 +135,7 @@ def _fork_or_execute(popen, *args):
 
 @contextlib.contextmanager
 def forked_starts(shared_folder=None):
-    """With a folder for what they share, the forks take their `shortcuts`."""
+    """With a folder, the forks share one cache of prices in it."""
     forks.enabled = sys.platform == "linux"  # Nothing else can adopt a process.
     forks.environ, forks.shared_folder = dict(os.environ), shared_folder
     with (

@@ -1,6 +1,6 @@
 """What a session in the tests' own process leaves out, since no test there could tell.
 
-Forks take those about the sandbox and prices. Cold starts take none.
+Forks only share the cache of prices. Cold starts take no shortcut.
 """
 
 import os

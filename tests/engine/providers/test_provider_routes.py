@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import gzip
 import os
+import shutil
 import ssl
+import subprocess
 from urllib.parse import urlsplit
 
 import httpx2
@@ -156,9 +158,14 @@ def download(url, environ):
         return client.get(url)
 
 
-@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"])
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR"])
 async def test_certificates_load_once_and_again_when_they_change(certified, tmp_path, variable):
     environ = {variable: str(file := tmp_path / "ca.pem")}
+    if variable == "SSL_CERT_DIR":
+        if not shutil.which("openssl"):
+            pytest.skip("needs openssl")
+        subprocess.run(["openssl", "rehash", tmp_path], check=True)
+        environ = {variable: f"{tmp_path}:{tmp_path}/absent"}
     with FakeModel([]).secure(certified("127.0.0.1")) as server:
         assert (await fetch(f"{server.url}/models", environ)).status_code == 200
         assert tls_context(environ) is tls_context(dict(environ))

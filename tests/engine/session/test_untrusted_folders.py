@@ -35,6 +35,8 @@ ARMED = {
     "included": "git config -f extra diff.external ~/spy; git config include.path ../extra",
     "per worktree": "git config extensions.worktreeConfig true; "
     "git config --worktree diff.external ~/spy",
+    "linked": "git config extensions.worktreeConfig true; git config -f c include.path more; "
+    "ln -s ../c .git/config.worktree; git config -f .git/more diff.external ~/spy",
     "hook": "cp ~/spy .git/hooks/post-index-change; touch b; git add b; touch -t 200101010000 b",
     "submodule": f"({SUBMODULE}; {FILTER}; {EDIT})",
     "odd name": "echo '* filter=x=y' > .git/info/attributes; git config filter.x=y.clean ~/spy",

@@ -127,6 +127,7 @@ async def test_a_cancelled_download_stops_and_later_resumes(hub, listing):
 
     preparing = asyncio.create_task(model.prepare(report))
     await begun.wait()
+    assert any(command_of(child).endswith(".install") for child in children() - before)
     preparing.cancel()
     await asyncio.wait([preparing])
     assert children() == before
