@@ -127,10 +127,17 @@ def tracked_but_ignored(folder: Path) -> list[str]:
 
 def _wishes_of(top: Path, environ: Mapping[str, str], checkout: bool) -> Iterator[Wish]:
     def place(*question: str) -> Path | None:
-        answer = ask(top, environ, "rev-parse", *question).removesuffix("\n")
+        return located(ask(top, environ, "rev-parse", *question).removesuffix("\n"))
+
+    def located(answer: str) -> Path | None:
         return Path(os.path.realpath(top / answer)) if answer else None
 
-    if not (own := place("--absolute-git-dir")):
+    both = ask(top, environ, "rev-parse", "--absolute-git-dir", "--git-path", "hooks")
+    if both.count("\n") == 2:
+        own, hooks = map(located, both.split("\n")[:2])
+    else:  # No answer, or a name holds a line break.
+        own, hooks = place("--absolute-git-dir"), place("--git-path", "hooks")
+    if not own:
         return  # Git refuses this folder, or is not installed.
     settings = list(_settings(top, environ, "--local"))
     if os.path.lexists(extra := own / "config.worktree"):
@@ -146,7 +153,7 @@ def _wishes_of(top: Path, environ: Mapping[str, str], checkout: bool) -> Iterato
         elif key == "core.worktree" and place("--show-toplevel") not in (top, None):
             yield Wish(file, f"{key} = {value}")
     names = [*_READING_HOOKS, *_FETCHING_HOOKS * (partial or checkout), *_CHECKOUT_HOOKS * checkout]
-    hooks = place("--git-path", "hooks") or own / "hooks"
+    hooks = hooks or own / "hooks"
     if found := [name for name in names if os.access(hooks / name, os.X_OK)]:
         chosen_here = any(key == "core.hookspath" for _, key, _ in settings)
         common = place("--git-common-dir") or own

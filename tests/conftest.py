@@ -72,6 +72,11 @@ def pytest_make_collect_report(collector):
         return (yield)
 
 
+def pytest_collection_modifyitems(items):
+    """Nobody steals the first tests of a worker, so only one imports the vendors' slow SDKs."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/engine/providers/"))
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every test and every module again
     gc.enable()

@@ -23,6 +23,8 @@ def serve(job: ServeJob, send: worker.Send) -> None:
 
     params = xllamacpp.CommonParams()
     _configure(params, job)
+    # Fitting loads the model once more, to share it out between a GPU and the CPU.
+    params.fit_params = any(each["name"] != "CPU" for each in xllamacpp.get_device_info())
     try:
         server = xllamacpp.Server(params)
     except RuntimeError:

@@ -38,6 +38,8 @@ ARMED = {
     "linked": "git config extensions.worktreeConfig true; git config -f c include.path more; "
     "ln -s ../c .git/config.worktree; git config -f .git/more diff.external ~/spy",
     "hook": "cp ~/spy .git/hooks/post-index-change; touch b; git add b; touch -t 200101010000 b",
+    "hook after a line break": "mkdir 'h\nk'; cp ~/spy 'h\nk/post-index-change'; touch b; "
+    "git add b; git config core.hooksPath 'h\nk'; touch -t 200101010000 b",
     "submodule": f"({SUBMODULE}; {FILTER}; {EDIT})",
     "odd name": "echo '* filter=x=y' > .git/info/attributes; git config filter.x=y.clean ~/spy",
     "partial clone": "git config remote.o.promisor true; git config remote.o.url .; "
