@@ -1,18 +1,22 @@
 """What happens around a running Tiller: a dead link, a closed window, Ctrl+Z, an upgrade."""
 
+import asyncio
 import json
 import os
 import shutil
 import signal
 import subprocess
 import termios
+import time
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import engine
 from engine import paths
+from engine.process import clock
 from kit.hosting import Peer, Processes, eventually, gate, gone, model_flags
 from kit.sessions import last_text
 from kit.steps import Stall, Text, ToolCall
@@ -94,6 +98,19 @@ def test_time_spent_suspended_counts_against_no_timeout(tiller, serve, project, 
     (project / "b").touch()
     rpc.next("idle")
     assert last_text(server.requests[1]).strip() == "42"
+
+
+async def test_no_timeout_passes_while_the_news_of_a_suspension_is_on_its_way(monkeypatch):
+    clock.leave_out_suspensions()
+    waking = SimpleNamespace(
+        monotonic=lambda: time.monotonic() + 600,
+        sleep=lambda _: signal.raise_signal(signal.SIGCONT),
+    )
+    async with asyncio.timeout(60) as limit:
+        with monkeypatch.context() as patch:
+            patch.setattr(clock, "time", waking)
+            assert asyncio.get_running_loop().time() < limit.when()
+    signal.raise_signal(signal.SIGCONT)  # The clock goes on from the real time.
 
 
 @pytest.mark.usefixtures("cold_start")

@@ -9,15 +9,25 @@ import signal
 import threading
 import time
 
+_LONG_GAP, _OVERDUE, _DELIVERY = 1.0, 0.05, 0.1  # seconds
+
 
 class _WakingClock:
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.BaseEventLoop) -> None:
+        self._loop = loop
         self._reading = time.monotonic()
         self._skipped = 0.0
 
     def __call__(self) -> float:
+        now = time.monotonic() - self._skipped
+        if now - self._reading > _LONG_GAP and self._has_overslept(now):
+            time.sleep(_DELIVERY)  # SIGCONT may have gone to a thread that has yet to run.
         self._reading = max(self._reading, time.monotonic() - self._skipped)
         return self._reading
+
+    def _has_overslept(self, now: float) -> bool:
+        timers: list[asyncio.TimerHandle] = getattr(self._loop, "_scheduled", [])
+        return any(not timer.cancelled() and timer.when() < now - _OVERDUE for timer in timers)
 
     def resume(self, *_: object) -> None:
         """A stop gives no warning, so all the time since the last reading is left out."""
@@ -31,5 +41,5 @@ def leave_out_suspensions() -> None:
         return
     free = handler == signal.SIG_DFL or isinstance(getattr(handler, "__self__", None), _WakingClock)
     if free and threading.current_thread() is threading.main_thread():
-        loop.time = clock = _WakingClock()  # type: ignore[method-assign]
+        loop.time = clock = _WakingClock(loop)  # type: ignore[method-assign]
         signal.signal(signal.SIGCONT, clock.resume)
