@@ -1,6 +1,6 @@
 import asyncio
 import re
-from time import monotonic
+from time import monotonic, sleep
 from types import SimpleNamespace
 
 import pytest
@@ -126,7 +126,9 @@ async def test_waiting_for_the_user_is_not_its_time_and_its_findings_return(
     ]
     session = await chat(two_scripts([call("subagent", task="Go", timeout=100), "Oh."], child))
     skipped = 0
-    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: monotonic() + skipped))
+    monkeypatch.setattr(
+        clock, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: monotonic() + skipped)
+    )
     session.send(c.Submit("go"))
     ask = (await session.next(ev.PromptRaised)).request
     skipped += 1000
