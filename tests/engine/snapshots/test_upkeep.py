@@ -6,8 +6,14 @@ import time
 import pytest
 
 from engine.errors import TillerError
-from engine.snapshots import keeper, looking, pruning
+from engine.snapshots import history, keeper, looking, pruning
 from engine.snapshots.store import stores_dir
+
+
+@pytest.fixture(autouse=True)
+def no_pruning_meanwhile(monkeypatch):
+    """It would have the store open, in a thread of its own, as these tests handle its files."""
+    monkeypatch.setattr(history, "_prune_aside", lambda: None)
 
 
 def stored():
